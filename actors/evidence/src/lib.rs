@@ -1,0 +1,1 @@
+//! Start-up recovery of signed attestations, wire-compatible with Bifrost.

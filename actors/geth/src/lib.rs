@@ -1,0 +1,1 @@
+//! A running geth as a node store for reknit's healer.

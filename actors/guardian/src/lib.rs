@@ -1,0 +1,1 @@
+//! Guardian probes, the skip schedule and the signed roster.

@@ -1,0 +1,1 @@
+//! Finds and fetches the holes in a Merkle-Patricia state trie.

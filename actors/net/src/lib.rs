@@ -1,0 +1,18 @@
+//! Streams to peers for reknit's parts.
+//!
+//! The parts see only the [`Transport`] trait. [`Network`] provides it from a libp2p swarm that
+//! runs as an actor. A host that has its own swarm adds a [`StreamBehaviour`] to it instead.
+
+mod behaviour;
+mod handler;
+mod identity;
+#[cfg(feature = "testing")]
+pub mod memory;
+mod network;
+mod transport;
+
+pub use behaviour::{StreamBehaviour, Streams};
+pub use identity::{Identity, IdentityError};
+pub use libp2p::{Multiaddr, PeerId, StreamProtocol};
+pub use network::{NetConfig, Network, StartError};
+pub use transport::{Incoming, Io, PeerAddr, PeerAddrError, Stream, Transport};

@@ -1,0 +1,141 @@
+//! One parity-db database per part.
+
+use std::path::Path;
+use std::time::SystemTime;
+use std::{fmt, fs};
+
+use parity_db::{ColumnOptions, Db, Options};
+
+use crate::{DataDir, Error, PartLock, file};
+
+/// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
+const SEAL_COLUMN: u8 = 0;
+const SEAL_KEY: &[u8] = b"seal";
+
+/// How a column is indexed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Column {
+    /// Keys are 32-byte hashes. Fast, with no order. Values can be overwritten.
+    Hashed,
+    /// Any keys, in byte order, with [`Database::scan`]. Slow per record, so keep records large.
+    Ordered,
+}
+
+/// A column's index, a key, and its new value, or none to delete it.
+pub type Change = (u8, Vec<u8>, Option<Vec<u8>>);
+
+/// A key and its value.
+pub type Record = (Vec<u8>, Vec<u8>);
+
+/// A part's database, with the lock on its folder.
+///
+/// A commit is atomic and visible at once, but reaches the disk later: a crash keeps a prefix of
+/// the commits. What must be durable before it is sent belongs in a [`file`].
+pub struct Database {
+    db: Db,
+    options: Options,
+    lock: PartLock,
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Database").field(&self.options.path).finish()
+    }
+}
+
+impl Database {
+    /// Opens or creates the database of `part`.
+    pub fn open(datadir: &DataDir, part: &str, columns: &[Column]) -> Result<Self, Error> {
+        let lock = datadir.lock(part)?;
+        let mut options = Options::with_columns(&lock.path().join("db"), 0);
+        options.stats = false;
+        options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
+        if !options.path.exists() {
+            create(&options)?;
+        }
+        let db = Db::open(&options).map_err(failure(&options.path))?;
+        Ok(Self { db, options, lock })
+    }
+
+    /// The part's folder, for files beside the database.
+    pub fn folder(&self) -> &Path {
+        self.lock.path()
+    }
+
+    /// The value of `key`.
+    pub fn get(&self, column: u8, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.db.get(column + 1, key).map_err(failure(&self.options.path))
+    }
+
+    /// Up to `limit` keys and values of an ordered column, from the first key at or after `from`.
+    pub fn scan(&self, column: u8, from: &[u8], limit: usize) -> Result<Vec<Record>, Error> {
+        let scan = || {
+            let mut cursor = self.db.iter(column + 1)?;
+            cursor.seek(from)?;
+            std::iter::from_fn(|| cursor.next().transpose()).take(limit).collect::<Result<_, _>>()
+        };
+        scan().map_err(failure(&self.options.path))
+    }
+
+    /// Applies all of `changes`, in order, or none. Blocks while the write queue is full.
+    pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<(), Error> {
+        let changes = changes.into_iter().map(|(column, key, value)| {
+            let operation = match value {
+                Some(value) => parity_db::Operation::Set(key, value),
+                None => parity_db::Operation::Dereference(key),
+            };
+            (column + 1, operation)
+        });
+        self.db.commit_changes(changes).map_err(failure(&self.options.path))
+    }
+
+    /// Closes the database and confirms that every commit reached the disk.
+    ///
+    /// Dropping it writes the same data, but parity-db then keeps a failure, such as a full
+    /// disk, to itself.
+    pub fn close(self) -> Result<(), Error> {
+        let Self { db, options, lock: _lock } = self;
+        let failed = failure(&options.path);
+        let seal = format!("{:?}", SystemTime::now()).into_bytes();
+        db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
+        drop(db);
+        let stored = Db::open(&options).and_then(|db| db.get(SEAL_COLUMN, SEAL_KEY));
+        if stored.map_err(&failed)? == Some(seal) {
+            return Ok(());
+        }
+        let cause = "its last writes did not reach the disk, which may be full".into();
+        Err(Error::Database { path: options.path.clone(), cause })
+    }
+}
+
+/// parity-db writes its metadata in place, so a crash then would leave a database that never opens.
+fn create(options: &Options) -> Result<(), Error> {
+    let mut draft = options.clone();
+    draft.path.set_extension("new");
+    if draft.path.exists() {
+        fs::remove_dir_all(&draft.path).map_err(Error::io(&draft.path))?;
+    }
+    drop(Db::open_or_create(&draft).map_err(failure(&draft.path))?);
+    fs::File::open(draft.path.join("metadata"))
+        .and_then(|metadata| metadata.sync_all())
+        .and_then(|()| fs::rename(&draft.path, &options.path))
+        .and_then(|()| file::sync_directory(file::directory_of(&options.path)))
+        .map_err(Error::io(&options.path))
+}
+
+fn column_options(column: &Column) -> ColumnOptions {
+    // No `preimage`: it ignores a second write, so a corrupt value could never be repaired.
+    ColumnOptions {
+        uniform: *column == Column::Hashed,
+        btree_index: *column == Column::Ordered,
+        ..ColumnOptions::default()
+    }
+}
+
+fn failure(path: &Path) -> impl Fn(parity_db::Error) -> Error + use<'_> {
+    |error| match error {
+        parity_db::Error::Locked(_) => Error::Locked(path.into()),
+        other => Error::Database { path: path.into(), cause: other.to_string() },
+    }
+}

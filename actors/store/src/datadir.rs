@@ -1,0 +1,96 @@
+//! The data directory: its format version, and a locked folder for each part.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, file};
+
+/// The version of everything that this release stores.
+pub const FORMAT_VERSION: u32 = 1;
+
+const MARKER: &str = "FORMAT";
+const MARKER_PREFIX: &str = "reknit ";
+/// What a file system, a desktop or an operator may put in a directory before its first use.
+const HARMLESS: [&str; 3] = ["lost+found", ".DS_Store", "reknit.toml"];
+
+/// A directory known to be reknit's, in a format that this release reads.
+#[derive(Debug, Clone)]
+pub struct DataDir(PathBuf);
+
+/// The exclusive use of one part's folder. The system frees it when the process dies.
+#[derive(Debug)]
+pub struct PartLock {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    /// Opens `path`, and claims it if it is new or empty. A directory that is refused is left
+    /// untouched.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let foreign = |reason: String| Error::Foreign { path: path.into(), reason };
+        // Listed first: another process may claim the directory and fill it at any moment.
+        let stranger = first_stranger(path).map_err(Error::io(path))?;
+        let marker = path.join(MARKER);
+        if let Some(text) = file::read(&marker)? {
+            let text = String::from_utf8_lossy(&text);
+            match text.trim().strip_prefix(MARKER_PREFIX).and_then(|version| version.parse().ok()) {
+                Some(FORMAT_VERSION) => {}
+                Some(found @ 1..) => return Err(Error::Newer { path: path.into(), found }),
+                _ => return Err(foreign(format!("its {MARKER} file is not ours"))),
+            }
+        } else if let Some(name) = stranger {
+            return Err(foreign(format!("it holds {name:?} and no {MARKER} file")));
+        } else {
+            fs::create_dir_all(path).map_err(Error::io(path))?;
+            file::replace(&marker, format!("{MARKER_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+            let parent = file::directory_of(path);
+            file::sync_directory(parent).map_err(Error::io(parent))?;
+        }
+        Ok(Self(path.into()))
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Takes the folder named `part`, creating it if needed.
+    pub fn lock(&self, part: &str) -> Result<PartLock, Error> {
+        let path = self.0.join(part);
+        let open = || -> io::Result<File> {
+            fs::create_dir_all(&path)?;
+            file::sync_directory(&self.0)?;
+            File::options().create(true).append(true).open(path.join("LOCK"))
+        };
+        let lock = open().map_err(Error::io(&path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(PartLock { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked(path)),
+            Err(TryLockError::Error(cause)) => Err(Error::Io { path, cause }),
+        }
+    }
+}
+
+impl PartLock {
+    /// The part's folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+fn first_stranger(path: &Path) -> io::Result<Option<String>> {
+    let entries = match fs::read_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        entries => entries?,
+    };
+    for entry in entries {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if !HARMLESS.contains(&name.as_str()) && !name.starts_with(file::TEMPORARY_PREFIX) {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,57 @@
+//! What can go wrong on disk, in words for an operator.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::FORMAT_VERSION;
+
+/// A failure of the data directory, a database or a file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another process, or another handle in this one, has the part open.
+    #[error("{0:?} is locked: another reknit process is using it")]
+    Locked(PathBuf),
+    /// A later release wrote the directory.
+    #[error(
+        "{path:?} has format version {found}, newer than version {FORMAT_VERSION}, which this \
+         release reads: upgrade reknit"
+    )]
+    Newer {
+        /// The data directory.
+        path: PathBuf,
+        /// Its format version.
+        found: u32,
+    },
+    /// The directory belongs to something else.
+    #[error("{path:?} is not a reknit data directory ({reason}): choose an empty or new one")]
+    Foreign {
+        /// The directory.
+        path: PathBuf,
+        /// What gave it away.
+        reason: String,
+    },
+    /// The operating system refused.
+    #[error("cannot use {path:?}: {cause}")]
+    Io {
+        /// The file or directory.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// parity-db failed.
+    #[error("the database in {path:?} failed: {cause}")]
+    Database {
+        /// The database's directory.
+        path: PathBuf,
+        /// What went wrong.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// For `map_err`: names the path that an I/O error is about.
+    pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + use<'_> {
+        |cause| Self::Io { path: path.into(), cause }
+    }
+}

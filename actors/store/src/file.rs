@@ -1,0 +1,66 @@
+//! Small files that must be whole and on disk before anything depends on them.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+/// Files under construction have this prefix, so that one left by a crash is known as ours.
+pub(crate) const TEMPORARY_PREFIX: &str = ".reknit-";
+
+/// Replaces `path` atomically and durably. Only its owner can read the new file.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    publish(path, contents, |file| file.persist(path)).map_err(Error::io(path))
+}
+
+/// As [`replace`], but fails with `AlreadyExists` and changes nothing if `path` exists.
+pub fn create(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    publish(path, contents, |file| file.persist_noclobber(path)).map_err(Error::io(path))
+}
+
+/// The contents of `path`, or none if there is no such file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).map_err(Error::io(path)),
+    }
+}
+
+/// A text file as an editor saved it: a byte-order mark is honoured and dropped.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| decode_text(file).read_to_string(&mut text))
+        .map_err(Error::io(path))?;
+    Ok(text)
+}
+
+/// As [`read_text`], for a stream.
+pub fn decode_text(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+fn publish(
+    path: &Path,
+    contents: &[u8],
+    rename: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
+) -> io::Result<()> {
+    let directory = directory_of(path);
+    let mut file = NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, directory)?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    rename(file)?;
+    sync_directory(directory)
+}
+
+pub(crate) fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
+    File::open(directory)?.sync_all()
+}

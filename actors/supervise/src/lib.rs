@@ -1,0 +1,23 @@
+//! Supervision, cancel-and-join and traced messages for actix actors.
+//!
+//! actix's `Supervisor` restarts an actor that stops, but a panic kills it for good. An actor
+//! whose context is [`Ctx`] is started from a [`Scope`] instead:
+//!
+//! - [`Scope::supervise`] restarts it after a panic, behind the same `Addr`, once all that it
+//!   started has ended;
+//! - [`Scope::once`] runs it to one result and reports that, or its death, exactly once;
+//! - every message sent through a plain `Addr` or `Recipient` carries its [`Cause`].
+
+mod context;
+mod observe;
+mod once;
+mod restart;
+mod scope;
+mod trace;
+
+pub use context::Ctx;
+pub use observe::{Delivery, Observer, Recorder};
+pub use once::Finish;
+pub use restart::{Census, GaveUp, RestartPolicy};
+pub use scope::{Died, Scope};
+pub use trace::{Cause, TRACE_TARGET};

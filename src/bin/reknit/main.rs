@@ -1,0 +1,2 @@
+//! reknit.
+fn main() {}
