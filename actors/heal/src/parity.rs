@@ -1,0 +1,73 @@
+//! reknit's own node store, on parity-db.
+
+use reknit_store::{Column, DataDir, Database};
+
+use crate::item::{Item, Kind};
+use crate::store::{Batch, Keying, NodeStore, Record, StoreError, Table};
+
+const PART: &str = "heal";
+/// Nodes, code, then one column for each [`Table`].
+const COLUMNS: [Column; 5] =
+    [Column::Hashed, Column::Hashed, Column::Ordered, Column::Ordered, Column::Ordered];
+
+/// A store keyed by hash, in a data directory. It can hold several roots.
+#[derive(Debug)]
+pub struct ParityStore(Database);
+
+impl ParityStore {
+    /// Opens or creates it. Blocks, and fails if it is open elsewhere.
+    pub fn open(datadir: &DataDir) -> Result<Self, reknit_store::Error> {
+        Database::open(datadir, PART, &COLUMNS).map(Self)
+    }
+
+    /// Closes it, and confirms that every commit reached the disk.
+    pub fn close(self) -> Result<(), reknit_store::Error> {
+        self.0.close()
+    }
+
+    /// Overwrites or deletes values behind the healer's back.
+    pub(crate) fn tamper(&self, changes: Vec<(Item, Option<Vec<u8>>)>) -> Result<(), StoreError> {
+        let changes = changes.into_iter().map(|(item, value)| item_change(&item, value));
+        Ok(self.0.commit(changes)?)
+    }
+}
+
+impl NodeStore for ParityStore {
+    fn keying(&self) -> Keying {
+        Keying::Hash
+    }
+
+    fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.get(item_column(item), item.hash.as_slice())?)
+    }
+
+    fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
+        Ok(self.0.scan(table_column(table), from, limit)?)
+    }
+
+    fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+        let items = batch.items.into_iter().map(|(item, value)| item_change(&item, Some(value)));
+        let records =
+            batch.records.into_iter().map(|(table, key, value)| (table_column(table), key, value));
+        Ok(self.0.commit(items.chain(records))?)
+    }
+}
+
+fn item_change(item: &Item, value: Option<Vec<u8>>) -> reknit_store::Change {
+    (item_column(item), item.hash.to_vec(), value)
+}
+
+fn item_column(item: &Item) -> u8 {
+    match item.kind {
+        Kind::Node => 0,
+        Kind::Code => 1,
+    }
+}
+
+fn table_column(table: Table) -> u8 {
+    match table {
+        Table::Meta => 2,
+        Table::Queue => 3,
+        Table::Frontier => 4,
+    }
+}

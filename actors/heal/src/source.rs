@@ -1,0 +1,64 @@
+//! Where missing nodes and code come from.
+
+use alloy_primitives::B256;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+
+use crate::item::{Item, Kind};
+
+/// Items to fetch: all nodes or all code, in path order. [`crate::snap`] encodes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Request {
+    /// The state under which the items have these places.
+    pub root: B256,
+    /// What is wanted. Never empty.
+    pub items: Vec<Item>,
+    /// The size after which the reply may be cut short.
+    pub max_bytes: u64,
+}
+
+impl Request {
+    /// A request for `items`, which are of one kind.
+    pub fn new(root: B256, items: Vec<Item>) -> Self {
+        Self { root, items, max_bytes: 1024 * 1024 }
+    }
+
+    /// Whether it asks for nodes or for code.
+    pub fn kind(&self) -> Kind {
+        self.items.first().map_or(Kind::Node, |item| item.kind)
+    }
+}
+
+/// Why a source gave no reply.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FetchError {
+    /// The peer is down, busy or gone. It is asked again after a cool-down.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The peer broke the protocol. It is banned.
+    #[error("broke the protocol: {0}")]
+    Violation(String),
+    /// This node failed. The peer is not held to blame.
+    #[error("local failure: {0}")]
+    Local(String),
+}
+
+/// One peer, or anything else that can supply nodes and code.
+pub trait NodeSource: Send + Sync + 'static {
+    /// A name for logs and status, unique among the healer's sources.
+    fn name(&self) -> String;
+
+    /// The values that the source has, in the order asked, with any gaps.
+    ///
+    /// Several fetches run at once. The healer checks every hash, and drops the future when
+    /// its time is up.
+    fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>>;
+
+    /// Whether it looks paths up under some other root than the request's. Values that nobody
+    /// asked for are then expected, and bring no ban.
+    fn paths_may_be_stale(&self) -> bool {
+        false
+    }
+}
