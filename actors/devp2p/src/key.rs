@@ -1,0 +1,51 @@
+//! secp256k1 keys as RLPx uses them.
+
+use std::fmt;
+
+use alloy_primitives::{B256, B512};
+use secp256k1::{PublicKey, SecretKey, ecdh};
+
+/// The key that names this node to Ethereum clients. A client accepts one connection per key.
+#[derive(Clone)]
+pub struct NodeKey(pub(crate) SecretKey);
+
+impl NodeKey {
+    /// A new random key.
+    pub fn generate() -> Self {
+        loop {
+            if let Some(key) = Self::from_secret(rand::random()) {
+                return key;
+            }
+        }
+    }
+
+    /// The key with this secret, unless it is out of range.
+    pub fn from_secret(secret: [u8; 32]) -> Option<Self> {
+        SecretKey::from_secret_bytes(secret).ok().map(Self)
+    }
+
+    /// The public key as it is sent.
+    pub(crate) fn id(&self) -> B512 {
+        to_wire(&self.0.public_key())
+    }
+
+    /// The x coordinate of the Diffie-Hellman point, unhashed.
+    pub(crate) fn agree(&self, other: &PublicKey) -> B256 {
+        B256::from_slice(&ecdh::shared_secret_point(other, &self.0)[..32])
+    }
+}
+
+impl fmt::Debug for NodeKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NodeKey").field(&self.id()).finish()
+    }
+}
+
+/// Both coordinates, without the `04` prefix.
+pub(crate) fn to_wire(key: &PublicKey) -> B512 {
+    B512::from_slice(&key.serialize_uncompressed()[1..])
+}
+
+pub(crate) fn from_wire(key: &B512) -> Option<PublicKey> {
+    PublicKey::from_slice(&[&[4], key.as_slice()].concat()).ok()
+}

@@ -1,0 +1,28 @@
+//! Every limit of size, time and rate on a connection.
+
+use std::time::Duration;
+
+/// The peer's half of the key exchange. Real ones have about 400 bytes; geth has the same limit.
+pub const HANDSHAKE_PACKET: usize = 2048;
+/// A Hello, and a Status too. Real ones have about 200 bytes; geth has the same limit.
+pub const GREETING: usize = 2048;
+/// Any other message, before and after inflating: geth's limit for eth and snap.
+pub const MESSAGE: usize = 10 * 1024 * 1024;
+/// Requests that await a reply. The healer keeps only a few in flight.
+pub const REQUESTS_IN_FLIGHT: usize = 64;
+/// Messages that wait to be written. A peer that asks but does not read is dropped at this point.
+pub const SEND_QUEUE: usize = 256;
+
+/// From the dial to the peer's Status.
+pub const HANDSHAKE_TIME: Duration = Duration::from_secs(15);
+/// How often we ping.
+pub const PING_INTERVAL: Duration = Duration::from_secs(15);
+/// How long a peer may go without a whole message, though it is pinged.
+pub const SILENCE: Duration = Duration::from_secs(45);
+
+/// The wait before the first redial of a neighbour. It doubles with each failure in a row.
+pub const FIRST_REDIAL: Duration = Duration::from_millis(250);
+/// The longest wait before a neighbour is redialled.
+pub const LONGEST_REDIAL: Duration = Duration::from_secs(4);
+/// geth hangs up on an address outside its LAN that connects twice within 30 seconds.
+pub const DISTANT_REDIAL: Duration = Duration::from_secs(31);

@@ -1,0 +1,68 @@
+//! When a peer may be dialled again.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::limits::{DISTANT_REDIAL, FIRST_REDIAL, LONGEST_REDIAL};
+
+pub struct Redial {
+    is_local: bool,
+    wait: Duration,
+    /// Why the last connection ended, and when the next may start.
+    ended: Option<(String, Instant)>,
+}
+
+impl Redial {
+    pub fn new(is_local: bool) -> Self {
+        Self { is_local, wait: FIRST_REDIAL, ended: None }
+    }
+
+    /// Why the peer is unavailable, if it is too soon to dial.
+    pub fn blocked(&self, now: Instant) -> Option<&str> {
+        self.ended.as_ref().filter(|(_, until)| now < *until).map(|(why, _)| why.as_str())
+    }
+
+    /// The peer answered a request, so earlier failures are forgotten.
+    pub fn answered(&mut self) {
+        *self = Self::new(self.is_local);
+    }
+
+    /// Notes the end of a connection, and tells whether its cause is news.
+    pub fn ended(&mut self, now: Instant, why: &str) -> bool {
+        let wait = if self.is_local { self.wait } else { DISTANT_REDIAL };
+        self.wait = (self.wait * 2).min(LONGEST_REDIAL);
+        self.ended.replace((why.into(), now + wait)).is_none_or(|(last, _)| last != why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next_wait(redial: &mut Redial) -> u64 {
+        let now = Instant::now();
+        redial.ended(now, "down");
+        (0..).find(|ms| redial.blocked(now + Duration::from_millis(*ms)).is_none()).unwrap()
+    }
+
+    #[test]
+    fn backs_off_until_the_peer_answers() {
+        let mut redial = Redial::new(true);
+        assert_eq!([(); 6].map(|()| next_wait(&mut redial)), [250, 500, 1000, 2000, 4000, 4000]);
+        redial.answered();
+        assert_eq!(next_wait(&mut redial), 250);
+    }
+
+    #[test]
+    fn waits_out_the_throttle_of_a_distant_geth() {
+        assert!(next_wait(&mut Redial::new(false)) > 30_000);
+    }
+
+    #[test]
+    fn reports_each_cause_once() {
+        let mut redial = Redial::new(true);
+        let news = ["down", "down", "full"].map(|why| redial.ended(Instant::now(), why));
+        assert_eq!(news, [true, false, true]);
+    }
+}
