@@ -98,7 +98,7 @@ impl<T: AsRef<[u8]>> Held<T> {
     }
 }
 
-impl dyn NodeStore {
+impl dyn NodeStore + '_ {
     pub(crate) fn check(&self, item: &Item) -> Result<Held<Vec<u8>>, Error> {
         Ok(Held::judge(item, self.read(item).map_err(Error::store)?))
     }

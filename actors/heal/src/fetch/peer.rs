@@ -1,0 +1,97 @@
+//! How much one peer is asked for, and when.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::report::PeerStatus;
+use crate::snap::MAX_ITEMS;
+
+const MIN_REQUEST: usize = 16;
+const FIRST_REQUEST: usize = 256;
+const MIN_COOL_DOWN: Duration = Duration::from_millis(200);
+const MAX_COOL_DOWN: Duration = Duration::from_secs(5);
+
+pub struct Peer {
+    pub status: PeerStatus,
+    pub paths_may_be_stale: bool,
+    pub in_flight: usize,
+    pub request_size: usize,
+    /// Fruitless rounds in a row, and when the last was counted.
+    strikes: Option<(u32, Instant)>,
+}
+
+impl Peer {
+    pub fn new(name: String, paths_may_be_stale: bool) -> Self {
+        Self {
+            status: PeerStatus { name, supplied: 0, trouble: None, banned: false },
+            paths_may_be_stale,
+            in_flight: 0,
+            request_size: FIRST_REQUEST,
+            strikes: None,
+        }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        !self.status.banned && self.strikes.is_none()
+    }
+
+    /// A peer in trouble gets one request at a time, after its cool-down.
+    pub fn can_take_request(&self, now: Instant, max_in_flight: usize) -> bool {
+        match self.strikes {
+            _ if self.status.banned => false,
+            None => self.in_flight < max_in_flight,
+            Some((strikes, at)) => {
+                let cool_down = MIN_COOL_DOWN.saturating_mul(1 << (strikes - 1).min(10));
+                self.in_flight == 0 && now >= at + cool_down.min(MAX_COOL_DOWN)
+            }
+        }
+    }
+
+    /// Sizes requests so that, at the rate just measured, they take `target`.
+    pub fn supplied(&mut self, count: usize, asked: usize, took: Duration, target: Duration) {
+        self.status.supplied += count as u64;
+        if !self.status.banned {
+            (self.strikes, self.status.trouble) = (None, None);
+        }
+        // A small request that came back in time shows the round trip, not the rate.
+        if took > target || asked * 2 >= self.request_size {
+            let fitting = asked as f64 * target.as_secs_f64() / took.as_secs_f64().max(1e-6);
+            let size = (fitting as usize).clamp(self.request_size / 2, self.request_size * 2);
+            self.request_size = size.clamp(MIN_REQUEST, MAX_ITEMS);
+        }
+    }
+
+    pub fn timed_out(&mut self) {
+        self.request_size = (self.request_size / 2).max(MIN_REQUEST);
+    }
+
+    /// Requests that were in flight together fail together, and count once.
+    pub fn cool_down(&mut self, sent: Instant, now: Instant, trouble: String) {
+        if self.status.banned || self.strikes.is_some_and(|(_, at)| sent <= at) {
+            return;
+        }
+        self.strikes =
+            Some((self.strikes.map_or(1, |(strikes, _)| strikes.saturating_add(1)), now));
+        if self.status.trouble.as_ref() != Some(&trouble) {
+            tracing::warn!(
+                peer = self.status.name,
+                trouble,
+                "a peer yields nothing; it will be asked again"
+            );
+        }
+        self.status.trouble = Some(trouble);
+    }
+
+    /// What a peer lacked under the last root says nothing about the next.
+    pub fn begin_run(&mut self) {
+        (self.in_flight, self.strikes) = (0, None);
+    }
+
+    pub fn ban(&mut self, trouble: String) {
+        if !std::mem::replace(&mut self.status.banned, true) {
+            tracing::warn!(peer = self.status.name, trouble, "a peer is banned");
+            self.status.trouble = Some(trouble);
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! The healer actor. It owns the gate, and carries messages between the ledger and the workers.
+
+mod gate;
+mod messages;
+mod pulse;
+mod run;
+mod workers;
+
+use std::sync::Arc;
+
+use actix::{Actor, ActorContext, Addr, AsyncContext, Handler, Message, Supervised};
+use reknit_supervise::{Cause, Ctx, Scope};
+use tokio::sync::{broadcast, oneshot};
+use tokio::time::Instant;
+
+use self::gate::{Gate, Ticket};
+pub use self::messages::{Abandon, AddSource, Cancel, GetStatus, ReportFault, Subscribe};
+use self::run::{Fetched, Next, Run, Scanned, Tick};
+use self::workers::Reply;
+use crate::config::Config;
+use crate::error::Error;
+use crate::fetch::Planner;
+use crate::ledger::{Checkpoint, Ledger, Opening, Output};
+use crate::report::{Counts, Event, Mode, Outcome, Report, Status};
+use crate::source::NodeSource;
+use crate::store::{Claim, NodeStore};
+
+/// Falling back to a full walk this often in one request means that the store loses records.
+const MAX_FALLBACKS: u32 = 3;
+
+type Waiter<T> = oneshot::Sender<Result<T, Error>>;
+
+/// Heals one store. Send it [`crate::Heal`].
+pub struct Healer {
+    store: Claim,
+    config: Config,
+    gate: Gate<Waiter<Report>>,
+    sources: Vec<Arc<dyn NodeSource>>,
+    planner: Planner,
+    phase: Phase,
+    /// Counts phases. A message from an earlier one is dropped, so no late result ends a new run.
+    epoch: u64,
+    opening: Opening,
+    fallbacks: u32,
+    /// What the running request did in ledgers that it no longer has open.
+    request_counts: Counts,
+    flow: Cause,
+    /// Changes to the checkpoint that wait for the ledger to be free.
+    abandoning: Vec<Option<Waiter<()>>>,
+    fault_reported: bool,
+    /// As of the last request that ended.
+    status: Status,
+    events: broadcast::Sender<Event>,
+}
+
+enum Phase {
+    Idle,
+    /// The ledger is being opened, closed or amended.
+    Busy,
+    Running(Box<Run>),
+}
+
+/// The result of one job of the ledger.
+enum Done {
+    Opened(Box<Ledger>),
+    Stepped(Box<Ledger>, Output),
+    Closed(Checkpoint, Report),
+    Amended(Result<Checkpoint, Error>, usize),
+}
+
+#[derive(Message)]
+#[rtype("()")]
+struct Committed {
+    epoch: u64,
+    /// None if the job panicked.
+    result: Option<Result<Done, Error>>,
+}
+
+impl Healer {
+    /// Starts a healer in `scope`. It fails if another healer has `store`.
+    pub fn start(
+        scope: &Scope,
+        store: Arc<dyn NodeStore>,
+        config: Config,
+    ) -> Result<Addr<Self>, Error> {
+        config.check()?;
+        Ok(scope.supervise(Self {
+            store: Claim::take(&store)?,
+            planner: Planner::new(&config),
+            config,
+            gate: Gate::default(),
+            sources: Vec::new(),
+            phase: Phase::Idle,
+            epoch: 0,
+            opening: Opening::Load,
+            fallbacks: 0,
+            request_counts: Counts::default(),
+            flow: Cause::default(),
+            abandoning: Vec::new(),
+            fault_reported: false,
+            status: Status::default(),
+            events: broadcast::Sender::new(256),
+        }))
+    }
+
+    /// Does whatever can be done now. Every handler ends here.
+    fn advance(&mut self, ctx: &mut Ctx<Self>) {
+        match &mut self.phase {
+            Phase::Busy => {}
+            Phase::Idle if self.fault_reported || !self.abandoning.is_empty() => self.amend(ctx),
+            Phase::Idle => self.open(ctx),
+            Phase::Running(run) => {
+                let stopping = self.gate.stopping();
+                run.input.fault_reported |= std::mem::take(&mut self.fault_reported);
+                if stopping.is_none() {
+                    run.dispatch(&mut self.planner);
+                }
+                match run.next(stopping, &mut self.planner) {
+                    None => {}
+                    Some(Next::Step(mut ledger, input, readers)) => {
+                        self.ledger_job(ctx, "step ledger", None, move |cancelled| {
+                            let output = ledger.step(input, readers, cancelled)?;
+                            Ok(Done::Stepped(ledger, output))
+                        });
+                    }
+                    Some(Next::Close(ledger, input, outcome)) => {
+                        let workers = self.enter(Phase::Busy);
+                        self.ledger_job(ctx, "close ledger", workers, move |_| {
+                            let (checkpoint, report) = ledger.close(input, outcome)?;
+                            Ok(Done::Closed(checkpoint, report))
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    /// Opens the ledger for the running request, or for the next one.
+    fn open(&mut self, ctx: &mut Ctx<Self>) {
+        if let Some(request) = self.gate.admit() {
+            (self.flow, self.fallbacks) = (Cause::new_flow(), 0);
+            self.status = Status {
+                root: Some(request.root),
+                counts: self.status.counts,
+                ..Status::default()
+            };
+            drop(self.events.send(Event::Started(request.root)));
+        }
+        let Some(request) = self.gate.running().cloned() else { return };
+        let (store, config) = (self.store.clone(), self.config.clone());
+        let (opening, counts) = (std::mem::take(&mut self.opening), self.request_counts);
+        self.enter(Phase::Busy);
+        self.flow.within(|| {
+            self.ledger_job(ctx, "open ledger", None, move |cancelled| {
+                let ledger = Ledger::open(store, config, request, opening, counts, cancelled)?;
+                Ok(Done::Opened(Box::new(ledger)))
+            });
+        });
+    }
+
+    fn amend(&mut self, ctx: &mut Ctx<Self>) {
+        let (store, config) = (self.store.clone(), self.config.clone());
+        let (opening, abandoning) = (std::mem::take(&mut self.opening), self.abandoning.len());
+        let withdraw = std::mem::take(&mut self.fault_reported);
+        self.enter(Phase::Busy);
+        self.ledger_job(ctx, "amend ledger", None, move |_| {
+            let amended = Ledger::amend_idle(&*store, &config, opening, |checkpoint| {
+                checkpoint.walk.take_if(|_| abandoning > 0);
+                if withdraw {
+                    checkpoint.withdraw();
+                }
+            });
+            Ok(Done::Amended(amended, abandoning))
+        });
+    }
+
+    /// Changes phase. If that ends a run, its workers are cancelled, and returned for joining.
+    fn enter(&mut self, phase: Phase) -> Option<Scope> {
+        self.epoch += 1;
+        let Phase::Running(run) = std::mem::replace(&mut self.phase, phase) else { return None };
+        self.status.percent = self.status.percent.max(run.standing.percent);
+        self.status.healed_by_walk = run.standing.healed_by_walk;
+        self.request_counts = run.standing.counts;
+        run.scope.cancel();
+        Some(run.scope)
+    }
+
+    fn ledger_job(
+        &self,
+        ctx: &mut Ctx<Self>,
+        name: &'static str,
+        after: Option<Scope>,
+        job: impl FnOnce(&dyn Fn() -> bool) -> Result<Done, Error> + Send + 'static,
+    ) {
+        // A step belongs to its run, so that ending the run waits for it.
+        let scope =
+            if let Phase::Running(run) = &self.phase { &run.scope } else { ctx.scope() }.clone();
+        let (healer, epoch) = (ctx.address(), self.epoch);
+        let reply = Reply::new(move |result| healer.do_send(Committed { epoch, result }));
+        scope.clone().spawn(async move {
+            if let Some(workers) = after {
+                workers.join().await;
+            }
+            let watched = scope.clone();
+            drop(scope.blocking(name, move || reply.send(job(&|| watched.is_cancelled()))));
+        });
+    }
+
+    fn committed(&mut self, done: Done, ctx: &mut Ctx<Self>) {
+        match done {
+            Done::Opened(ledger) => {
+                let Some(request) = self.gate.running().cloned() else { return };
+                self.planner.begin_run(matches!(request.mode, Mode::Below(_)));
+                let (scope, epoch) = (ctx.scope().child(), self.epoch + 1);
+                let mut run =
+                    Run::start(scope, epoch, ctx.address(), request, ledger, &self.config);
+                for source in &self.sources {
+                    run.add_fetcher(source.clone(), self.config.request_timeout);
+                }
+                self.enter(Phase::Running(Box::new(run)));
+            }
+            Done::Stepped(ledger, output) => {
+                if let Phase::Running(run) = &mut self.phase {
+                    run.stepped(ledger, output, &mut self.planner);
+                }
+            }
+            Done::Closed(checkpoint, report) => {
+                self.opening = Opening::Known(Box::new(checkpoint));
+                self.finish(Ok(report));
+            }
+            Done::Amended(result, abandoning) => {
+                for waiter in self.abandoning.drain(..abandoning).flatten() {
+                    drop(waiter.send(result.as_ref().map(drop).map_err(Clone::clone)));
+                }
+                match result {
+                    Ok(checkpoint) => self.opening = Opening::Known(Box::new(checkpoint)),
+                    Err(error) => tracing::error!(%error, "cannot change the stored progress"),
+                }
+                self.enter(Phase::Idle);
+            }
+        }
+    }
+
+    /// Ends the run once its workers and any step in progress have.
+    fn fail(&mut self, error: Error, ctx: &mut Ctx<Self>) {
+        let Some(workers) = self.enter(Phase::Busy) else {
+            match error {
+                Error::Untrusted(reason) if self.fallbacks < MAX_FALLBACKS => {
+                    (self.opening, self.fallbacks) =
+                        (Opening::Distrust(reason), self.fallbacks + 1);
+                    self.enter(Phase::Idle);
+                }
+                error => self.finish(Err(error)),
+            }
+            return;
+        };
+        self.ledger_job(ctx, "fail run", Some(workers), |_| Err(error));
+    }
+
+    fn finish(&mut self, result: Result<Report, Error>) {
+        self.enter(Phase::Idle);
+        let counted = std::mem::take(&mut self.request_counts);
+        self.status.counts += result.as_ref().map_or(counted, |report| report.counts);
+        match &result {
+            Ok(report) => {
+                tracing::info!(root = %report.root, outcome = ?report.outcome, counts = ?report.counts, "the walk ended");
+                (self.status.outcome, self.status.holes) =
+                    (Some(report.outcome), report.holes_left);
+                if report.is_complete() {
+                    self.status.percent = 100.0;
+                }
+            }
+            Err(error) => {
+                tracing::error!(%error, "the walk failed");
+                self.status.error = Some(error.to_string());
+            }
+        }
+        drop(self.events.send(result.clone().map_or_else(Event::Failed, Event::Finished)));
+        for waiter in self.gate.finish().into_iter().flat_map(|ticket| ticket.waiters) {
+            drop(waiter.send(result.clone()));
+        }
+    }
+
+    fn current_run(&mut self, epoch: u64) -> Option<(&mut Run, &mut Planner)> {
+        match &mut self.phase {
+            Phase::Running(run) if epoch == self.epoch => Some((run, &mut self.planner)),
+            _ => None,
+        }
+    }
+}
+
+fn turn_away(tickets: Vec<Ticket<Waiter<Report>>>, outcome: Outcome) {
+    for Ticket { request, waiters } in tickets {
+        for waiter in waiters {
+            drop(waiter.send(Ok(Report::untouched(request.root, outcome))));
+        }
+    }
+}
+
+impl Actor for Healer {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        self.advance(ctx);
+    }
+}
+
+impl Supervised for Healer {
+    /// The gate keeps its request and waiters. The run resumes from the store, as after a crash.
+    fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.enter(Phase::Idle);
+        self.opening = Opening::Load;
+    }
+}
+
+impl Handler<Committed> for Healer {
+    type Result = ();
+
+    fn handle(&mut self, Committed { epoch, result }: Committed, ctx: &mut Ctx<Self>) {
+        match result {
+            _ if epoch != self.epoch => return,
+            None => return ctx.stop(),
+            Some(Ok(done)) => self.committed(done, ctx),
+            Some(Err(error)) => self.fail(error, ctx),
+        }
+        self.advance(ctx);
+    }
+}
+
+impl Handler<Scanned> for Healer {
+    type Result = ();
+
+    fn handle(&mut self, scanned: Scanned, ctx: &mut Ctx<Self>) {
+        let Some((run, _)) = self.current_run(scanned.epoch) else { return };
+        if let Err(error) = run.scanned(scanned) {
+            self.fail(error, ctx);
+        }
+        self.advance(ctx);
+    }
+}
+
+impl Handler<Fetched> for Healer {
+    type Result = ();
+
+    fn handle(&mut self, fetched: Fetched, ctx: &mut Ctx<Self>) {
+        let Some((run, planner)) = self.current_run(fetched.epoch) else { return };
+        run.fetched(fetched, planner);
+        self.advance(ctx);
+    }
+}
+
+impl Handler<Tick> for Healer {
+    type Result = ();
+
+    fn handle(&mut self, _: Tick, ctx: &mut Ctx<Self>) {
+        if let Phase::Running(run) = &mut self.phase {
+            run.pulse.sample(&run.standing, Instant::now());
+            run.pulse.log_if_due(&run.standing, self.config.pulse_interval, Instant::now());
+        }
+        self.advance(ctx);
+    }
+}

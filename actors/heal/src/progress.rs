@@ -1,0 +1,165 @@
+//! Estimates how much of a walk is left.
+//!
+//! Keys are uniform, so nodes at one depth have subtrees of about one size. That size follows
+//! from the fan-out seen at each depth, by the walk itself or by a few random descents.
+
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::item::{Item, Kind};
+use crate::store::{Held, NodeStore};
+use crate::trie;
+
+/// Account-trie depths, then storage-trie depths, then code.
+const CLASSES: usize = 32;
+const STORAGE_ROOT: usize = 15;
+const CODE: usize = 31;
+/// Nodes of a class that the walk must see before its own count outranks the descents'.
+const ENOUGH_SEEN: u64 = 256;
+const DESCENTS: usize = 1024;
+
+#[inline]
+fn class(item: &Item) -> usize {
+    match (item.kind, item.owner) {
+        (Kind::Code, _) => CODE,
+        (Kind::Node, None) => item.path.len().min(STORAGE_ROOT - 1),
+        (Kind::Node, Some(_)) => (STORAGE_ROOT + item.path.len()).min(CODE - 1),
+    }
+}
+
+/// Counts by class of items.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    found: [u64; CLASSES],
+    done: [u64; CLASSES],
+    accounts: [u64; CLASSES],
+}
+
+impl Shape {
+    #[inline]
+    pub fn found(&mut self, item: &Item) {
+        self.found[class(item)] += 1;
+    }
+
+    #[inline]
+    pub fn done(&mut self, item: &Item, is_account: bool) {
+        self.done[class(item)] += 1;
+        self.accounts[class(item)] += u64::from(is_account);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for class in 0..CLASSES {
+            self.found[class] += other.found[class];
+            self.done[class] += other.done[class];
+            self.accounts[class] += other.accounts[class];
+        }
+    }
+
+    /// The shape that random descents from `root` suggest, each step weighted by the choices
+    /// above it.
+    pub fn scout(store: &dyn NodeStore, root: Item) -> Result<Self, Error> {
+        let mut rng = rand_chacha::ChaCha8Rng::from_seed(root.hash.0);
+        let mut shape = Self::default();
+        let (mut items, mut weights) = (vec![root; DESCENTS], vec![1u64; DESCENTS]);
+        while !items.is_empty() {
+            let mut next = (Vec::new(), Vec::new());
+            store.read_each(&items, |index, value| {
+                let (item, weight) = (&items[index], weights[index]);
+                let Held::Sound(value) = Held::judge(item, value) else { return Ok(()) };
+                let mut children = Vec::new();
+                let account = trie::for_each_child(item, value, |child| children.push(child))?;
+                shape.done[class(item)] += weight;
+                shape.accounts[class(item)] += account.map_or(0, |_| weight);
+                // Most code is shared, and the walk reads each only once.
+                children.retain(|child| child.kind == Kind::Node);
+                children.iter().for_each(|child| shape.found[class(child)] += weight);
+                if let Some(child) = children.choose(&mut rng) {
+                    next.0.push(*child);
+                    next.1.push((weight * children.len() as u64).min(1 << 40));
+                }
+                Ok(())
+            })?;
+            (items, weights) = next;
+        }
+        Ok(shape)
+    }
+
+    fn per_account(&self, class: usize) -> Option<f64> {
+        let accounts: u64 = self.accounts.iter().sum();
+        (accounts > 0).then(|| self.found[class] as f64 / accounts as f64)
+    }
+}
+
+/// The progress of one walk. It is stored with the checkpoint.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Meter {
+    walked: Shape,
+    pub scouted: Option<Shape>,
+    pending: [u64; CLASSES],
+    percent: f64,
+}
+
+impl Meter {
+    pub fn add(&mut self, step: &Shape) {
+        self.walked.merge(step);
+        for class in 0..CLASSES {
+            self.pending[class] =
+                (self.pending[class] + step.found[class]).saturating_sub(step.done[class]);
+        }
+        let done = self.done() as f64;
+        self.percent = self.percent.max(100.0 * done / (done + self.left()).max(1.0)).min(99.9);
+    }
+
+    /// After a pivot move, exactly what `pending` found is left.
+    pub fn reset_pending(&mut self, pending: &Shape) {
+        self.pending = pending.found;
+    }
+
+    pub fn percent(&self) -> f64 {
+        self.percent
+    }
+
+    pub fn done(&self) -> u64 {
+        self.walked.done.iter().sum()
+    }
+
+    /// The expected number of items in the subtrees of all that is pending.
+    pub fn left(&self) -> f64 {
+        let mut size = [1.0; CLASSES];
+        self.size_subtrees(&mut size, STORAGE_ROOT..CODE, 0.0);
+        let per_account = |class| {
+            let scouted = || self.scouted.as_ref()?.per_account(class);
+            self.walked.per_account(class).or_else(scouted).unwrap_or(0.0)
+        };
+        let below_account = per_account(STORAGE_ROOT) * size[STORAGE_ROOT] + per_account(CODE);
+        self.size_subtrees(&mut size, 0..STORAGE_ROOT, below_account);
+        self.pending.iter().zip(size).map(|(pending, size)| *pending as f64 * size).sum()
+    }
+
+    fn size_subtrees(
+        &self,
+        size: &mut [f64; CLASSES],
+        trie: std::ops::Range<usize>,
+        below_account: f64,
+    ) {
+        let mut rates = [(0.0, 0.0); CLASSES];
+        // With nothing seen, guess that a level thins out, unless the one above was full.
+        let mut guess = 8.0;
+        for (class, rate) in rates.iter_mut().enumerate().take(trie.end - 1).skip(trie.start) {
+            let scouted = self.scouted.as_ref().filter(|scouted| scouted.done[class] > 0);
+            let shape =
+                scouted.filter(|_| self.walked.done[class] < ENOUGH_SEEN).unwrap_or(&self.walked);
+            *rate = match shape.done[class] as f64 {
+                0.0 => (guess, f64::max(0.0, 1.0 - guess / 2.0)),
+                done => (shape.found[class + 1] as f64 / done, shape.accounts[class] as f64 / done),
+            };
+            guess = if rate.0 > 15.5 { 8.0 } else { rate.0 / 8.0 };
+        }
+        for class in (trie.start..trie.end - 1).rev() {
+            let (fan_out, accounts) = rates[class];
+            size[class] = 1.0 + fan_out * size[class + 1] + accounts * below_account;
+        }
+    }
+}

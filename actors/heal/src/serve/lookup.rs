@@ -1,0 +1,113 @@
+//! Answers one snap/1 request from a store.
+
+use alloy_primitives::B256;
+use alloy_trie::KECCAK_EMPTY;
+
+use super::server::ServerConfig;
+use crate::error::Error;
+use crate::item::Item;
+use crate::locate::{Located, Locator};
+use crate::snap::{self, RawPath, Wanted};
+use crate::store::{Held, Keying, NodeStore};
+use crate::trie::decode_compact;
+
+#[derive(Debug, Default)]
+pub struct Served {
+    /// The reply's body.
+    pub body: Vec<u8>,
+    pub values: u64,
+    /// A value that the store held with the wrong hash.
+    pub corrupt: Option<Item>,
+}
+
+/// None if the request is malformed. What cannot be read is left out, as a hole is.
+pub fn answer(
+    store: &dyn NodeStore,
+    config: &ServerConfig,
+    message_id: u8,
+    body: &[u8],
+) -> Option<Served> {
+    let query = snap::decode_request(message_id, body).ok()?;
+    let mut reply =
+        Reply { room: Some(query.max_bytes.min(config.max_reply_bytes)), ..Reply::default() };
+    let read = match query.wanted {
+        Wanted::Code(hashes) => reply.add_codes(store, &hashes, config.max_lookups),
+        Wanted::Nodes(root, paths) => reply.add_nodes(store, root, &paths, config.max_lookups),
+    };
+    if let Err(error) = read {
+        tracing::debug!(%error, "a reply is cut short");
+    }
+    let body = snap::encode_reply(query.request_id, &reply.values);
+    Some(Served { body, values: reply.values.len() as u64, corrupt: reply.corrupt })
+}
+
+#[derive(Default)]
+struct Reply {
+    values: Vec<Vec<u8>>,
+    /// None once the size is passed. As in geth, one value may pass it.
+    room: Option<u64>,
+    corrupt: Option<Item>,
+}
+
+impl Reply {
+    fn push(&mut self, value: Vec<u8>) {
+        self.room = self.room.and_then(|room| room.checked_sub(value.len() as u64));
+        self.values.push(value);
+    }
+
+    fn add_codes(
+        &mut self,
+        store: &dyn NodeStore,
+        hashes: &[B256],
+        max_lookups: usize,
+    ) -> Result<(), Error> {
+        for &hash in hashes.iter().take(max_lookups) {
+            if self.room.is_none() {
+                break;
+            } else if hash == KECCAK_EMPTY {
+                self.push(Vec::new());
+                continue;
+            }
+            let item = Item::code(hash, B256::ZERO);
+            match store.check(&item)? {
+                Held::Sound(code) => self.push(code),
+                Held::Corrupt => self.corrupt = Some(item),
+                Held::Missing => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add_nodes(
+        &mut self,
+        store: &dyn NodeStore,
+        root: B256,
+        paths: &[RawPath<'_>],
+        max_lookups: usize,
+    ) -> Result<(), Error> {
+        let mut locator = Locator::new(store, root);
+        if !matches!(locator.locate(&Item::root(root))?, Located::Found(..)) {
+            return Ok(());
+        }
+        for &(account, compact) in paths {
+            if self.room.is_none() || locator.reads > max_lookups as u64 {
+                break;
+            }
+            let Ok(owner) = account.map(B256::try_from).transpose() else { continue };
+            let located = match decode_compact(compact) {
+                Some((path, false)) => locator.locate(&Item::node(B256::ZERO, owner, path))?,
+                _ => Located::Nowhere,
+            };
+            match located {
+                Located::Found(_, value) => self.push(value.to_vec()),
+                Located::Nowhere => self.push(Vec::new()),
+                // Where nodes are keyed by path, it may only be another root's node.
+                Located::Corrupt(item) if store.keying() == Keying::Hash => {
+                    self.corrupt = Some(item)
+                }
+                Located::NoAccount | Located::Missing | Located::Corrupt(_) => {}
+            }
+        }
+        Ok(())
+    }
+}

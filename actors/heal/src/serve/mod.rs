@@ -1,0 +1,10 @@
+//! snap/1 over libp2p streams: the server, and the source that asks it.
+
+mod frame;
+mod lookup;
+mod server;
+mod sessions;
+mod source;
+
+pub use server::{GetServerStatus, NodeServer, ServerConfig, ServerStatus};
+pub use source::Libp2pSource;

@@ -1,0 +1,253 @@
+//! The actor that answers peers' requests for nodes and code, within fixed limits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{
+    Actor, ActorFutureExt, Addr, AsyncContext, Handler, Message, MessageResult, Recipient,
+    Supervised, WrapFuture,
+};
+use futures::StreamExt;
+use reknit_net::{PeerId, Stream, Transport};
+use reknit_supervise::{Ctx, Scope};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::frame::{self, PROTOCOL};
+use super::lookup::answer;
+use super::sessions::{SessionId, Sessions};
+use crate::config::check_ranges;
+use crate::error::Error;
+use crate::healer::ReportFault;
+use crate::ledger::Visited;
+use crate::store::NodeStore;
+
+/// The longest request that an honest peer makes, 1,024 storage paths, is about 70 KB.
+const MAX_REQUEST_BYTES: usize = 128 << 10;
+const REPORTED_CAP: usize = 65_536;
+
+/// How much of this node peers may use for their healing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// The size after which a reply is cut short.
+    pub max_reply_bytes: u64,
+    /// Store reads for one request, ancestors included, after which its reply is cut short.
+    pub max_lookups: usize,
+    /// Streams that one peer may hold. Each carries one request at a time.
+    pub max_requests_per_peer: usize,
+    /// Streams that all peers together may hold.
+    pub max_requests: usize,
+    /// Requests that read the store at once. The others wait in order.
+    pub workers: usize,
+    /// How long a peer may take to send its next request or to read a reply.
+    #[serde(with = "humantime_serde")]
+    pub stream_timeout: Duration,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            max_reply_bytes: 1 << 20,
+            max_lookups: 8192,
+            max_requests_per_peer: 16,
+            max_requests: 128,
+            workers: 4,
+            stream_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl ServerConfig {
+    /// Names the first setting that is out of range.
+    pub fn check(&self) -> Result<(), Error> {
+        check_ranges(&[
+            ("max_reply_bytes", self.max_reply_bytes.into(), 2 << 20),
+            ("max_lookups", self.max_lookups as u128, 1 << 20),
+            ("max_requests_per_peer", self.max_requests_per_peer as u128, 1024),
+            ("max_requests", self.max_requests as u128, 4096),
+            ("workers", self.workers as u128, 256),
+            ("stream_timeout (in ms)", self.stream_timeout.as_millis(), 86_400_000),
+        ])
+    }
+}
+
+/// What the server has done since it started.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Streams open now.
+    pub streams: u64,
+    /// Requests answered.
+    pub requests: u64,
+    /// Nodes and codes sent.
+    pub values: u64,
+}
+
+/// Asks for the [`ServerStatus`].
+#[derive(Debug, Message)]
+#[rtype("ServerStatus")]
+pub struct GetServerStatus;
+
+/// Serves every root that a store holds. It never sends a value that fails its hash.
+pub struct NodeServer {
+    store: Arc<dyn NodeStore>,
+    transport: Arc<dyn Transport>,
+    config: ServerConfig,
+    on_fault: Option<Recipient<ReportFault>>,
+    /// Each report costs a walk, so a peer that keeps asking must not cause another.
+    reported: Visited,
+    sessions: Sessions<Scope>,
+    /// At most one for each session.
+    waiting: VecDeque<Lookup>,
+    busy_workers: usize,
+    status: ServerStatus,
+}
+
+#[derive(Message)]
+#[rtype("()")]
+struct Accepted(PeerId, Stream);
+
+#[derive(Message)]
+#[rtype("()")]
+struct Lookup {
+    session: SessionId,
+    message_id: u8,
+    body: Vec<u8>,
+    reply: oneshot::Sender<Vec<u8>>,
+}
+
+#[derive(Message)]
+#[rtype("()")]
+struct Closed(SessionId);
+
+impl NodeServer {
+    /// Starts serving in `scope`. `on_fault`, usually the healer, hears of corrupt values.
+    pub fn start(
+        scope: &Scope,
+        store: Arc<dyn NodeStore>,
+        transport: Arc<dyn Transport>,
+        config: ServerConfig,
+        on_fault: Option<Recipient<ReportFault>>,
+    ) -> Result<Addr<Self>, Error> {
+        config.check()?;
+        Ok(scope.supervise(Self {
+            sessions: Sessions::new(config.max_requests_per_peer, config.max_requests),
+            store,
+            transport,
+            config,
+            on_fault,
+            reported: Visited::new(REPORTED_CAP),
+            waiting: VecDeque::new(),
+            busy_workers: 0,
+            status: ServerStatus::default(),
+        }))
+    }
+
+    fn start_lookups(&mut self, ctx: &mut Ctx<Self>) {
+        self.waiting.retain(|lookup| !lookup.reply.is_closed());
+        while self.busy_workers < self.config.workers
+            && let Some(Lookup { message_id, body, reply, .. }) = self.waiting.pop_front()
+        {
+            self.busy_workers += 1;
+            let (store, config) = (self.store.clone(), self.config.clone());
+            let job = ctx
+                .scope()
+                .blocking("answer request", move || answer(&*store, &config, message_id, &body));
+            ctx.spawn(job.into_actor(self).map(|served, server, ctx| {
+                server.busy_workers -= 1;
+                // Without a reply, the session ends.
+                if let Ok(Some(served)) = served {
+                    server.status.requests += 1;
+                    server.status.values += served.values;
+                    drop(reply.send(served.body));
+                    if let Some(item) = served.corrupt.filter(|item| server.reported.insert(item)) {
+                        tracing::warn!("{item} is corrupt in this node's store");
+                        server.on_fault.iter().for_each(|healer| healer.do_send(ReportFault));
+                    }
+                }
+                server.start_lookups(ctx);
+            }));
+        }
+    }
+}
+
+async fn serve(
+    server: &Addr<NodeServer>,
+    session: SessionId,
+    mut stream: Stream,
+    limit: Duration,
+) -> Option<()> {
+    loop {
+        let (message_id, body) =
+            timeout(limit, frame::read(&mut stream, MAX_REQUEST_BYTES)).await.ok()?.ok()?;
+        let (reply, answered) = oneshot::channel();
+        server.send(Lookup { session, message_id, body, reply }).await.ok()?;
+        let body = answered.await.ok()?;
+        timeout(limit, frame::write(&mut stream, message_id + 1, &body)).await.ok()?.ok()?;
+    }
+}
+
+impl Actor for NodeServer {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        let (server, mut incoming) = (ctx.address(), self.transport.accept(PROTOCOL));
+        ctx.scope().spawn(async move {
+            while let Some((peer, stream)) = incoming.next().await {
+                server.send(Accepted(peer, stream)).await.ok();
+            }
+        });
+    }
+}
+
+impl Supervised for NodeServer {
+    fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.sessions.close_all();
+        (self.waiting, self.busy_workers) = Default::default();
+    }
+}
+
+impl Handler<Accepted> for NodeServer {
+    type Result = ();
+
+    fn handle(&mut self, Accepted(peer, stream): Accepted, ctx: &mut Ctx<Self>) {
+        let scope = ctx.scope().child();
+        let (session, evicted) = self.sessions.open(peer, scope.clone());
+        evicted.inspect(Scope::cancel);
+        let (server, limit) = (ctx.address(), self.config.stream_timeout);
+        scope.spawn(async move {
+            serve(&server, session, stream, limit).await;
+            server.do_send(Closed(session));
+        });
+    }
+}
+
+impl Handler<Lookup> for NodeServer {
+    type Result = ();
+
+    fn handle(&mut self, lookup: Lookup, ctx: &mut Ctx<Self>) {
+        self.sessions.touch(lookup.session);
+        self.waiting.push_back(lookup);
+        self.start_lookups(ctx);
+    }
+}
+
+impl Handler<Closed> for NodeServer {
+    type Result = ();
+
+    fn handle(&mut self, Closed(session): Closed, _: &mut Ctx<Self>) {
+        self.sessions.close(session);
+    }
+}
+
+impl Handler<GetServerStatus> for NodeServer {
+    type Result = MessageResult<GetServerStatus>;
+
+    fn handle(&mut self, _: GetServerStatus, _: &mut Ctx<Self>) -> Self::Result {
+        MessageResult(ServerStatus { streams: self.sessions.len() as u64, ..self.status.clone() })
+    }
+}

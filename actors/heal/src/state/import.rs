@@ -1,0 +1,313 @@
+//! Turns the accounts of a file into a stored state, in bounded memory.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use alloy_primitives::{Address, B256, U256, keccak256};
+use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, TrieAccount};
+use flate2::bufread::MultiGzDecoder;
+use serde::Serialize;
+
+use super::Writer;
+use super::builder::TrieBuilder;
+use super::file::{self, Accounts, Fields};
+use super::values::{self, Parsed, Scalar, quote};
+use crate::error::Error;
+use crate::item::Item;
+use crate::ledger::Visited;
+use crate::parity::ParityStore;
+use crate::sort::Sorter;
+
+const GZIP_MAGIC: u8 = 0x1f;
+const PARTIAL_HINT: &str = "geth leaves accounts and slots out of a dump when it lacks their \
+                            preimages; `geth snapshot dump` needs none";
+
+/// An imported state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Its root.
+    pub root: B256,
+    /// Its accounts.
+    pub accounts: u64,
+    /// Its non-zero storage slots, summed over accounts.
+    pub slots: u64,
+    /// Its distinct codes.
+    pub codes: u64,
+}
+
+/// Why an import failed. The store's roots are as they were.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ImportError {
+    /// The file is malformed, partial, or not what its stated root says.
+    #[error("{0}")]
+    File(String),
+    /// This node failed.
+    #[error(transparent)]
+    Local(#[from] Error),
+}
+
+/// Stores the genesis or geth dump in `input`, plain or gzip, and makes it the current root.
+///
+/// What does not fit in memory is sorted in unnamed files in `scratch`.
+pub fn import(
+    store: &Arc<ParityStore>,
+    input: impl Read,
+    scratch: &Path,
+) -> Result<Imported, ImportError> {
+    let mut input = BufReader::new(input);
+    let is_gzip = input.fill_buf().map_err(|error| ImportError::File(error.to_string()))?.first()
+        == Some(&GZIP_MAGIC);
+    let input: Box<dyn Read> =
+        if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
+    let mut importer = Importer {
+        writer: Writer::new(store)?,
+        scratch,
+        leaves: Sorter::new(scratch),
+        code_hashes: Sorter::new(scratch),
+        written_codes: Visited::new(65_536),
+        slots: [Sorter::new(scratch), Sorter::new(scratch)],
+        readings: [Reading::Plain, Reading::Hashed],
+        imported: Imported::default(),
+        local_failure: None,
+    };
+    let stated = file::read(reknit_store::file::decode_text(input), &mut importer);
+    if let Some(error) = importer.local_failure {
+        return Err(error.into());
+    }
+    importer.finish(stated.map_err(ImportError::File)?)
+}
+
+/// What the keys and values of a dump's `storage` mean. Only the account's root can tell.
+#[derive(Clone, Copy)]
+enum Reading {
+    /// Slot numbers and bare values, as in a genesis and in `geth dump`.
+    Plain,
+    /// Hashed slots and RLP values, as in `geth snapshot dump`.
+    Hashed,
+}
+
+struct Importer<'a> {
+    writer: Writer,
+    scratch: &'a Path,
+    /// The hashed address, the address or zeros, and the account.
+    leaves: Sorter,
+    code_hashes: Sorter,
+    written_codes: Visited,
+    /// The current account's slots in each reading: the trie key, the key as given, the value.
+    slots: [Sorter; 2],
+    /// The one that fitted last comes first.
+    readings: [Reading; 2],
+    imported: Imported,
+    /// The parser passes on only text, so a failure that is not the file's waits here.
+    local_failure: Option<Error>,
+}
+
+impl Accounts for Importer<'_> {
+    fn slot(&mut self, key: B256, value: Vec<u8>, is_dump: bool) -> Parsed<()> {
+        // In a snapshot dump, a full word has one byte of RLP before it.
+        if value.len() > 32 && !(is_dump && value.len() == 33 && value[0] == 0xa0) {
+            return Err("its value is too large: the limit is 32 bytes".into());
+        }
+        let [plain, hashed] = &mut self.slots;
+        let mut pushed = plain.push(&[keccak256(key).as_slice(), key.as_slice(), &value]);
+        if is_dump {
+            pushed = pushed.and_then(|()| hashed.push(&[key.as_slice(), key.as_slice(), &value]));
+        }
+        pushed
+            .map_err(|error| scratch_failed(self.scratch, error))
+            .map_err(|error| self.note(error))
+    }
+
+    fn account(&mut self, name: Option<&str>, fields: &Fields, is_dump: bool) -> Parsed<()> {
+        self.add_account(name, fields, is_dump).map_err(|error| {
+            let field = |name| fields.get(name).and_then(|field| field.text().ok());
+            let name =
+                name.or_else(|| field("address")).or_else(|| field("key")).unwrap_or_default();
+            format!("account {}: {}", quote(name), self.note(error))
+        })
+    }
+}
+
+impl Importer<'_> {
+    fn note(&mut self, error: ImportError) -> String {
+        let text = error.to_string();
+        if let ImportError::Local(error) = error {
+            self.local_failure = Some(error);
+        }
+        text
+    }
+
+    fn add_account(
+        &mut self,
+        name: Option<&str>,
+        fields: &Fields,
+        is_dump: bool,
+    ) -> Result<(), ImportError> {
+        let stated = |name| {
+            if is_dump { field(fields, name, |f| values::hash(f.text()?)) } else { Ok(None) }
+        };
+        let (key, address) = identify(name, fields, stated("key")?)?;
+        let balance =
+            field(fields, "balance", Scalar::number)?.ok_or_else(|| bad("it has no balance"))?;
+        let nonce = field(fields, "nonce", |nonce| {
+            let nonce = nonce.number()?;
+            u64::try_from(nonce).map_err(|_| format!("{nonce} is too large: the limit is 64 bits"))
+        })?;
+
+        let code = field(fields, "code", |code| values::bytes(code.text()?))?.unwrap_or_default();
+        let code = (Item::code(keccak256(&code), key), code);
+        if stated("codehash")?.is_some_and(|hash| hash != code.0.hash) {
+            return Err(bad("its code is left out or does not match its codeHash"));
+        }
+        if code.0.hash != KECCAK_EMPTY && self.written_codes.insert(&code.0) {
+            self.code_hashes
+                .push(&[code.0.hash.as_slice()])
+                .map_err(|e| scratch_failed(self.scratch, e))?;
+            self.writer.put(code.0, &code.1)?;
+        }
+
+        let storage_root = self.storage(key, stated("root")?)?;
+        let account = alloy_rlp::encode(TrieAccount::new(
+            nonce.unwrap_or(0),
+            balance,
+            storage_root,
+            code.0.hash,
+        ));
+        let address = address.unwrap_or_default();
+        self.leaves
+            .push(&[key.as_slice(), address.as_slice(), &account])
+            .map_err(|e| scratch_failed(self.scratch, e))
+    }
+
+    /// Writes the trie of the slots gathered for `owner`.
+    fn storage(&mut self, owner: B256, stated_root: Option<B256>) -> Result<B256, ImportError> {
+        let fresh = [Sorter::new(self.scratch), Sorter::new(self.scratch)];
+        let mut slots = std::mem::replace(&mut self.slots, fresh).map(Some);
+        let readings =
+            if stated_root.is_some() { self.readings.to_vec() } else { vec![Reading::Plain] };
+        for (attempt, reading) in readings.into_iter().enumerate() {
+            let Some(slots) = slots[reading as usize].take() else { continue };
+            if let Some((root, count)) = self.build_storage(owner, slots, reading)?
+                && stated_root.is_none_or(|stated| stated == root)
+            {
+                self.readings.swap(0, attempt);
+                self.imported.slots += count;
+                return Ok(root);
+            }
+        }
+        Err(bad(format!(
+            "its storage does not give the root that it states, so the dump is partial: {PARTIAL_HINT}"
+        )))
+    }
+
+    /// The root and the number of non-zero slots, or none if a value makes no sense in `reading`.
+    fn build_storage(
+        &mut self,
+        owner: B256,
+        slots: Sorter,
+        reading: Reading,
+    ) -> Result<Option<(B256, u64)>, ImportError> {
+        let failed = |error| scratch_failed(self.scratch, error);
+        let sink = &mut |item, value: &[u8]| self.writer.put(item, value);
+        let (mut trie, mut last, mut count) = (TrieBuilder::new(Some(owner)), None, 0);
+        for record in slots.finish().map_err(failed)? {
+            let record = record.map_err(failed)?;
+            let (key, given_key, value) =
+                (B256::from_slice(&record[..32]), &record[32..64], &record[64..]);
+            if last.replace(key) == Some(key) {
+                return Err(bad(format!(
+                    "storage slot {} appears twice",
+                    B256::from_slice(given_key)
+                )));
+            }
+            let value = match reading {
+                Reading::Plain => U256::try_from_be_slice(value),
+                Reading::Hashed => alloy_rlp::decode_exact(value).ok(),
+            };
+            let Some(value) = value else { return Ok(None) };
+            if !value.is_zero() {
+                trie.add(key, &alloy_rlp::encode(value), sink)?;
+                count += 1;
+            }
+        }
+        Ok(Some((trie.finish(sink)?, count)))
+    }
+
+    fn finish(mut self, stated_root: Option<B256>) -> Result<Imported, ImportError> {
+        let failed = |error| scratch_failed(self.scratch, error);
+        let sink = &mut |item, value: &[u8]| self.writer.put(item, value);
+        let (mut trie, mut last) = (TrieBuilder::new(None), None);
+        for record in self.leaves.finish().map_err(failed)? {
+            let record = record.map_err(failed)?;
+            let (key, address) =
+                (B256::from_slice(&record[..32]), Address::from_slice(&record[32..52]));
+            if last.replace(key) == Some(key) {
+                let name = if keccak256(address) == key {
+                    format!("{address:#x}")
+                } else {
+                    key.to_string()
+                };
+                return Err(bad(format!("account {name} appears twice")));
+            }
+            trie.add(key, &record[52..], sink)?;
+            self.imported.accounts += 1;
+        }
+        let root = trie.finish(sink)?;
+        if let Some(stated) = stated_root.filter(|stated| *stated != root) {
+            let hint = if root == EMPTY_ROOT_HASH {
+                "it lists no account"
+            } else {
+                "it is partial or was edited"
+            };
+            return Err(bad(format!(
+                "it states the root {stated}, but its accounts give {root}: {hint} ({PARTIAL_HINT})"
+            )));
+        }
+        let mut last = None;
+        for hash in self.code_hashes.finish().map_err(failed)? {
+            let hash = Some(hash.map_err(failed)?);
+            self.imported.codes += u64::from(std::mem::replace(&mut last, hash) != last);
+        }
+        self.writer.finish(root)?;
+        Ok(Imported { root, ..self.imported })
+    }
+}
+
+/// The account's hashed address and, if the file gives it, its address. All mentions must agree.
+fn identify(
+    name: Option<&str>,
+    fields: &Fields,
+    stated_key: Option<B256>,
+) -> Result<(B256, Option<Address>), ImportError> {
+    let named_key = name.and_then(|name| name.strip_prefix("pre(")?.strip_suffix(')'));
+    let address = match name.filter(|_| named_key.is_none()) {
+        Some(name) => Some(values::address(name).map_err(bad)?),
+        None => field(fields, "address", |address| values::address(address.text()?))?,
+    };
+    let named_key = named_key.map(values::hash).transpose().map_err(bad)?;
+    let mut keys = [address.map(keccak256), named_key, stated_key].into_iter().flatten();
+    let key = keys.next().ok_or_else(|| bad("it has neither an address nor a key"))?;
+    if keys.any(|other| other != key) {
+        return Err(bad("its key is not the hash of its address"));
+    }
+    Ok((key, address))
+}
+
+fn field<T>(
+    fields: &Fields,
+    name: &str,
+    parse: impl Fn(&Scalar) -> Parsed<T>,
+) -> Result<Option<T>, ImportError> {
+    fields.get(name).map(parse).transpose().map_err(|cause| bad(format!("its {name} {cause}")))
+}
+
+fn bad(cause: impl Into<String>) -> ImportError {
+    ImportError::File(cause.into())
+}
+
+fn scratch_failed(directory: &Path, error: io::Error) -> ImportError {
+    Error::Scratch(format!("{directory:?}: {error}")).into()
+}
