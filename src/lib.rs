@@ -1,1 +1,17 @@
-//! reknit.
+#![doc = include_str!("../README.md")]
+
+mod builder;
+mod monitor;
+mod node;
+
+pub use builder::{Builder, HealSetup};
+pub use monitor::{Event, Monitor, Status};
+pub use node::{Error, Node};
+pub use reknit_devp2p as devp2p;
+pub use reknit_evidence as evidence;
+pub use reknit_geth as geth;
+pub use reknit_guardian as guardian;
+pub use reknit_heal as heal;
+pub use reknit_net as net;
+pub use reknit_store as store;
+pub use reknit_supervise as supervise;

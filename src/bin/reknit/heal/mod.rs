@@ -1,0 +1,100 @@
+//! The commands of the heal part, and `heal` itself.
+
+pub mod dev;
+mod meter;
+pub mod observe;
+pub mod state;
+mod watch;
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use indicatif::HumanCount;
+use reknit::HealSetup;
+use reknit::heal::{Heal, Outcome};
+
+use self::watch::Ended;
+use crate::app::{App, Output};
+use crate::sources::{SourceFlags, libp2p_peers};
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    sources: SourceFlags,
+    /// Walk all of the state, even if it is recorded as complete
+    #[arg(long)]
+    rescan: bool,
+    /// End as "root unavailable" once no peer has yielded anything for this long [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    give_up_after: Option<Duration>,
+}
+
+/// The heal part as configured. Only `run` serves peers.
+pub fn setup(app: &App, serve: bool) -> HealSetup {
+    let mut setup = HealSetup::default();
+    setup.config = app.settings.heal.clone();
+    setup.server = serve.then(|| app.settings.node_server.clone());
+    setup
+}
+
+pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
+    flags.sources.apply(&mut app.settings);
+    let Some(root) = app.settings.root else {
+        clap::Error::raw(
+            clap::error::ErrorKind::MissingRequiredArgument,
+            "heal needs --root <HASH>\n",
+        )
+        .exit();
+    };
+    let request = if flags.rescan { Heal::rescan(root) } else { Heal::root(root) };
+    let request = request.give_up_after(flags.give_up_after.unwrap_or(app.settings.give_up_after));
+
+    let node = app
+        .node(false)?
+        .peers(libp2p_peers(&app.settings.peers))
+        .heal(setup(app, false))
+        .start()
+        .await?;
+    let ended = watch::until_ended(app, node, async |node| {
+        node.healer().context("the heal part is not running")?.do_send(request);
+        Ok(())
+    })
+    .await?;
+    Ok(Output::new(&ended, describe(&ended))?.done_if(ended.complete))
+}
+
+fn describe(ended: &Ended) -> String {
+    let Ended { report, peers, .. } = ended;
+    let (root, counts) = (report.root, report.counts);
+    let mut text = match report.outcome {
+        Outcome::Complete => format!("State {root} is complete.\n"),
+        Outcome::RootUnavailable => {
+            format!("Root unavailable: no peer supplies what {root} still lacks.\n")
+        }
+        _ => format!("The heal of {root} was interrupted.\n"),
+    };
+    let [read, nodes, codes] =
+        [counts.nodes_read, counts.nodes_healed, counts.codes_healed].map(HumanCount);
+    let resumed = if report.resumed { "Resumed; read" } else { "Read" };
+    writeln!(text, "{resumed} {read} nodes, and healed {nodes} nodes and {codes} codes.").ok();
+    if report.relied_on_record {
+        text += "This relied on a root recorded as complete. Use --rescan to look for damage done since.\n";
+    }
+    if !ended.complete {
+        text += &ended.list_holes();
+        for peer in peers {
+            writeln!(
+                text,
+                "Peer {}: {}",
+                peer.name,
+                peer.trouble.as_deref().unwrap_or("in good order").escape_debug()
+            )
+            .ok();
+        }
+        text += if peers.is_empty() { "No --peer was given. " } else { "" };
+        text += "Progress is kept: run it again, with other peers or a newer root if need be.";
+    }
+    text
+}

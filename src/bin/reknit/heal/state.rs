@@ -1,0 +1,98 @@
+//! `state import` and `state verify`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use indicatif::HumanCount;
+use reknit::heal::state::import;
+use reknit::heal::{B256, Heal, ParityStore, current_root};
+
+use super::meter::Meter;
+use super::watch;
+use crate::app::{App, Output};
+use crate::sources::parse_hash;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store a genesis file or a geth dump, plain or gzip, and make it the current root
+    Import {
+        /// The file; /dev/stdin reads a pipe
+        file: PathBuf,
+    },
+    /// Walk a state afresh, check every hash, and report every fault that can be reached
+    Verify {
+        /// The root to check [default: the current root]
+        #[arg(long, value_name = "HASH", value_parser = parse_hash)]
+        root: Option<B256>,
+    },
+}
+
+pub async fn run(app: &App, command: Command) -> Result<Output> {
+    match command {
+        Command::Import { file } => import_file(app, &file),
+        Command::Verify { root } => verify(app, root).await,
+    }
+}
+
+/// Runs `work` on the data directory's store, and returns once what it wrote is on the disk.
+pub fn with_store<T>(app: &App, work: impl FnOnce(&Arc<ParityStore>) -> Result<T>) -> Result<T> {
+    let store = Arc::new(ParityStore::open(&app.datadir()?)?);
+    let result = work(&store)?;
+    Arc::into_inner(store).map(ParityStore::close).transpose()?;
+    Ok(result)
+}
+
+pub fn root_or_current(store: &ParityStore, root: Option<B256>) -> Result<B256> {
+    let root = if root.is_some() { root } else { current_root(store)? };
+    root.context(
+        "this data directory holds no state yet: import, generate or heal one, or give --root",
+    )
+}
+
+fn import_file(app: &App, path: &Path) -> Result<Output> {
+    let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
+    let meter = Meter::new(app, "importing", file.metadata()?.len())?;
+    let scratch = app.settings.heal.scratch_dir.as_deref().unwrap_or(app.datadir_path()?);
+    let imported = with_store(app, |store| {
+        import(store, meter.bar.wrap_read(file), scratch)
+            .with_context(|| format!("cannot import {path:?}"))
+    })?;
+    let [accounts, slots, codes] =
+        [imported.accounts, imported.slots, imported.codes].map(HumanCount);
+    let root = imported.root;
+    Output::new(
+        &imported,
+        format!("Imported {root}: {accounts} accounts, {slots} slots, {codes} codes."),
+    )
+}
+
+async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
+    let node = app.node(false)?.heal(super::setup(app, false)).start().await?;
+    let ended = watch::until_ended(app, node, async |node| {
+        let (store, healer) =
+            node.store().zip(node.healer()).context("the heal part is not running")?;
+        healer.do_send(Heal::verify(root_or_current(store, root)?));
+        Ok(())
+    })
+    .await?;
+    let (root, counts) = (ended.report.root, ended.report.counts);
+    let [read, missing, corrupt] =
+        [counts.nodes_read, counts.missing, counts.corrupt].map(HumanCount);
+    let text = if ended.complete {
+        format!("State {root} is complete: {read} nodes read, every hash right.")
+    } else if ended.report.outcome == reknit::heal::Outcome::Incomplete {
+        format!(
+            "State {root} is incomplete: {missing} missing and {corrupt} corrupt, in {read} nodes read.\n{}\
+             More may lie below these. To fetch them all: reknit heal --root {root} --peer …",
+            ended.list_holes()
+        )
+    } else {
+        format!(
+            "The check of {root} was interrupted after {read} nodes, with {missing} missing and {corrupt} corrupt."
+        )
+    };
+    Ok(Output::new(&ended, text)?.done_if(ended.complete))
+}

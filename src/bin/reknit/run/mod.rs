@@ -1,0 +1,78 @@
+//! `run`: the node, with its HTTP routes.
+
+mod http;
+pub mod metrics;
+pub mod status;
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use reknit::Node;
+use reknit::heal::{Heal, unfinished_root};
+use reknit::net::Multiaddr;
+use serde_json::json;
+
+use crate::app::{App, Output};
+use crate::settings::{Settings, parse_http_address};
+use crate::sources::{SourceFlags, libp2p_peers};
+use crate::{heal, signals};
+
+#[derive(Args)]
+pub struct Flags {
+    /// Where to listen for peers; repeat it for more [default: /ip4/127.0.0.1/tcp/0]
+    #[arg(long, value_name = "MULTIADDR")]
+    listen: Vec<Multiaddr>,
+    /// Where to serve /metrics, /status, /health and /ready [default: 127.0.0.1:0]
+    #[arg(long, value_name = "ADDR", value_parser = parse_http_address)]
+    http: Option<SocketAddr>,
+    #[command(flatten)]
+    sources: SourceFlags,
+}
+
+impl Flags {
+    /// Flags win over the file.
+    pub fn apply(self, settings: &mut Settings) {
+        if !self.listen.is_empty() {
+            settings.net.listen = self.listen;
+        }
+        settings.http = self.http.unwrap_or(settings.http);
+        self.sources.apply(settings);
+    }
+}
+
+pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
+    flags.apply(&mut app.settings);
+    let signal = signals::first(0)?;
+    let builder =
+        app.node(true)?.peers(libp2p_peers(&app.settings.peers)).heal(heal::setup(app, true));
+    let node = builder.start().await?;
+    let served = tokio::select! {
+        () = signal => Ok(()),
+        failure = node.failed() => Err(failure.into()),
+        served = serve(app, &node) => served,
+    };
+    let closed = node.shutdown().await;
+    served.and(closed.map_err(Into::into)).map(|()| Output::silent())
+}
+
+/// Returns only if it fails.
+async fn serve(app: &App, node: &Node) -> Result<()> {
+    begin_healing(app, node)?;
+    let (address, server) = http::bind(app.settings.http, node.monitor())?;
+    status::remember_address(app, address);
+    let listening: Vec<String> = node.listening().iter().map(ToString::to_string).collect();
+    let text = format!("Listening on {}\nStatus on http://{address}/status", listening.join(", "));
+    app.print(&Output::new(&json!({"listening": listening, "http": address}), text)?)?;
+    server.await.context("the HTTP server failed")
+}
+
+/// Heals the configured root. With none, it carries on any heal that is stored unfinished.
+fn begin_healing(app: &App, node: &Node) -> Result<()> {
+    let (store, healer) =
+        node.store().zip(node.healer()).context("the heal part is not running")?;
+    if let Some(root) = app.settings.root.or(unfinished_root(&**store)?) {
+        healer.do_send(Heal::root(root));
+    }
+    Ok(())
+}

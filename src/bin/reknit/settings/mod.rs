@@ -1,0 +1,156 @@
+//! The TOML file, and the `config` command.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use reknit::heal::{self, B256};
+use reknit::net::NetConfig;
+use reknit::supervise::RestartPolicy;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::app::{App, Output};
+use crate::sources::{Peer, parse_hash};
+
+const DEFAULT_TOML: &str =
+    concat!(include_str!("default.toml"), "\n", include_str!("../heal/default.toml"));
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub datadir: Option<PathBuf>,
+    pub identity: Option<PathBuf>,
+    #[serde(deserialize_with = "http_address")]
+    pub http: SocketAddr,
+    pub peers: Vec<Peer>,
+    #[serde(deserialize_with = "hash")]
+    pub root: Option<B256>,
+    #[serde(with = "humantime_serde")]
+    pub give_up_after: Duration,
+    pub net: NetConfig,
+    pub restarts: RestartPolicy,
+    pub heal: heal::Config,
+    pub node_server: heal::ServerConfig,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            datadir: None,
+            identity: None,
+            http: (Ipv4Addr::LOCALHOST, 0).into(),
+            peers: Vec::new(),
+            root: None,
+            give_up_after: Duration::from_secs(60),
+            net: NetConfig::default(),
+            restarts: RestartPolicy::default(),
+            heal: heal::Config::default(),
+            node_server: heal::ServerConfig::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads and checks the file. Paths in it are relative to its folder.
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = reknit::store::file::read_text(path)?;
+        let failed = || format!("the config file {path:?} is not valid");
+        let mut settings: Self = toml::from_str(&text).with_context(failed)?;
+        settings.check().with_context(failed)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let paths = [&mut settings.datadir, &mut settings.identity, &mut settings.heal.scratch_dir];
+        paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+        Ok(settings)
+    }
+
+    fn check(&self) -> Result<()> {
+        const DAY: Duration = Duration::from_secs(86_400);
+        self.heal.check()?;
+        self.node_server.check()?;
+        let Self { net, restarts, .. } = self;
+        for (name, value) in [
+            ("net.max_pending_connections", net.max_pending_connections as usize),
+            ("net.max_connections_per_peer", net.max_connections_per_peer as usize),
+        ] {
+            ensure!(value > 0, "{name} must be at least 1");
+        }
+        // Past this, yamux's own limit on buffers makes it panic.
+        ensure!(
+            (8..=4096).contains(&net.max_streams_per_connection),
+            "net.max_streams_per_connection must be from 8 to 4096"
+        );
+        for (name, value) in [
+            ("net.connect_timeout", net.connect_timeout),
+            ("net.idle_timeout", net.idle_timeout),
+            ("restarts.window", restarts.window),
+            ("restarts.min_backoff", restarts.min_backoff),
+            ("restarts.max_backoff", restarts.max_backoff),
+        ] {
+            ensure!(
+                !value.is_zero() && value <= DAY,
+                "{name} must be above zero and at most a day"
+            );
+        }
+        ensure!(
+            restarts.min_backoff <= restarts.max_backoff,
+            "restarts.min_backoff is above restarts.max_backoff"
+        );
+        Ok(())
+    }
+}
+
+/// `host:port`, or a bare port, which means loopback.
+pub fn parse_http_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let address = match text.parse::<u16>() {
+        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => {
+            text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+        }
+    };
+    address.ok_or_else(|| format!("{text:?} is not a port or an address such as 127.0.0.1:9630"))
+}
+
+fn http_address<'de, D: Deserializer<'de>>(value: D) -> Result<SocketAddr, D::Error> {
+    let value = toml::Value::deserialize(value)?;
+    parse_http_address(value.as_str().unwrap_or(&value.to_string())).map_err(de::Error::custom)
+}
+
+fn hash<'de, D: Deserializer<'de>>(value: D) -> Result<Option<B256>, D::Error> {
+    parse_hash(&String::deserialize(value)?).map(Some).map_err(de::Error::custom)
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print every setting with its default and what it means
+    Default,
+    /// Print the settings in force: the defaults, then --config, then any flags of `run`
+    Show(Box<crate::run::Flags>),
+}
+
+pub fn run(app: &mut App, command: Command) -> Result<Output> {
+    match command {
+        Command::Default => Output::new(&Settings::default(), DEFAULT_TOML),
+        Command::Show(flags) => {
+            flags.apply(&mut app.settings);
+            Output::new(&app.settings, toml::to_string(&app.settings)?)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commented_file_lists_every_default() {
+        let documented: Settings = toml::from_str(DEFAULT_TOML).unwrap();
+        assert_eq!(documented, Settings::default());
+        for line in toml::to_string(&documented).unwrap().lines() {
+            let key = line.split(" = ").next().unwrap();
+            assert!(DEFAULT_TOML.contains(key), "{key} is not in the default file");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Chooses the parts of a node and starts them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use reknit_heal::{
+    AddSource, Healer, Libp2pSource, NodeServer, NodeStore, ParityStore, ServerConfig,
+};
+use reknit_net::{Identity, NetConfig, Network, PeerAddr, Transport};
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+
+use crate::monitor::Monitor;
+use crate::node::{Error, Node};
+
+/// What the heal part needs. The default heals reknit's own store, and serves it to peers.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct HealSetup {
+    /// How to walk and fetch.
+    pub config: reknit_heal::Config,
+    /// The limits on serving peers. With none, they are not served.
+    pub server: Option<ServerConfig>,
+    /// The host's own database. With none, parity-db in the data directory is used.
+    pub store: Option<Arc<dyn NodeStore>>,
+}
+
+impl Default for HealSetup {
+    fn default() -> Self {
+        Self { config: Default::default(), server: Some(ServerConfig::default()), store: None }
+    }
+}
+
+/// Starts any subset of the parts in the current actix system. See [`Node::builder`].
+#[must_use]
+pub struct Builder {
+    datadir: PathBuf,
+    scope: Scope,
+    identity: Option<Identity>,
+    net: NetConfig,
+    transport: Option<Arc<dyn Transport>>,
+    peers: Vec<PeerAddr>,
+    heal: Option<HealSetup>,
+}
+
+impl Builder {
+    pub(crate) fn new(datadir: PathBuf) -> Self {
+        Self {
+            datadir,
+            scope: Scope::default(),
+            identity: None,
+            net: NetConfig::default(),
+            transport: None,
+            peers: Vec::new(),
+            heal: None,
+        }
+    }
+
+    /// Runs the node below `scope`, and so under its restart policy and its observer.
+    pub fn scope(self, scope: &Scope) -> Self {
+        Self { scope: scope.child(), ..self }
+    }
+
+    /// Uses this key in place of the data directory's.
+    pub fn identity(self, identity: Identity) -> Self {
+        Self { identity: Some(identity), ..self }
+    }
+
+    /// Configures reknit's own swarm. By default it listens on a free loopback port.
+    pub fn net(self, net: NetConfig) -> Self {
+        Self { net, ..self }
+    }
+
+    /// Uses the host's streams, and runs no swarm. See [`reknit_net::StreamBehaviour`].
+    pub fn transport(self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport: Some(transport), ..self }
+    }
+
+    /// Adds peers to the address book, and as sources for healing.
+    pub fn peers(mut self, peers: impl IntoIterator<Item = PeerAddr>) -> Self {
+        self.peers.extend(peers);
+        self
+    }
+
+    /// Adds the heal part. It is idle until it is sent [`reknit_heal::Heal`].
+    pub fn heal(self, setup: HealSetup) -> Self {
+        Self { heal: Some(setup), ..self }
+    }
+
+    /// Starts the node. If a part cannot start, those before it are shut down again.
+    pub async fn start(self) -> Result<Node, Error> {
+        let scope = self.scope.clone();
+        let started = self.start_parts().await;
+        if started.is_err() {
+            scope.shutdown().await;
+        }
+        started
+    }
+
+    async fn start_parts(self) -> Result<Node, Error> {
+        let Self { datadir, scope, identity, net, transport, peers, heal } = self;
+        let wants_own_store = heal.as_ref().is_some_and(|setup| setup.store.is_none());
+        let wants_own_key = identity.is_none() && transport.is_none();
+        // The store comes first, so that a locked directory gets no key file either.
+        let opening = scope.blocking("open data directory", move || {
+            let datadir = DataDir::open(datadir)?;
+            let store = wants_own_store.then(|| ParityStore::open(&datadir)).transpose()?;
+            let key = wants_own_key.then(|| Identity::load_or_create(&datadir)).transpose()?;
+            Ok::<_, Error>((datadir, store.map(Arc::new), identity.or(key)))
+        });
+        let (datadir, own_store, identity) = opening.await??;
+
+        let mut network = None;
+        let transport = match transport {
+            Some(transport) => transport,
+            None => {
+                let identity = identity.as_ref().expect("a node with its own swarm has a key");
+                network.insert(Network::start(&scope, identity, &net).await?).transport()
+            }
+        };
+        peers.iter().for_each(|peer| transport.add_peer(peer.clone()));
+        let listening = network.iter().flat_map(Network::listening).cloned().collect();
+        let mut parts = Monitor::new(scope.clone(), transport.local_peer(), listening);
+
+        if let Some(HealSetup { mut config, server, store }) = heal {
+            let store =
+                store.or(own_store.clone().map(|store| store as _)).expect("one store is there");
+            config.scratch_dir.get_or_insert_with(|| datadir.path().into());
+            let healer = Healer::start(&scope, store.clone(), config)?;
+            for peer in peers.into_iter().filter(|peer| peer.id() != transport.local_peer()) {
+                healer.do_send(AddSource(Arc::new(Libp2pSource::new(transport.clone(), peer))));
+            }
+            let on_fault = Some(healer.clone().recipient());
+            let serve =
+                |config| NodeServer::start(&scope, store, transport.clone(), config, on_fault);
+            parts.server = server.map(serve).transpose()?;
+            parts.healer = Some(healer);
+        }
+        Ok(Node { parts, transport, identity, own_store, _network: network })
+    }
+}

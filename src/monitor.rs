@@ -1,0 +1,127 @@
+//! The status and the events of all parts together.
+
+use std::time::Duration;
+
+use actix::Addr;
+use futures::stream::{self, BoxStream, StreamExt};
+use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
+use reknit_net::{PeerAddr, PeerId};
+use reknit_supervise::{Census, Scope};
+use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast::{self, error::RecvError};
+
+/// An actor that is waiting out a restart must not hang a status page.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+
+/// What a node is doing. A part that was not started is absent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// reknit's version.
+    pub version: String,
+    /// The node's libp2p id.
+    pub peer_id: PeerId,
+    /// Where it listens.
+    pub listening: Vec<PeerAddr>,
+    /// Whether every part that was started answered.
+    pub healthy: bool,
+    /// Whether it is healthy, any heal is complete and any collection has ended.
+    pub ready: bool,
+    /// The healer.
+    pub heal: Option<reknit_heal::Status>,
+    /// The serving of state to peers.
+    pub node_server: Option<reknit_heal::ServerStatus>,
+    /// Live actors and restarts.
+    pub actors: Census,
+}
+
+/// Something that happened in one of the parts.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// From the healer.
+    Heal(reknit_heal::Event),
+    /// The subscriber fell behind, and missed this many events. Ask for the [`Status`].
+    Missed(u64),
+}
+
+/// Reads a node's status and events from any thread. It keeps no store open.
+#[derive(Clone)]
+pub struct Monitor {
+    pub(crate) scope: Scope,
+    peer_id: PeerId,
+    pub(crate) listening: Vec<PeerAddr>,
+    pub(crate) healer: Option<Addr<Healer>>,
+    pub(crate) server: Option<Addr<NodeServer>>,
+}
+
+impl Monitor {
+    pub(crate) fn new(scope: Scope, peer_id: PeerId, listening: Vec<PeerAddr>) -> Self {
+        Self { scope, peer_id, listening, healer: None, server: None }
+    }
+
+    /// What every part is doing.
+    pub async fn status(&self) -> Status {
+        let (heal, node_server) = futures::join!(
+            ask(&self.healer, async |healer| healer.send(GetStatus).await.ok()),
+            ask(&self.server, async |server| server.send(GetServerStatus).await.ok()),
+        );
+        let healthy = heal.is_ok() && node_server.is_ok();
+        let heal = heal.unwrap_or_default();
+        let is_healed = |heal: &reknit_heal::Status| {
+            heal.root.is_none() || heal.outcome == Some(Outcome::Complete)
+        };
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            peer_id: self.peer_id,
+            listening: self.listening.clone(),
+            healthy,
+            ready: healthy && heal.iter().all(is_healed),
+            heal,
+            node_server: node_server.unwrap_or_default(),
+            actors: self.scope.census(),
+        }
+    }
+
+    /// The events of every part, from now until the node shuts down.
+    pub async fn subscribe(&self) -> BoxStream<'static, Event> {
+        let mut streams = Vec::new();
+        if let Some(healer) = &self.healer {
+            streams.extend(healer.send(Subscribe).await.map(|events| forward(events, Event::Heal)));
+        }
+        let scope = self.scope.clone();
+        stream::select_all(streams).take_until(async move { scope.cancelled().await }).boxed()
+    }
+}
+
+struct NoAnswer;
+
+async fn ask<'a, P, T, F>(
+    part: &'a Option<P>,
+    question: impl FnOnce(&'a P) -> F,
+) -> Result<Option<T>, NoAnswer>
+where
+    F: Future<Output = Option<T>>,
+{
+    let Some(part) = part else { return Ok(None) };
+    tokio::time::timeout(ANSWER_WITHIN, question(part))
+        .await
+        .ok()
+        .flatten()
+        .map(Some)
+        .ok_or(NoAnswer)
+}
+
+fn forward<E: Clone + Send + 'static>(
+    events: broadcast::Receiver<E>,
+    wrap: fn(E) -> Event,
+) -> BoxStream<'static, Event> {
+    let next = move |mut events: broadcast::Receiver<E>| async move {
+        match events.recv().await {
+            Ok(event) => Some((wrap(event), events)),
+            Err(RecvError::Lagged(missed)) => Some((Event::Missed(missed), events)),
+            Err(RecvError::Closed) => None,
+        }
+    };
+    stream::unfold(events, next).boxed()
+}

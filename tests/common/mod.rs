@@ -1,0 +1,164 @@
+//! Runs the real binary, for process-level tests.
+#![allow(dead_code)] // Each test file uses its own share.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::{NamedTempFile, TempDir};
+
+/// A file of the shared test data.
+pub fn shared(path: &str) -> PathBuf {
+    let beside_checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    let path = std::env::var_os("REKNIT_DATA").map_or(beside_checkout, PathBuf::from).join(path);
+    assert!(path.exists(), "{path:?} is missing: set REKNIT_DATA");
+    path
+}
+
+/// Polls until `check` gives something. The deadline only keeps a broken test from hanging.
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A temporary folder with a data directory in it.
+pub struct Site(TempDir);
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    /// Null if it printed nothing.
+    pub json: Value,
+    pub stderr: String,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        Self(TempDir::with_prefix("reknit tëst ").unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn datadir(&self) -> PathBuf {
+        self.path("data")
+    }
+
+    /// Writes a file beside the data directory, and returns its path as an argument.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.path(name), contents).unwrap();
+        self.path(name).to_str().unwrap().into()
+    }
+
+    /// The binary on this data directory, without `--json`.
+    pub fn command<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reknit"));
+        command.args(arguments).arg("--datadir").arg(self.datadir());
+        command.env_remove("RUST_LOG").stdin(Stdio::null());
+        command
+    }
+
+    pub fn spawn<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Running {
+        let log = NamedTempFile::new().unwrap();
+        let stderr = File::options().append(true).open(log.path()).unwrap();
+        let mut command = self.command(arguments);
+        let child = command.arg("--json").stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        Running { child, log, address: String::new(), http: String::new() }
+    }
+
+    pub fn run<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Ran {
+        self.spawn(arguments).wait()
+    }
+
+    /// The result of a command that must exit with 0.
+    pub fn ok<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Value {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(0), "{}\n{}", ran.json, ran.stderr);
+        ran.json
+    }
+
+    /// The message of a command that must exit with 1.
+    pub fn fails<S: AsRef<OsStr>>(&self, arguments: &[S]) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(1), "{}\n{}", ran.json, ran.stderr);
+        ran.stderr
+    }
+
+    /// Starts `reknit run <arguments>`, and returns once it listens.
+    pub fn serve(&self, arguments: &[&str]) -> Running {
+        let mut node = self.spawn(&[&["run"], arguments].concat());
+        let mut line = String::new();
+        BufReader::new(node.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let line: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("{}", node.log()));
+        node.address = line["listening"][0].as_str().unwrap().into();
+        node.http = line["http"].as_str().unwrap().into();
+        node
+    }
+}
+
+/// A running command. Dropping it is kill -9.
+pub struct Running {
+    pub child: Child,
+    log: NamedTempFile,
+    /// Where a served node listens.
+    pub address: String,
+    pub http: String,
+}
+
+impl Running {
+    /// All of stderr so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into()
+    }
+
+    pub fn wait_for_log(&self, text: &str) {
+        wait_for(text, || self.log().contains(text).then_some(()));
+    }
+
+    /// The status code and the body.
+    pub fn get(&self, route: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.http).unwrap();
+        write!(stream, "GET {route} HTTP/1.0\r\n\r\n").unwrap();
+        let reply = std::io::read_to_string(stream).unwrap();
+        (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.get("/status").1).unwrap()
+    }
+
+    /// `name` is INT, TERM, STOP and so on.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn wait(mut self) -> Ran {
+        let mut stdout = String::new();
+        self.child.stdout.take().unwrap().read_to_string(&mut stdout).unwrap();
+        let code = self.child.wait().unwrap().code();
+        assert!(stdout.lines().count() <= 1, "a result is one line: {stdout}");
+        let json = if stdout.is_empty() { Value::Null } else { serde_json::from_str(&stdout).unwrap() };
+        Ran { code, json, stderr: self.log() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
