@@ -1,0 +1,93 @@
+//! The pool without a network: import, export and list.
+
+use bytes::Bytes;
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+use serde::Serialize;
+use tokio::sync::broadcast;
+
+use crate::format::encode_entry;
+use crate::handle::Env;
+use crate::import::{Budget, Depot, Imported};
+use crate::pool::{GetPoolStatus, Progress, Snapshot};
+use crate::{Error, Event, Holding, Pool, PoolStatus, Setup, Tally};
+
+/// The pool as one `QuorumState`.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Exported {
+    /// Its items: one for every 128 uncommitted attestations of a bucket.
+    pub items: u64,
+    /// Its attestations.
+    pub attestations: u64,
+    /// Its protobuf.
+    #[serde(skip)]
+    pub state: Vec<u8>,
+}
+
+/// A handle on the pool. It is closed by shutting down the scope in which it was opened.
+#[derive(Clone)]
+pub struct Archive {
+    pub(crate) depot: Depot,
+    scope: Scope,
+}
+
+impl Archive {
+    /// Opens the pool alone: nothing is collected, served or delivered.
+    pub async fn open(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Self, Error> {
+        setup.config.check()?;
+        let env = Env::new(setup);
+        let (pool, folder) = Pool::open(scope, datadir, env.clone()).await?;
+        let budget = scope.supervise(Budget::new(&env.config));
+        Ok(Self { depot: Depot { env, pool, budget, folder: folder.into() }, scope: scope.clone() })
+    }
+
+    /// Reads the active set from the host, for quorum and eviction. A running part does this at
+    /// each tick.
+    pub async fn refresh_active_set(&self) -> Result<(), Error> {
+        self.depot.env.read_active_set().await.map(drop)
+    }
+
+    /// Imports a `QuorumState` as if a peer had sent it. If it is malformed, nothing is imported.
+    /// Call it on the actors' thread.
+    pub async fn import(&self, state: Vec<u8>) -> Result<Tally, Error> {
+        let progress = Progress::default();
+        match self.depot.import(&self.scope, Bytes::from(state), None, progress.clone()).await? {
+            Imported::Whole => Ok(*progress.borrow()),
+            Imported::Incomplete(cause) => Err(cause),
+        }
+    }
+
+    /// Everything uncommitted.
+    pub async fn export(&self) -> Result<Exported, Error> {
+        let buckets = self.depot.pool.send(Snapshot).await?;
+        let encode = move || {
+            let mut exported = Exported::default();
+            for item in buckets.iter().flat_map(|bucket| bucket.served_items()) {
+                exported.items += 1;
+                exported.attestations += item.attestations.len() as u64;
+                encode_entry(item.subject.kind(), &item.encode(), &mut exported.state);
+            }
+            exported
+        };
+        Ok(self.scope.blocking("encode pool", encode).await?)
+    }
+
+    /// Every bucket, by kind.
+    pub async fn list(&self) -> Result<Vec<Holding>, Error> {
+        let buckets = self.depot.pool.send(Snapshot).await?;
+        let set = self.depot.env.active_set();
+        let list = move || buckets.iter().map(|bucket| bucket.holding(set.as_deref())).collect();
+        Ok(self.scope.blocking("list pool", list).await?)
+    }
+
+    /// The pool's size and totals.
+    pub async fn status(&self) -> Result<PoolStatus, Error> {
+        Ok(self.depot.pool.send(GetPoolStatus).await?)
+    }
+
+    /// Events from now on. A failure to close the store comes as [`Event::StoreFailed`].
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.depot.env.events.subscribe()
+    }
+}

@@ -1,0 +1,11 @@
+//! One bounded collection from peers for each activation.
+
+mod attempt;
+mod collector;
+mod journal;
+mod rotation;
+mod schedule;
+
+pub(crate) use collector::GetCollectorStatus;
+pub use collector::{Collector, Tick};
+pub use schedule::{MAX_REQUESTS, WINDOW};

@@ -1,0 +1,177 @@
+//! When a collection is armed, launches a group and ends. No actor, socket or clock.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+use reknit_net::PeerId;
+use tokio::time::Instant;
+
+use super::rotation::Rotation;
+use crate::{Collection, Config, Counts, Ending, Reason, Report};
+
+/// Attempts that one activation may launch.
+pub const MAX_REQUESTS: u64 = 50;
+/// How long after activation its collection may run.
+pub const WINDOW: Duration = Duration::from_secs(2 * 60 * 60);
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+
+/// What the collector must do or say, about the activation that it comes with.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action {
+    Armed,
+    Launch { peers: Vec<PeerId>, deadline: Instant },
+    CancelGroup,
+    GroupEnded { round: u32, group: Counts },
+    Ended(Report),
+}
+
+/// The collection of one activation.
+struct Activation {
+    number: u64,
+    window_end: Instant,
+    not_before: Instant,
+    rounds: u32,
+    counts: Counts,
+    /// The latest group alone.
+    group: Counts,
+    rotation: Rotation,
+    stopped: Option<Reason>,
+}
+
+impl Activation {
+    /// Why it is over, once no attempt runs.
+    fn reason(&self, now: Instant) -> Option<Reason> {
+        match () {
+            () if self.counts.running() > 0 => None,
+            () if self.counts.completed_non_empty > 0 => Some(Reason::NonEmptyCompletion),
+            () if now >= self.window_end => Some(Reason::WindowExhausted),
+            () if self.stopped.is_some() => self.stopped,
+            () => (self.counts.requests >= MAX_REQUESTS).then_some(Reason::RequestsExhausted),
+        }
+    }
+
+    fn back_off(&mut self, now: Instant, rng: &mut Xoshiro256PlusPlus) {
+        let full = MAX_BACKOFF.min(FIRST_BACKOFF * (1 << (self.rounds - 1).min(8)));
+        self.not_before = now + rng.random_range(full / 2..=full);
+    }
+}
+
+pub struct Schedule {
+    ask_peers: u64,
+    attempt_timeout: Duration,
+    rng: Xoshiro256PlusPlus,
+    active: Option<bool>,
+    activations: u64,
+    /// Oldest first. Only the first may have a group; a second waits for that group to be joined.
+    open: Vec<Activation>,
+    actions: VecDeque<(u64, Action)>,
+}
+
+impl Schedule {
+    pub fn new(config: &Config, rng: Xoshiro256PlusPlus) -> Self {
+        Self {
+            ask_peers: config.ask_peers as u64,
+            attempt_timeout: config.state_sync_timeout,
+            rng,
+            active: None,
+            activations: 0,
+            open: Vec::new(),
+            actions: VecDeque::new(),
+        }
+    }
+
+    pub fn next_action(&mut self) -> Option<(u64, Action)> {
+        self.actions.pop_front()
+    }
+
+    pub fn active(&self) -> Option<bool> {
+        self.active
+    }
+
+    /// A tick whose status check answered.
+    pub fn checked(&mut self, now: Instant, active: bool, eligible: &[PeerId]) {
+        let was_active = self.active.replace(active) == Some(true);
+        if active && !was_active {
+            self.arm(now);
+        } else if !active {
+            self.stop(now, Reason::Cancelled);
+        }
+        self.conclude(now);
+        self.launch(now, eligible);
+    }
+
+    pub fn attempt_ended(&mut self, now: Instant, ending: Ending) {
+        let Some(activation) = self.open.first_mut() else { return };
+        activation.counts.record(ending);
+        activation.group.record(ending);
+        if activation.group.running() == 0 {
+            activation.back_off(now, &mut self.rng);
+            let ended = Action::GroupEnded { round: activation.rounds, group: activation.group };
+            self.actions.push_back((activation.number, ended));
+        }
+        self.conclude(now);
+    }
+
+    /// Ends every collection, as soon as its group has been joined.
+    pub fn stop(&mut self, now: Instant, reason: Reason) {
+        for activation in self.open.iter_mut().filter(|open| open.stopped.is_none()) {
+            activation.stopped = Some(reason);
+            if activation.counts.running() > 0 {
+                self.actions.push_back((activation.number, Action::CancelGroup));
+            }
+        }
+        self.conclude(now);
+    }
+
+    /// Ends the collections that are over.
+    pub fn conclude(&mut self, now: Instant) {
+        self.open.retain(|activation| {
+            let Some(reason) = activation.reason(now) else { return true };
+            let counts = activation.counts;
+            let report = Report { outcome: counts.outcome(), reason, counts };
+            self.actions.push_back((activation.number, Action::Ended(report)));
+            false
+        });
+    }
+
+    pub fn collection(&self, now: Instant) -> Option<Collection> {
+        self.open.last().map(|activation| Collection {
+            rounds: activation.rounds,
+            counts: activation.counts,
+            window_left: Duration::from_secs((activation.window_end - now).as_secs()),
+        })
+    }
+
+    fn arm(&mut self, now: Instant) {
+        self.activations += 1;
+        self.open.push(Activation {
+            number: self.activations,
+            window_end: now + WINDOW,
+            not_before: now,
+            rounds: 0,
+            counts: Counts::default(),
+            group: Counts::default(),
+            rotation: Rotation::default(),
+            stopped: None,
+        });
+        self.actions.push_back((self.activations, Action::Armed));
+    }
+
+    fn launch(&mut self, now: Instant, eligible: &[PeerId]) {
+        let is_due = |open: &&mut Activation| open.counts.running() == 0 && open.not_before <= now;
+        let Some(activation) = self.open.first_mut().filter(is_due) else { return };
+        let limit = self.ask_peers.min(MAX_REQUESTS - activation.counts.requests);
+        let peers = activation.rotation.choose(eligible, limit as usize, &mut self.rng);
+        activation.rounds += 1;
+        if peers.is_empty() {
+            activation.back_off(now, &mut self.rng);
+        }
+        activation.counts.requests += peers.len() as u64;
+        activation.group = Counts { requests: peers.len() as u64, ..Counts::default() };
+        let deadline = activation.window_end.min(now + self.attempt_timeout);
+        self.actions.push_back((activation.number, Action::Launch { peers, deadline }));
+    }
+}

@@ -1,0 +1,103 @@
+//! The attestations of one subject.
+
+use std::time::{Duration, SystemTime};
+
+use indexmap::IndexMap;
+
+use crate::format::ATTESTATIONS_PER_ITEM;
+use crate::{ActiveSet, Attestation, BucketId, Item, Signer, Subject};
+
+/// How long a bucket stays after its quorum was submitted, for late attestations.
+const AFTER_SUBMISSION: Duration = Duration::from_secs(5 * 60);
+/// How long any bucket stays after its last new attestation.
+const AFTER_LAST_NEW: Duration = Duration::from_secs(10 * 60 * 60);
+/// What an attestation takes in memory, with its share of the index and of spare capacity.
+pub const ATTESTATION_COST: u64 = 192;
+/// What a bucket takes in memory before its subject's bytes.
+const BUCKET_COST: u64 = 768;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    pub signature: [u8; 64],
+    pub delivered: bool,
+    pub committed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Bucket {
+    pub id: BucketId,
+    pub subject: Subject,
+    /// In order of arrival, so that a new one changes only the last page.
+    pub entries: IndexMap<Signer, Entry>,
+    pub last_new: SystemTime,
+    pub submitted: Option<SystemTime>,
+}
+
+/// A bucket, as the host sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Holding {
+    /// Its name in [`Committed`](crate::Committed) and [`QuorumSubmitted`](crate::QuorumSubmitted).
+    pub id: BucketId,
+    /// Its subject and every attestation held, all verified.
+    pub item: Item,
+    /// How many of them the host has reported as committed.
+    pub committed: usize,
+    /// How many of them no host had taken before.
+    pub undelivered: usize,
+    /// Whether two thirds of the active validators signed; none if the host doesn't know them.
+    pub quorum: Option<bool>,
+    /// When it is dropped, unless it gains an attestation first.
+    pub expires: SystemTime,
+}
+
+impl Bucket {
+    pub fn new(id: BucketId, subject: Subject, now: SystemTime) -> Self {
+        Self { id, subject, entries: IndexMap::new(), last_new: now, submitted: None }
+    }
+
+    /// It is stored, as it is served, in pages that each repeat the subject.
+    pub fn pages(&self) -> usize {
+        self.entries.len().div_ceil(ATTESTATIONS_PER_ITEM)
+    }
+
+    /// Its share of the quota, which bounds its memory, its records and its part of a snapshot.
+    pub fn cost(&self) -> u64 {
+        let subjects = (self.pages() * self.subject.body().len()) as u64;
+        BUCKET_COST + subjects + self.entries.len() as u64 * ATTESTATION_COST
+    }
+
+    pub fn expires(&self) -> SystemTime {
+        let idle = self.last_new + AFTER_LAST_NEW;
+        self.submitted.map_or(idle, |submitted| idle.min(submitted + AFTER_SUBMISSION))
+    }
+
+    /// What peers are sent: the uncommitted attestations, in items that any Bifrost takes.
+    pub fn served_items(&self) -> impl Iterator<Item = Item> {
+        let mut uncommitted =
+            self.entries.iter().filter(|(_, entry)| !entry.committed).map(attestation);
+        std::iter::from_fn(move || {
+            let attestations: Vec<_> = uncommitted.by_ref().take(ATTESTATIONS_PER_ITEM).collect();
+            (!attestations.is_empty()).then(|| Item::new(self.subject.clone(), attestations))
+        })
+    }
+
+    pub fn holding(&self, active_set: Option<&ActiveSet>) -> Holding {
+        let quorum = active_set.and_then(|set| set.signers.as_ref()).map(|active| {
+            let signers = active.iter().filter(|signer| self.entries.contains_key(*signer)).count();
+            signers >= (2 * active.len()).div_ceil(3).max(1)
+        });
+        Holding {
+            id: self.id,
+            item: Item::new(self.subject.clone(), self.entries.iter().map(attestation).collect()),
+            committed: self.entries.values().filter(|entry| entry.committed).count(),
+            undelivered: self.entries.values().filter(|entry| !entry.delivered).count(),
+            quorum,
+            expires: self.expires(),
+        }
+    }
+}
+
+pub fn attestation((signer, entry): (&Signer, &Entry)) -> Attestation {
+    Attestation::new(*signer, entry.signature)
+}

@@ -1,0 +1,66 @@
+//! Who is verifying what, so that copies arriving at once from ten peers are verified once.
+
+use std::collections::HashMap;
+
+use tokio::sync::watch;
+
+use super::ledger::{Ledger, Verdict};
+use crate::{ActiveSet, Item, Tally};
+
+/// A worker's claim on some attestations. It lapses when dropped, however the worker ends.
+pub struct Ticket {
+    _held: watch::Sender<()>,
+}
+
+/// A chunk, sorted by what is left to do.
+pub struct Claimed {
+    /// The caller verifies these, and holds the ticket until they are inserted.
+    pub to_verify: Vec<Item>,
+    pub ticket: Ticket,
+    /// Others are verifying these. The caller offers them again once that channel has closed.
+    pub contested: Option<(Vec<Item>, watch::Receiver<()>)>,
+}
+
+/// Signatures under verification. A collision only makes a worker wait, so a prefix will do.
+#[derive(Default)]
+pub struct Claims(HashMap<[u8; 8], watch::Receiver<()>>);
+
+impl Claims {
+    /// Also counts the attestations that need no verifying. With `only`, other signers' fail.
+    pub fn sort(
+        &mut self,
+        items: Vec<Item>,
+        ledger: &Ledger,
+        only: Option<&ActiveSet>,
+    ) -> (Claimed, Tally) {
+        self.0.retain(|_, holder| holder.has_changed().is_ok());
+        let (ticket, ours) = watch::channel(());
+        let (mut to_verify, mut contested, mut rival) = (Vec::new(), Vec::new(), None);
+        let mut tally = Tally::default();
+        for Item { subject, attestations } in items {
+            let (mut claimed, mut taken) = (Vec::new(), Vec::new());
+            for attestation in attestations {
+                let excluded = only.is_some_and(|set| set.excludes(&attestation.signer));
+                match ledger.judge(&subject, &attestation) {
+                    _ if excluded => tally.rejected += 1,
+                    Verdict::Rejected => tally.rejected += 1,
+                    Verdict::Duplicate => tally.duplicates += 1,
+                    Verdict::New => {
+                        let prefix = std::array::from_fn(|index| attestation.signature[index]);
+                        let holder = self.0.entry(prefix).or_insert_with(|| ours.clone());
+                        if holder.same_channel(&ours) {
+                            claimed.push(attestation);
+                        } else {
+                            rival.get_or_insert_with(|| holder.clone());
+                            taken.push(attestation);
+                        }
+                    }
+                }
+            }
+            to_verify.extend((!claimed.is_empty()).then(|| Item::new(subject.clone(), claimed)));
+            contested.extend((!taken.is_empty()).then(|| Item::new(subject, taken)));
+        }
+        let contested = rival.map(|rival| (contested, rival));
+        (Claimed { to_verify, ticket: Ticket { _held: ticket }, contested }, tally)
+    }
+}

@@ -1,0 +1,84 @@
+//! Delivers accepted evidence to the host, apart from the pool, which a slow host must not stall.
+
+use actix::prelude::*;
+use reknit_supervise::Ctx;
+
+use super::Pool;
+use super::messages::{Delivered, Undelivered};
+use crate::handle::Env;
+use crate::host::ask;
+use crate::{BucketId, Error};
+
+pub struct Courier {
+    env: Env,
+    pool: Addr<Pool>,
+    /// The last bucket offered. Going on from it keeps one that the host always refuses from
+    /// holding up the others.
+    cursor: Option<BucketId>,
+    failing: bool,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Deliver;
+
+impl Courier {
+    pub fn new(env: Env, pool: Addr<Pool>) -> Self {
+        Self { env, pool, cursor: None, failing: false }
+    }
+
+    fn rest(&self, ctx: &mut Ctx<Self>) {
+        ctx.run_later(self.env.config.tick, |_, ctx| ctx.address().do_send(Deliver));
+    }
+}
+
+/// Offers buckets from the cursor on, to the last of them or to the first failure.
+async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<BucketId>) -> Result<(), Error> {
+    loop {
+        let buckets = pool.send(Undelivered { after: *cursor }).await?;
+        if buckets.is_empty() {
+            *cursor = None;
+            return Ok(());
+        }
+        let (mut taken, mut result) = (Vec::new(), Ok(()));
+        for bucket in buckets {
+            *cursor = Some(bucket.id);
+            let holding = bucket.holding(env.active_set().as_deref());
+            result = ask(env.config.host_timeout, env.host.deliver(holding)).await;
+            if result.is_err() {
+                break;
+            }
+            taken.push(bucket);
+        }
+        pool.send(Delivered(taken)).await??;
+        result?;
+    }
+}
+
+impl Actor for Courier {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        self.rest(ctx);
+    }
+}
+
+impl Supervised for Courier {}
+
+impl Handler<Deliver> for Courier {
+    type Result = ();
+
+    fn handle(&mut self, _: Deliver, ctx: &mut Ctx<Self>) {
+        let (env, pool, mut cursor) = (self.env.clone(), self.pool.clone(), self.cursor);
+        let round = async move { (deliver(&env, &pool, &mut cursor).await, cursor) };
+        ctx.wait(round.into_actor(self).map(|(result, cursor), courier, ctx| {
+            if let (Err(error), false) = (&result, courier.failing) {
+                tracing::warn!(%error, "cannot deliver evidence; it stays and is offered again");
+            }
+            // A pass that only wrapped around says nothing about the host.
+            courier.failing = result.is_err() || (courier.failing && courier.cursor.is_some());
+            courier.cursor = cursor;
+            courier.rest(ctx);
+        }));
+    }
+}

@@ -1,0 +1,17 @@
+//! The evidence that is held: in memory under a quota, and written through to parity-db.
+
+mod actor;
+mod bucket;
+mod claims;
+mod courier;
+mod ledger;
+mod messages;
+mod store;
+
+pub use actor::Pool;
+pub(crate) use bucket::Bucket;
+pub use bucket::Holding;
+pub(crate) use claims::{Claimed, Ticket};
+pub(crate) use courier::Courier;
+pub use messages::{Add, Committed, QuorumSubmitted};
+pub(crate) use messages::{Claim, GetPoolStatus, Insert, Progress, Snapshot};

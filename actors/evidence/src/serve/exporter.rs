@@ -1,0 +1,160 @@
+//! The actor that owns the export slots.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use actix::prelude::*;
+use reknit_net::{PeerId, Stream, Transport};
+use reknit_supervise::{Ctx, Scope};
+
+use super::export::{Export, Serve};
+use crate::error::Failure;
+use crate::import::Depot;
+use crate::wire::{Control, Framed};
+use crate::{Event, ExportStatus, PROTOCOL};
+
+/// Snapshots served at once, each to another peer.
+pub const EXPORT_SLOTS: usize = 2;
+/// Streams that may be waiting to state their request. They hold no slot, and the oldest makes
+/// room for a new one, so silent streams keep nobody out.
+const LOBBY: usize = 64;
+
+pub struct Exporter {
+    depot: Depot,
+    transport: Arc<dyn Transport>,
+    lobby: VecDeque<Scope>,
+    /// By number, so that a late message from before a restart frees no newer export's slot.
+    slots: BTreeMap<u64, PeerId>,
+    exports: u64,
+    status: ExportStatus,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Request {
+    peer: PeerId,
+    wire: Framed,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct ExportEnded {
+    number: u64,
+    peer: PeerId,
+    error: Option<String>,
+}
+
+#[derive(Message)]
+#[rtype(result = "ExportStatus")]
+pub struct GetExportStatus;
+
+impl Exporter {
+    pub fn new(depot: Depot, transport: Arc<dyn Transport>) -> Self {
+        let (lobby, slots, status) = Default::default();
+        Self { depot, transport, lobby, slots, exports: 0, status }
+    }
+
+    fn refusal(&self, peer: PeerId) -> Option<&'static str> {
+        let env = &self.depot.env;
+        if env.config.serve_active_only && !env.active_set().is_some_and(|set| set.contains(peer)) {
+            Some("it is not in the active set")
+        } else if self.slots.values().any(|served| *served == peer) {
+            Some("it is already being served")
+        } else {
+            (self.slots.len() >= EXPORT_SLOTS).then_some("both slots are in use")
+        }
+    }
+}
+
+async fn read_request(mut wire: Framed) -> Option<Framed> {
+    match wire.expect(Control::Request).await {
+        Ok(()) => return Some(wire),
+        // A pushed snapshot, which begins with 2, is reset like any other breach.
+        Err(Failure::Unexpected(_, frame)) if !matches!(frame.first(), None | Some(1 | 2)) => {
+            wire.send(Control::UnknownType).await.ok()?;
+            wire.close_and_linger().await;
+        }
+        Err(_) => {}
+    }
+    None
+}
+
+impl Actor for Exporter {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        ctx.add_stream(self.transport.accept(PROTOCOL));
+    }
+}
+
+impl Supervised for Exporter {
+    /// The old exports have been joined by now.
+    fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.slots.clear();
+    }
+}
+
+impl StreamHandler<(PeerId, Stream)> for Exporter {
+    fn handle(&mut self, (peer, stream): (PeerId, Stream), ctx: &mut Ctx<Self>) {
+        self.lobby.retain(|waiting| waiting.running() > 0);
+        if self.lobby.len() >= LOBBY {
+            self.lobby.pop_front().iter().for_each(Scope::cancel);
+        }
+        let (waiting, exporter) = (ctx.scope().child(), ctx.address());
+        let wire = Framed::new(stream, self.depot.env.config.frame_timeout);
+        waiting.spawn(async move {
+            if let Some(wire) = read_request(wire).await {
+                drop(exporter.send(Request { peer, wire }).await);
+            }
+        });
+        self.lobby.push_back(waiting);
+    }
+
+    /// The network stopping first is no failure of this actor.
+    fn finished(&mut self, _: &mut Ctx<Self>) {}
+}
+
+impl Handler<Request> for Exporter {
+    type Result = ();
+
+    fn handle(&mut self, Request { peer, wire }: Request, ctx: &mut Ctx<Self>) {
+        if let Some(reason) = self.refusal(peer) {
+            self.status.refused += 1;
+            // Dropping the stream resets it, which is the protocol's only way to say no.
+            return tracing::debug!(%peer, reason, "refused a request for evidence");
+        }
+        self.exports += 1;
+        let (number, exporter) = (self.exports, ctx.address());
+        self.slots.insert(number, peer);
+        let export = ctx.scope().once(Export, move |result| {
+            let error = match result {
+                Ok(sent) => sent.err().map(|failure| failure.to_string()),
+                Err(death) => Some(death.to_string()),
+            };
+            exporter.do_send(ExportEnded { number, peer, error });
+        });
+        export.do_send(Serve { depot: self.depot.clone(), wire });
+    }
+}
+
+impl Handler<ExportEnded> for Exporter {
+    type Result = ();
+
+    fn handle(&mut self, ExportEnded { number, peer, error }: ExportEnded, _: &mut Ctx<Self>) {
+        self.slots.remove(&number);
+        match error {
+            None => self.status.completed += 1,
+            Some(_) => self.status.failed += 1,
+        }
+        tracing::debug!(%peer, error, "an evidence export ended");
+        self.depot.env.emit(Event::ExportEnded { peer, error });
+    }
+}
+
+impl Handler<GetExportStatus> for Exporter {
+    type Result = MessageResult<GetExportStatus>;
+
+    fn handle(&mut self, _: GetExportStatus, _: &mut Ctx<Self>) -> Self::Result {
+        MessageResult(ExportStatus { running: self.slots.len() as u64, ..self.status.clone() })
+    }
+}
