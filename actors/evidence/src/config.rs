@@ -67,8 +67,9 @@ impl Default for Config {
 impl Config {
     /// Names the first setting that is out of range.
     pub fn check(&self) -> Result<(), Error> {
-        let require =
-            |key, holds, expected| if holds { Ok(()) } else { Err(Error::Config { key, expected }) };
+        let require = |key, holds, expected| {
+            if holds { Ok(()) } else { Err(Error::Config { key, expected }) }
+        };
         for (key, time) in [
             ("tick", self.tick),
             ("state_sync_timeout", self.state_sync_timeout),

@@ -7,9 +7,9 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use actix::prelude::*;
+use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
-use futures::StreamExt;
 use reknit_net::{PeerId, Transport};
 use reknit_supervise::{Ctx, Finish, Scope};
 use tokio::time::{Instant, timeout_at};
@@ -68,7 +68,8 @@ impl Transfer {
         // The spool's quota bounds this queue.
         let (spooled, waiting) = mpsc::unbounded();
         let importing = async { Ok(self.import(waiting, scope).await?) };
-        let ((), imported) = futures::try_join!(self.receive(&mut wire, spooled, scope), importing)?;
+        let ((), imported) =
+            futures::try_join!(self.receive(&mut wire, spooled, scope), importing)?;
         wire.send(Control::Done).await?;
         Ok((wire, imported))
     }
@@ -80,7 +81,8 @@ impl Transfer {
         scope: &Scope,
     ) -> Result<(), Failure> {
         wire.send(Control::Request).await?;
-        let count = |frame| if let Control::Begin { batches } = frame { Some(batches) } else { None };
+        let count =
+            |frame| if let Control::Begin { batches } = frame { Some(batches) } else { None };
         let batches = wire.receive("the batch count", count).await?;
         if batches == 0 {
             return Ok(());
@@ -112,11 +114,16 @@ impl Transfer {
         waiting: mpsc::UnboundedReceiver<Spooled>,
         scope: &Scope,
     ) -> Result<Imported, Error> {
-        let mut ready = pin!(waiting.then(async |place| {
-            let memory = Budget::acquire(&self.depot.budget, Resource::Memory, place.length.into());
-            let memory = memory.await?;
-            Ok::<_, Error>((place.take(scope).await?, memory))
-        }).fuse());
+        let mut ready = pin!(
+            waiting
+                .then(async |place| {
+                    let memory =
+                        Budget::acquire(&self.depot.budget, Resource::Memory, place.length.into());
+                    let memory = memory.await?;
+                    Ok::<_, Error>((place.take(scope).await?, memory))
+                })
+                .fuse()
+        );
         let mut workers = FuturesUnordered::new();
         let mut whole = Imported::Whole;
         loop {

@@ -143,7 +143,9 @@ fn tx_payload(quorum: &QuorumTx, network: ThorNetwork) -> Vec<u8> {
     let mut payload = Vec::with_capacity(length + 1);
     if observed.tx.chain.eq_ignore_ascii_case(b"XMR") {
         let domain = "thorchain-xmr-observed-tx-v2";
-        payload.extend(format!("domain={domain}\nnetwork={network}\npayload_length={length}\n").bytes());
+        payload.extend(
+            format!("domain={domain}\nnetwork={network}\npayload_length={length}\n").bytes(),
+        );
     }
     observed.encode(&mut payload).expect("a Vec grows");
     payload.push(quorum.inbound.into());

@@ -23,7 +23,8 @@ pub fn upper(text: &[u8]) -> Vec<u8> {
 }
 
 pub fn trimmed_lower(text: &[u8]) -> Vec<u8> {
-    let lower: String = runes(text).map(|rune| rune.to_lowercase().next().unwrap_or(rune)).collect();
+    let lower: String =
+        runes(text).map(|rune| rune.to_lowercase().next().unwrap_or(rune)).collect();
     lower.trim().into()
 }
 

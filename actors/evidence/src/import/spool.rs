@@ -43,7 +43,8 @@ impl SpoolFile {
         let spool = self.clone();
         // Allocated here, or each blocking thread's arena would come to keep a batch's worth.
         let mut bytes = vec![0; length];
-        let read = move || spool.named(spool.file.read_exact_at(&mut bytes, offset)).map(|()| bytes);
+        let read =
+            move || spool.named(spool.file.read_exact_at(&mut bytes, offset)).map(|()| bytes);
         scope.blocking("read spool", read).await?
     }
 

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use reknit_supervise::{Ctx, Died, Finish, Scope};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::budget::Grant;
 use super::{Budget, Depot, Resource};
@@ -90,7 +91,7 @@ struct Pipeline {
     progress: Progress,
     verifying: VecDeque<(Verifying, Ticket)>,
     /// What other workers were verifying. It is never more than the batch.
-    contested: VecDeque<(Vec<Item>, watch::Receiver<()>)>,
+    contested: VecDeque<(Vec<Item>, CancellationToken)>,
     left_out: Option<Error>,
 }
 
@@ -98,7 +99,9 @@ impl Pipeline {
     async fn run(mut self, batch: Bytes) -> Result<Imported, Error> {
         let whole = batch.clone();
         match self.scope.blocking("check batch", move || check_batch(&whole)).await? {
-            Err(voided @ Malformed::NoSubject(_)) => return Ok(Imported::Incomplete(voided.into())),
+            Err(voided @ Malformed::NoSubject(_)) => {
+                return Ok(Imported::Incomplete(voided.into()));
+            }
             checked => checked?,
         }
         let config = &self.depot.env.config;
@@ -118,8 +121,8 @@ impl Pipeline {
         }
         // A worker waits for another only while it holds no ticket, so none can wait in a ring.
         self.insert_all_but(0).await?;
-        while let Some((items, mut rival)) = self.contested.pop_front() {
-            drop(rival.changed().await);
+        while let Some((items, rival)) = self.contested.pop_front() {
+            rival.cancelled().await;
             self.claim(Chunk { items, rejected: 0 }).await?;
             self.insert_all_but(0).await?;
         }
@@ -160,7 +163,10 @@ impl Pipeline {
         {
             let (verified, rejected) = job.await?;
             let progress = self.progress.clone();
-            self.depot.pool.send(Insert { verified, rejected, delivered: false, progress }).await??;
+            self.depot
+                .pool
+                .send(Insert { verified, rejected, delivered: false, progress })
+                .await??;
         }
         Ok(())
     }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::ledger::{Ledger, Verdict};
 use crate::{ActiveSet, Item, Tally};
 
 /// A worker's claim on some attestations. It lapses when dropped, however the worker ends.
 pub struct Ticket {
-    _held: watch::Sender<()>,
+    _held: DropGuard,
 }
 
 /// A chunk, sorted by what is left to do.
@@ -17,13 +17,13 @@ pub struct Claimed {
     /// The caller verifies these, and holds the ticket until they are inserted.
     pub to_verify: Vec<Item>,
     pub ticket: Ticket,
-    /// Others are verifying these. The caller offers them again once that channel has closed.
-    pub contested: Option<(Vec<Item>, watch::Receiver<()>)>,
+    /// Others are verifying these. The caller offers them again once that token is cancelled.
+    pub contested: Option<(Vec<Item>, CancellationToken)>,
 }
 
 /// Signatures under verification. A collision only makes a worker wait, so a prefix will do.
 #[derive(Default)]
-pub struct Claims(HashMap<[u8; 8], watch::Receiver<()>>);
+pub struct Claims(HashMap<[u8; 8], CancellationToken>);
 
 impl Claims {
     /// Also counts the attestations that need no verifying. With `only`, other signers' fail.
@@ -33,8 +33,8 @@ impl Claims {
         ledger: &Ledger,
         only: Option<&ActiveSet>,
     ) -> (Claimed, Tally) {
-        self.0.retain(|_, holder| holder.has_changed().is_ok());
-        let (ticket, ours) = watch::channel(());
+        self.0.retain(|_, holder| !holder.is_cancelled());
+        let ours = CancellationToken::new();
         let (mut to_verify, mut contested, mut rival) = (Vec::new(), Vec::new(), None);
         let mut tally = Tally::default();
         for Item { subject, attestations } in items {
@@ -48,7 +48,7 @@ impl Claims {
                     Verdict::New => {
                         let prefix = std::array::from_fn(|index| attestation.signature[index]);
                         let holder = self.0.entry(prefix).or_insert_with(|| ours.clone());
-                        if holder.same_channel(&ours) {
+                        if *holder == ours {
                             claimed.push(attestation);
                         } else {
                             rival.get_or_insert_with(|| holder.clone());
@@ -61,6 +61,6 @@ impl Claims {
             contested.extend((!taken.is_empty()).then(|| Item::new(subject, taken)));
         }
         let contested = rival.map(|rival| (contested, rival));
-        (Claimed { to_verify, ticket: Ticket { _held: ticket }, contested }, tally)
+        (Claimed { to_verify, ticket: Ticket { _held: ours.drop_guard() }, contested }, tally)
     }
 }

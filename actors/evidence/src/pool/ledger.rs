@@ -174,7 +174,8 @@ impl Ledger {
             return;
         }
         let is_full = |ledger: &Self| ledger.totals.bytes > quota_bytes - quota_bytes / 10;
-        let rank = |held: &Arc<Bucket>| (self.undelivered.contains(&held.id), held.last_new, held.id);
+        let rank =
+            |held: &Arc<Bucket>| (self.undelivered.contains(&held.id), held.last_new, held.id);
         let mut order: Vec<_> = self.buckets.values().map(rank).collect();
         order.sort_unstable();
         if let Some(set) = active_set.filter(|set| set.signers.is_some()) {

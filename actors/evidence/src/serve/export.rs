@@ -51,7 +51,8 @@ async fn take(depot: &Depot, scope: &Scope) -> Result<SpooledSnapshot, Error> {
     for bucket in depot.pool.send(Snapshot).await? {
         // An errata may have come to block a Monero transaction since it was admitted.
         let subject = &bucket.subject;
-        let monero = subject.kind() == Kind::ObservedTx && subject.chain().eq_ignore_ascii_case("XMR");
+        let monero =
+            subject.kind() == Kind::ObservedTx && subject.chain().eq_ignore_ascii_case("XMR");
         if !monero || ask(env.config.host_timeout, env.host.admit(subject)).await? {
             buckets.push(bucket);
         }

@@ -104,7 +104,7 @@ impl StreamHandler<(PeerId, Stream)> for Exporter {
         let wire = Framed::new(stream, self.depot.env.config.frame_timeout);
         waiting.spawn(async move {
             if let Some(wire) = read_request(wire).await {
-                drop(exporter.send(Request { peer, wire }).await);
+                _ = exporter.send(Request { peer, wire }).await;
             }
         });
         self.lobby.push_back(waiting);

@@ -1,0 +1,10 @@
+//! The evidence part through its public API, with real actors, keys and parity-db.
+
+mod collection;
+mod format;
+mod pool;
+mod rig;
+mod serving;
+mod simulation;
+mod thornode;
+mod transfer;
