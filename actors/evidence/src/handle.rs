@@ -99,11 +99,16 @@ impl Evidence {
         let exporter = scope.supervise(Exporter::new(depot.clone(), transport.clone()));
         // Once it has answered, it accepts streams.
         exporter.send(GetExportStatus).await?;
-        if depot.env.host.takes_delivery() {
-            scope.supervise(Courier::new(depot.env.clone(), depot.pool.clone()));
-        }
+        let courier = Courier::new(depot.env.clone(), depot.pool.clone());
+        let courier = depot.env.host.takes_delivery().then(|| scope.supervise(courier));
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed.unwrap_or_else(rand::random));
         let collector = scope.supervise(Collector::new(depot, transport, rng, collect, own_tick));
+        // An actor stops when nobody holds its address, and a host may drop its handle.
+        let addresses = (collector.clone(), exporter.clone(), courier);
+        scope.spawn(async move {
+            let _held = addresses;
+            std::future::pending().await
+        });
         Ok(Self { archive, collector, exporter, first_events })
     }
 
