@@ -52,7 +52,7 @@ async fn the_node_is_collecting_from_its_start_until_the_collection_ends() {
 
 #[actix_rt::test]
 async fn a_host_can_drive_the_tick() {
-    let mut rig = Rig::with(|setup| setup.own_tick = false).await;
+    let rig = Rig::with(|setup| setup.own_tick = false).await;
     rig.peers(0..1, Script::Busy);
     rig.set_active(true);
     for requests in 0..3 {
