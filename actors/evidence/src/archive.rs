@@ -4,13 +4,12 @@ use bytes::Bytes;
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
 use serde::Serialize;
-use tokio::sync::broadcast;
 
 use crate::format::encode_entry;
 use crate::handle::Env;
 use crate::import::{Budget, Depot, Imported};
 use crate::pool::{GetPoolStatus, Progress, Snapshot};
-use crate::{Error, Event, Holding, Pool, PoolStatus, Setup, Tally};
+use crate::{Error, Holding, Pool, PoolStatus, Setup, Tally};
 
 /// The pool as one `QuorumState`.
 #[derive(Debug, Default, Serialize)]
@@ -86,8 +85,13 @@ impl Archive {
         Ok(self.depot.pool.send(GetPoolStatus).await?)
     }
 
-    /// Events from now on. A failure to close the store comes as [`Event::StoreFailed`].
-    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.depot.env.events.subscribe()
+    /// After the scope has been shut down: whether every write reached the disk.
+    pub fn closed_cleanly(&self) -> Result<(), Error> {
+        self.depot
+            .env
+            .lost_writes
+            .borrow()
+            .clone()
+            .map_or(Ok(()), |cause| Err(Error::Unsaved(cause)))
     }
 }

@@ -22,6 +22,9 @@ pub enum Error {
     /// The data directory failed.
     #[error(transparent)]
     Store(#[from] reknit_store::Error),
+    /// The last writes did not reach the disk.
+    #[error("the evidence pool was not saved in full: {0}")]
+    Unsaved(String),
     /// The bytes are not a `QuorumState`.
     #[error(transparent)]
     Malformed(#[from] Malformed),

@@ -49,13 +49,16 @@ pub(crate) struct Env {
     pub config: Arc<Config>,
     pub host: Arc<dyn Host>,
     pub events: broadcast::Sender<Event>,
+    /// Why the store, when it closed, was not whole on disk.
+    pub lost_writes: watch::Sender<Option<String>>,
     active_set: watch::Sender<Option<Arc<ActiveSet>>>,
 }
 
 impl Env {
     pub fn new(Setup { config, host, .. }: Setup) -> Self {
         let events = broadcast::Sender::new(EVENT_BACKLOG);
-        Self { config: Arc::new(config), host, events, active_set: watch::Sender::new(None) }
+        let (lost_writes, active_set) = Default::default();
+        Self { config: Arc::new(config), host, events, lost_writes, active_set }
     }
 
     pub fn emit(&self, event: Event) {
@@ -94,7 +97,7 @@ impl Evidence {
     ) -> Result<Self, Error> {
         let Setup { collect, own_tick, seed, .. } = setup;
         let archive = Archive::open(scope, datadir, setup).await?;
-        let first_events = watch::Sender::new(Some(archive.subscribe()));
+        let first_events = watch::Sender::new(Some(archive.depot.env.events.subscribe()));
         let depot = archive.depot.clone();
         let exporter = scope.supervise(Exporter::new(depot.clone(), transport.clone()));
         // Once it has answered, it accepts streams.
@@ -124,7 +127,9 @@ impl Evidence {
     /// Events from now on. The first subscriber gets them from the start, so that it cannot miss
     /// a collection that ends quickly.
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.first_events.send_replace(None).unwrap_or_else(|| self.archive.subscribe())
+        self.first_events
+            .send_replace(None)
+            .unwrap_or_else(|| self.archive.depot.env.events.subscribe())
     }
 
     /// Takes [`Add`](crate::Add), [`Committed`](crate::Committed) and

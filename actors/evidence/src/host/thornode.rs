@@ -52,7 +52,7 @@ impl Thornode {
     /// Asks the API at `url`, such as `http://127.0.0.1:1317`, about the node with this key.
     pub fn new(url: Url, node: Signer, network: ThorNetwork) -> Result<Self, Error> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(Error::Config { key: "thornode", expected: "an http:// or https:// URL" });
+            return Err(Error::Host("THORNode's URL must begin with http:// or https://".into()));
         }
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())

@@ -43,7 +43,7 @@ impl Pool {
     ) -> Result<(Addr<Self>, PathBuf), Error> {
         let (datadir, opener) = (datadir.clone(), env.clone());
         let open = scope.blocking("open evidence", move || {
-            let store = Store::open(&datadir, opener.events)?;
+            let store = Store::open(&datadir, opener.lost_writes)?;
             let mut ledger = store.load(&opener.config)?;
             ledger.expire(opener.host.now());
             store.save(&ledger.unsaved())?;

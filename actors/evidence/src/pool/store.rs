@@ -8,13 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use reknit_store::{Change, Column, DataDir, Database, Error};
-use tokio::sync::broadcast;
+use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::bucket::{Bucket, Entry, attestation};
 use super::ledger::{Ledger, Unsaved};
 use crate::format::ATTESTATIONS_PER_ITEM;
-use crate::{BucketId, Config, Event, Item, Kind, ThorNetwork};
+use crate::{BucketId, Config, Item, Kind, ThorNetwork};
 
 const PART: &str = "evidence";
 const PAGES: u8 = 0;
@@ -44,12 +44,12 @@ struct Page {
 /// Dropping it closes the database, and reports writes that did not reach the disk.
 pub struct Store {
     database: Option<Database>,
-    events: broadcast::Sender<Event>,
+    lost: watch::Sender<Option<String>>,
 }
 
 impl Store {
-    pub fn open(datadir: &DataDir, events: broadcast::Sender<Event>) -> Result<Self, Error> {
-        Ok(Self { database: Some(Database::open(datadir, PART, &[Column::Ordered])?), events })
+    pub fn open(datadir: &DataDir, lost: watch::Sender<Option<String>>) -> Result<Self, Error> {
+        Ok(Self { database: Some(Database::open(datadir, PART, &[Column::Ordered])?), lost })
     }
 
     fn database(&self) -> &Database {
@@ -116,7 +116,7 @@ impl Drop for Store {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.database.take().map(Database::close) {
             tracing::error!(%error, "the evidence pool was not saved in full");
-            drop(self.events.send(Event::StoreFailed(error.to_string())));
+            self.lost.send_replace(Some(error.to_string()));
         }
     }
 }
