@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use reknit_evidence::Evidence;
 use reknit_heal::{
     AddSource, Healer, Libp2pSource, NodeServer, NodeStore, ParityStore, ServerConfig,
 };
@@ -41,6 +42,7 @@ pub struct Builder {
     transport: Option<Arc<dyn Transport>>,
     peers: Vec<PeerAddr>,
     heal: Option<HealSetup>,
+    evidence: Option<reknit_evidence::Setup>,
 }
 
 impl Builder {
@@ -53,6 +55,7 @@ impl Builder {
             transport: None,
             peers: Vec::new(),
             heal: None,
+            evidence: None,
         }
     }
 
@@ -87,6 +90,11 @@ impl Builder {
         Self { heal: Some(setup), ..self }
     }
 
+    /// Adds the evidence part. It serves at once, and collects when its host says "active".
+    pub fn evidence(self, setup: reknit_evidence::Setup) -> Self {
+        Self { evidence: Some(setup), ..self }
+    }
+
     /// Starts the node. If a part cannot start, those before it are shut down again.
     pub async fn start(self) -> Result<Node, Error> {
         let scope = self.scope.clone();
@@ -98,7 +106,7 @@ impl Builder {
     }
 
     async fn start_parts(self) -> Result<Node, Error> {
-        let Self { datadir, scope, identity, net, transport, peers, heal } = self;
+        let Self { datadir, scope, identity, net, transport, peers, heal, evidence } = self;
         let wants_own_store = heal.as_ref().is_some_and(|setup| setup.store.is_none());
         let wants_own_key = identity.is_none() && transport.is_none();
         // The store comes first, so that a locked directory gets no key file either.
@@ -135,6 +143,10 @@ impl Builder {
                 |config| NodeServer::start(&scope, store, transport.clone(), config, on_fault);
             parts.server = server.map(serve).transpose()?;
             parts.healer = Some(healer);
+        }
+        if let Some(setup) = evidence {
+            parts.evidence =
+                Some(Evidence::start(&scope, &datadir, transport.clone(), setup).await?);
         }
         Ok(Node { parts, transport, identity, own_store, _network: network })
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use actix::Addr;
 use futures::stream::{self, BoxStream, StreamExt};
+use reknit_evidence::Evidence;
 use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
 use reknit_net::{PeerAddr, PeerId};
 use reknit_supervise::{Census, Scope};
@@ -31,6 +32,8 @@ pub struct Status {
     pub heal: Option<reknit_heal::Status>,
     /// The serving of state to peers.
     pub node_server: Option<reknit_heal::ServerStatus>,
+    /// Collecting, holding and serving evidence.
+    pub evidence: Option<reknit_evidence::Status>,
     /// Live actors and restarts.
     pub actors: Census,
 }
@@ -41,6 +44,8 @@ pub struct Status {
 pub enum Event {
     /// From the healer.
     Heal(reknit_heal::Event),
+    /// From the evidence part.
+    Evidence(reknit_evidence::Event),
     /// The subscriber fell behind, and missed this many events. Ask for the [`Status`].
     Missed(u64),
 }
@@ -53,21 +58,25 @@ pub struct Monitor {
     pub(crate) listening: Vec<PeerAddr>,
     pub(crate) healer: Option<Addr<Healer>>,
     pub(crate) server: Option<Addr<NodeServer>>,
+    pub(crate) evidence: Option<Evidence>,
 }
 
 impl Monitor {
     pub(crate) fn new(scope: Scope, peer_id: PeerId, listening: Vec<PeerAddr>) -> Self {
-        Self { scope, peer_id, listening, healer: None, server: None }
+        Self { scope, peer_id, listening, healer: None, server: None, evidence: None }
     }
 
     /// What every part is doing.
     pub async fn status(&self) -> Status {
-        let (heal, node_server) = futures::join!(
+        let (heal, node_server, evidence) = futures::join!(
             ask(&self.healer, async |healer| healer.send(GetStatus).await.ok()),
             ask(&self.server, async |server| server.send(GetServerStatus).await.ok()),
+            ask(&self.evidence, Evidence::status),
         );
-        let healthy = heal.is_ok() && node_server.is_ok();
+        let healthy = heal.is_ok() && node_server.is_ok() && evidence.is_ok();
         let heal = heal.unwrap_or_default();
+        let evidence = evidence.unwrap_or_default();
+        let collecting = evidence.iter().any(reknit_evidence::Status::collecting);
         let is_healed = |heal: &reknit_heal::Status| {
             heal.root.is_none() || heal.outcome == Some(Outcome::Complete)
         };
@@ -76,9 +85,10 @@ impl Monitor {
             peer_id: self.peer_id,
             listening: self.listening.clone(),
             healthy,
-            ready: healthy && heal.iter().all(is_healed),
+            ready: healthy && heal.iter().all(is_healed) && !collecting,
             heal,
             node_server: node_server.unwrap_or_default(),
+            evidence,
             actors: self.scope.census(),
         }
     }
@@ -89,6 +99,7 @@ impl Monitor {
         if let Some(healer) = &self.healer {
             streams.extend(healer.send(Subscribe).await.map(|events| forward(events, Event::Heal)));
         }
+        streams.extend(self.evidence.iter().map(|part| forward(part.subscribe(), Event::Evidence)));
         let scope = self.scope.clone();
         stream::select_all(streams).take_until(async move { scope.cancelled().await }).boxed()
     }

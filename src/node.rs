@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use actix::Addr;
 use futures::stream::BoxStream;
+use reknit_evidence::Evidence;
 use reknit_heal::{Healer, ParityStore};
 use reknit_net::{Identity, Network, PeerAddr, Transport};
 use reknit_supervise::{Died, GaveUp, Scope};
@@ -28,6 +29,9 @@ pub enum Error {
     /// The heal part.
     #[error(transparent)]
     Heal(#[from] reknit_heal::Error),
+    /// The evidence part.
+    #[error(transparent)]
+    Evidence(#[from] reknit_evidence::Error),
     /// A job on the data directory did not finish.
     #[error("work on the data directory {0}")]
     Interrupted(#[from] Died),
@@ -51,6 +55,11 @@ impl Node {
     /// The healer, if that part was started.
     pub fn healer(&self) -> Option<&Addr<Healer>> {
         self.parts.healer.as_ref()
+    }
+
+    /// The evidence part, if it was started.
+    pub fn evidence(&self) -> Option<&Evidence> {
+        self.parts.evidence.as_ref()
     }
 
     /// reknit's own node store, unless the host gave one. Drop any clone before the shutdown.
@@ -100,14 +109,14 @@ impl Node {
 
     /// Cancels and joins every actor and job, then closes the stores.
     ///
-    /// It fails if the healer's last commits did not reach the disk.
+    /// It fails if a part's last commits did not reach the disk.
     pub async fn shutdown(mut self) -> Result<(), Error> {
         let scope = self.parts.scope.clone();
         scope.shutdown().await;
-        match self.own_store.take().and_then(Arc::into_inner) {
-            Some(store) => Ok(scope.blocking("close store", move || store.close()).await??),
-            None => Ok(()),
+        if let Some(store) = self.own_store.take().and_then(Arc::into_inner) {
+            scope.blocking("close store", move || store.close()).await??;
         }
+        Ok(self.evidence().map_or(Ok(()), |evidence| evidence.archive().closed_cleanly())?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod app;
 mod devnet;
+mod evidence;
 mod heal;
 mod logging;
 mod run;
@@ -44,6 +45,9 @@ enum Command {
     /// Import or verify a state
     #[command(subcommand)]
     State(heal::state::Command),
+    /// Recover, import, export or list signed attestations
+    #[command(subcommand)]
+    Evidence(evidence::Command),
     /// Generate or damage a state, for drills and benchmarks
     #[command(subcommand)]
     Dev(heal::dev::Command),
@@ -78,6 +82,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::Status(flags) => run::status::run(app, flags).await,
         Command::Heal(flags) => heal::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,
+        Command::Evidence(command) => evidence::run(app, command).await,
         Command::Dev(command) => heal::dev::run(app, command),
         Command::Config(command) => settings::run(app, command),
         Command::Completions { shell } => {

@@ -1,5 +1,6 @@
 //! `devnet`: each part's story, played by real processes on loopback.
 
+mod evidence;
 mod heal;
 mod stage;
 
@@ -44,11 +45,11 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 async fn play(stage: &Stage, flags: &Flags) -> Result<Value> {
     stage.title("heal");
     let heal = heal::play(stage, flags.state.as_deref()).await.context("the heal scene failed")?;
-    Ok(json!({"root": heal["root"], "complete": true, "heal": heal}))
+    let evidence = scene(stage, "evidence", evidence::play(stage)).await?;
+    Ok(json!({"root": heal["root"], "complete": true, "heal": heal, "evidence": evidence}))
 }
 
 /// Plays a scene of bounded length under a title.
-#[allow(dead_code)]
 async fn scene(
     stage: &Stage,
     title: &str,

@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::app::{App, Output};
 use crate::settings::{Settings, parse_http_address};
 use crate::sources::{SourceFlags, libp2p_peers};
-use crate::{heal, signals};
+use crate::{evidence, heal, signals};
 
 #[derive(Args)]
 pub struct Flags {
@@ -28,6 +28,8 @@ pub struct Flags {
     http: Option<SocketAddr>,
     #[command(flatten)]
     sources: SourceFlags,
+    #[command(flatten)]
+    evidence: evidence::host::Flags,
 }
 
 impl Flags {
@@ -38,6 +40,7 @@ impl Flags {
         }
         settings.http = self.http.unwrap_or(settings.http);
         self.sources.apply(settings);
+        self.evidence.apply(&mut settings.evidence_host);
     }
 }
 
@@ -46,6 +49,7 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     let signal = signals::first(0)?;
     let builder =
         app.node(true)?.peers(libp2p_peers(&app.settings.peers)).heal(heal::setup(app, true));
+    let builder = builder.evidence(evidence::host::setup(app)?);
     let node = builder.start().await?;
     let served = tokio::select! {
         () = signal => Ok(()),

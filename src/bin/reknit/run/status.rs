@@ -114,6 +114,7 @@ fn screen(status: &Status) -> String {
         ),
         ("heal", status.heal.as_ref().map(heal::observe::lines)),
         ("serving", status.node_server.as_ref().map(serving)),
+        ("evidence", status.evidence.as_ref().map(crate::evidence::observe::lines)),
         (
             "restarts",
             Some(vec![if restarts.is_empty() { "none".into() } else { restarts.join(", ") }]),

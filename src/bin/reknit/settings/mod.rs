@@ -14,8 +14,13 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use crate::app::{App, Output};
 use crate::sources::{Peer, parse_hash};
 
-const DEFAULT_TOML: &str =
-    concat!(include_str!("default.toml"), "\n", include_str!("../heal/default.toml"));
+const DEFAULT_TOML: &str = concat!(
+    include_str!("default.toml"),
+    "\n",
+    include_str!("../heal/default.toml"),
+    "\n",
+    include_str!("../evidence/default.toml")
+);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +38,8 @@ pub struct Settings {
     pub restarts: RestartPolicy,
     pub heal: heal::Config,
     pub node_server: heal::ServerConfig,
+    pub evidence: reknit::evidence::Config,
+    pub evidence_host: crate::evidence::host::Settings,
 }
 
 impl Default for Settings {
@@ -48,6 +55,8 @@ impl Default for Settings {
             restarts: RestartPolicy::default(),
             heal: heal::Config::default(),
             node_server: heal::ServerConfig::default(),
+            evidence: Default::default(),
+            evidence_host: Default::default(),
         }
     }
 }
@@ -69,6 +78,8 @@ impl Settings {
         const DAY: Duration = Duration::from_secs(86_400);
         self.heal.check()?;
         self.node_server.check()?;
+        self.evidence.check()?;
+        self.evidence_host.check()?;
         let Self { net, restarts, .. } = self;
         for (name, value) in [
             ("net.max_pending_connections", net.max_pending_connections as usize),

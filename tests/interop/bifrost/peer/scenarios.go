@@ -147,7 +147,7 @@ func refused(node Node, addr string) {
 
 func (s suite) gate() {
 	member := s.server(func(_ string, stream Stream) { _ = stream.Reset() })
-	config := fmt.Sprintf("serve_active_only = true\nvalidators = [%q]\n", idOf(member.Addr()))
+	config := fmt.Sprintf("serve_active_only = true\n[evidence_host]\nvalidators = [%q]\n", idOf(member.Addr()))
 	addr, stop := newReknit(s.work, config).run()
 	defer stop()
 	refused(s.newNode(), addr)

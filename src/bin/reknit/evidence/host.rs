@@ -1,0 +1,91 @@
+//! Where the binary's evidence part gets its status and its active set.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use reknit::evidence::{ActiveSet, Setup, Signer, StaticHost, Thornode};
+use reknit::net::Identity;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::app::App;
+use crate::sources::libp2p_peers;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    active: bool,
+    thornode: Option<Url>,
+    peer_port: u16,
+    validators: Vec<Signer>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { active: false, thornode: None, peer_port: Thornode::PEER_PORT, validators: vec![] }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            !self.active || self.thornode.is_none(),
+            "evidence_host.active and evidence_host.thornode are both set: choose one"
+        );
+        ensure!(self.peer_port > 0, "evidence_host.peer_port must be at least 1");
+        Ok(())
+    }
+
+    pub fn always_active(&mut self) {
+        (self.active, self.thornode) = (true, None);
+    }
+}
+
+#[derive(Args)]
+#[group(id = "status_source", multiple = false)]
+pub struct Flags {
+    /// Take this node as an active validator, and collect evidence from its --peer
+    #[arg(long)]
+    active: bool,
+    /// Take status and the active set from this THORNode, such as http://127.0.0.1:1317
+    #[arg(long, value_name = "URL")]
+    thornode: Option<Url>,
+}
+
+impl Flags {
+    /// Either flag wins over both keys of the file.
+    pub fn apply(self, settings: &mut Settings) {
+        if self.active || self.thornode.is_some() {
+            (settings.active, settings.thornode) = (self.active, self.thornode);
+        }
+    }
+}
+
+/// The evidence part as configured.
+pub fn setup(app: &App) -> Result<Setup> {
+    let Settings { active, thornode, peer_port, validators } = app.settings.evidence_host.clone();
+    let (config, peers) = (app.settings.evidence.clone(), libp2p_peers(&app.settings.peers));
+    if let Some(url) = thornode {
+        let host = Thornode::new(url, own_key(app)?, config.network)?;
+        let host = host.with_peer_port(peer_port).with_addresses(peers);
+        return Ok(Setup::new(config, Arc::new(host)));
+    }
+    let mut set = ActiveSet::default().with_peers(peers.clone());
+    if !validators.is_empty() {
+        set = set.with_signers(validators);
+    } else if active && !peers.is_empty() {
+        let others = peers.iter().filter_map(|peer| Signer::of_peer(peer.id()));
+        set = set.with_signers(others.chain([own_key(app)?]));
+    }
+    let mut setup = Setup::new(config, Arc::new(StaticHost::new(set)));
+    setup.collect = active;
+    Ok(setup)
+}
+
+pub fn own_key(app: &App) -> Result<Signer> {
+    Ok(Signer::from(&match &app.settings.identity {
+        Some(path) => Identity::load(path)?,
+        None => Identity::load_or_create(&app.datadir()?)?,
+    }))
+}

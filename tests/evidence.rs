@@ -1,0 +1,175 @@
+//! The evidence commands, as real processes.
+
+mod common;
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+
+use common::{Site, shared, wait_for};
+use reknit::evidence::Signer;
+use reknit::evidence::testing::samples;
+use serde_json::{Value, json};
+
+fn fields<const N: usize>(result: &Value, keys: [&str; N]) -> Value {
+    keys.map(|key| result[key].clone()).into_iter().collect()
+}
+
+fn import(site: &Site, state: &[u8]) -> Value {
+    let result = site.ok(&["evidence", "import", &site.write("in.pb", state)]);
+    fields(&result, ["accepted", "duplicates", "rejected"])
+}
+
+fn passes_between_two_processes(state: &[u8], items: u64) {
+    let (peer, node) = (Site::new(), Site::new());
+    assert_eq!(import(&peer, state), json!([2 * items, 0, 0]));
+    let serving = peer.serve(&[]);
+    let expected = json!({
+        "outcome": "non_empty_snapshot_completed", "reason": "non_empty_completion", "requests": 1,
+        "completed_non_empty": 1, "completed_empty": 0, "failed": 0, "partial": 0,
+    });
+    assert_eq!(node.ok(&["evidence", "recover", "--peer", &serving.address]), expected);
+    let exported = node.ok(&["evidence", "export", &node.write("out.pb", "old")]);
+    assert_eq!(exported, json!({"items": items, "attestations": 2 * items}));
+    assert_eq!(std::fs::read(node.path("out.pb")).unwrap(), state);
+    assert_eq!(import(&node, state), json!([0, 2 * items, 0]));
+}
+
+#[test]
+fn evidence_passes_between_two_processes() {
+    passes_between_two_processes(&samples::batch(1), 1);
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn the_mainnet_vectors_pass_between_two_processes() {
+    passes_between_two_processes(&std::fs::read(shared("attestations/mainnet.pb")).unwrap(), 3);
+}
+
+#[test]
+fn forgeries_are_counted_and_a_malformed_file_imports_nothing() {
+    let site = Site::new();
+    let cut_off = [samples::batch(1), samples::batch(2)[..50].to_vec()].concat();
+    assert!(
+        site.fails(&["evidence", "import", &site.write("cut.pb", cut_off)]).contains("cut off")
+    );
+    assert!(site.fails(&["evidence", "import", "no such file"]).contains("no such file"));
+    assert_eq!(
+        import(&site, &[samples::forged_batch(2), samples::batch(3)].concat()),
+        json!([2, 0, 2])
+    );
+    let buckets = &site.ok(&["evidence", "list"])["buckets"];
+    assert_eq!(buckets.as_array().unwrap().len(), 1);
+    assert_eq!(
+        fields(&buckets[0], ["kind", "chain", "quorum"]),
+        json!(["network_fee", "BTC", null])
+    );
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let site = Site::new();
+    for (config, named) in [
+        ("[evidence]\nask_peer = 3", "ask_peer"),
+        ("[evidence]\nask_peers = 0", "evidence.ask_peers must be at least 1"),
+        ("[evidence]\npool_quota = \"1 KB\"", "evidence.pool_quota"),
+        ("[evidence]\ntick = \"0s\"", "evidence.tick"),
+        ("[evidence_host]\nvalidators = [\"thor1x\"]", "thor1x"),
+        ("[evidence_host]\nactive = true\nthornode = \"http://127.0.0.1:1\"", "choose one"),
+    ] {
+        let message = site.fails(&["evidence", "list", "--config", &site.write("c.toml", config)]);
+        assert!(message.contains(named), "{message}");
+    }
+    assert!(site.fails(&["run", "--thornode", "localhost:1317"]).contains("http://"));
+    assert_eq!(site.run(&["evidence", "recover"]).code, Some(2));
+    assert_eq!(site.run(&["run", "--active", "--thornode", "http://127.0.0.1:1"]).code, Some(2));
+}
+
+#[test]
+fn a_signal_ends_a_recovery_with_its_counts() {
+    let (peer, node) = (Site::new(), Site::new());
+    let empty = peer.serve(&[]);
+    let recovering = node.spawn(&["evidence", "recover", "--peer", &empty.address]);
+    recovering.wait_for_log("evidence group ended");
+    recovering.signal("INT");
+    let ran = recovering.wait();
+    assert_eq!((ran.code, &ran.json["reason"]), (Some(3), &json!("shutdown")));
+    assert!(ran.json["completed_empty"].as_u64() > Some(0));
+    assert_eq!(ran.stderr.matches("evidence collection ended").count(), 1);
+}
+
+/// Fifty peers that refuse the connection use up the attempts in one group.
+#[test]
+fn after_exhaustion_the_node_is_ready_and_says_to_restart() {
+    let site = Site::new();
+    let door = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = door.local_addr().unwrap().port();
+    std::thread::spawn(move || door.incoming().for_each(drop));
+    let peer =
+        |number| format!("/ip4/127.0.0.1/tcp/{port}/p2p/{}", samples::validator(number).peer_id());
+    let peers: Vec<_> = (0..50).map(peer).collect();
+    let config = site.write("c.toml", format!("peers = {peers:?}\n[evidence]\nask_peers = 50"));
+    let ran = site.run(&["evidence", "recover", "--config", &config]);
+    let result = fields(&ran.json, ["outcome", "reason", "failed"]);
+    assert_eq!(
+        (ran.code, result),
+        (Some(3), json!(["no_completed_snapshot", "requests_exhausted", 50]))
+    );
+
+    let node = site.serve(&["--active", "--config", &config]);
+    node.wait_for_log("restart the node");
+    assert_eq!(node.get("/ready").0, 200);
+    let metrics = node.get("/metrics").1;
+    assert!(metrics.contains("reknit_evidence_exhausted 1"), "{metrics}");
+    assert!(metrics.contains("reknit_evidence_attempts_total{result=\"failed\"} 50"));
+    let screen = String::from_utf8(site.command(&["status"]).output().unwrap().stdout).unwrap();
+    assert!(screen.contains("50 of 50 attempts") && screen.contains("EXHAUSTED"), "{screen}");
+}
+
+#[test]
+fn run_takes_its_peers_from_thornode_under_the_operators_key() {
+    let (peer, site) = (Site::new(), Site::new());
+    import(&peer, &samples::batch(1));
+    let serving = peer.serve(&[]);
+    let parts: Vec<_> = serving.address.split('/').collect();
+    let (port, key) = (parts[4], parts[6].parse::<Signer>().unwrap());
+    let operator = samples::validator(5);
+    let own_path =
+        format!("/thorchain/node/{} ", Signer::from(&operator).address(Default::default()));
+
+    let thornode = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", thornode.local_addr().unwrap());
+    let config = site.write("c.toml", format!("[evidence_host]\npeer_port = {port}"));
+    let identity = site.write("key", hex::encode(operator.secret()));
+    let node = site.serve(&["--thornode", &url, "--config", &config, "--identity", &identity]);
+    assert_eq!(node.get("/ready").0, 503, "THORNode has not answered");
+
+    std::thread::spawn(move || {
+        for mut stream in thornode.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request: String = lines.take_while(|line| !line.is_empty()).collect();
+            let node = json!({"status": "Active", "pub_key_set": {"secp256k1": key}, "ip_address": "127.0.0.1"});
+            let body = if request.contains(&own_path) { node } else { json!([node]) };
+            write!(stream, "HTTP/1.0 200 OK\r\n\r\n{body}").ok();
+        }
+    });
+    wait_for("readiness", || (node.get("/ready").0 == 200).then_some(()));
+    assert_eq!(node.status()["evidence"]["pool"]["attestations"], 2);
+}
+
+/// A limit on the size of files stands in for a full disk.
+#[test]
+fn a_disk_that_takes_no_more_gives_a_clear_error_and_loses_nothing() {
+    let site = Site::new();
+    import(&site, &samples::batch(1));
+    let large = samples::signed(samples::tx("ETH", 0, &vec![7; 8_000_000]), 0..1);
+    let state = reknit::evidence::Item::encode_state([&large]);
+    let command = site.command(&["evidence", "import", &site.write("large.pb", &state)]);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 4000; exec \"$@\"", "sh"]);
+    let output = limited.arg(command.get_program()).args(command.get_args()).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && message.contains("evidence/db"), "{message}");
+    import(&site, &state);
+    assert_eq!(site.ok(&["evidence", "list"])["attestations"], 3);
+}
