@@ -1,1 +1,54 @@
 //! Guardian probes, the skip schedule and the signed roster.
+//!
+//! A key is protected by guardians who take turns, offered by one coordinator in passes. Waiting
+//! for guardians who are cut off costs a pass less than one turn limit plus one grace window,
+//! however many they are, and nobody loses a turn by being away. Turns that start and then lapse
+//! are outside that bound.
+//!
+//! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
+//! - [`Home`] proposes, signs, refuses, freezes and pins, offline or beside a running node.
+//! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
+//! - [`Client`] talks to a node from outside, and [`Timeline`] runs the schedule in virtual time.
+
+mod actors;
+mod call;
+mod client;
+mod disk;
+mod duty;
+mod error;
+mod handle;
+mod home;
+mod json;
+mod keys;
+mod limits;
+mod requests;
+mod roster;
+mod schedule;
+mod status;
+mod sync;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod turn;
+mod wire;
+
+pub use actors::coordinator::{Coordinator, Submit};
+pub use call::Receipt;
+pub use client::Client;
+pub use error::{Error, Rule};
+pub use handle::{Guardians, Setup};
+pub use home::{DEFAULT_FLOOR, Home};
+pub use keys::{Hash, Key, PublicKey, Signature};
+pub use limits::{MAX_GUARDIANS, MAX_PAYLOAD};
+pub use requests::Receipts;
+pub use roster::Roster;
+pub use roster::bundle::Bundle;
+pub use roster::conflict::Conflict;
+pub use roster::record::{Proposal, Record, Votes};
+pub use schedule::timeline::{SimulatedPass, SimulatedStep, Simulation, Timeline};
+pub use schedule::{Seat, Standing, Step};
+pub use status::{Counts, Event, PassStatus, Status};
+pub use timing::Timing;
+pub use turn::{CheckIn, Offer, Outcome, Turn, Verdict};

@@ -1,0 +1,219 @@
+//! The actor that admits inbound streams, and the serving of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use actix::prelude::*;
+use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
+use reknit_net::{Incoming, PeerId, Stream};
+use reknit_supervise::{Ctx, Scope};
+use tokio::sync::oneshot;
+
+use super::Shared;
+use super::guardian::Serve;
+use super::keeper::{Merge, SyncWith};
+use crate::call::SignedCall;
+use crate::limits::{
+    EXCHANGE_TIMEOUT, MAX_STRANGER_STREAMS, MAX_STREAMS_PER_MEMBER, MAX_STREAMS_PER_STRANGER,
+};
+use crate::wire::{self, Hello, PROTOCOL, Reply, Request};
+use crate::{Error, Guardians, Hash, PublicKey, Rule};
+
+pub(crate) struct Gateway {
+    service: Rc<Service>,
+    /// Taken before the actor starts, so that the first peer is not turned away.
+    incoming: Option<Incoming>,
+    /// Open streams by peer, and by whether it was a stranger when they came.
+    open: BTreeMap<(bool, PeerId), usize>,
+    /// Nobody else holds its address, and an actor with none is not restarted.
+    own_address: Option<Addr<Self>>,
+}
+
+pub(crate) struct Service {
+    pub shared: Shared,
+    pub node: Guardians,
+    pub hello: Option<Hello>,
+    pub configured: BTreeSet<PeerId>,
+    pub requesters: Vec<PublicKey>,
+}
+
+#[derive(Message)]
+#[rtype("()")]
+struct Inbound(PeerId, Stream);
+
+impl Gateway {
+    pub fn new(service: Service) -> Self {
+        let incoming = Some(service.shared.transport.accept(PROTOCOL));
+        Self { service: Rc::new(service), incoming, open: BTreeMap::new(), own_address: None }
+    }
+
+    fn has_room(&self, stranger: bool, peer: PeerId) -> bool {
+        let held = self.open.get(&(stranger, peer)).copied().unwrap_or(0);
+        let strangers = self.open.iter().filter(|((stranger, _), _)| *stranger).map(|(_, n)| n);
+        match stranger {
+            true => {
+                held < MAX_STREAMS_PER_STRANGER && strangers.sum::<usize>() < MAX_STRANGER_STREAMS
+            }
+            false => held < MAX_STREAMS_PER_MEMBER,
+        }
+    }
+}
+
+impl Actor for Gateway {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        let gateway = self.own_address.insert(ctx.address()).clone();
+        let transport = &self.service.shared.transport;
+        let mut incoming = self.incoming.take().unwrap_or_else(|| transport.accept(PROTOCOL));
+        ctx.scope().spawn(async move {
+            while let Some((peer, stream)) = incoming.next().await {
+                let _ = gateway.send(Inbound(peer, stream)).await;
+            }
+        });
+    }
+}
+
+impl Supervised for Gateway {
+    fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.open.clear();
+    }
+}
+
+impl Handler<Inbound> for Gateway {
+    type Result = ();
+
+    fn handle(&mut self, Inbound(peer, stream): Inbound, ctx: &mut Ctx<Self>) {
+        let located = self.service.shared.view.borrow().directory.values().any(|at| *at == peer);
+        let stranger = !located && !self.service.configured.contains(&peer);
+        if !self.has_room(stranger, peer) {
+            return tracing::debug!(%peer, "dropping a guardian stream: too many are open");
+        }
+        *self.open.entry((stranger, peer)).or_default() += 1;
+        let (service, scope) = (self.service.clone(), ctx.scope().clone());
+        let serve = async move { service.serve(&scope, peer, stream).await };
+        ctx.spawn(serve.into_actor(self).map(move |(), this, _| {
+            this.open.entry((stranger, peer)).and_modify(|held| *held -= 1);
+            this.open.retain(|_, held| *held > 0);
+        }));
+    }
+}
+
+impl Service {
+    async fn serve(&self, scope: &Scope, peer: PeerId, mut stream: Stream) {
+        let reply = self.reply(scope, peer, &mut stream).await.or_else(|error| {
+            tracing::debug!(%peer, "a guardian request failed: {error}");
+            match error {
+                Error::Unreachable(_) | Error::Interrupted => Err(()),
+                Error::Refused(Rule::NotCoordinator) => Ok(Reply::NotCoordinator),
+                // Paths on this machine are none of a peer's business.
+                Error::Store(_) | Error::Damaged { .. } => {
+                    Ok(Reply::Refused("my disk failed".into()))
+                }
+                other => Ok(Reply::Refused(other.to_string())),
+            }
+        });
+        if let Ok(reply) = reply
+            && wire::write(&mut stream, &reply).await.is_ok()
+        {
+            drop(tokio::time::timeout(EXCHANGE_TIMEOUT, stream.close()).await);
+        }
+    }
+
+    async fn reply(
+        &self,
+        scope: &Scope,
+        peer: PeerId,
+        stream: &mut Stream,
+    ) -> Result<Reply, Error> {
+        match wire::within(EXCHANGE_TIMEOUT, wire::read(stream)).await? {
+            Request::Call(signed) => while_open(stream, self.answer(scope, peer, signed)).await,
+            Request::Sync { hello, from, bundle } => {
+                self.expect_group(bundle.group)?;
+                let merge = Merge { bundle, from: hello.map(|hello| (peer, hello)) };
+                let roster = self.node.keeper.send(merge).await??;
+                let (version, head) = (roster.head().version, roster.head().hash());
+                let (hello, bundle) = (self.hello.clone(), roster.page(from));
+                Ok(Reply::Roster { hello, version, head, bundle })
+            }
+            Request::Status { group } => {
+                self.expect_group(group)?;
+                let mut status = self.node.status().await.ok_or(Error::Interrupted)?;
+                (status.floor, status.counts.below_floor) = (None, 0);
+                status.store_error = status.store_error.map(|_| "its disk failed".into());
+                Ok(Reply::Status(status.into()))
+            }
+            Request::Submit { hello, request } => {
+                self.authorise(scope, peer, hello).await?;
+                let mut receipts = self.node.submit(request.0).await?;
+                wire::write(stream, &Reply::Accepted).await?;
+                while let Some(receipt) =
+                    while_open(stream, async { Ok(receipts.next().await) }).await?
+                {
+                    wire::write(stream, &Reply::Receipt(receipt.into())).await?;
+                }
+                Ok(Reply::Finished)
+            }
+        }
+    }
+
+    /// Knowing the group id is what lets a peer read the roster, so the error does not name it.
+    fn expect_group(&self, group: Hash) -> Result<(), Error> {
+        let same = group == self.shared.view.borrow().roster.group();
+        same.then_some(()).ok_or_else(|| Error::Invalid("I follow another group".into()))
+    }
+
+    async fn authorise(&self, scope: &Scope, peer: PeerId, hello: Hello) -> Result<(), Error> {
+        let roster = self.shared.view().roster;
+        let coordinator = Some(roster.head().coordinator);
+        let coordinator = coordinator.filter(|key| Some(*key) == self.shared.public_key());
+        if hello.key != coordinator.ok_or(Rule::NotCoordinator)?
+            && !self.requesters.contains(&hello.key)
+        {
+            return Err(Rule::NotRequester(hello.key).into());
+        }
+        scope
+            .blocking("check a requester", move || hello.verify(roster.group(), peer).map(drop))
+            .await?
+    }
+
+    async fn answer(
+        &self,
+        scope: &Scope,
+        peer: PeerId,
+        signed: SignedCall,
+    ) -> Result<Reply, Error> {
+        self.expect_group(signed.call.group)?;
+        let key = self.shared.key.clone().filter(|key| key.public() == signed.call.guardian);
+        let key = key.ok_or(Rule::OtherGuardian)?;
+        let named = signed.call.record;
+        if self.shared.view().roster.record(named).is_none() {
+            // The regular syncs ask every other peer meanwhile.
+            self.node.keeper.send(SyncWith(peer)).await?;
+            let fetched = self.shared.wait_for(|view| view.roster.record(named).map(drop));
+            let _ = tokio::time::timeout(EXCHANGE_TIMEOUT, fetched).await;
+        }
+        let roster = self.shared.view().roster;
+        let check = move || signed.verify(&roster).map(|()| signed.call);
+        let call = scope.blocking("check a call", check).await??;
+        let (consent, given) = oneshot::channel();
+        self.node.guardian.send(Serve { call: call.clone(), consent }).await?;
+        let outcome = given.await.map_err(|_| Error::Interrupted)??;
+        Ok(Reply::Response(
+            scope.blocking("sign a response", move || call.respond(&key, outcome)).await?,
+        ))
+    }
+}
+
+/// Gives up on `work` once the peer closes the stream, or breaks the protocol by sending more.
+async fn while_open<T>(
+    stream: &mut Stream,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let mut byte = [0];
+    tokio::select! {
+        biased;
+        done = work => done,
+        _ = stream.read(&mut byte) => Err(Error::Unreachable("the peer closed the stream".into())),
+    }
+}

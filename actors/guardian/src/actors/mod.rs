@@ -1,0 +1,100 @@
+//! The actors. They carry messages and timers; the decisions are made outside this folder.
+
+pub(crate) mod coordinator;
+pub(crate) mod gateway;
+pub(crate) mod guardian;
+pub(crate) mod keeper;
+mod probe;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Message;
+use reknit_net::{PeerId, Transport};
+use tokio::sync::{Notify, broadcast, watch};
+
+use crate::{Error, Event, Key, PublicKey, Roster, Status};
+
+/// What the keeper publishes to the other actors.
+#[derive(Debug, Clone)]
+pub(crate) struct View {
+    pub roster: Arc<Roster>,
+    /// As the roster says, or as votes say that could not be stored.
+    pub frozen: bool,
+    pub floor: Duration,
+    /// Which peer speaks for which key.
+    pub directory: Arc<BTreeMap<PublicKey, PeerId>>,
+}
+
+/// What every actor is given.
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub key: Option<Key>,
+    pub transport: Arc<dyn Transport>,
+    pub view: watch::Receiver<View>,
+    /// Says that the view changed. A `watch` wakes in random order, which no seed could replay.
+    pub changed: Arc<Notify>,
+    pub events: broadcast::Sender<Event>,
+}
+
+impl Shared {
+    pub fn view(&self) -> View {
+        self.view.borrow().clone()
+    }
+
+    /// Waits until the view gives something.
+    pub async fn wait_for<T>(&self, find: impl Fn(&View) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = find(&self.view.borrow()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn public_key(&self) -> Option<PublicKey> {
+        self.key.as_ref().map(Key::public)
+    }
+
+    pub fn emit(&self, event: Event) {
+        match &event {
+            Event::Frozen => tracing::warn!("the key is frozen"),
+            Event::Unfrozen => tracing::info!("the key is unfrozen"),
+            Event::RosterChanged(head) => tracing::info!(head.version, "the roster changed"),
+            Event::Forked(rival) => tracing::error!(%rival, "the roster has forked: pin a record"),
+            Event::Conflict(guardian) => tracing::warn!(%guardian, "a guardian voted twice"),
+            Event::BelowFloor(short_window) => {
+                tracing::warn!(?short_window, "not answering: the short window is below my floor");
+            }
+            Event::StoreFailed(cause) => tracing::error!("guardian state is not stored: {cause}"),
+            Event::PassStarted { pass, .. } => tracing::debug!(pass, "a pass started"),
+            Event::Step { pass, step, guardian } => match step {
+                crate::Step::Skip | crate::Step::Lapse => {
+                    tracing::warn!(pass, ?step, %guardian, "a guardian missed its turn");
+                }
+                _ => tracing::debug!(pass, ?step, %guardian, "a step of a pass"),
+            },
+            Event::PassEnded { pass, stall, queue } => {
+                tracing::info!(pass, ?stall, carried = queue.len(), "a pass ended");
+            }
+            Event::NobodyServed(pass) => tracing::warn!(pass, "no guardian took a turn"),
+        }
+        drop(self.events.send(event));
+    }
+
+    /// Keeps an actor's `store_error` current, and reports each spell of failure once.
+    pub fn note_store<T>(&self, store_error: &mut Option<String>, result: &Result<T, Error>) {
+        let failure = result.as_ref().err().map(Error::to_string);
+        if let (None, Some(cause)) = (&store_error, &failure) {
+            self.emit(Event::StoreFailed(cause.clone()));
+        }
+        *store_error = failure;
+    }
+}
+
+/// Has an actor add its share to a status.
+#[derive(Message)]
+#[rtype(Status)]
+pub(crate) struct Describe(pub Status);

@@ -1,0 +1,127 @@
+//! What can go wrong, and the rules by which a guardian refuses.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::{Hash, PublicKey};
+
+/// A failure of the guardian part.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The disk failed, or another process has the data directory.
+    #[error(transparent)]
+    Store(#[from] reknit_store::Error),
+    /// Stored state is missing or fails its checksum.
+    #[error(
+        "{path:?} is damaged ({cause}), so what this key has signed is unknown: vote in a new \
+         key, with a new data directory"
+    )]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What gave it away.
+        cause: String,
+    },
+    /// The data directory follows no roster.
+    #[error("{0:?} holds no roster yet: join one first (`reknit guardian join FILE`)")]
+    NotJoined(PathBuf),
+    /// A file, record, value or message is malformed.
+    #[error("{0}")]
+    Invalid(String),
+    /// A signature does not verify.
+    #[error("the signature of {0} is not valid for what it is attached to")]
+    Forged(PublicKey),
+    /// It belongs to another roster.
+    #[error("this belongs to group {found}, not to group {expected}")]
+    OtherGroup {
+        /// The group that this node follows.
+        expected: Hash,
+        /// The group that was named.
+        found: Hash,
+    },
+    /// A rule forbids it.
+    #[error("refused: {0}")]
+    Refused(Rule),
+    /// A peer could not be reached, or did not reply.
+    #[error("no reply: {0}")]
+    Unreachable(String),
+    /// A peer said no. The text is the peer's.
+    #[error("the node said no: {0:?}")]
+    Rejected(String),
+    /// The actor or job that had the work stopped first.
+    #[error("the guardian part stopped before it finished")]
+    Interrupted,
+}
+
+/// By hand, since `#[from]` would make the rule a source too, and error chains would repeat it.
+impl From<Rule> for Error {
+    fn from(rule: Rule) -> Self {
+        Self::Refused(rule)
+    }
+}
+
+impl From<reknit_supervise::Died> for Error {
+    fn from(_: reknit_supervise::Died) -> Self {
+        Self::Interrupted
+    }
+}
+
+impl From<actix::MailboxError> for Error {
+    fn from(_: actix::MailboxError) -> Self {
+        Self::Interrupted
+    }
+}
+
+/// The rule behind a refusal.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Rule {
+    #[error(
+        "below my floor: the short window is {}, and my floor is {}",
+        format_duration(*.short_window), format_duration(*.floor)
+    )]
+    BelowFloor { short_window: Duration, floor: Duration },
+    #[error("shortens while frozen: it {0}")]
+    ShortensWhileFrozen(String),
+    #[error(
+        "already signed a rival, {0}: enough guardians must refuse that record before I can sign \
+         another"
+    )]
+    SignedRival(Hash),
+    #[error("already signed this record, so I cannot refuse it")]
+    AlreadySigned,
+    #[error("already refused this record, so I cannot sign it")]
+    AlreadyRefused,
+    #[error("not frozen, so there is nothing to unfreeze")]
+    NotFrozen,
+    #[error("the key is frozen")]
+    Frozen,
+    #[error("the roster has forked: pin one of the rival records first")]
+    Forked,
+    #[error("this record does not follow the newest one, version {0}: propose it again")]
+    NotNext(u64),
+    #[error("{0} is not a guardian of this roster")]
+    NotMember(PublicKey),
+    #[error("this node is not the roster's coordinator")]
+    NotCoordinator,
+    #[error("{0} is not among the coordinator's requesters")]
+    NotRequester(PublicKey),
+    #[error("too many requests are waiting")]
+    Busy,
+    #[error("this names a record that I do not hold")]
+    UnknownRecord,
+    #[error("this is addressed to another guardian")]
+    OtherGuardian,
+    #[error("I have already seen pass {0}: a coordinator that lost its storage needs a new key")]
+    OldPass(u64),
+    #[error("this differs from what the same pass said before")]
+    ChangedPass,
+    #[error("this names a record that has been superseded")]
+    Superseded,
+    #[error("this shortens the record that it names: it {0}")]
+    ShortensRecord(String),
+}

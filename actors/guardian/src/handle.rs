@@ -1,0 +1,178 @@
+//! Starting the guardian part, and a host's handle on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use reknit_net::{PeerAddr, PeerId, Transport};
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+use tokio::sync::{broadcast, watch};
+
+use crate::actors::gateway::{Gateway, Service};
+use crate::actors::guardian::Guardian;
+use crate::actors::keeper::{CastFreeze, Keeper, Merge, Summarise};
+use crate::actors::{Describe, Shared, View};
+use crate::disk::Disk;
+use crate::home::{FOLDER, Ledger};
+use crate::wire::Hello;
+use crate::{
+    Bundle, CheckIn, Coordinator, Error, Event, Home, Key, PublicKey, Receipts, Roster, Status,
+    Submit, Turn,
+};
+
+/// A pass of 255 guardians, at three steps each, fits in a subscriber's backlog.
+const EVENT_BACKLOG: usize = 1024;
+
+/// All that a host gives the guardian part.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The node's key. The roster says whether it is a guardian's or the coordinator's. With none,
+    /// the node only follows the roster.
+    pub key: Option<Key>,
+    /// The roster to join. It can be left out once the data directory has joined.
+    pub roster: Option<Bundle>,
+    /// What the guardian does with its turn.
+    pub turn: Arc<dyn Turn>,
+    /// A floor to store. With none, the stored one stands.
+    pub floor: Option<Duration>,
+    /// Nodes to dial. Each says which key it speaks for, so of any two, one need list the other.
+    pub peers: Vec<PeerAddr>,
+    /// Peers that are known to speak for keys, until they say otherwise.
+    pub directory: BTreeMap<PublicKey, PeerId>,
+    /// Who may submit requests over the network, beside the coordinator's own key.
+    pub requesters: Vec<PublicKey>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            key: None,
+            roster: None,
+            turn: Arc::new(CheckIn),
+            floor: None,
+            peers: Vec::new(),
+            directory: BTreeMap::new(),
+            requesters: Vec::new(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Setup {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Setup")
+            .field("key", &self.key)
+            .field("peers", &self.peers)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A running guardian part. It stops with its scope.
+#[derive(Debug, Clone)]
+pub struct Guardians {
+    pub(crate) keeper: Addr<Keeper>,
+    pub(crate) guardian: Addr<Guardian>,
+    coordinator: Addr<Coordinator>,
+    view: watch::Receiver<View>,
+    events: broadcast::Sender<Event>,
+}
+
+impl Guardians {
+    /// Starts the actors. Subscribe before the next `await` to miss no event.
+    pub async fn start(
+        scope: &Scope,
+        datadir: &DataDir,
+        transport: Arc<dyn Transport>,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        let Setup { key, roster, turn, floor, peers, directory, requesters } = setup;
+        let datadir = datadir.clone();
+        let open = scope.blocking("open the guardian folder", move || {
+            let home = Home::on(Disk::locked(datadir.lock(FOLDER)?), roster.as_ref())?;
+            floor.map(|floor| home.set_floor(floor)).transpose()?;
+            let stored = (home.disk.read::<Ledger>()?, home.disk.read()?, home.disk.read()?);
+            // Finds a read-only or full disk now, and not at the first probe.
+            home.disk.write(&stored.1)?;
+            Ok::<_, Error>((home, stored))
+        });
+        let (home, (ledger, duty, passes)) = open.await??;
+
+        let roster = Arc::new(ledger.roster());
+        let hello = key.as_ref().map(|key| Hello::new(key, roster.group(), transport.local_peer()));
+        if let Some(key) = key.as_ref().map(Key::public).filter(|key| !roster.involves(key)) {
+            tracing::warn!(%key, "this key has no seat yet, so the node only follows the roster");
+        }
+        let configured: BTreeSet<_> = peers.iter().map(PeerAddr::id).collect();
+        peers.into_iter().for_each(|peer| transport.add_peer(peer));
+        let (frozen, directory) = (roster.is_frozen(), Arc::new(directory));
+        let (publisher, view) =
+            watch::channel(View { roster, frozen, floor: ledger.floor, directory });
+        let events = broadcast::Sender::new(EVENT_BACKLOG);
+        let shared = Shared {
+            key,
+            transport,
+            view: view.clone(),
+            changed: Arc::default(),
+            events: events.clone(),
+        };
+
+        let disk = home.disk.clone();
+        let keeper =
+            Keeper::new(shared.clone(), home, publisher, hello.clone(), configured.clone());
+        let node = Self {
+            keeper: scope.supervise(keeper),
+            guardian: scope.supervise(Guardian::new(shared.clone(), disk.clone(), turn, duty)),
+            coordinator: scope.supervise(Coordinator::new(shared.clone(), disk, passes)),
+            view,
+            events,
+        };
+        let service = Service { shared, node: node.clone(), hello, configured, requesters };
+        scope.supervise(Gateway::new(service));
+        Ok(node)
+    }
+
+    /// The state of the node, unless it has stopped.
+    pub async fn status(&self) -> Option<Status> {
+        let status = self.keeper.send(Summarise).await.ok()?;
+        let status = self.coordinator.send(Describe(status)).await.ok()?;
+        self.guardian.send(Describe(status)).await.ok()
+    }
+
+    /// Events from now on. A subscriber that falls behind loses the oldest, so ask
+    /// [`Guardians::is_frozen`] before each use of the key.
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.events.subscribe()
+    }
+
+    /// Whether the key must not be used. A part that has stopped cannot tell, and says yes.
+    pub fn is_frozen(&self) -> bool {
+        self.view.has_changed().is_err() || self.view.borrow().frozen
+    }
+
+    /// The roster as the node knows it.
+    pub fn roster(&self) -> Arc<Roster> {
+        self.view.borrow().roster.clone()
+    }
+
+    /// Asks for each guardian's turn on `request`. Only the coordinator's node takes requests.
+    pub async fn submit(&self, request: impl Into<Vec<u8>>) -> Result<Receipts, Error> {
+        self.coordinator.send(Submit(request.into())).await?
+    }
+
+    /// Stores the records and votes of `bundle`, and passes them on.
+    pub async fn publish(&self, bundle: Bundle) -> Result<Arc<Roster>, Error> {
+        self.keeper.send(Merge { bundle, from: None }).await?
+    }
+
+    /// Casts this guardian's vote to freeze the key, and passes it on.
+    pub async fn freeze(&self) -> Result<Arc<Roster>, Error> {
+        self.keeper.send(CastFreeze).await?
+    }
+
+    /// The actor that takes [`Submit`].
+    pub fn coordinator(&self) -> &Addr<Coordinator> {
+        &self.coordinator
+    }
+}

@@ -1,0 +1,36 @@
+//! Every fixed bound, with what it protects. docs/guardians.md lists them for operators.
+
+use std::time::Duration;
+
+/// The most guardians in a record.
+pub const MAX_GUARDIANS: usize = 255;
+/// The largest request, and the largest output of a turn, in bytes.
+pub const MAX_PAYLOAD: usize = 64 * 1024;
+
+/// Holds a page of full-size records, with every open proposal and rival beside it.
+pub(crate) const MAX_FRAME: usize = 4 << 20;
+/// Holds 500 records of 255 guardians, or some 40,000 of five.
+pub(crate) const MAX_FILE: u64 = 64 << 20;
+/// Certified records in one message.
+pub(crate) const PAGE: usize = 8;
+/// Proposals whose votes a node gathers. Votes on any other can still be gathered in files.
+pub(crate) const MAX_OPEN: usize = 8;
+/// One rival is enough to freeze a node; the rest only widen its owner's choice.
+pub(crate) const MAX_RIVALS: usize = 4;
+/// Requests that wait for turns.
+pub(crate) const MAX_REQUESTS: usize = 64;
+/// Unanswered probes and offers to one guardian. The default timing never has more than 14.
+pub(crate) const MAX_CALLS: usize = 16;
+/// Inbound streams of a configured or introduced peer.
+pub(crate) const MAX_STREAMS_PER_MEMBER: usize = 24;
+/// Inbound streams of any other peer.
+pub(crate) const MAX_STREAMS_PER_STRANGER: usize = 4;
+/// Inbound streams of all other peers together, so that a flood leaves room for members.
+pub(crate) const MAX_STRANGER_STREAMS: usize = 32;
+/// The time to send a request, to take a reply, or to fetch a record that a probe names.
+pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Rosters are compared every probe interval, within these bounds.
+pub(crate) const SYNC_INTERVAL: (Duration, Duration) =
+    (Duration::from_millis(500), Duration::from_secs(20));
+/// How soon a node sees what a command stored beside it, or retries a write that failed.
+pub(crate) const DISK_INTERVAL: Duration = Duration::from_secs(1);

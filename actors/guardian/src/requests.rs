@@ -1,0 +1,75 @@
+//! Requests that wait for the guardians' turns.
+
+use std::collections::BTreeSet;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures::Stream;
+use tokio::sync::mpsc;
+
+use crate::call::check_size;
+use crate::limits::{MAX_GUARDIANS, MAX_REQUESTS};
+use crate::{Error, PublicKey, Receipt, Rule};
+
+/// Each guardian's signed result for one request, as the turns are taken. It ends when all have
+/// given one, or the node stops coordinating. Dropping it withdraws the request.
+#[derive(Debug)]
+pub struct Receipts(mpsc::Receiver<Receipt>);
+
+impl Stream for Receipts {
+    type Item = Receipt;
+
+    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Receipt>> {
+        self.0.poll_recv(task)
+    }
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(crate) struct Requests(Vec<Waiting>);
+
+struct Waiting {
+    request: Vec<u8>,
+    served: BTreeSet<PublicKey>,
+    receipts: mpsc::Sender<Receipt>,
+}
+
+impl Requests {
+    pub fn add(&mut self, request: Vec<u8>) -> Result<Receipts, Error> {
+        check_size("the request", &request)?;
+        self.0.retain(|waiting| !waiting.receipts.is_closed());
+        if self.0.len() >= MAX_REQUESTS {
+            return Err(Rule::Busy.into());
+        }
+        let (receipts, stream) = mpsc::channel(MAX_GUARDIANS);
+        self.0.push(Waiting { request, served: BTreeSet::new(), receipts });
+        Ok(Receipts(stream))
+    }
+
+    pub fn count(&self) -> usize {
+        self.live().count()
+    }
+
+    /// The oldest request that `guardian` has not had, or the empty one.
+    pub fn next_for(&self, guardian: &PublicKey) -> Vec<u8> {
+        let next = self.live().find(|waiting| !waiting.served.contains(guardian));
+        next.map(|waiting| waiting.request.clone()).unwrap_or_default()
+    }
+
+    pub fn deliver(&mut self, receipt: &Receipt) {
+        for waiting in self.0.iter_mut().filter(|waiting| waiting.request == receipt.request()) {
+            if waiting.served.insert(receipt.guardian()) {
+                drop(waiting.receipts.try_send(receipt.clone()));
+            }
+        }
+    }
+
+    /// Ends the requests that all of `guardians` have had.
+    pub fn retire(&mut self, guardians: &[PublicKey]) {
+        self.0.retain(|waiting| guardians.iter().any(|key| !waiting.served.contains(key)));
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Waiting> {
+        self.0.iter().filter(|waiting| !waiting.receipts.is_closed())
+    }
+}

@@ -1,0 +1,116 @@
+//! The rules by which a guardian signs, and its memory of what it signed.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::timing::Pace;
+use crate::{Bundle, Error, Key, Proposal, PublicKey, Record, Roster, Rule};
+
+/// The votes cast from one data directory, each with the refusals seen since.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ballots(Vec<Ballot>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Ballot {
+    voter: PublicKey,
+    signed: bool,
+    proposal: Proposal,
+}
+
+pub(crate) fn check_floor(short_window: Duration, floor: Duration) -> Result<(), Rule> {
+    (short_window >= floor).then_some(()).ok_or(Rule::BelowFloor { short_window, floor })
+}
+
+/// Whether `record` may be proposed or signed now. `seen` are the last passes of this node.
+pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> Result<(), Error> {
+    let head = roster.head();
+    if !roster.rivals().is_empty() {
+        return Err(Rule::Forked.into());
+    }
+    if record.parent != Some(head.hash()) {
+        return Err(Rule::NotNext(head.version).into());
+    }
+    record.validate(Some(head))?;
+    match (record.epoch > head.epoch, roster.is_frozen()) {
+        (true, false) => Err(Rule::NotFrozen.into()),
+        (false, true) => {
+            let mut earlier = [head.timing.pace()].into_iter().chain(seen.iter().copied());
+            let shortens = earlier.find_map(|earlier| record.timing.pace().shortens(&earlier));
+            shortens.map_or(Ok(()), |how| Err(Rule::ShortensWhileFrozen(how).into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Ballots {
+    /// Notes the refusals in `bundle` of records voted on here, which may release their signers.
+    pub fn watch(&mut self, roster: &Roster, bundle: &Bundle) -> Result<(), Error> {
+        for ballot in &mut self.0 {
+            let ours = &mut ballot.proposal;
+            for theirs in &bundle.records {
+                if theirs.record == ours.record && !theirs.refusals.is_empty() {
+                    ours.absorb(theirs, ours.record.parent.and_then(|hash| roster.record(hash)))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the signature of `key`, and returns the defeated rivals that it signed before.
+    pub fn sign(
+        &mut self,
+        key: &Key,
+        parent: &Record,
+        proposal: &mut Proposal,
+    ) -> Result<Vec<Proposal>, Rule> {
+        let rivals = self.0.iter().filter(|ballot| {
+            let (theirs, ours) = (&ballot.proposal.record, &proposal.record);
+            ballot.voter == key.public()
+                && ballot.signed
+                && theirs.parent == ours.parent
+                && theirs != ours
+        });
+        let rivals: Vec<_> = rivals.map(|ballot| ballot.proposal.clone()).collect();
+        if let Some(rival) = rivals.iter().find(|rival| !rival.is_defeated(parent)) {
+            return Err(Rule::SignedRival(rival.record.hash()));
+        }
+        self.cast(key, true, parent, proposal)?;
+        Ok(rivals)
+    }
+
+    pub fn refuse(
+        &mut self,
+        key: &Key,
+        parent: &Record,
+        proposal: &mut Proposal,
+    ) -> Result<(), Rule> {
+        self.cast(key, false, parent, proposal)
+    }
+
+    fn cast(
+        &mut self,
+        key: &Key,
+        signed: bool,
+        parent: &Record,
+        proposal: &mut Proposal,
+    ) -> Result<(), Rule> {
+        let voter = key.public();
+        if !parent.seats(&voter) && !proposal.record.seats(&voter) {
+            return Err(Rule::NotMember(voter));
+        }
+        let same =
+            |ballot: &&Ballot| ballot.voter == voter && ballot.proposal.record == proposal.record;
+        let earlier = self.0.iter().find(same).map(|ballot| ballot.signed);
+        match (earlier, signed) {
+            (Some(true), false) => return Err(Rule::AlreadySigned),
+            (Some(false), true) => return Err(Rule::AlreadyRefused),
+            (_, true) => proposal.sign(key),
+            (_, false) => proposal.refuse(key),
+        }
+        if earlier.is_none() {
+            self.0.push(Ballot { voter, signed, proposal: proposal.clone() });
+        }
+        Ok(())
+    }
+}

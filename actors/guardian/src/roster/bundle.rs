@@ -1,0 +1,82 @@
+//! Records and votes on their way between people or nodes.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Freeze;
+use crate::{Error, Hash, Proposal, Record, json};
+
+/// Records and votes that nobody has checked yet: a roster, proposal or vote file.
+///
+/// A file holds the chain from the first record, so it can be checked with nothing else at hand.
+/// The record to vote on comes last.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bundle {
+    pub(crate) group: Hash,
+    pub(crate) records: Vec<Proposal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) freezes: Vec<Freeze>,
+}
+
+impl Bundle {
+    /// The file that founds a group, once every guardian of `first` has signed it.
+    pub fn founding(first: Record) -> Result<Self, Error> {
+        first.validate(None)?;
+        Ok(Self { group: first.hash(), records: vec![first.into()], freezes: Vec::new() })
+    }
+
+    /// Reads a file.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        json::load(path, "a roster, proposal or vote file")
+    }
+
+    /// Writes a file, replacing it whole.
+    pub fn save(&self, path: &Path) -> Result<(), Error> {
+        json::save(path, self)
+    }
+
+    /// The group that it claims to belong to.
+    pub fn group(&self) -> Hash {
+        self.group
+    }
+
+    /// Its last record, with its votes checked, and that record's parent.
+    pub fn subject(&self) -> Result<(Proposal, Option<&Record>), Error> {
+        let last = self.records.last();
+        let last = last.ok_or_else(|| Error::Invalid("the file holds no record".into()))?;
+        self.expect_group(last.record.group_id())?;
+        let parent = last.record.parent.map(|parent| {
+            let mut records = self.records.iter().map(|proposal| &proposal.record);
+            records.find(|record| record.hash() == parent).ok_or_else(|| {
+                Error::Invalid(format!("the file lacks {parent}, the parent of its last record"))
+            })
+        });
+        let parent = parent.transpose()?;
+        Ok((last.verified(parent)?, parent))
+    }
+
+    /// Adds the records and votes of another file of the same group.
+    pub fn combine(&mut self, other: Self) -> Result<(), Error> {
+        other.expect_group(self.group)?;
+        for theirs in other.records {
+            match self.records.iter_mut().find(|ours| ours.record == theirs.record) {
+                Some(ours) => {
+                    ours.signatures.extend(theirs.signatures);
+                    ours.refusals.extend(theirs.refusals);
+                }
+                None => self.records.push(theirs),
+            }
+        }
+        self.records.sort_by_key(|proposal| proposal.record.version);
+        let new: Vec<_> = other.freezes.into_iter().filter(|v| !self.freezes.contains(v)).collect();
+        self.freezes.extend(new);
+        Ok(())
+    }
+
+    pub(crate) fn expect_group(&self, expected: Hash) -> Result<(), Error> {
+        let found = self.group;
+        (found == expected).then_some(()).ok_or(Error::OtherGroup { expected, found })
+    }
+}

@@ -1,0 +1,266 @@
+//! The signed roster: a chain of certified records, and the votes that may change it.
+
+pub(crate) mod ballot;
+pub(crate) mod bundle;
+pub(crate) mod conflict;
+pub(crate) mod record;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use self::record::Freeze;
+use crate::limits::{MAX_OPEN, MAX_RIVALS, PAGE};
+use crate::{Bundle, Conflict, Error, Hash, Key, Proposal, PublicKey, Record, Rule, Votes};
+
+/// All that a node knows of its group. Every signature in it has been checked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Roster(pub(crate) Held);
+
+/// Private, so that no unchecked `Roster` can be deserialised.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Held {
+    group: Hash,
+    /// Never empty. Version `v` is at index `v - 1`.
+    chain: Vec<Proposal>,
+    /// By epoch. Old epochs are kept, since pinning a rival may return to one.
+    freezes: BTreeMap<u64, Votes>,
+    /// Children of the head that lack signatures.
+    open: Vec<Proposal>,
+    rivals: Vec<Proposal>,
+    /// The owner has settled the chain up to this version.
+    pinned: u64,
+    conflicts: Vec<Conflict>,
+}
+
+impl Roster {
+    /// Checks a whole file, and trusts its first record.
+    pub fn from_bundle(bundle: &Bundle) -> Result<Self, Error> {
+        let first = bundle.records.first();
+        let first = first.ok_or_else(|| Error::Invalid("the file holds no record".into()))?;
+        let first = first.verified(None)?;
+        let absent = first.record.guardians.iter().filter(|k| !first.signatures.contains_key(k));
+        let absent: Vec<_> = absent.map(PublicKey::to_string).collect();
+        if !absent.is_empty() {
+            let absent = absent.join(", ");
+            let cause = format!("every guardian must sign the first record; it lacks {absent}");
+            return Err(Error::Invalid(cause));
+        }
+        let held = Held {
+            group: first.record.hash(),
+            chain: vec![first],
+            freezes: BTreeMap::new(),
+            open: Vec::new(),
+            rivals: Vec::new(),
+            pinned: 1,
+            conflicts: Vec::new(),
+        };
+        Self(held).merged(bundle)
+    }
+
+    /// The group id.
+    pub fn group(&self) -> Hash {
+        self.0.group
+    }
+
+    /// The newest certified record.
+    pub fn head(&self) -> &Record {
+        &self.0.chain[self.0.chain.len() - 1].record
+    }
+
+    /// Every certified record, from the first.
+    pub fn chain(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.0.chain.iter().map(|link| &link.record)
+    }
+
+    /// The certified record with this hash.
+    pub fn record(&self, hash: Hash) -> Option<&Record> {
+        if self.head().hash() == hash {
+            return Some(self.head());
+        }
+        let pair = self.0.chain.windows(2).rfind(|pair| pair[1].record.parent == Some(hash))?;
+        Some(&pair[0].record)
+    }
+
+    /// Whether the key must not be used: enough guardians voted so, or the roster has forked.
+    pub fn is_frozen(&self) -> bool {
+        let (held, needed) = self.freeze_votes();
+        held >= needed || !self.0.rivals.is_empty()
+    }
+
+    /// Freeze votes held and needed, by the record of this epoch that is closest to freezing.
+    pub fn freeze_votes(&self) -> (usize, usize) {
+        let Some(votes) = self.0.freezes.get(&self.head().epoch) else {
+            return (0, self.head().blocking_count());
+        };
+        let tallies = self.this_epoch().map(|of| (of.count_in(votes), of.blocking_count()));
+        tallies.min_by_key(|(held, needed)| needed.saturating_sub(*held)).unwrap_or((0, 1))
+    }
+
+    /// The proposals that are gathering votes.
+    pub fn open(&self) -> &[Proposal] {
+        &self.0.open
+    }
+
+    /// Certified records that contradict the chain. While there is one, no record is taken.
+    pub fn rivals(&self) -> &[Proposal] {
+        &self.0.rivals
+    }
+
+    /// Proof against guardians who voted twice.
+    pub fn conflicts(&self) -> &[Conflict] {
+        &self.0.conflicts
+    }
+
+    /// The chain and the freeze votes, as a file for others.
+    pub fn bundle(&self) -> Bundle {
+        self.bundle_of(self.0.chain.clone())
+    }
+
+    /// A few records from version `from`, with all votes that are still of use.
+    pub(crate) fn page(&self, from: u64) -> Bundle {
+        let records = self.0.chain.iter().filter(|link| link.record.version >= from).take(PAGE);
+        self.bundle_of(records.chain(&self.0.open).chain(&self.0.rivals).cloned().collect())
+    }
+
+    fn bundle_of(&self, records: Vec<Proposal>) -> Bundle {
+        let epoch = self.head().epoch;
+        let votes = self.0.freezes.get(&epoch).into_iter().flatten();
+        let freezes = votes.map(|(&guardian, &signature)| Freeze { epoch, guardian, signature });
+        Bundle { group: self.group(), records, freezes: freezes.collect() }
+    }
+
+    pub(crate) fn pinned(&self) -> u64 {
+        self.0.pinned
+    }
+
+    /// The newest record that is not an unfreezing. Marks last as long as it does.
+    pub(crate) fn last_roster_record(&self) -> Hash {
+        let mut pairs = self.0.chain.windows(2);
+        let pair = pairs.rfind(|pair| pair[0].record.epoch == pair[1].record.epoch);
+        pair.map_or(self.group(), |pair| pair[1].record.hash())
+    }
+
+    /// Whether `key` has a part in any record since the last unfreezing.
+    pub(crate) fn involves(&self, key: &PublicKey) -> bool {
+        self.this_epoch().any(|record| record.coordinator == *key || record.seats(key))
+    }
+
+    pub(crate) fn freeze_vote(&self, key: &Key) -> Result<Bundle, Error> {
+        if !self.may_freeze(&key.public()) {
+            return Err(Rule::NotMember(key.public()).into());
+        }
+        let freezes = vec![Freeze::new(key, self.group(), self.head().epoch)];
+        Ok(Bundle { group: self.group(), records: Vec::new(), freezes })
+    }
+
+    fn may_freeze(&self, key: &PublicKey) -> bool {
+        self.this_epoch().any(|record| record.seats(key))
+    }
+
+    fn this_epoch(&self) -> impl Iterator<Item = &Record> {
+        self.chain().rev().take_while(|record| record.epoch == self.head().epoch)
+    }
+
+    fn at(&self, version: u64) -> Option<&Proposal> {
+        self.0.chain.get(usize::try_from(version).ok()?.checked_sub(1)?)
+    }
+
+    fn holds(&self, proposal: &Proposal) -> bool {
+        self.at(proposal.record.version).is_some_and(|link| link.record == proposal.record)
+            || self.0.open.iter().chain(&self.0.rivals).any(|held| held.covers(proposal))
+    }
+
+    fn wants(&self, vote: &Freeze) -> bool {
+        let held = self.0.freezes.get(&vote.epoch);
+        vote.epoch == self.head().epoch
+            && !held.is_some_and(|held| held.contains_key(&vote.guardian))
+            && self.may_freeze(&vote.guardian)
+    }
+
+    /// A quick look, with no signature checked: could merging `bundle` change anything?
+    pub(crate) fn may_learn_from(&self, bundle: &Bundle) -> bool {
+        bundle.records.iter().any(|proposal| !self.holds(proposal))
+            || bundle.freezes.iter().any(|vote| self.wants(vote))
+    }
+
+    /// This roster with what `bundle` adds. One bad signature spoils the whole bundle.
+    pub(crate) fn merged(&self, bundle: &Bundle) -> Result<Self, Error> {
+        bundle.expect_group(self.group())?;
+        let mut next = self.clone();
+        for proposal in &bundle.records {
+            next.take(proposal)?;
+        }
+        for vote in &bundle.freezes {
+            if next.wants(vote) {
+                let statement = Freeze::statement(self.group(), vote.epoch);
+                vote.guardian.verify(&statement, &vote.signature)?;
+                next.0.freezes.entry(vote.epoch).or_default().insert(vote.guardian, vote.signature);
+            }
+        }
+        Ok(next)
+    }
+
+    fn take(&mut self, incoming: &Proposal) -> Result<(), Error> {
+        let parent = incoming.record.parent.and_then(|parent| self.record(parent));
+        let Some(parent) = parent.filter(|_| !self.holds(incoming)).cloned() else {
+            return Ok(());
+        };
+        let follows_head = parent.version == self.head().version;
+        let forked = !self.0.rivals.is_empty();
+        if parent.version < self.0.pinned || (follows_head && forked) {
+            return Ok(());
+        }
+        let mut proposal = incoming.verified(Some(&parent))?;
+        for list in [&mut self.0.open, &mut self.0.rivals] {
+            if let Some(held) = list.extract_if(.., |held| held.record == incoming.record).next() {
+                proposal.signatures.extend(held.signatures);
+                proposal.refusals.extend(held.refusals);
+            }
+        }
+        let held = &mut self.0;
+        let siblings = held.chain.iter().chain(&held.open).chain(&held.rivals);
+        let siblings = siblings.filter(|other| other.record.parent == proposal.record.parent);
+        let children: Vec<_> = siblings.chain([&proposal]).collect();
+        conflict::review(&mut held.conflicts, &parent, &children);
+
+        let votes = |p: &Proposal| parent.count_in(&p.signatures) + parent.count_in(&p.refusals);
+        match (proposal.is_certified(Some(&parent)), follows_head) {
+            (true, true) => {
+                held.chain.push(proposal);
+                held.open.clear();
+            }
+            (true, false) => {
+                held.rivals.push(proposal);
+                held.rivals.sort_by_cached_key(|rival| (rival.record.version, rival.record.hash()));
+                held.rivals.truncate(MAX_RIVALS);
+            }
+            // Only a guardian's vote earns a place. All nodes rank alike, so their lists converge.
+            (false, true) if votes(&proposal) > 0 => {
+                held.open.push(proposal);
+                held.open.sort_by_cached_key(|open| {
+                    (open.is_defeated(&parent), usize::MAX - votes(open), open.record.hash())
+                });
+                held.open.truncate(MAX_OPEN);
+            }
+            (false, _) => {}
+        }
+        Ok(())
+    }
+
+    /// Settles the chain up to the record `hash`, which is in it or is a rival.
+    pub(crate) fn pin(&mut self, hash: Hash) -> Result<(), Error> {
+        let rival = self.0.rivals.iter().find(|rival| rival.record.hash() == hash).cloned();
+        let version = rival.as_ref().map(|rival| &rival.record).or(self.record(hash));
+        let version = version.ok_or(Rule::UnknownRecord)?.version;
+        if let Some(rival) = rival {
+            self.0.chain.retain(|link| link.record.version < version);
+            self.0.chain.push(rival);
+            self.0.open.clear();
+            self.0.rivals.clear();
+        }
+        self.0.rivals.retain(|rival| rival.record.version > version);
+        self.0.pinned = self.0.pinned.max(version);
+        Ok(())
+    }
+}

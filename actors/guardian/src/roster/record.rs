@@ -1,0 +1,235 @@
+//! One version of a roster, and the votes on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::keys::Statement;
+use crate::limits::MAX_GUARDIANS;
+use crate::{Error, Hash, Key, PublicKey, Rule, Signature, Timing};
+
+/// Who guards the key, who coordinates them, and how long they wait.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Record {
+    /// The hash of the first record; none in that record.
+    pub group: Option<Hash>,
+    /// 1 in the first record, then one more than the parent's.
+    pub version: u64,
+    /// The hash of the record before it; none in the first.
+    pub parent: Option<Hash>,
+    /// How often the key has been unfrozen.
+    pub epoch: u64,
+    /// The key that signs probes and offers.
+    pub coordinator: PublicKey,
+    /// The guardians, in roster order.
+    pub guardians: Vec<PublicKey>,
+    /// How many guardians make a vote pass.
+    pub threshold: usize,
+    /// The windows and limits of its passes.
+    pub timing: Timing,
+}
+
+impl Record {
+    /// A first record, whose threshold is a simple majority.
+    pub fn first(coordinator: PublicKey, guardians: Vec<PublicKey>, timing: Timing) -> Self {
+        let threshold = guardians.len() / 2 + 1;
+        let (group, parent) = (None, None);
+        Self { group, version: 1, parent, epoch: 0, coordinator, guardians, threshold, timing }
+    }
+
+    /// A child that changes nothing yet.
+    pub fn child(&self) -> Self {
+        let version = self.version.saturating_add(1);
+        Self { group: Some(self.group_id()), version, parent: Some(self.hash()), ..self.clone() }
+    }
+
+    /// The child that unfreezes the key.
+    pub fn unfreezing_child(&self) -> Self {
+        Self { epoch: self.epoch.saturating_add(1), ..self.child() }
+    }
+
+    /// The hash that names it.
+    pub fn hash(&self) -> Hash {
+        self.statement().hash()
+    }
+
+    /// The id of the group that it belongs to, or founds.
+    pub fn group_id(&self) -> Hash {
+        self.group.unwrap_or_else(|| self.hash())
+    }
+
+    /// How many guardians can freeze the key, or refuse a record for good.
+    pub fn blocking_count(&self) -> usize {
+        self.guardians.len().saturating_sub(self.threshold) + 1
+    }
+
+    /// Checks that it may follow `parent`, or be a first record.
+    pub fn validate(&self, parent: Option<&Self>) -> Result<(), Error> {
+        let invalid = |cause: String| Err(Error::Invalid(cause));
+        let (n, t) = (self.guardians.len(), self.threshold);
+        if !(1..=MAX_GUARDIANS).contains(&n) {
+            return invalid(format!("a roster has 1 to {MAX_GUARDIANS} guardians, not {n}"));
+        }
+        if t <= n / 2 || t > n {
+            let least = n / 2 + 1;
+            return invalid(format!("with {n} guardians the threshold is {least} to {n}, not {t}"));
+        }
+        let mut seen = BTreeSet::new();
+        for key in self.guardians.iter().chain([&self.coordinator]) {
+            if !seen.insert(key) {
+                return invalid(format!("{key} appears twice: every seat needs a key of its own"));
+            }
+            if !key.is_sound() {
+                return invalid(format!("{key} is not a usable Ed25519 public key"));
+            }
+        }
+        self.timing.validate()?;
+        let place = |record: &Self| (record.group, record.version, record.parent, record.epoch);
+        match parent {
+            None if place(self) == (None, 1, None, 0) => Ok(()),
+            None => invalid("a first record has version 1, epoch 0, and no group or parent".into()),
+            Some(parent) if place(self) == place(&parent.child()) => Ok(()),
+            Some(parent) if *self == parent.unfreezing_child() => Ok(()),
+            Some(parent) => invalid(format!(
+                "a record after version {} has the next version, and either keeps the epoch or \
+                 raises it by 1 and changes nothing else",
+                parent.version
+            )),
+        }
+    }
+
+    pub(crate) fn seats(&self, key: &PublicKey) -> bool {
+        self.guardians.contains(key)
+    }
+
+    pub(crate) fn count_in(&self, votes: &Votes) -> usize {
+        self.guardians.iter().filter(|key| votes.contains_key(key)).count()
+    }
+
+    pub(crate) fn statement(&self) -> Statement {
+        let statement = Statement::new("record", self.group)
+            .number(self.version)
+            .hash_or_empty(self.parent)
+            .number(self.epoch)
+            .bytes(self.coordinator)
+            .keys(&self.guardians)
+            .number(self.threshold as u64);
+        self.timing.pace().append_to(statement).time(self.timing.pause)
+    }
+
+    pub(crate) fn refusal(&self) -> Statement {
+        Statement::new("refusal", Some(self.group_id())).bytes(self.hash())
+    }
+}
+
+/// Signatures by signer, so that no key counts twice.
+pub type Votes = BTreeMap<PublicKey, Signature>;
+
+/// A record with the votes for and against it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// What is voted on.
+    pub record: Record,
+    /// The votes for it.
+    #[serde(default)]
+    pub signatures: Votes,
+    /// The votes against it.
+    #[serde(default, skip_serializing_if = "Votes::is_empty")]
+    pub refusals: Votes,
+}
+
+impl From<Record> for Proposal {
+    fn from(record: Record) -> Self {
+        Self { record, signatures: Votes::new(), refusals: Votes::new() }
+    }
+}
+
+impl Proposal {
+    /// How many more signatures it needs from its parent's guardians, and from its own.
+    pub fn missing(&self, parent: Option<&Record>) -> (usize, usize) {
+        let short =
+            |of: &Record, needed: usize| needed.saturating_sub(of.count_in(&self.signatures));
+        let own = &self.record;
+        match parent {
+            Some(parent) => (short(parent, parent.threshold), short(own, own.threshold)),
+            None => (0, short(own, own.guardians.len())),
+        }
+    }
+
+    /// Whether so many refuse it that it cannot pass, which releases those who signed it.
+    pub fn is_defeated(&self, parent: &Record) -> bool {
+        [parent, &self.record].iter().any(|of| of.count_in(&self.refusals) >= of.blocking_count())
+    }
+
+    pub(crate) fn is_certified(&self, parent: Option<&Record>) -> bool {
+        self.missing(parent) == (0, 0)
+    }
+
+    /// Whether `other` is the same record, with no vote that this lacks.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let within = |theirs: &Votes, ours: &Votes| theirs.keys().all(|key| ours.contains_key(key));
+        self.record == other.record
+            && within(&other.signatures, &self.signatures)
+            && within(&other.refusals, &self.refusals)
+    }
+
+    /// Checks and adds the votes that `other` holds on the same record.
+    pub(crate) fn absorb(&mut self, other: &Self, parent: Option<&Record>) -> Result<(), Error> {
+        let record = &self.record;
+        for (ours, theirs, statement) in [
+            (&mut self.signatures, &other.signatures, record.statement()),
+            (&mut self.refusals, &other.refusals, record.refusal()),
+        ] {
+            for (key, signature) in theirs {
+                if ours.contains_key(key) {
+                    continue;
+                }
+                if !record.seats(key) && !parent.is_some_and(|parent| parent.seats(key)) {
+                    return Err(Rule::NotMember(*key).into());
+                }
+                key.verify(&statement, signature)?;
+                ours.insert(*key, *signature);
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy of it whose record and votes have all been checked.
+    pub(crate) fn verified(&self, parent: Option<&Record>) -> Result<Self, Error> {
+        self.record.validate(parent)?;
+        let mut checked = Self::from(self.record.clone());
+        checked.absorb(self, parent)?;
+        Ok(checked)
+    }
+
+    pub(crate) fn sign(&mut self, key: &Key) {
+        self.signatures.insert(key.public(), key.sign(&self.record.statement()));
+    }
+
+    pub(crate) fn refuse(&mut self, key: &Key) {
+        self.refusals.insert(key.public(), key.sign(&self.record.refusal()));
+    }
+}
+
+/// One guardian's vote to freeze the key.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Freeze {
+    pub epoch: u64,
+    pub guardian: PublicKey,
+    pub signature: Signature,
+}
+
+impl Freeze {
+    pub fn new(key: &Key, group: Hash, epoch: u64) -> Self {
+        Self { epoch, guardian: key.public(), signature: key.sign(&Self::statement(group, epoch)) }
+    }
+
+    pub fn statement(group: Hash, epoch: u64) -> Statement {
+        Statement::new("freeze", Some(group)).number(epoch)
+    }
+}

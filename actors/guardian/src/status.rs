@@ -1,0 +1,143 @@
+//! What the guardian part tells its host.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, PublicKey, Record, Seat, Standing, Step, Timing};
+
+/// Something that a host may want to act on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The key must not be used from now on.
+    Frozen,
+    /// The key may be used again.
+    Unfrozen,
+    /// The chain has this new head.
+    RosterChanged(Record),
+    /// This certified record contradicts the chain. The node acts as frozen until one is pinned.
+    Forked(Hash),
+    /// This guardian voted twice. [`Roster::conflicts`](crate::Roster::conflicts) has the proof.
+    Conflict(PublicKey),
+    /// A record or a pass has this short window, below the floor, so the guardian won't answer.
+    BelowFloor(Duration),
+    /// A write failed, for this reason. Nothing that depends on it is sent.
+    StoreFailed(String),
+    /// The coordinator began a pass.
+    #[non_exhaustive]
+    PassStarted {
+        /// The pass id.
+        pass: u64,
+        /// The values in force.
+        timing: Timing,
+        /// The order of the pass.
+        order: Vec<PublicKey>,
+    },
+    /// The coordinator took a step, such as a skip or a lapse.
+    #[non_exhaustive]
+    Step {
+        /// The pass id.
+        pass: u64,
+        /// What happened.
+        step: Step,
+        /// To whom.
+        guardian: PublicKey,
+    },
+    /// The coordinator ended a pass. One that a restart cut short has no such event.
+    #[non_exhaustive]
+    PassEnded {
+        /// The pass id.
+        pass: u64,
+        /// The time in it with no turn running.
+        stall: Duration,
+        /// Who is carried to the next pass.
+        queue: Vec<PublicKey>,
+    },
+    /// No guardian completed a turn in this pass.
+    NobodyServed(u64),
+}
+
+/// The state of one node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The node's own key, unless it only follows the roster.
+    pub key: Option<PublicKey>,
+    /// The newest certified record.
+    pub head: Record,
+    /// Whether the key must not be used.
+    pub frozen: bool,
+    /// Freeze votes held.
+    pub freeze_votes: usize,
+    /// Freeze votes that freeze the key.
+    pub freeze_votes_needed: usize,
+    /// Certified records that contradict the chain.
+    pub rivals: Vec<Hash>,
+    /// Guardians who are proven to have voted twice.
+    pub conflicts: Vec<PublicKey>,
+    /// How long ago the node compared rosters with the coordinator or with a threshold of
+    /// guardians; none if it never has. It may not know of a freeze that is more recent.
+    #[serde(with = "humantime_serde")]
+    pub in_touch: Option<Duration>,
+    /// The local floor. It is never sent to a peer.
+    #[serde(default, with = "humantime_serde")]
+    pub floor: Option<Duration>,
+    /// The last pass that this node answered, as a guardian.
+    pub served_pass: Option<u64>,
+    /// The running or last pass, on a coordinator.
+    pub pass: Option<PassStatus>,
+    /// Requests that wait for turns, on a coordinator.
+    pub requests: usize,
+    /// Counts since the node started.
+    pub counts: Counts,
+    /// Why the disk cannot be used, while it cannot.
+    pub store_error: Option<String>,
+}
+
+/// A coordinator's pass.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PassStatus {
+    /// The pass id.
+    pub id: u64,
+    /// False during the pause after it.
+    pub running: bool,
+    /// The values in force.
+    pub timing: Timing,
+    /// The guardians, in the order of the pass.
+    pub seats: Vec<Seat<PublicKey>>,
+    /// Who has the window or the turn.
+    pub current: Option<(Step, PublicKey)>,
+    /// Its time so far with no turn running.
+    #[serde(with = "humantime_serde")]
+    pub stall: Duration,
+}
+
+impl PassStatus {
+    /// The guardians who have fared so.
+    pub fn with(&self, standing: Standing) -> impl Iterator<Item = PublicKey> {
+        self.seats.iter().filter(move |seat| seat.standing == standing).map(|seat| seat.guardian)
+    }
+}
+
+/// Counts since the node started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Passes that the coordinator ended.
+    pub passes: u64,
+    /// Turns that ended in a result.
+    pub done: u64,
+    /// Windows that ended unanswered.
+    pub skips: u64,
+    /// Guardians queued with no window.
+    pub deferrals: u64,
+    /// Turns that reached the limit.
+    pub lapses: u64,
+    /// Turns that this node took, as a guardian.
+    pub turns_taken: u64,
+    /// Passes that it would not serve, for their short window.
+    pub below_floor: u64,
+}

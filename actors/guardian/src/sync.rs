@@ -1,0 +1,49 @@
+//! Brings two rosters level, a page at a time.
+
+use std::sync::Arc;
+
+use reknit_net::{PeerId, Transport};
+
+use crate::limits::{EXCHANGE_TIMEOUT, PAGE};
+use crate::wire::{self, Hello, Reply, Request};
+use crate::{Bundle, Error, Roster};
+
+/// Swaps records and votes with `peer`. `merge` stores what it sends, and returns the new roster.
+///
+/// Every round moves a cursor along a verified chain, so no peer can keep this going.
+pub(crate) async fn level(
+    transport: &dyn Transport,
+    peer: PeerId,
+    hello: Option<Hello>,
+    mut roster: Arc<Roster>,
+    mut merge: impl AsyncFnMut(Option<Hello>, Bundle) -> Result<Arc<Roster>, Error>,
+) -> Result<(), Error> {
+    let mut from = roster.head().version + 1;
+    let mut given: Option<u64> = None;
+    loop {
+        let before = roster.head().version;
+        let bundle = roster.page(given.unwrap_or(before + 1));
+        let request = Request::Sync { hello: hello.clone(), from, bundle };
+        let reply = wire::within(EXCHANGE_TIMEOUT, wire::ask(transport, peer, &request)).await?.0;
+        let Reply::Roster { hello: theirs, version, head, bundle } = reply else {
+            return Err(reply.unwelcome());
+        };
+        roster = merge(theirs, bundle).await?;
+        let ours = roster.head().version;
+        match roster.record(head).map(|record| record.version) {
+            Some(theirs) if theirs == ours => return Ok(()),
+            Some(theirs) if given.is_none_or(|given| given <= theirs) => {
+                (from, given) = (ours + 1, Some(theirs + 1));
+            }
+            // It took nothing of the last page: it has forked.
+            Some(_) => return Ok(()),
+            None if !roster.rivals().is_empty() => return Ok(()),
+            None if ours > before => from = ours + 1,
+            // Its chain leaves ours somewhere earlier, so look for the rival there.
+            None if from > roster.pinned() + 1 => {
+                from = from.min(version.saturating_add(1)).saturating_sub(PAGE as u64).max(2);
+            }
+            None => return Err(Error::Invalid("it follows a rival to a pinned record".into())),
+        }
+    }
+}

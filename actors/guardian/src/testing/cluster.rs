@@ -1,0 +1,176 @@
+//! A whole roster in one process. Node 0 is the coordinator, and guardians count from 1.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use reknit_net::memory::Hub;
+use reknit_net::{Identity, PeerId};
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+use tokio::time::Instant;
+
+use super::weather::Weather;
+use crate::{
+    Bundle, Event, Guardians, Hash, Home, Key, Offer, Outcome, Proposal, Record, Setup, Timing,
+    Turn,
+};
+
+pub(crate) fn key(node: usize) -> Key {
+    Key::from_secret(Hash::of(format!("test key {node}").as_bytes()).0)
+}
+
+pub(crate) fn peer(node: usize) -> PeerId {
+    let secret = Hash::of(format!("guardian test peer {node}").as_bytes()).0;
+    Identity::from_secret(secret).expect("the secret is in range").peer_id()
+}
+
+pub(crate) fn timing(millis: [u64; 5]) -> Timing {
+    let [turn_limit, grace_window, short_window, probe_interval, pause] =
+        millis.map(Duration::from_millis);
+    Timing { turn_limit, grace_window, short_window, probe_interval, pause }
+}
+
+/// `record` with the signatures of `signers`, whatever the rules say.
+pub(crate) fn signed(record: Record, signers: impl IntoIterator<Item = usize>) -> Bundle {
+    let (group, mut proposal) = (record.group_id(), Proposal::from(record));
+    signers.into_iter().for_each(|signer| proposal.sign(&key(signer)));
+    Bundle { group, records: vec![proposal], freezes: Vec::new() }
+}
+
+pub(crate) fn founded(guardians: usize, timing: Timing) -> Bundle {
+    let keys = (1..=guardians).map(|node| key(node).public()).collect();
+    signed(Record::first(key(0).public(), keys, timing), 1..=guardians)
+}
+
+/// A turn that echoes its request after `work`, or never, and notes every offer.
+pub(crate) struct Worker {
+    pub work: Option<Duration>,
+    pub offers: Mutex<Vec<Offer>>,
+}
+
+impl Turn for Worker {
+    fn take(&self, offer: Offer) -> BoxFuture<'static, Outcome> {
+        self.offers.lock().expect("nothing panics under this lock").push(offer.clone());
+        match self.work {
+            Some(work) => {
+                tokio::time::sleep(work).map(|()| Outcome::approved(offer.request)).boxed()
+            }
+            None => std::future::pending().boxed(),
+        }
+    }
+}
+
+pub(crate) struct Node {
+    pub peer: PeerId,
+    pub datadir: DataDir,
+    pub worker: Arc<Worker>,
+    pub floor: Duration,
+    running: Option<(Scope, Guardians)>,
+}
+
+pub(crate) struct Cluster {
+    pub scope: Scope,
+    pub hub: Hub,
+    pub weather: Weather,
+    pub founding: Bundle,
+    pub nodes: Vec<Node>,
+    pub origin: Instant,
+    /// When, on which node, what.
+    pub log: Rc<RefCell<Vec<(Duration, usize, Event)>>>,
+}
+
+impl Cluster {
+    /// One guardian node for each entry of `work`. None is started yet.
+    pub fn new(
+        scope: &Scope,
+        hub: &Hub,
+        dir: &Path,
+        founding: Bundle,
+        work: &[Option<Duration>],
+    ) -> Self {
+        let nodes = [None].iter().chain(work).enumerate().map(|(node, &work)| Node {
+            peer: peer(node),
+            datadir: DataDir::open(dir.join(format!("guardian-{node}")))
+                .expect("a fresh directory"),
+            worker: Arc::new(Worker { work, offers: Mutex::default() }),
+            floor: Duration::ZERO,
+            running: None,
+        });
+        Self {
+            scope: scope.child(),
+            hub: hub.clone(),
+            weather: Weather::new(0),
+            founding,
+            nodes: nodes.collect(),
+            origin: Instant::now(),
+            log: Rc::default(),
+        }
+    }
+
+    pub async fn start_all(&mut self) {
+        for node in (0..self.nodes.len()).rev() {
+            self.start(node).await;
+        }
+    }
+
+    /// Only the coordinator is told of the others.
+    pub async fn start(&mut self, index: usize) {
+        let (node, scope) = (&self.nodes[index], self.scope.child());
+        let known = self.nodes.iter().enumerate().filter(|_| index == 0);
+        let setup = Setup {
+            key: Some(key(index)),
+            roster: Some(self.founding.clone()),
+            turn: node.worker.clone(),
+            floor: Some(node.floor),
+            directory: known.map(|(other, node)| (key(other).public(), node.peer)).collect(),
+            ..Setup::default()
+        };
+        let transport = self.weather.over(self.hub.join(node.peer));
+        let handle = Guardians::start(&scope, &node.datadir, transport, setup).await;
+        let handle = handle.unwrap_or_else(|error| panic!("node {index} does not start: {error}"));
+        let (mut events, log, origin) = (handle.subscribe(), self.log.clone(), self.origin);
+        self.scope.spawn(async move {
+            while let Ok(event) = events.recv().await {
+                log.borrow_mut().push((origin.elapsed(), index, event));
+            }
+        });
+        self.nodes[index].running = Some((scope, handle));
+    }
+
+    pub async fn stop(&mut self, node: usize) {
+        if let Some((scope, _)) = self.nodes[node].running.take() {
+            scope.shutdown().await;
+        }
+    }
+
+    pub fn handle(&self, node: usize) -> &Guardians {
+        &self.nodes[node].running.as_ref().expect("the node runs").1
+    }
+
+    pub fn home(&self, node: usize) -> Home {
+        Home::open(&self.nodes[node].datadir).expect("the node has joined")
+    }
+
+    pub fn cut_off(&self, node: usize, cut: bool) {
+        self.weather.now().outages.insert(self.nodes[node].peer, Box::new(move || cut));
+    }
+
+    /// Makes every read and write of the node fail, or work again.
+    pub fn break_disk(&self, node: usize, broken: bool) {
+        let path = |name: &str| self.nodes[node].datadir.path().join(name);
+        let (folder, aside): (PathBuf, PathBuf) = (path("guardian"), path("aside"));
+        let (from, to) = if broken { (folder, aside) } else { (aside, folder) };
+        if from.exists() {
+            std::fs::rename(from, to).expect("the folder can be moved");
+        }
+    }
+
+    pub fn offers(&self, node: usize) -> Vec<Offer> {
+        self.nodes[node].worker.offers.lock().expect("nothing panics under this lock").clone()
+    }
+}

@@ -1,0 +1,104 @@
+//! Feeds arbitrary bytes to every parser, and what they accept to the checks behind them.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use futures::FutureExt;
+use reknit_net::Stream;
+
+use super::cluster::{founded, key, peer, signed};
+use crate::call::{Call, Payload};
+use crate::duty::Duty;
+use crate::home::{Ledger, Passes};
+use crate::schedule::timeline::TimelineFile;
+use crate::wire::{self, Hello, Reply, Request};
+use crate::{Bundle, Hash, Outcome, Receipt, Roster, Timing, disk};
+
+static ROSTER: LazyLock<Roster> =
+    LazyLock::new(|| Roster::from_bundle(&founded(3, Timing::default())).expect("a valid roster"));
+
+/// Parses `data` as a frame, as each message and as each file. It must never panic.
+pub fn fuzz(data: &[u8]) {
+    let mut stream: Stream = Box::new(futures::io::Cursor::new(data.to_vec()));
+    let framed = wire::read::<Request>(&mut stream).now_or_never().and_then(Result::ok);
+    match framed.or_else(|| serde_json::from_slice(data).ok()) {
+        Some(Request::Call(signed)) => {
+            drop(signed.verify(&ROSTER));
+            drop(Duty::default().admit(&signed.call, &ROSTER, Duration::ZERO));
+        }
+        Some(Request::Sync { bundle, from, .. }) => {
+            ROSTER.page(from);
+            check_bundle(&bundle);
+        }
+        Some(Request::Submit { hello, .. }) => drop(hello.verify(ROSTER.group(), peer(0))),
+        Some(Request::Status { .. }) | None => {}
+    }
+    match serde_json::from_slice(data) {
+        Ok(Reply::Response(response)) => drop(call(true).verify_response(&response)),
+        Ok(Reply::Roster { bundle, .. }) => check_bundle(&bundle),
+        Ok(Reply::Receipt(receipt)) => drop(receipt.verify(&ROSTER)),
+        _ => {}
+    }
+    serde_json::from_slice(data).iter().for_each(check_bundle);
+    for receipt in serde_json::from_slice::<Vec<Receipt>>(data).unwrap_or_default() {
+        drop(receipt.verify(&ROSTER));
+    }
+    for file in serde_json::from_slice::<TimelineFile>(data).into_iter() {
+        file.timelines.iter().for_each(|timeline| drop(timeline.simulate_within(10_000)));
+    }
+    drop((disk::decode::<Ledger>(data), disk::decode::<Duty>(data), disk::decode::<Passes>(data)));
+}
+
+fn check_bundle(bundle: &Bundle) {
+    drop((bundle.subject(), Roster::from_bundle(bundle), ROSTER.merged(bundle)));
+}
+
+pub(crate) fn call(offer: bool) -> Call {
+    Call {
+        group: ROSTER.group(),
+        pass: 7,
+        nonce: Hash([9; 32]),
+        record: ROSTER.group(),
+        guardian: key(1).public(),
+        pace: Timing::default().pace(),
+        request: offer.then(|| Payload(b"ask".into())),
+    }
+}
+
+pub(crate) fn messages() -> (Vec<Request>, Vec<Reply>) {
+    let (group, hello) = (ROSTER.group(), Hello::new(&key(1), ROSTER.group(), peer(1)));
+    let mut bundle = signed(ROSTER.head().child(), [1, 2]);
+    bundle.records[0].refuse(&key(3));
+    bundle.freezes = ROSTER.freeze_vote(&key(1)).expect("a member").freezes;
+    let (offer, outcome) = (call(true).sign(&key(0)), Outcome::approved("yes"));
+    let result = offer.call.respond(&key(1), Some(outcome.clone()));
+    let requests = vec![
+        Request::Call(call(false).sign(&key(0))),
+        Request::Call(offer.clone()),
+        Request::Sync { hello: Some(hello.clone()), from: 2, bundle: bundle.clone() },
+        Request::Status { group },
+        Request::Submit { hello: hello.clone(), request: Payload(b"ask".into()) },
+    ];
+    let replies = vec![
+        Reply::Response(call(false).respond(&key(1), None)),
+        Reply::Response(result.clone()),
+        Reply::Roster { hello: Some(hello), version: 1, head: group, bundle },
+        Reply::Accepted,
+        Reply::Receipt(Receipt { offer, outcome, signature: result.signature }.into()),
+        Reply::Finished,
+        Reply::NotCoordinator,
+        Reply::Refused("no".into()),
+    ];
+    (requests, replies)
+}
+
+/// Valid inputs for [`fuzz`], to start a corpus with.
+pub fn fuzz_seeds() -> Vec<Vec<u8>> {
+    let timelines = r#"{"timelines":[{"id":"a","params":{"L":9,"G":6,"S":3,"I":1,"P":1},"pass_count":2,
+        "guardians":[{"name":"A","online":[[1,null]],"turn":2},{"name":"B","online":[],"turn":null}],
+        "inputs":[{"at":4,"kind":"crash","until":5},{"at":6,"kind":"freeze"}]}]}"#;
+    let (requests, replies) = messages();
+    let frames = requests.iter().map(wire::frame).chain(replies.iter().map(wire::frame));
+    let files = [crate::json::pretty(&ROSTER.bundle()).into(), timelines.into()];
+    frames.flat_map(|frame| [frame[4..].to_vec(), frame]).chain(files).collect()
+}

@@ -1,0 +1,9 @@
+//! Entry points for fuzzers and simulations. Nothing here is promised to stay as it is.
+
+pub(crate) mod cluster;
+pub(crate) mod fuzz;
+mod scenario;
+pub(crate) mod weather;
+
+pub use fuzz::{fuzz, fuzz_seeds};
+pub use scenario::simulate;

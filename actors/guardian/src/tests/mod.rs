@@ -1,0 +1,37 @@
+//! Tests that need the crate's private parts.
+
+mod actors;
+mod formats;
+mod properties;
+mod roster;
+mod timelines;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reknit_supervise::{Recorder, RestartPolicy, Scope};
+use tempfile::TempDir;
+
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Runs `test` on a paused clock.
+fn paused<T>(test: impl AsyncFnOnce(Scope, Arc<Recorder>, &std::path::Path) -> T) -> T {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let (recorder, dir) = (Arc::new(Recorder::default()), TempDir::new().unwrap());
+    let scope = Scope::simulated(RestartPolicy::default(), Some(recorder.clone()));
+    tokio::task::LocalSet::new().block_on(&runtime.unwrap(), async {
+        let result = test(scope.clone(), recorder, dir.path()).await;
+        scope.shutdown().await;
+        result
+    })
+}
+
+/// The first `count` seeds, or the range in `REKNIT_SEEDS`, such as `0..10000`.
+fn seeds(count: u64) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("REKNIT_SEEDS") else { return 0..count };
+    let (from, to) = range.split_once("..").expect("REKNIT_SEEDS is a range such as 0..100");
+    from.parse().unwrap()..to.parse().unwrap()
+}

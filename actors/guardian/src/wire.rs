@@ -1,0 +1,147 @@
+//! What nodes and commands say to each other: one request on a stream, then its replies.
+
+use std::time::Duration;
+
+use futures::{AsyncReadExt, AsyncWriteExt};
+use reknit_net::{PeerId, Stream, StreamProtocol, Transport};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::call::{Payload, Response, SignedCall};
+use crate::keys::Statement;
+use crate::limits::{EXCHANGE_TIMEOUT, MAX_FRAME};
+use crate::{Bundle, Error, Hash, Key, PublicKey, Receipt, Signature, Status, json};
+
+pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/guardian/1");
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Call(SignedCall),
+    /// Gives `bundle`, and asks for records from version `from`.
+    Sync {
+        hello: Option<Hello>,
+        from: u64,
+        bundle: Bundle,
+    },
+    Status {
+        group: Hash,
+    },
+    /// Asks the coordinator for turns. The request is dropped when the stream closes.
+    Submit {
+        hello: Hello,
+        request: Payload,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply {
+    Response(Response),
+    Roster {
+        hello: Option<Hello>,
+        version: u64,
+        head: Hash,
+        bundle: Bundle,
+    },
+    Status(Box<Status>),
+    /// The request is queued. Receipts follow, then `Finished`.
+    Accepted,
+    Receipt(Box<Receipt>),
+    Finished,
+    NotCoordinator,
+    Refused(String),
+}
+
+impl Reply {
+    /// The error for a reply that is not the one hoped for.
+    pub fn unwelcome(self) -> Error {
+        match self {
+            Self::Refused(reason) => Error::Rejected(reason.chars().take(400).collect()),
+            Self::NotCoordinator => crate::Rule::NotCoordinator.into(),
+            _ => Error::Invalid("the peer's reply is of the wrong kind".into()),
+        }
+    }
+}
+
+/// A key's word that a libp2p peer speaks for it. The transport authenticates that peer, so
+/// nobody else gains by replaying it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub key: PublicKey,
+    signature: Signature,
+}
+
+impl Hello {
+    pub fn new(key: &Key, group: Hash, peer: PeerId) -> Self {
+        Self { key: key.public(), signature: key.sign(&Self::statement(group, peer)) }
+    }
+
+    pub fn verify(&self, group: Hash, peer: PeerId) -> Result<PublicKey, Error> {
+        self.key.verify(&Self::statement(group, peer), &self.signature).map(|()| self.key)
+    }
+
+    pub fn statement(group: Hash, peer: PeerId) -> Statement {
+        Statement::new("hello", Some(group)).bytes(peer.to_bytes())
+    }
+}
+
+/// A big-endian `u32` length, then JSON.
+pub(crate) fn frame(message: &impl Serialize) -> Vec<u8> {
+    let body = serde_json::to_vec(message).expect("every map has string keys");
+    [&(body.len() as u32).to_be_bytes()[..], &body].concat()
+}
+
+pub(crate) async fn write(stream: &mut Stream, message: &impl Serialize) -> Result<(), Error> {
+    let frame = frame(message);
+    within(EXCHANGE_TIMEOUT, async {
+        stream.write_all(&frame).await.map_err(unreachable)?;
+        stream.flush().await.map_err(unreachable)
+    })
+    .await
+}
+
+pub(crate) async fn read<T: DeserializeOwned>(stream: &mut Stream) -> Result<T, Error> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length).await.map_err(unreachable)?;
+    let length = u32::from_be_bytes(length) as usize;
+    if length > MAX_FRAME {
+        return Err(Error::Invalid(format!("a message of {length} bytes is over {MAX_FRAME}")));
+    }
+    // Grows with what arrives, not with what is claimed.
+    let mut body = Vec::new();
+    stream.take(length as u64).read_to_end(&mut body).await.map_err(unreachable)?;
+    if body.len() < length {
+        return Err(unreachable(std::io::ErrorKind::UnexpectedEof.into()));
+    }
+    serde_json::from_slice(&body).map_err(|cause| {
+        Error::Invalid(format!("a malformed message: {}", json::printable(&cause)))
+    })
+}
+
+/// Sends `request`, and returns the first reply and the stream. The caller sets the deadline.
+pub(crate) async fn ask(
+    transport: &dyn Transport,
+    peer: PeerId,
+    request: &Request,
+) -> Result<(Reply, Stream), Error> {
+    let mut stream = transport.open(peer, PROTOCOL).await.map_err(unreachable)?;
+    write(&mut stream, request).await?;
+    Ok((read(&mut stream).await?, stream))
+}
+
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let late =
+        || Error::Unreachable(format!("nothing came in {}", humantime::format_duration(limit)));
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(late()))
+}
+
+fn unreachable(error: std::io::Error) -> Error {
+    Error::Unreachable(match error.kind() {
+        std::io::ErrorKind::UnexpectedEof => "the peer closed the stream".into(),
+        _ => error.to_string(),
+    })
+}
