@@ -43,6 +43,7 @@ pub struct Builder {
     peers: Vec<PeerAddr>,
     heal: Option<HealSetup>,
     evidence: Option<reknit_evidence::Setup>,
+    guardian: Option<reknit_guardian::Setup>,
 }
 
 impl Builder {
@@ -56,6 +57,7 @@ impl Builder {
             peers: Vec::new(),
             heal: None,
             evidence: None,
+            guardian: None,
         }
     }
 
@@ -95,6 +97,11 @@ impl Builder {
         Self { evidence: Some(setup), ..self }
     }
 
+    /// Adds the guardian part.
+    pub fn guardian(self, setup: reknit_guardian::Setup) -> Self {
+        Self { guardian: Some(setup), ..self }
+    }
+
     /// Starts the node. If a part cannot start, those before it are shut down again.
     pub async fn start(self) -> Result<Node, Error> {
         let scope = self.scope.clone();
@@ -106,7 +113,8 @@ impl Builder {
     }
 
     async fn start_parts(self) -> Result<Node, Error> {
-        let Self { datadir, scope, identity, net, transport, peers, heal, evidence } = self;
+        let Self { datadir, scope, identity, net, transport, peers, heal, evidence, guardian } =
+            self;
         let wants_own_store = heal.as_ref().is_some_and(|setup| setup.store.is_none());
         let wants_own_key = identity.is_none() && transport.is_none();
         // The store comes first, so that a locked directory gets no key file either.
@@ -147,6 +155,11 @@ impl Builder {
         if let Some(setup) = evidence {
             parts.evidence =
                 Some(Evidence::start(&scope, &datadir, transport.clone(), setup).await?);
+        }
+        if let Some(setup) = guardian {
+            let start =
+                reknit_guardian::Guardians::start(&scope, &datadir, transport.clone(), setup);
+            parts.guardians = Some(start.await?);
         }
         Ok(Node { parts, transport, identity, own_store, _network: network })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use actix::Addr;
 use futures::stream::{self, BoxStream, StreamExt};
 use reknit_evidence::Evidence;
+use reknit_guardian::Guardians;
 use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
 use reknit_net::{PeerAddr, PeerId};
 use reknit_supervise::{Census, Scope};
@@ -34,6 +35,8 @@ pub struct Status {
     pub node_server: Option<reknit_heal::ServerStatus>,
     /// Collecting, holding and serving evidence.
     pub evidence: Option<reknit_evidence::Status>,
+    /// The guardian part.
+    pub guardian: Option<reknit_guardian::Status>,
     /// Live actors and restarts.
     pub actors: Census,
 }
@@ -46,6 +49,8 @@ pub enum Event {
     Heal(reknit_heal::Event),
     /// From the evidence part.
     Evidence(reknit_evidence::Event),
+    /// From the guardian part.
+    Guardian(reknit_guardian::Event),
     /// The subscriber fell behind, and missed this many events. Ask for the [`Status`].
     Missed(u64),
 }
@@ -59,21 +64,31 @@ pub struct Monitor {
     pub(crate) healer: Option<Addr<Healer>>,
     pub(crate) server: Option<Addr<NodeServer>>,
     pub(crate) evidence: Option<Evidence>,
+    pub(crate) guardians: Option<Guardians>,
 }
 
 impl Monitor {
     pub(crate) fn new(scope: Scope, peer_id: PeerId, listening: Vec<PeerAddr>) -> Self {
-        Self { scope, peer_id, listening, healer: None, server: None, evidence: None }
+        Self {
+            scope,
+            peer_id,
+            listening,
+            healer: None,
+            server: None,
+            evidence: None,
+            guardians: None,
+        }
     }
 
     /// What every part is doing.
     pub async fn status(&self) -> Status {
-        let (heal, node_server, evidence) = futures::join!(
+        let (heal, node_server, evidence, guardian) = futures::join!(
             ask(&self.healer, async |healer| healer.send(GetStatus).await.ok()),
             ask(&self.server, async |server| server.send(GetServerStatus).await.ok()),
             ask(&self.evidence, Evidence::status),
+            ask(&self.guardians, Guardians::status),
         );
-        let healthy = heal.is_ok() && node_server.is_ok() && evidence.is_ok();
+        let healthy = heal.is_ok() && node_server.is_ok() && evidence.is_ok() && guardian.is_ok();
         let heal = heal.unwrap_or_default();
         let evidence = evidence.unwrap_or_default();
         let collecting = evidence.iter().any(reknit_evidence::Status::collecting);
@@ -89,6 +104,7 @@ impl Monitor {
             heal,
             node_server: node_server.unwrap_or_default(),
             evidence,
+            guardian: guardian.unwrap_or_default(),
             actors: self.scope.census(),
         }
     }
@@ -96,6 +112,8 @@ impl Monitor {
     /// The events of every part, from now until the node shuts down.
     pub async fn subscribe(&self) -> BoxStream<'static, Event> {
         let mut streams = Vec::new();
+        streams
+            .extend(self.guardians.iter().map(|part| forward(part.subscribe(), Event::Guardian)));
         if let Some(healer) = &self.healer {
             streams.extend(healer.send(Subscribe).await.map(|events| forward(events, Event::Heal)));
         }

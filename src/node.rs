@@ -32,6 +32,9 @@ pub enum Error {
     /// The evidence part.
     #[error(transparent)]
     Evidence(#[from] reknit_evidence::Error),
+    /// The guardian part.
+    #[error(transparent)]
+    Guardian(#[from] reknit_guardian::Error),
     /// A job on the data directory did not finish.
     #[error("work on the data directory {0}")]
     Interrupted(#[from] Died),
@@ -60,6 +63,11 @@ impl Node {
     /// The evidence part, if it was started.
     pub fn evidence(&self) -> Option<&Evidence> {
         self.parts.evidence.as_ref()
+    }
+
+    /// The guardian part, if it was started.
+    pub fn guardians(&self) -> Option<&reknit_guardian::Guardians> {
+        self.parts.guardians.as_ref()
     }
 
     /// reknit's own node store, unless the host gave one. Drop any clone before the shutdown.

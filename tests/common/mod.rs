@@ -151,7 +151,8 @@ impl Running {
         self.child.stdout.take().unwrap().read_to_string(&mut stdout).unwrap();
         let code = self.child.wait().unwrap().code();
         assert!(stdout.lines().count() <= 1, "a result is one line: {stdout}");
-        let json = if stdout.is_empty() { Value::Null } else { serde_json::from_str(&stdout).unwrap() };
+        let json =
+            if stdout.is_empty() { Value::Null } else { serde_json::from_str(&stdout).unwrap() };
         Ran { code, json, stderr: self.log() }
     }
 }

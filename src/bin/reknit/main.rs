@@ -3,6 +3,7 @@
 mod app;
 mod devnet;
 mod evidence;
+mod guardian;
 mod heal;
 mod logging;
 mod run;
@@ -48,6 +49,8 @@ enum Command {
     /// Recover, import, export or list signed attestations
     #[command(subcommand)]
     Evidence(evidence::Command),
+    /// Keys, records, votes and freezing, for the guardians of a key
+    Guardian(Box<guardian::Args>),
     /// Generate or damage a state, for drills and benchmarks
     #[command(subcommand)]
     Dev(heal::dev::Command),
@@ -83,6 +86,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::Heal(flags) => heal::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,
+        Command::Guardian(args) => guardian::run(app, *args).await,
         Command::Dev(command) => heal::dev::run(app, command),
         Command::Config(command) => settings::run(app, command),
         Command::Completions { shell } => {

@@ -1,6 +1,7 @@
 //! `devnet`: each part's story, played by real processes on loopback.
 
 mod evidence;
+mod guardian;
 mod heal;
 mod stage;
 
@@ -46,7 +47,10 @@ async fn play(stage: &Stage, flags: &Flags) -> Result<Value> {
     stage.title("heal");
     let heal = heal::play(stage, flags.state.as_deref()).await.context("the heal scene failed")?;
     let evidence = scene(stage, "evidence", evidence::play(stage)).await?;
-    Ok(json!({"root": heal["root"], "complete": true, "heal": heal, "evidence": evidence}))
+    let guardian = scene(stage, "guardian", guardian::play(stage)).await?;
+    Ok(
+        json!({"root": heal["root"], "complete": true, "heal": heal, "evidence": evidence, "guardian": guardian}),
+    )
 }
 
 /// Plays a scene of bounded length under a title.

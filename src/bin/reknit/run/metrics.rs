@@ -74,6 +74,7 @@ pub fn render(status: &Status) -> String {
     status.heal.iter().for_each(|status| heal::observe::metrics(status, metrics));
     status.node_server.iter().for_each(|status| heal::observe::server_metrics(status, metrics));
     status.evidence.iter().for_each(|status| crate::evidence::observe::metrics(status, metrics));
+    status.guardian.iter().for_each(|status| crate::guardian::observe::metrics(status, metrics));
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &metrics.0)

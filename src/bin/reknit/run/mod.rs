@@ -30,6 +30,8 @@ pub struct Flags {
     sources: SourceFlags,
     #[command(flatten)]
     evidence: evidence::host::Flags,
+    #[command(flatten)]
+    guardian: crate::guardian::RunFlags,
 }
 
 impl Flags {
@@ -41,6 +43,7 @@ impl Flags {
         settings.http = self.http.unwrap_or(settings.http);
         self.sources.apply(settings);
         self.evidence.apply(&mut settings.evidence_host);
+        settings.guardian.apply(&self.guardian);
     }
 }
 
@@ -50,6 +53,7 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     let builder =
         app.node(true)?.peers(libp2p_peers(&app.settings.peers)).heal(heal::setup(app, true));
     let builder = builder.evidence(evidence::host::setup(app)?);
+    let builder = crate::guardian::add_to(app, builder)?;
     let node = builder.start().await?;
     let served = tokio::select! {
         () = signal => Ok(()),
@@ -65,6 +69,7 @@ async fn serve(app: &App, node: &Node) -> Result<()> {
     begin_healing(app, node)?;
     let (address, server) = http::bind(app.settings.http, node.monitor())?;
     status::remember_address(app, address);
+    crate::guardian::remember_address(app, node)?;
     let listening: Vec<String> = node.listening().iter().map(ToString::to_string).collect();
     let text = format!("Listening on {}\nStatus on http://{address}/status", listening.join(", "));
     app.print(&Output::new(&json!({"listening": listening, "http": address}), text)?)?;

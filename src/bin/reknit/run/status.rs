@@ -113,6 +113,7 @@ fn screen(status: &Status) -> String {
             Some(vec![format!("{state} (reknit {})", status.version), status.peer_id.to_string()]),
         ),
         ("heal", status.heal.as_ref().map(heal::observe::lines)),
+        ("guardian", status.guardian.as_ref().map(crate::guardian::observe::lines)),
         ("serving", status.node_server.as_ref().map(serving)),
         ("evidence", status.evidence.as_ref().map(crate::evidence::observe::lines)),
         (

@@ -19,7 +19,9 @@ const DEFAULT_TOML: &str = concat!(
     "\n",
     include_str!("../heal/default.toml"),
     "\n",
-    include_str!("../evidence/default.toml")
+    include_str!("../evidence/default.toml"),
+    "\n",
+    include_str!("../guardian/default.toml")
 );
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,7 @@ pub struct Settings {
     pub node_server: heal::ServerConfig,
     pub evidence: reknit::evidence::Config,
     pub evidence_host: crate::evidence::host::Settings,
+    pub guardian: crate::guardian::Settings,
 }
 
 impl Default for Settings {
@@ -57,6 +60,7 @@ impl Default for Settings {
             node_server: heal::ServerConfig::default(),
             evidence: Default::default(),
             evidence_host: Default::default(),
+            guardian: Default::default(),
         }
     }
 }
@@ -71,6 +75,7 @@ impl Settings {
         let folder = path.parent().unwrap_or(Path::new(""));
         let paths = [&mut settings.datadir, &mut settings.identity, &mut settings.heal.scratch_dir];
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+        settings.guardian.resolve_paths(folder);
         Ok(settings)
     }
 

@@ -1,0 +1,66 @@
+//! A custom guardian turn: three guardians, each with its own spending limit, judge one payment.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, StreamExt};
+use reknit::guardian::{
+    Bundle, Guardians, Home, Key, Offer, Outcome, Record, Setup, Timing, Turn, Verdict,
+};
+use reknit::net::{Identity, NetConfig, Network};
+use reknit::store::DataDir;
+use reknit::supervise::Scope;
+
+struct SpendingLimit(u64);
+
+impl Turn for SpendingLimit {
+    fn take(&self, offer: Offer) -> BoxFuture<'static, Outcome> {
+        let outcome = match String::from_utf8_lossy(&offer.request).parse::<u64>() {
+            _ if offer.request.is_empty() => Outcome::checked_in(),
+            Ok(amount) if amount <= self.0 => Outcome::approved(format!("paid {amount}")),
+            _ => Outcome::declined("that is over my limit"),
+        };
+        ready(outcome).boxed()
+    }
+}
+
+#[actix_rt::main]
+async fn main() -> anyhow::Result<()> {
+    let (coordinator_key, keys) = (Key::generate(), [(); 3].map(|()| Key::generate()));
+    let (mut timing, floor) = (Timing::default(), Duration::from_secs(30));
+    (timing.probe_interval, timing.pause) =
+        (Duration::from_millis(200), Duration::from_millis(200));
+    let first =
+        Record::first(coordinator_key.public(), keys.iter().map(Key::public).collect(), timing);
+    let mut roster = Bundle::founding(first)?;
+    for key in &keys {
+        roster = Home::sign_first(key, &roster, floor)?;
+    }
+
+    let (scope, folder) = (Scope::default(), tempfile::tempdir()?);
+    let start = async |key: Key, mut setup: Setup| {
+        let datadir = DataDir::open(folder.path().join(key.public().to_string()))?;
+        let network = Network::start(&scope, &Identity::generate(), &NetConfig::default()).await?;
+        (setup.key, setup.roster) = (Some(key), Some(roster.clone()));
+        anyhow::Ok((Guardians::start(&scope, &datadir, network.transport(), setup).await?, network))
+    };
+    let (coordinator, network) = start(coordinator_key, Setup::default()).await?;
+    let mut guardians = Vec::new();
+    for (key, limit) in keys.into_iter().zip([100, 500, 1000]) {
+        let mut setup = Setup::default();
+        (setup.turn, setup.peers) = (Arc::new(SpendingLimit(limit)), network.listening().into());
+        guardians.push(start(key, setup).await?);
+    }
+
+    let (mut receipts, mut approvals) = (coordinator.submit("250").await?, 0);
+    while let Some(receipt) = receipts.next().await {
+        receipt.verify(&coordinator.roster())?;
+        let outcome = receipt.outcome();
+        println!("{:.10}: {:?}", receipt.guardian(), String::from_utf8_lossy(&outcome.output));
+        approvals += usize::from(outcome.verdict == Verdict::Approved);
+    }
+    scope.shutdown().await;
+    assert_eq!(approvals, 2);
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! The guardian part on the status screen and in the metrics.
+
+use reknit::guardian::{PassStatus, Standing, Status, Step};
+
+use super::words::time;
+use crate::run::metrics::Metrics;
+
+const MISSING: [(&str, Standing); 3] = [
+    ("skipped", Standing::Skipped),
+    ("deferred", Standing::Deferred),
+    ("lapsed", Standing::Lapsed),
+];
+
+pub fn lines(status: &Status) -> Vec<String> {
+    facts(status).iter().map(|(label, value)| format!("{label}: {value}")).collect()
+}
+
+fn facts(status: &Status) -> Vec<(&'static str, String)> {
+    let (head, votes, needed) = (&status.head, status.freeze_votes, status.freeze_votes_needed);
+    let key = match status.frozen {
+        true if !status.rivals.is_empty() => {
+            "FROZEN: the roster has forked; see `guardian show`".into()
+        }
+        true => "FROZEN".into(),
+        false => format!("not frozen ({votes} of {needed} freeze votes)"),
+    };
+    let role = match status.key {
+        Some(key) if key == head.coordinator => format!("coordinator {key:.10}"),
+        Some(key) if head.guardians.contains(&key) => format!("guardian {key:.10}"),
+        _ => "a follower with no seat".into(),
+    };
+    let (threshold, seats) = (head.threshold, head.guardians.len());
+    let in_touch = status.in_touch.map(|age| format!("{} ago", time(age)));
+    let mut lines = vec![
+        ("key", key),
+        ("roster", format!("version {}, {threshold} of {seats}; this is {role}", head.version)),
+        ("in touch", in_touch.unwrap_or("never: check the roster's peers".into())),
+    ];
+    lines.extend(status.pass.iter().flat_map(pass_lines));
+    if let Some(pass) = status.served_pass {
+        let turns = status.counts.turns_taken;
+        lines.push(("pass", format!("last answered {pass}; turns since the start: {turns}")));
+    }
+    let seated = status.key.is_some_and(|key| head.guardians.contains(&key));
+    if let Some(floor) = status.floor.filter(|floor| seated && *floor > head.timing.short_window) {
+        let (window, floor) = (time(head.timing.short_window), time(floor));
+        lines.push((
+            "floor",
+            format!("NOT ANSWERING: the short window, {window}, is below {floor}"),
+        ));
+    }
+    lines.extend(
+        (status.requests > 0).then(|| ("requests", format!("{} waiting", status.requests))),
+    );
+    lines.extend(status.conflicts.iter().map(|key| ("conflict", format!("{key:.10} voted twice"))));
+    lines.extend(status.store_error.iter().map(|error| ("disk", error.escape_debug().to_string())));
+    lines
+}
+
+fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
+    let doing = match pass.current {
+        Some((Step::Window, key)) => format!("waiting for {key:.10}"),
+        Some((_, key)) => format!("the turn of {key:.10}"),
+        None if pass.running => "running".into(),
+        None => "ended".into(),
+    };
+    let (done, seats, stall) =
+        (pass.with(Standing::Done).count(), pass.seats.len(), time(pass.stall));
+    let mut lines =
+        vec![("pass", format!("{}, {doing}; {done} of {seats} done, stalled {stall}", pass.id))];
+    for (label, standing) in MISSING {
+        let keys: Vec<_> = pass.with(standing).map(|key| format!("{key:.10}")).collect();
+        lines.extend((!keys.is_empty()).then(|| (label, keys.join(" "))));
+    }
+    // Those skipped in an earlier pass, who would otherwise vanish from the screen in this one.
+    let marked = pass.seats.iter().filter(|seat| seat.marked && seat.standing == Standing::Waiting);
+    let marked: Vec<_> = marked.map(|seat| format!("{:.10}", seat.guardian)).collect();
+    lines.extend((!marked.is_empty()).then(|| ("skipped or lapsed before", marked.join(" "))));
+    lines
+}
+
+pub fn metrics(status: &Status, metrics: &mut Metrics) {
+    let (counts, votes) = (status.counts, status.freeze_votes as f64);
+    let in_touch = status.in_touch.map_or(f64::INFINITY, |age| age.as_secs_f64());
+    let pass = status.pass.as_ref();
+    let pass_id = pass.map(|pass| pass.id).or(status.served_pass).unwrap_or(0);
+    let stall = pass.map_or(0.0, |pass| pass.stall.as_secs_f64());
+    let bound = pass.map_or(status.head.timing, |pass| pass.timing).worst_stall().as_secs_f64();
+    let mut gauge =
+        |name, help, value: f64| metrics.gauge(&format!("guardian_{name}"), help, value);
+    gauge("frozen", "Whether the key must not be used", status.frozen.into());
+    gauge("forked", "Whether a certified rival awaits a pin", (!status.rivals.is_empty()).into());
+    gauge("freeze_votes", "Freeze votes held for this epoch", votes);
+    gauge(
+        "roster_version",
+        "The version of the newest certified record",
+        status.head.version as f64,
+    );
+    gauge("conflicts", "Guardians proven to have voted twice", status.conflicts.len() as f64);
+    gauge("in_touch_age_seconds", "Time since the last news of the roster", in_touch);
+    gauge("store_failing", "Whether the disk cannot be used", status.store_error.is_some().into());
+    gauge("requests", "Requests that wait for turns", status.requests as f64);
+    gauge("pass", "The pass that this node runs or last answered", pass_id as f64);
+    gauge("stall_seconds", "Time with no turn running in that pass", stall);
+    gauge("stall_bound_seconds", "The bound on stall, which leaves out turns that lapse", bound);
+    let seats = MISSING.map(|(label, standing)| {
+        (label, pass.map_or(0, |pass| pass.with(standing).count()) as f64)
+    });
+    metrics.gauges("guardian_missing", "Guardians without a turn in that pass", "standing", seats);
+    for (name, help, count) in [
+        ("passes", "Passes ended", counts.passes),
+        ("turns_done", "Turns that ended in a result", counts.done),
+        ("skips", "Windows that ended unanswered", counts.skips),
+        ("deferrals", "Guardians queued with no window", counts.deferrals),
+        ("lapses", "Turns that reached the limit", counts.lapses),
+        ("turns_taken", "Turns that this guardian took", counts.turns_taken),
+        ("below_floor", "Passes not served for being below the floor", counts.below_floor),
+    ] {
+        metrics.counter(&format!("guardian_{name}"), help, count);
+    }
+}

@@ -1,0 +1,183 @@
+//! The commands that need no network.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use reknit::guardian::{
+    Bundle, DEFAULT_FLOOR, Error, Hash, Home, Key, PublicKey, Receipt, Record, Roster, Timeline,
+    Timing,
+};
+use serde_json::json;
+
+use super::command::{Values, Vote};
+use super::{Context, Report, draw, words};
+
+pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
+    let path = context.key_path()?;
+    let created = !path.exists();
+    if created {
+        Key::generate().save(&path)?;
+        eprintln!("Made a private key in {path:?}. Its public key, to share:");
+    }
+    let key = Key::load(&path)?.public();
+    Ok(Report::new(key.to_string(), json!({"key": key, "created": created})))
+}
+
+pub fn create(
+    coordinator: PublicKey,
+    guardians: Vec<PublicKey>,
+    values: &Values,
+    out: &Path,
+) -> anyhow::Result<Report> {
+    let mut record = Record::first(coordinator, guardians, Timing::default());
+    values.apply(&mut record);
+    write_proposal(&Bundle::founding(record)?, out)
+}
+
+pub fn join(
+    context: &Context<'_>,
+    files: &[PathBuf],
+    group: Option<Hash>,
+    floor: Option<Duration>,
+) -> anyhow::Result<Report> {
+    let bundle = combine(files)?;
+    if let Some(expected) = group.filter(|group| *group != bundle.group()) {
+        return Err(Error::OtherGroup { expected, found: bundle.group() }.into());
+    }
+    let home = Home::join(&context.app.datadir()?, &bundle)?;
+    context.store_floor(&home, floor)?;
+    let mut report = words::roster(&home.roster()?);
+    report.text += &format!("\nJoined. Your floor is {}.", words::time(home.floor()?));
+    Ok(report)
+}
+
+pub fn propose(
+    context: &Context<'_>,
+    (add, remove): (&[PublicKey], &[PublicKey]),
+    coordinator: Option<PublicKey>,
+    values: &Values,
+    out: &Path,
+) -> anyhow::Result<Report> {
+    let home = context.home()?;
+    let mut record = home.roster()?.head().child();
+    for key in remove {
+        ensure!(record.guardians.contains(key), "{key} has no seat to remove");
+        record.guardians.retain(|seated| seated != key);
+    }
+    record.guardians.extend(add);
+    record.coordinator = coordinator.unwrap_or(record.coordinator);
+    values.apply(&mut record);
+    write_proposal(&home.propose(record)?, out)
+}
+
+pub fn unfreeze(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
+    let home = context.home()?;
+    write_proposal(&home.propose(home.roster()?.head().unfreezing_child())?, out)
+}
+
+fn write_proposal(bundle: &Bundle, out: &Path) -> anyhow::Result<Report> {
+    expect_new(out)?;
+    bundle.save(out)?;
+    let mut report = words::proposal(bundle)?;
+    report.text += &format!("\nWrote {out:?}. Guardians vote with `reknit guardian sign`.");
+    Ok(report)
+}
+
+/// An existing file may hold votes or receipts that cannot be had again.
+pub fn expect_new(out: &Path) -> anyhow::Result<()> {
+    ensure!(!out.exists(), "{out:?} already exists: remove it, or name another file");
+    Ok(())
+}
+
+pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<Report> {
+    if files.is_empty() {
+        return Ok(words::roster(&context.home()?.roster()?));
+    }
+    words::proposal(&combine(files)?)
+}
+
+pub fn sign(context: &Context<'_>, vote: &Vote, floor: Option<Duration>) -> anyhow::Result<Report> {
+    cast(context, vote, "Signed", |key, bundle| {
+        if bundle.subject()?.1.is_none() {
+            let floor = floor.or(context.settings.floor).unwrap_or(DEFAULT_FLOOR);
+            return Ok(Home::sign_first(key, bundle, floor)?);
+        }
+        let home = context.home()?;
+        context.store_floor(&home, floor)?;
+        Ok(home.sign(key, bundle)?)
+    })
+}
+
+pub fn refuse(context: &Context<'_>, vote: &Vote) -> anyhow::Result<Report> {
+    cast(context, vote, "Refused", |key, bundle| {
+        let is_first = bundle.subject()?.1.is_none();
+        ensure!(!is_first, "a first record needs every signature, so to refuse it, don't sign it");
+        Ok(context.home()?.refuse(key, bundle)?)
+    })
+}
+
+fn cast(
+    context: &Context<'_>,
+    vote: &Vote,
+    verb: &str,
+    cast: impl FnOnce(&Key, &Bundle) -> anyhow::Result<Bundle>,
+) -> anyhow::Result<Report> {
+    vote.out.iter().filter(|out| **out != vote.file).try_for_each(|out| expect_new(out))?;
+    let (key, out) = (context.key()?, vote.out.as_ref().unwrap_or(&vote.file));
+    let voted = cast(&key, &Bundle::load(&vote.file)?)?;
+    voted.save(out)?;
+    let mut report = words::proposal(&voted)?;
+    let next = if voted.subject()?.1.is_some() { "submit" } else { "join" };
+    report.text += &format!(
+        "\n{verb} as {:.10}, in {out:?}. It takes effect through `reknit guardian {next}`.",
+        key.public()
+    );
+    Ok(report)
+}
+
+pub fn export(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
+    let roster = context.home()?.roster()?;
+    expect_new(out)?;
+    roster.bundle().save(out)?;
+    let mut report = words::roster(&roster);
+    report.text =
+        format!("Wrote version {} of group {} to {out:?}.", roster.head().version, roster.group());
+    Ok(report)
+}
+
+pub fn verify(context: &Context<'_>, path: &Path, roster: Option<&Path>) -> anyhow::Result<Report> {
+    let roster = match roster {
+        Some(file) => Roster::from_bundle(&Bundle::load(file)?)?,
+        None => context.home()?.roster()?,
+    };
+    let receipts = Receipt::load_all(path)?;
+    ensure!(!receipts.is_empty(), "{path:?} holds no receipt");
+    verified(&receipts, receipts[0].request(), &roster)
+}
+
+/// Checks that `receipts` are about `request`, and from a different guardian each.
+pub fn verified(receipts: &[Receipt], request: &[u8], roster: &Roster) -> anyhow::Result<Report> {
+    let mut guardians = std::collections::BTreeSet::new();
+    for (receipt, number) in receipts.iter().zip(1..) {
+        receipt.verify(roster).with_context(|| format!("receipt {number} does not verify"))?;
+        ensure!(receipt.request() == request, "receipt {number} is about another request");
+        ensure!(guardians.insert(receipt.guardian()), "receipt {number} repeats a guardian");
+    }
+    Ok(words::receipts(receipts, request, roster))
+}
+
+pub fn simulate(file: &Path) -> anyhow::Result<Report> {
+    let timelines = Timeline::load_all(file)?;
+    let runs = timelines.iter().map(Timeline::simulate).collect::<Result<Vec<_>, _>>()?;
+    Ok(Report::new(draw::simulations(&runs), json!({"timelines": runs})))
+}
+
+/// Several voters' copies of one proposal, as one.
+fn combine(files: &[PathBuf]) -> anyhow::Result<Bundle> {
+    let mut all = Bundle::load(&files[0])?;
+    for file in &files[1..] {
+        all.combine(Bundle::load(file)?).with_context(|| format!("{file:?}"))?;
+    }
+    Ok(all)
+}

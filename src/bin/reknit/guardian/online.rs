@@ -1,0 +1,236 @@
+//! The commands that talk to the roster's nodes.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, bail, ensure};
+use futures::future::join_all;
+use reknit::guardian::{Bundle, Client, Error, Home, MAX_PAYLOAD, Receipt, Rule, Status};
+use reknit::net::{Identity, Network, PeerAddr};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::command::{Peers, Request};
+use super::{Context, Report, observe, offline, words};
+
+const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
+
+/// The stored roster, and lines to its nodes.
+struct Group {
+    home: Home,
+    nodes: Vec<(PeerAddr, Client)>,
+    _network: Network,
+}
+
+impl Group {
+    async fn new(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Self> {
+        let peers = if peers.peers.is_empty() { &context.known_nodes()? } else { &peers.peers };
+        let mut config = context.app.settings.net.clone();
+        config.listen.clear();
+        // A new identity, since the data directory's may belong to a node that is running.
+        let network = Network::start(&context.app.scope, &Identity::generate(), &config).await?;
+        let line = |peer: &PeerAddr| (peer.clone(), Client::new(network.transport(), peer.clone()));
+        Ok(Self {
+            home: context.home()?,
+            nodes: peers.iter().map(line).collect(),
+            _network: network,
+        })
+    }
+
+    /// Swaps records and votes with each node, and takes its status.
+    async fn visit(&self) -> anyhow::Result<Vec<(&PeerAddr, &Client, Result<Status, Error>)>> {
+        let group = self.home.roster()?.group();
+        let visits = self.nodes.iter().map(async |(peer, client)| {
+            let status =
+                async { client.sync(&self.home).await.and(Ok(client))?.status(group).await };
+            (peer, client, status.await)
+        });
+        Ok(join_all(visits).await)
+    }
+
+    /// Sends what is stored to each node, and says how far it got.
+    async fn spread(&self) -> anyhow::Result<Report> {
+        let visits = self.visit().await?;
+        let mut report = words::tally(&self.home.roster()?);
+        let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
+        for (peer, _, status) in &visits {
+            status.as_ref().err().inspect(|error| eprintln!("{peer}: {error}"));
+        }
+        report.text += &match visits.len() {
+            0 => format!("\nStored, but sent nowhere. To send it, {NO_PEER}."),
+            asked => format!("\nStored, and sent to {reached} of {asked} nodes."),
+        };
+        report.json["reached"] = reached.into();
+        report.complete = reached > 0 || visits.is_empty();
+        Ok(report)
+    }
+}
+
+pub async fn submit(
+    context: &Context<'_>,
+    files: &[PathBuf],
+    peers: &Peers,
+) -> anyhow::Result<Report> {
+    let group = Group::new(context, peers).await?;
+    let bundles = files.iter().map(|file| Bundle::load(file)).collect::<Result<Vec<_>, _>>()?;
+    let mut all: Option<Bundle> = None;
+    for (file, bundle) in files.iter().zip(bundles) {
+        group.home.merge(&bundle).with_context(|| format!("{file:?}"))?;
+        match &mut all {
+            Some(all) => all.combine(bundle)?,
+            None => all = Some(bundle),
+        }
+    }
+    let all = all.context("name a file")?;
+    // Once more together, since only so many unfinished proposals are kept in between.
+    group.home.merge(&all)?;
+    let report = group.spread().await?;
+    let (roster, (subject, _)) = (group.home.roster()?, all.subject()?);
+    let held =
+        roster.open().iter().chain(roster.rivals()).any(|held| held.record == subject.record);
+    if !held && roster.record(subject.record.hash()).is_none() {
+        ensure!(roster.rivals().is_empty(), Error::from(Rule::Forked));
+        let follows = subject.record.parent == Some(roster.head().hash());
+        ensure!(follows, Error::from(Rule::NotNext(roster.head().version)));
+        bail!("the proposal has too few votes to be passed on: sign it first");
+    }
+    Ok(report)
+}
+
+pub async fn freeze(
+    context: &Context<'_>,
+    out: Option<&Path>,
+    peers: &Peers,
+) -> anyhow::Result<Report> {
+    out.map(offline::expect_new).transpose()?;
+    let (group, key) = (Group::new(context, peers).await?, context.key()?);
+    let epoch = group.home.freeze(&key)?.head().epoch;
+    let mut report = group.spread().await?;
+    // A vote is for one epoch, and the nodes may have known of a later one.
+    if group.home.roster()?.head().epoch != epoch {
+        group.home.freeze(&key)?;
+        report = group.spread().await?;
+    }
+    out.map(|out| group.home.roster()?.bundle().save(out)).transpose()?;
+    Ok(report)
+}
+
+pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Report> {
+    let group = Group::new(context, peers).await?;
+    let visits = group.visit().await?;
+    let mut report = words::tally(&group.home.roster()?);
+    let mut nodes = Vec::new();
+    for (peer, _, status) in &visits {
+        let (text, node) = match status {
+            Ok(status) => {
+                (observe::lines(status).join("\n  "), json!({"peer": peer, "status": status}))
+            }
+            Err(error) => (error.to_string(), json!({"peer": peer, "error": error.to_string()})),
+        };
+        report.text += &format!("\n\n{peer}\n  {text}");
+        nodes.push(node);
+    }
+    if visits.is_empty() {
+        report.text += &format!("\nThat is as stored here. To see the passes, {NO_PEER}.");
+    }
+    report.json["nodes"] = nodes.into();
+    report.complete = visits.is_empty() || visits.iter().any(|(.., status)| status.is_ok());
+    Ok(report)
+}
+
+pub async fn check(
+    context: &Context<'_>,
+    max_age: Duration,
+    peers: &Peers,
+) -> anyhow::Result<Report> {
+    let group = Group::new(context, peers).await?;
+    ensure!(!group.nodes.is_empty(), "only a running node knows: {NO_PEER}");
+    let mut statuses = Vec::new();
+    for (peer, _, status) in group.visit().await? {
+        statuses.extend(status.inspect_err(|error| eprintln!("{peer}: {error}")));
+    }
+    let frozen = group.home.roster()?.is_frozen() || statuses.iter().any(|status| status.frozen);
+    let age = statuses.iter().filter_map(|status| status.in_touch).min();
+    let stale = age.is_none_or(|age| age > max_age);
+    let text = match age.map(words::time) {
+        _ if frozen => "frozen: the key must not be used".into(),
+        None if statuses.is_empty() => "stale: no node answered".into(),
+        None => "stale: no node that answered has been in touch with the roster".into(),
+        Some(age) if stale => format!("stale: the last news of the roster is {age} old"),
+        Some(age) => format!("ok: not frozen, as of {age} ago"),
+    };
+    let (ok, age_ms) = (!frozen && !stale, age.map(|age| age.as_millis() as u64));
+    let json = json!({"ok": ok, "frozen": frozen, "stale": stale, "age_ms": age_ms});
+    Ok(Report { complete: ok, ..Report::new(text, json) })
+}
+
+pub async fn request(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
+    offline::expect_new(&asked.out)?;
+    let (request, key) = (request_bytes(asked)?, context.key()?);
+    let group = Group::new(context, &asked.peers).await?;
+    let (coordinator, roster) = (find_coordinator(&group).await?, group.home.roster()?);
+    let seats = roster.head().guardians.len();
+    let need = asked.need.map_or(seats, usize::from);
+    ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
+
+    let collected = watch::Sender::new(BTreeMap::new());
+    let collect = async {
+        let take = |receipt: Receipt| {
+            eprintln!("{:.10} took its turn", receipt.guardian());
+            collected.send_modify(|all| _ = all.entry(receipt.guardian()).or_insert(receipt));
+        };
+        loop {
+            match coordinator.submit(roster.group(), &key, &request, take).await {
+                // A coordinator that restarts forgets the request.
+                Err(Error::Unreachable(_)) => tokio::time::sleep(Duration::from_millis(500)).await,
+                ended => return ended,
+            }
+        }
+    };
+    let mut progress = collected.subscribe();
+    let ended = tokio::select! {
+        ended = collect => ended,
+        _ = progress.wait_for(|all| all.len() >= need) => Ok(()),
+        () = tokio::time::sleep(asked.timeout) => Ok(()),
+    };
+    let receipts: Vec<_> = collected.borrow().values().cloned().collect();
+    match ended {
+        Err(error) if receipts.is_empty() => return Err(error.into()),
+        Err(error) => eprintln!("{error}"),
+        // A receipt may name a record that was voted meanwhile.
+        Ok(()) => drop(coordinator.sync(&group.home).await),
+    }
+    let mut report = offline::verified(&receipts, &request, &group.home.roster()?)?;
+    if !receipts.is_empty() {
+        Receipt::save_all(&receipts, &asked.out)?;
+        report.text += &format!("\nWrote {:?}.", asked.out);
+    }
+    report.complete = receipts.len() >= need;
+    report.json["complete"] = report.complete.into();
+    Ok(report)
+}
+
+fn request_bytes(asked: &Request) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = asked.text.clone().unwrap_or_default().into_bytes();
+    if let Some(path) = &asked.file {
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_PAYLOAD as u64 + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {path:?}"))?;
+    }
+    ensure!(bytes.len() <= MAX_PAYLOAD, "the request is over the limit of {MAX_PAYLOAD} bytes");
+    Ok(bytes)
+}
+
+async fn find_coordinator(group: &Group) -> anyhow::Result<&Client> {
+    let mut causes = String::new();
+    for (peer, client, status) in group.visit().await? {
+        match status {
+            Ok(status) if status.key == Some(status.head.coordinator) => return Ok(client),
+            Ok(_) => causes += &format!("\n{peer}: it is not the coordinator"),
+            Err(error) => causes += &format!("\n{peer}: {error}"),
+        }
+    }
+    bail!("a request goes to the coordinator: {NO_PEER}{causes}")
+}

@@ -1,0 +1,139 @@
+//! Files that an earlier release wrote, and files as people save them.
+
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use common::{Site, shared, wait_for};
+use serde_json::{Value, json};
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/roster/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn site_of(node: &str) -> Site {
+    let site = Site::new();
+    fs::create_dir_all(site.datadir().join("guardian")).unwrap();
+    for file in ["FORMAT", "guardian.key", "guardian/roster", "guardian/duty", "guardian/passes"] {
+        fs::copy(Path::new(&fixture(node)).join(file), site.datadir().join(file)).unwrap();
+    }
+    site
+}
+
+fn read_json(path: impl Into<PathBuf>) -> Value {
+    serde_json::from_slice(&fs::read(path.into()).unwrap()).unwrap()
+}
+
+#[test]
+fn the_stored_state_and_files_of_the_first_release_open_whole() {
+    let (leader, guardian) = (site_of("coordinator"), site_of("guardian"));
+    let stored = guardian.ok(&["guardian", "show"]);
+    assert_eq!(stored["group"], read_json(fixture("roster.json"))["group"]);
+    assert_eq!((&stored["version"], &stored["freeze_votes"]), (&json!(2), &json!(1)));
+    assert_eq!(guardian.ok(&["guardian", "verify", &fixture("receipts.json")])["approved"], 1);
+    let rival = guardian.write("rival.json", fs::read(fixture("proposal.json")).unwrap());
+    let refusal = guardian.fails(&["guardian", "sign", &rival]);
+    assert_eq!(refusal.matches("already signed a rival").count(), 1, "{refusal}");
+
+    let vote = guardian.ok(&["guardian", "show", &fixture("vote.json")]);
+    assert_eq!(vote["changes"][0], "raises the grace window from 1s to 1s 500ms");
+    assert_eq!(
+        [&vote["signed"], &vote["refused"]].map(|keys| keys.as_array().unwrap().len()),
+        [1, 1]
+    );
+    let newcomer = Site::new();
+    assert_eq!(newcomer.ok(&["guardian", "join", &fixture("roster.json")])["version"], 1);
+    let submitted =
+        newcomer.ok(&["guardian", "submit", &fixture("freeze.json"), &fixture("vote.json")]);
+    assert_eq!((&submitted["hash"], &submitted["open"]), (&stored["hash"], &json!([vote["hash"]])));
+
+    let node = guardian.serve(&[]);
+    let status = node.status()["guardian"].take();
+    let served = status["served_pass"].as_u64().unwrap();
+    assert_eq!(status["floor"], "600ms");
+    let coordinator = leader.serve(&["--guardian-peer", &node.address]);
+    assert!(coordinator.status()["guardian"]["pass"]["id"].as_u64().unwrap() >= served);
+    wait_for("a later pass", || {
+        node.status()["guardian"]["served_pass"].as_u64().filter(|id| *id > served)
+    });
+}
+
+#[test]
+fn untidy_files_read_as_clean_ones() {
+    let site = site_of("guardian");
+    let respell_hex = |text: &str, respell: fn(&str) -> String| {
+        let parts =
+            text.split('"').map(|part| part.strip_prefix("0x").map_or(part.into(), respell));
+        parts.collect::<Vec<_>>().join("\"").into_bytes()
+    };
+    for (command, name) in
+        [("show", "vote.json"), ("verify", "receipts.json"), ("simulate", "timelines.json")]
+    {
+        let text = fs::read_to_string(fixture(name)).unwrap();
+        let clean = site.ok(&["guardian", command, &fixture(name)]);
+        for untidy in [
+            format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            respell_hex(&text, str::to_owned),
+            respell_hex(&text, |digits| format!("0X{}", digits.to_uppercase())),
+            text.replace("\"L\": 120", "\"l\": \"2m\"")
+                .replace("\"freeze\"", "\"Freeze\"")
+                .into_bytes(),
+        ] {
+            assert_eq!(site.ok(&["guardian", command, &site.write("à voir.json", untidy)]), clean);
+        }
+        let cut =
+            site.fails(&["guardian", command, &site.write("cut.json", &text[..text.len() / 2])]);
+        assert!(cut.contains("cut.json") && cut.contains("EOF") && cut.contains("line"), "{cut}");
+    }
+
+    let key = fs::read_to_string(fixture("guardian/guardian.key")).unwrap();
+    let (untidy, public) =
+        (format!("\u{feff}{}\r\n", key.to_uppercase()), site.ok(&["guardian", "key"]));
+    assert_eq!(site.ok(&["guardian", "key", "--key", &site.write("clé", untidy)]), public);
+    let mistaken = site.write("public", public["key"].as_str().unwrap());
+    assert!(
+        site.fails(&["guardian", "key", "--key", &mistaken]).contains("not a guardian key file")
+    );
+}
+
+#[test]
+fn an_edited_proposal_is_not_shown_as_genuine() {
+    let site = Site::new();
+    let mut unvoted = read_json(fixture("vote.json"));
+    unvoted["records"][1]["signatures"] = json!({});
+    let unvoted = site.write("unvoted.json", unvoted.to_string());
+    assert!(site.fails(&["guardian", "show", &unvoted]).contains("never passed a vote"));
+    let edited = fs::read_to_string(fixture("vote.json")).unwrap().replace("1s 500ms", "1s 600ms");
+    assert!(
+        site.fails(&["guardian", "show", &site.write("edited.json", edited)])
+            .contains("is not valid")
+    );
+}
+
+#[test]
+fn a_simulation_is_drawn_with_its_bound_and_what_that_leaves_out() {
+    let output = Site::new()
+        .command(&["guardian", "simulate", &fixture("timelines.json")])
+        .output()
+        .unwrap();
+    let drawing = String::from_utf8(output.stdout).unwrap();
+    for expected in
+        ["pass 1: 0s to 80s, stall 60s (bound 180s)", "░×", "skip 0-60", "lapse are outside"]
+    {
+        assert!(drawing.contains(expected), "{drawing}");
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn simulate_gives_the_worked_timelines() {
+    let path = shared("guardian-timelines.json");
+    let mut expected = read_json(&path)["timelines"].take();
+    for timeline in expected.as_array_mut().unwrap() {
+        *timeline = json!({"id": timeline["id"], "passes": timeline["passes"]});
+    }
+    let simulated = Site::new().ok(&["guardian", "simulate", path.to_str().unwrap()]);
+    assert_eq!(simulated, json!({"timelines": expected}));
+}
