@@ -8,13 +8,17 @@ use super::{Attestation, Item, Kind, Malformed, Subject, ThorNetwork};
 
 /// Attestations in a chunk: some 20 ms of verifying, which is how long a cancel may wait.
 const CHUNK: usize = 512;
-/// A chunk also ends once its subjects have this many bytes.
-const CHUNK_BYTES: usize = 1 << 20;
+/// A chunk also ends once it has covered this much of the batch, whatever that held.
+const CHUNK_BYTES: usize = 256 * 1024;
 
-/// Finds what would fail or void the whole batch, before any of it is imported.
-pub fn check_batch(batch: &[u8]) -> Result<(), Malformed> {
+/// Finds what would fail or void the whole batch, before any of it is imported. A frame can hold
+/// ten million items, so it gives up, with no verdict, once `cancelled`.
+pub fn check_batch(batch: &[u8], cancelled: impl Fn() -> bool) -> Result<(), Malformed> {
     let mut voided = Ok(());
-    for field in Fields(batch) {
+    for (index, field) in Fields(batch).enumerate() {
+        if index % CHUNK == 0 && cancelled() {
+            break;
+        }
         let field = field?;
         let Some(kind) = Kind::of_field(field.number) else { continue };
         let item = field.bytes()?;
@@ -59,8 +63,8 @@ impl BatchReader {
 
     pub fn next_chunk(&mut self) -> Result<Chunk, Malformed> {
         let mut chunk = Chunk::default();
-        let (mut room, mut bytes) = (CHUNK, 0);
-        while room > 0 && bytes < CHUNK_BYTES && !self.is_finished() {
+        let (mut room, start) = (CHUNK, self.batch.len());
+        while room > 0 && start - self.batch.len() < CHUNK_BYTES && !self.is_finished() {
             if self.item.is_empty() {
                 self.open_item()?;
             }
@@ -68,7 +72,6 @@ impl BatchReader {
             chunk.rejected += read - attestations.len();
             room -= attestations.len();
             if let Some(subject) = self.subject.as_ref().filter(|_| !attestations.is_empty()) {
-                bytes += subject.body().len();
                 chunk.items.push(Item::new(subject.clone(), attestations));
             }
         }

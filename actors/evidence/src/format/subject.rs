@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use prost::Message;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -123,8 +122,8 @@ impl Subject {
     }
 
     /// The subject whose quorum message has `message` as its field 1, and no flags.
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
-    pub(crate) fn of(kind: Kind, message: &impl Message) -> Result<Self, Malformed> {
+    #[cfg(feature = "testing")]
+    pub(crate) fn of(kind: Kind, message: &impl prost::Message) -> Result<Self, Malformed> {
         let mut item = Vec::new();
         prost::encoding::message::encode(1, message, &mut item);
         Self::decode(kind, &item, ThorNetwork::default())

@@ -97,8 +97,9 @@ struct Pipeline {
 
 impl Pipeline {
     async fn run(mut self, batch: Bytes) -> Result<Imported, Error> {
-        let whole = batch.clone();
-        match self.scope.blocking("check batch", move || check_batch(&whole)).await? {
+        let (whole, scope) = (batch.clone(), self.scope.clone());
+        let check = move || check_batch(&whole, || scope.is_cancelled());
+        match self.scope.blocking("check batch", check).await? {
             Err(voided @ Malformed::NoSubject(_)) => {
                 return Ok(Imported::Incomplete(voided.into()));
             }

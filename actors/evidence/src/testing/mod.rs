@@ -20,7 +20,7 @@ pub fn fuzz(data: &[u8]) {
     if let Some(control) = Control::parse(data) {
         assert_eq!(&control.frame()[4..], data);
     }
-    if check_batch(data).is_err() {
+    if check_batch(data, || false).is_err() {
         return;
     }
     let network = ThorNetwork::default();

@@ -113,6 +113,14 @@ async fn a_frame_of_empty_attestations_is_rejected_without_a_verification() {
 }
 
 #[actix_rt::test]
+async fn a_batch_of_worthless_items_is_still_decoded_in_short_jobs() {
+    let rig = Rig::new().await;
+    let unknown_field = [&[0x7a, 100][..], &[0; 100]].concat();
+    rig.evidence.archive().import(unknown_field.repeat(10_000)).await.unwrap();
+    assert_eq!(rig.recorder.count("blocking", "decode batch"), 4);
+}
+
+#[actix_rt::test]
 async fn a_temporary_failure_leaves_the_transfer_incomplete_and_later_items_import() {
     let mut rig = Rig::new().await;
     rig.host.answers().failing = vec![samples::fee(1)];
