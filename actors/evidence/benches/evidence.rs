@@ -1,6 +1,6 @@
 //! Importing against bare libsecp256k1, ten peers against one, and memory under a flood.
 //!
-//!     cargo bench -p reknit-evidence --bench evidence -- [--json] [--runs N]
+//!     cargo bench -p reknit-evidence --bench evidence -- [--json] [--runs N] [--signers N] [--no-flood]
 //!
 //! Peers run in a child process, on loopback, over the same libp2p stack as the node.
 
@@ -25,8 +25,7 @@ use secp256k1::{Message, PublicKey, ecdsa};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const TRANSACTIONS: u64 = 2000;
-const SIGNERS: u64 = 100;
+const ATTESTATIONS: u64 = 200_000;
 /// What the slow importer spends on each of the flood's items.
 const ADMISSION_DELAY: Duration = Duration::from_millis(3);
 
@@ -36,28 +35,36 @@ fn main() {
     if let Some(folder) = value("--serve") {
         return actix_rt::System::new().block_on(serve(Path::new(folder)));
     }
+    let has = |flag| arguments.iter().any(|argument| argument == flag);
     let runs = value("--runs").map_or(3, |runs| runs.parse().expect("--runs takes a number"));
-    let print = |row: Value| match arguments.iter().any(|argument| argument == "--json") {
+    let print = |row: Value| match has("--json") {
         true => println!("{row}"),
         false => println!("{row:#}"),
     };
-    // First, while the heap holds nothing of the other rows.
-    print(flood());
+    let signers = value("--signers").map_or(100, |signers| signers.parse().expect("a number"));
+    if has("--flood") {
+        return print!("{}", flood());
+    }
+    if !has("--no-flood") {
+        // In a process of its own, so that no row's heap counts toward another's peak.
+        let mut command = Command::new(env::current_exe().unwrap());
+        let row = command.arg("--flood").stderr(Stdio::inherit()).output().unwrap().stdout;
+        print(serde_json::from_slice(&row).unwrap());
+    }
 
-    let keys: Vec<_> = (0..SIGNERS).map(samples::validator).collect();
+    let keys: Vec<_> = (0..signers).map(samples::validator).collect();
     let item = |number| {
         let subject = samples::tx("ETH", number, b"=:BTC.BTC:bc1qexample");
         let attestations = keys.iter().map(|key| Attestation::sign(&subject, key)).collect();
         Item::new(subject, attestations)
     };
-    let items: Vec<_> = (0..TRANSACTIONS).map(item).collect();
+    let items: Vec<_> = (0..ATTESTATIONS / signers).map(item).collect();
     let work = ["import of 200,000 attestations", "bare libsecp256k1 on the same threads"];
     print(compare(work, runs, || import(&items), || bare(&items)));
 
-    // 900 of these items make one of Bifrost's 10 MB batches.
-    let peers = Peers::start(items.chunks(900).map(Item::encode_state));
-    let collect =
-        |count| collect(&peers.addresses[..count], Duration::ZERO, TRANSACTIONS * SIGNERS);
+    // 90,000 attestations make about one of Bifrost's 10 MB batches.
+    let peers = Peers::start(items.chunks(90_000 / (signers as usize + 2)).map(Item::encode_state));
+    let collect = |count| collect(&peers.addresses[..count], Duration::ZERO, ATTESTATIONS);
     print(compare(
         ["the same snapshot from ten peers at once", "from one peer"],
         runs,
@@ -73,16 +80,29 @@ fn compare(
     theirs: impl Fn() -> f64,
 ) -> Value {
     let (mut reknit, mut reference, mut peak) = (Vec::new(), Vec::new(), 0);
+    let (mut reknit_cpu, mut reference_cpu) = (Vec::new(), Vec::new());
     for _ in 0..runs {
+        let start = cpu_seconds();
         let (seconds, bytes) = with_peak_memory(&ours);
+        let between = cpu_seconds();
         reknit.push(seconds);
         peak = bytes.max(peak);
         reference.push(theirs());
+        reknit_cpu.push(between - start);
+        reference_cpu.push(cpu_seconds() - between);
     }
     json!({
         "work": names[0], "reference": names[1],
         "reknit_seconds": reknit, "reference_seconds": reference, "peak_anon_bytes": peak,
+        "reknit_cpu_seconds": reknit_cpu, "reference_cpu_seconds": reference_cpu,
     })
+}
+
+/// This process's user and system time, which other load on the machine changes little.
+fn cpu_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = stat.rsplit(')').next().unwrap().split_whitespace();
+    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 /// Ten peers send 200 MB each of valid evidence, more than the pool holds, to a slow importer.
@@ -129,7 +149,7 @@ fn import(items: &[Item]) -> f64 {
         let setup = Setup::new(Config::default(), Arc::new(StaticHost::default()));
         let archive = Archive::open(&scope, &datadir, setup).await.unwrap();
         let began = Instant::now();
-        assert_eq!(archive.import(state).await.unwrap().accepted, TRANSACTIONS * SIGNERS);
+        assert_eq!(archive.import(state).await.unwrap().accepted, ATTESTATIONS);
         scope.shutdown().await;
         archive.closed_cleanly().unwrap();
         began.elapsed().as_secs_f64()
