@@ -175,3 +175,57 @@ impl Schedule {
         self.actions.push_back((activation.number, Action::Launch { peers, deadline }));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    fn launched(now: Instant, peer: PeerId) -> Schedule {
+        let mut schedule = Schedule::new(&Config::default(), Xoshiro256PlusPlus::seed_from_u64(1));
+        schedule.checked(now, true, &[peer]);
+        assert!(matches!(
+            actions(&mut schedule)[..],
+            [(1, Action::Armed), (1, Action::Launch { .. })]
+        ));
+        schedule
+    }
+
+    fn actions(schedule: &mut Schedule) -> Vec<(u64, Action)> {
+        std::iter::from_fn(|| schedule.next_action()).collect()
+    }
+
+    #[test]
+    fn a_new_activation_waits_for_the_old_group_and_pays_for_the_wait() {
+        let (start, peer) = (Instant::now(), PeerId::random());
+        let mut schedule = launched(start, peer);
+        schedule.checked(start, false, &[peer]);
+        schedule.checked(start, true, &[peer]);
+        let late = start + WINDOW - Duration::from_secs(60);
+        schedule.checked(late, true, &[peer]);
+        assert_eq!(actions(&mut schedule), [(1, Action::CancelGroup), (2, Action::Armed)]);
+
+        schedule.attempt_ended(late, Ending::Failed);
+        schedule.checked(late, true, &[peer]);
+        let launch = Action::Launch { peers: vec![peer], deadline: start + WINDOW };
+        assert_eq!(actions(&mut schedule).pop(), Some((2, launch)));
+    }
+
+    #[test]
+    fn of_several_reasons_the_first_in_bifrosts_order_is_given() {
+        for (after, ending, reason) in [
+            (WINDOW, Ending::CompletedNonEmpty, Reason::NonEmptyCompletion),
+            (WINDOW, Ending::Partial, Reason::WindowExhausted),
+            (Duration::ZERO, Ending::Partial, Reason::Cancelled),
+        ] {
+            let start = Instant::now();
+            let mut schedule = launched(start, PeerId::random());
+            schedule.stop(start, Reason::Cancelled);
+            schedule.stop(start, Reason::Shutdown);
+            schedule.attempt_ended(start + after, ending);
+            let last = actions(&mut schedule).pop();
+            assert!(matches!(last, Some((1, Action::Ended(report))) if report.reason == reason));
+        }
+    }
+}
