@@ -76,6 +76,7 @@ fn untidy_files_read_as_clean_ones() {
             format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
             format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             respell_hex(&text, str::to_owned),
+            text.replace("0ms\"", "0MS\"").replace("count\": 2", "count\": \"2\"").into_bytes(),
             respell_hex(&text, |digits| format!("0X{}", digits.to_uppercase())),
             text.replace("\"L\": 120", "\"l\": \"2m\"")
                 .replace("\"freeze\"", "\"Freeze\"")
@@ -87,6 +88,9 @@ fn untidy_files_read_as_clean_ones() {
             site.fails(&["guardian", command, &site.write("cut.json", &text[..text.len() / 2])]);
         assert!(cut.contains("cut.json") && cut.contains("EOF") && cut.contains("line"), "{cut}");
     }
+
+    let config = site.write("reknit.toml", "[guardian]\nfloor = \"2M\"");
+    assert_eq!(site.ok(&["config", "show", "--config", &config])["guardian"]["floor"], "2m");
 
     let key = fs::read_to_string(fixture("guardian/guardian.key")).unwrap();
     let (untidy, public) =

@@ -104,7 +104,8 @@ impl Guardians {
         if let Some(key) = key.as_ref().map(Key::public).filter(|key| !roster.involves(key)) {
             tracing::warn!(%key, "this key has no seat yet, so the node only follows the roster");
         }
-        let configured: BTreeSet<_> = peers.iter().map(PeerAddr::id).chain(directory.values().copied()).collect();
+        let configured: BTreeSet<_> =
+            peers.iter().map(PeerAddr::id).chain(directory.values().copied()).collect();
         peers.into_iter().for_each(|peer| transport.add_peer(peer));
         let (frozen, directory) = (roster.is_frozen(), Arc::new(directory));
         let (publisher, view) =

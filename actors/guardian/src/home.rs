@@ -11,7 +11,7 @@ use crate::duty::Duty;
 use crate::roster::Held;
 use crate::roster::ballot::{Ballots, check_floor, check_timely};
 use crate::schedule::Progress;
-use crate::timing::Pace;
+use crate::timing::{LONGEST_TURN, Pace};
 use crate::{Bundle, Error, Hash, Key, Proposal, PublicKey, Record, Roster, Rule};
 
 /// The floor of a guardian that has not chosen one.
@@ -116,6 +116,11 @@ impl Home {
 
     /// Stores a new floor.
     pub fn set_floor(&self, floor: Duration) -> Result<(), Error> {
+        if floor > LONGEST_TURN {
+            return Err(Error::Invalid(
+                "the floor must be at most 7 days, as any window is".into(),
+            ));
+        }
         self.edit(|ledger| {
             ledger.floor = floor;
             Ok(())

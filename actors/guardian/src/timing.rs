@@ -9,6 +9,7 @@ use crate::Error;
 use crate::keys::Statement;
 
 const DAY: Duration = Duration::from_secs(86_400);
+pub(crate) const LONGEST_TURN: Duration = DAY.saturating_mul(7);
 
 /// How long a roster waits, and how often it asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,19 +17,19 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[non_exhaustive]
 pub struct Timing {
     /// The longest turn, and the budget for waiting in one pass.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub turn_limit: Duration,
     /// How long a silent guardian is waited for.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub grace_window: Duration,
     /// The same, for one that was skipped or lapsed before.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub short_window: Duration,
     /// The time between roll calls.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub probe_interval: Duration,
     /// The time between passes.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub pause: Duration,
 }
 
@@ -78,13 +79,13 @@ impl Timing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pace {
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub turn_limit: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub grace_window: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub short_window: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "any_case")]
     pub probe_interval: Duration,
 }
 
@@ -97,7 +98,7 @@ impl Pace {
             ("the short window", self.short_window),
             ("the grace window", self.grace_window),
             ("the turn limit", self.turn_limit),
-            ("the longest turn limit", 7 * DAY),
+            ("the longest turn limit", LONGEST_TURN),
         ])
     }
 
@@ -133,5 +134,18 @@ fn ascending(values: &[(&str, Duration)]) -> Result<(), Error> {
             Err(Error::Invalid(format!("{} must be at least {}", named(high), named(low))))
         }
         _ => Ok(()),
+    }
+}
+
+/// For `#[serde(with)]`: a duration such as `90s`. Plain humantime reads `2M` as two months.
+mod any_case {
+    pub use humantime_serde::serialize;
+    use serde::{Deserialize, Deserializer, de};
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<std::time::Duration, D::Error> {
+        let text = String::deserialize(from)?;
+        humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|_| {
+            de::Error::invalid_value(de::Unexpected::Str(&text), &"a time such as 90s")
+        })
     }
 }

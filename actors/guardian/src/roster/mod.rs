@@ -167,7 +167,12 @@ impl Roster {
     }
 
     fn holds(&self, proposal: &Proposal) -> bool {
-        self.at(proposal.record.version).is_some_and(|link| link.record == proposal.record)
+        // Of a record that has passed, the only news is that one of its signers refused it too.
+        let settled = |link: &Proposal| {
+            let news = |key| link.signatures.contains_key(key) && !link.refusals.contains_key(key);
+            link.record == proposal.record && !proposal.refusals.keys().any(news)
+        };
+        self.at(proposal.record.version).is_some_and(settled)
             || self.0.open.iter().chain(&self.0.rivals).any(|held| held.covers(proposal))
     }
 
@@ -206,6 +211,11 @@ impl Roster {
         let Some(parent) = parent.filter(|_| !self.holds(incoming)).cloned() else {
             return Ok(());
         };
+        if let Some(link) = self.0.chain.iter_mut().rfind(|link| link.record == incoming.record) {
+            link.absorb(incoming, Some(&parent))?;
+            conflict::review(&mut self.0.conflicts, &parent, &[link]);
+            return Ok(());
+        }
         let follows_head = parent.version == self.head().version;
         let forked = !self.0.rivals.is_empty();
         if parent.version < self.0.pinned || (follows_head && forked) {

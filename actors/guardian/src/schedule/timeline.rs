@@ -28,7 +28,7 @@ pub struct Timeline {
     pub(crate) guardians: Vec<Player>,
     #[serde(default)]
     pub(crate) inputs: Vec<Input>,
-    pass_count: Option<usize>,
+    pass_count: Option<serde_json::Value>,
     passes: Option<Vec<de::IgnoredAny>>,
 }
 
@@ -162,9 +162,11 @@ impl Timeline {
                 return Err(format!("an `online` interval of {name:?} ends before it starts"));
             }
         }
-        match self.passes.as_ref().map(Vec::len).or(self.pass_count) {
+        let asked = self.pass_count.as_ref().and_then(number);
+        let asked = asked.filter(|count| *count >= 0.0 && count.fract() == 0.0);
+        match self.passes.as_ref().map(Vec::len).or(asked.map(|count| count as usize)) {
             Some(count @ 0..=MAX_PASSES) => Ok(count),
-            _ => Err(format!("it needs a `pass_count` of at most {MAX_PASSES}")),
+            _ => Err(format!("it needs a `pass_count`, a whole number of at most {MAX_PASSES}")),
         }
     }
 
@@ -240,7 +242,7 @@ impl<'a> Deserialize<'a> for Seconds {
     fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(from)?;
         let text = value.as_str().map(|text| text.trim().to_ascii_lowercase());
-        let time = match value.as_f64().or_else(|| text.as_ref()?.parse().ok()) {
+        let time = match number(&value) {
             Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             None => text.and_then(|text| humantime::parse_duration(&text).ok()),
         };
@@ -253,6 +255,11 @@ impl<'a> Deserialize<'a> for Seconds {
             ))
         })
     }
+}
+
+/// A number, bare or quoted.
+fn number(value: &serde_json::Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn as_seconds<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {

@@ -166,6 +166,24 @@ fn a_guardian_many_records_behind_catches_up_and_a_deep_fork_is_found() {
 }
 
 #[test]
+fn a_new_coordinator_starts_at_pass_one_and_the_old_one_stops() {
+    paused(async |scope, _, dir| {
+        let cluster = trio(&scope, dir).await;
+        sleep(secs(60)).await;
+        let mut record = cluster.handle(0).roster().head().child();
+        (record.coordinator, record.guardians) = (key(3).public(), vec![key(0).public()]);
+        record.threshold = 1;
+        // Node 0 has a turn that never ends, so one offer is all that it takes.
+        cluster.handle(3).publish(signed(record, 0..=2)).await.unwrap();
+        sleep(secs(60)).await;
+        assert_eq!(cluster.offers(0).iter().map(|offer| offer.pass).collect::<Vec<_>>(), [1]);
+        assert_eq!(count(&cluster, 0, |e| matches!(e, Event::PassStarted { .. })), 3);
+        assert_eq!(status(&cluster, 3).await.pass.unwrap().id, 1);
+        assert!(cluster.handle(0).submit("x").await.is_err());
+    });
+}
+
+#[test]
 fn below_its_floor_a_guardian_alerts_follows_the_chain_and_still_freezes() {
     paused(async |scope, _, dir| {
         let cluster = trio(&scope, dir).await;

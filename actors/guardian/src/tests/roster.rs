@@ -202,6 +202,23 @@ fn a_fork_freezes_keeps_proof_and_ends_with_a_pin() {
 }
 
 #[test]
+fn signing_and_refusing_one_record_is_kept_as_proof_whenever_it_shows() {
+    let first = roster(3);
+    let (votes, mut refusal) =
+        (signed(first.head().child(), [1, 2]), signed(first.head().child(), []));
+    refusal.records[0].refuse(&key(1));
+    for [early, late] in [[&votes, &refusal], [&refusal, &votes]] {
+        let roster = first.merged(early).unwrap().merged(late).unwrap();
+        assert_eq!(
+            Vec::from_iter(roster.conflicts().iter().map(|c| c.guardian)),
+            [key(1).public()]
+        );
+        assert_eq!((roster.head().version, roster.is_frozen()), (2, false));
+        assert!(!roster.may_learn_from(&refusal));
+    }
+}
+
+#[test]
 fn honest_guardians_never_fork_nor_sign_below_their_floors() {
     let mut certified = 0;
     for seed in seeds(12) {

@@ -47,8 +47,13 @@ pub fn join(
     }
     let home = Home::join(&context.app.datadir()?, &bundle)?;
     context.store_floor(&home, floor)?;
-    let mut report = words::roster(&home.roster()?);
-    report.text += &format!("\nJoined. Your floor is {}.", words::time(home.floor()?));
+    let (roster, floor) = (home.roster()?, home.floor()?);
+    let mut report = words::roster(&roster);
+    report.text += &format!("\nJoined. Your floor is {}.", words::time(floor));
+    if floor > roster.head().timing.short_window {
+        report.text += " That is above the short window, so as a guardian you would answer no probe: \
+                        to accept the window, join again with --floor.";
+    }
     Ok(report)
 }
 
@@ -87,6 +92,8 @@ fn write_proposal(bundle: &Bundle, out: &Path) -> anyhow::Result<Report> {
 /// An existing file may hold votes or receipts that cannot be had again.
 pub fn expect_new(out: &Path) -> anyhow::Result<()> {
     ensure!(!out.exists(), "{out:?} already exists: remove it, or name another file");
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(folder.is_none_or(Path::is_dir), "there is no folder for {out:?}");
     Ok(())
 }
 

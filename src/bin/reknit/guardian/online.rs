@@ -175,6 +175,7 @@ pub async fn request(context: &Context<'_>, asked: &Request) -> anyhow::Result<R
     let need = asked.need.map_or(seats, usize::from);
     ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
 
+    eprintln!("Waiting up to {} for {need} receipts.", words::time(asked.timeout));
     let collected = watch::Sender::new(BTreeMap::new());
     let collect = async {
         let take = |receipt: Receipt| {

@@ -8,7 +8,7 @@ use anyhow::Context;
 use reknit::guardian::{Bundle, Error, Home, Key, PublicKey, Setup};
 use reknit::net::PeerAddr;
 use reknit::store::DataDir;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::program::Program;
 
@@ -18,7 +18,7 @@ pub struct Settings {
     pub key: Option<PathBuf>,
     pub roster: Option<PathBuf>,
     pub peers: Vec<PeerAddr>,
-    #[serde(with = "humantime_serde")]
+    #[serde(serialize_with = "humantime_serde::serialize", deserialize_with = "some_duration")]
     pub floor: Option<Duration>,
     pub program: Vec<String>,
     pub requesters: Vec<PublicKey>,
@@ -43,6 +43,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     // Lower case first: to humantime, `2M` is two months.
     humantime::parse_duration(&text.to_ascii_lowercase())
         .map_err(|_| "expected a time with its unit, such as 500ms, 90s or 2m".into())
+}
+
+fn some_duration<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D::Error> {
+    duration(&String::deserialize(from)?).map(Some).map_err(de::Error::custom)
 }
 
 impl Settings {
