@@ -171,14 +171,15 @@ async fn recover(seed: u64, cluster: &Cluster) {
 
 fn check_passes(seed: u64, cluster: &Cluster, coordinator_disk_failed: bool) {
     let (mut timings, mut steps) = (BTreeMap::<u64, Timing>::new(), BTreeSet::new());
-    let (mut frozen, mut open) = (false, None);
+    let (mut frozen_at, mut open) = (None, None);
     for (at, _, event) in cluster.log.borrow().iter().filter(|(_, node, _)| *node == 0) {
         match *event {
-            Event::Frozen | Event::Unfrozen => frozen = *event == Event::Frozen,
+            Event::Frozen | Event::Unfrozen => frozen_at = (*event == Event::Frozen).then_some(*at),
             Event::PassStarted { pass, timing, .. } => {
                 if let Some((&last, earlier)) = timings.last_key_value() {
                     assert!(pass > last, "seed {seed}: pass {pass} came after pass {last}");
                     // A pass that waits for the disk is announced after it took its values.
+                    let frozen = frozen_at.is_some_and(|since| since < *at);
                     let checked = frozen && pass == last + 1 && !coordinator_disk_failed;
                     let shortened = timing.pace().shortens(&earlier.pace()).filter(|_| checked);
                     assert_eq!(shortened, None, "seed {seed}: pass {pass} is frozen");
