@@ -24,11 +24,18 @@ pub struct HealSetup {
     pub server: Option<ServerConfig>,
     /// The host's own database. With none, parity-db in the data directory is used.
     pub store: Option<Arc<dyn NodeStore>>,
+    /// Whether a root is yet to come, so that the node is not ready while the healer is idle.
+    pub awaits_root: bool,
 }
 
 impl Default for HealSetup {
     fn default() -> Self {
-        Self { config: Default::default(), server: Some(ServerConfig::default()), store: None }
+        Self {
+            config: Default::default(),
+            server: Some(ServerConfig::default()),
+            store: None,
+            awaits_root: false,
+        }
     }
 }
 
@@ -138,7 +145,8 @@ impl Builder {
         let listening = network.iter().flat_map(Network::listening).cloned().collect();
         let mut parts = Monitor::new(scope.clone(), transport.local_peer(), listening);
 
-        if let Some(HealSetup { mut config, server, store }) = heal {
+        if let Some(HealSetup { mut config, server, store, awaits_root }) = heal {
+            parts.awaits_root = awaits_root;
             let store =
                 store.or(own_store.clone().map(|store| store as _)).expect("one store is there");
             config.scratch_dir.get_or_insert_with(|| datadir.path().into());

@@ -62,6 +62,7 @@ pub struct Monitor {
     peer_id: PeerId,
     pub(crate) listening: Vec<PeerAddr>,
     pub(crate) healer: Option<Addr<Healer>>,
+    pub(crate) awaits_root: bool,
     pub(crate) server: Option<Addr<NodeServer>>,
     pub(crate) evidence: Option<Evidence>,
     pub(crate) guardians: Option<Guardians>,
@@ -74,6 +75,7 @@ impl Monitor {
             peer_id,
             listening,
             healer: None,
+            awaits_root: false,
             server: None,
             evidence: None,
             guardians: None,
@@ -93,7 +95,7 @@ impl Monitor {
         let evidence = evidence.unwrap_or_default();
         let collecting = evidence.iter().any(reknit_evidence::Status::collecting);
         let is_healed = |heal: &reknit_heal::Status| {
-            heal.root.is_none() || heal.outcome == Some(Outcome::Complete)
+            (heal.root.is_none() && !self.awaits_root) || heal.outcome == Some(Outcome::Complete)
         };
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
