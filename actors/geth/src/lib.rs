@@ -1,1 +1,24 @@
-//! A running geth as a node store for reknit's healer.
+//! A running geth, over JSON-RPC: as a guide to the chain's head, and as a database to repair.
+//!
+//! - A [`Follower`] gives a state root that peers still serve.
+//! - [`repair`] runs reknit's healer on geth's own database. It reads through `debug_dbGet` and
+//!   writes a patch for `geth db import`; it never opens geth's files.
+
+mod complaint;
+mod disk;
+mod error;
+mod follow;
+mod node;
+mod patch;
+mod rebuild;
+mod repair;
+mod report;
+mod rpc;
+mod salvage;
+mod store;
+
+pub use complaint::Complaint;
+pub use error::Error;
+pub use follow::Follower;
+pub use repair::{Setup, repair};
+pub use report::{Fault, Outcome, Report, Scheme};

@@ -6,6 +6,7 @@ mod evidence;
 mod guardian;
 mod heal;
 mod logging;
+mod repair;
 mod run;
 mod settings;
 mod signals;
@@ -43,6 +44,8 @@ enum Command {
     Status(run::status::Flags),
     /// Find the holes in a state and fetch exactly those
     Heal(heal::Flags),
+    /// Mend the database of a geth that fails with "missing trie node"
+    Repair(repair::Flags),
     /// Import or verify a state
     #[command(subcommand)]
     State(heal::state::Command),
@@ -84,6 +87,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::Run(flags) => run::run(app, flags).await,
         Command::Status(flags) => run::status::run(app, flags).await,
         Command::Heal(flags) => heal::run(app, flags).await,
+        Command::Repair(flags) => repair::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,
         Command::Guardian(args) => guardian::run(app, *args).await,

@@ -13,11 +13,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::HumanCount;
 use reknit::HealSetup;
+use reknit::geth::Follower;
 use reknit::heal::{Heal, Outcome};
 
 use self::watch::Ended;
 use crate::app::{App, Output};
-use crate::sources::{SourceFlags, libp2p_peers};
+use crate::sources::{SourceFlags, add_enode_peers, keep_following, libp2p_peers};
 
 #[derive(Args)]
 pub struct Flags {
@@ -36,20 +37,20 @@ pub fn setup(app: &App, serve: bool) -> HealSetup {
     let mut setup = HealSetup::default();
     setup.config = app.settings.heal.clone();
     setup.server = serve.then(|| app.settings.node_server.clone());
+    setup.awaits_root = app.settings.follow.is_some();
     setup
 }
 
 pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     flags.sources.apply(&mut app.settings);
-    let Some(root) = app.settings.root else {
+    if app.settings.root.is_none() && app.settings.follow.is_none() {
         clap::Error::raw(
             clap::error::ErrorKind::MissingRequiredArgument,
-            "heal needs --root <HASH>\n",
+            "heal needs --root <HASH> or --follow <URL>\n",
         )
         .exit();
-    };
-    let request = if flags.rescan { Heal::rescan(root) } else { Heal::root(root) };
-    let request = request.give_up_after(flags.give_up_after.unwrap_or(app.settings.give_up_after));
+    }
+    let patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
 
     let node = app
         .node(false)?
@@ -58,7 +59,16 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         .start()
         .await?;
     let ended = watch::until_ended(app, node, async |node| {
-        node.healer().context("the heal part is not running")?.do_send(request);
+        add_enode_peers(node, &app.settings.peers)?;
+        let mut root = app.settings.root;
+        if let Some(url) = &app.settings.follow {
+            let mut follower = Follower::start(node.scope(), url)?;
+            root = Some(follower.root().await?);
+            keep_following(node, follower, move |root| Heal::root(root).give_up_after(patience))?;
+        }
+        let (root, healer) = root.zip(node.healer()).context("the heal part is not running")?;
+        let request = if flags.rescan { Heal::rescan(root) } else { Heal::root(root) };
+        healer.do_send(request.give_up_after(patience));
         Ok(())
     })
     .await?;

@@ -9,13 +9,14 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use clap::Args;
 use reknit::Node;
+use reknit::geth::Follower;
 use reknit::heal::{Heal, unfinished_root};
 use reknit::net::Multiaddr;
 use serde_json::json;
 
 use crate::app::{App, Output};
 use crate::settings::{Settings, parse_http_address};
-use crate::sources::{SourceFlags, libp2p_peers};
+use crate::sources::{SourceFlags, add_enode_peers, keep_following, libp2p_peers};
 use crate::{evidence, heal, signals};
 
 #[derive(Args)]
@@ -80,8 +81,12 @@ async fn serve(app: &App, node: &Node) -> Result<()> {
 fn begin_healing(app: &App, node: &Node) -> Result<()> {
     let (store, healer) =
         node.store().zip(node.healer()).context("the heal part is not running")?;
+    add_enode_peers(node, &app.settings.peers)?;
     if let Some(root) = app.settings.root.or(unfinished_root(&**store)?) {
         healer.do_send(Heal::root(root));
+    }
+    if let Some(url) = &app.settings.follow {
+        keep_following(node, Follower::start(node.scope(), url)?, Heal::root)?;
     }
     Ok(())
 }

@@ -10,9 +10,10 @@ use reknit::heal::{self, B256};
 use reknit::net::NetConfig;
 use reknit::supervise::RestartPolicy;
 use serde::{Deserialize, Deserializer, Serialize, de};
+use url::Url;
 
 use crate::app::{App, Output};
-use crate::sources::{Peer, parse_hash};
+use crate::sources::{Peer, parse_endpoint, parse_hash};
 
 const DEFAULT_TOML: &str = concat!(
     include_str!("default.toml"),
@@ -34,6 +35,8 @@ pub struct Settings {
     pub peers: Vec<Peer>,
     #[serde(deserialize_with = "hash")]
     pub root: Option<B256>,
+    #[serde(deserialize_with = "endpoint")]
+    pub follow: Option<Url>,
     #[serde(with = "humantime_serde")]
     pub give_up_after: Duration,
     pub net: NetConfig,
@@ -53,6 +56,7 @@ impl Default for Settings {
             http: (Ipv4Addr::LOCALHOST, 0).into(),
             peers: Vec::new(),
             root: None,
+            follow: None,
             give_up_after: Duration::from_secs(60),
             net: NetConfig::default(),
             restarts: RestartPolicy::default(),
@@ -81,6 +85,7 @@ impl Settings {
 
     fn check(&self) -> Result<()> {
         const DAY: Duration = Duration::from_secs(86_400);
+        ensure!(self.root.is_none() || self.follow.is_none(), "set root or follow, not both");
         self.heal.check()?;
         self.node_server.check()?;
         self.evidence.check()?;
@@ -132,6 +137,10 @@ pub fn parse_http_address(text: &str) -> Result<SocketAddr, String> {
 fn http_address<'de, D: Deserializer<'de>>(value: D) -> Result<SocketAddr, D::Error> {
     let value = toml::Value::deserialize(value)?;
     parse_http_address(value.as_str().unwrap_or(&value.to_string())).map_err(de::Error::custom)
+}
+
+fn endpoint<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Url>, D::Error> {
+    parse_endpoint(&String::deserialize(input)?).map(Some).map_err(de::Error::custom)
 }
 
 fn hash<'de, D: Deserializer<'de>>(value: D) -> Result<Option<B256>, D::Error> {

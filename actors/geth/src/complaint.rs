@@ -1,0 +1,207 @@
+//! Reads an error line from geth's log, and finds what is wrong at the place that it names.
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use alloy_primitives::{B256, keccak256};
+use alloy_trie::{EMPTY_ROOT_HASH, Nibbles, TrieAccount};
+use regex_lite::Regex;
+use reknit_heal::Item;
+
+use crate::Error;
+use crate::disk::{Disk, is_engine_failure};
+use crate::node::{KEY_NIBBLES, Part, packed, parts};
+
+/// One of geth's error lines, as pasted from a log or a JSON-RPC reply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Complaint(Subject);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Subject {
+    Node(Item),
+    Code(B256),
+    /// A whole state that geth could not open.
+    State,
+    Engine,
+}
+
+/// What the state on disk says about a complaint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Finding {
+    /// This item is missing or altered: the one named, or one on the way to it.
+    Damaged(Item),
+    /// The item is there and sound.
+    Sound,
+    /// The state on disk does not need the item.
+    Pruned,
+    NeedsResync,
+}
+
+/// geth's three ways to name a node. A path is hex with a byte a nibble, or a list of decimals.
+static NODE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r"missing trie node (0x)?(?<hash>HASH) (\(owner (0x)?(?<owner>HASH)\) )?\(path ?(?<hex>(0[0-9a-f])*)\)",
+        r"unexpected node: \((?<owner>HASH) \[(?<list>[0-9 ]*)\]\), (?<hash>HASH)!=",
+        r"unexpected trie node.*?owner\W+0x(?<owner>HASH)\W+path\W+?(\[(?<list>[0-9 ]*)\])\W+expect\W+0x(?<hash>HASH)",
+    ]
+    .map(pattern)
+});
+static CODE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(code is not found|can't load code hash):? (0x)?(?<hash>HASH)"));
+static STATE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"state ((0x)?HASH )?(is not available|unavailable)"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&text.replace("HASH", "[0-9a-f]{64}")).expect("it is a valid pattern")
+}
+
+impl FromStr for Complaint {
+    type Err = Error;
+
+    fn from_str(line: &str) -> Result<Self, Error> {
+        // A terminal may have wrapped the line, and geth colours it.
+        let line = pattern(r"\x1b\[[0-9;]*m").replace_all(line, "").to_lowercase();
+        let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        let code = || CODE.captures(&line)?["hash"].parse().ok().map(Subject::Code);
+        let subject = (is_engine_failure(&line).then_some(Subject::Engine))
+            .or_else(|| named_node(&line).map(Subject::Node))
+            .or_else(code)
+            .or_else(|| STATE.is_match(&line).then_some(Subject::State));
+        subject.map(Self).ok_or(Error::UnknownLine)
+    }
+}
+
+fn named_node(line: &str) -> Option<Item> {
+    let found = NODE.iter().find_map(|pattern| pattern.captures(line))?;
+    let nibbles = match found.name("hex") {
+        Some(hex) => alloy_primitives::hex::decode(hex.as_str()).ok()?,
+        None => found["list"].split_whitespace().map(|n| n.parse().ok()).collect::<Option<_>>()?,
+    };
+    if nibbles.len() > KEY_NIBBLES || nibbles.iter().any(|nibble| *nibble > 15) {
+        return None;
+    }
+    let owner = found.name("owner").and_then(|owner| owner.as_str().parse::<B256>().ok());
+    let owner = owner.filter(|owner| !owner.is_zero());
+    Some(Item::node(found["hash"].parse().ok()?, owner, Nibbles::from_nibbles(nibbles)))
+}
+
+impl Complaint {
+    pub(crate) async fn examine(&self, disk: &Disk) -> Result<Finding, Error> {
+        match self.0 {
+            Subject::Engine => Ok(Finding::NeedsResync),
+            Subject::State => Ok(Finding::Pruned),
+            Subject::Node(named) => descend(disk, named).await,
+            // geth never prunes code, and its line names no account.
+            Subject::Code(hash) => {
+                let code = Item::code(hash, B256::ZERO);
+                Ok(read_sound(disk, code).await?.map_or(Finding::Damaged(code), |_| Finding::Sound))
+            }
+        }
+    }
+}
+
+/// Follows the state on disk from its root to the place of `named`.
+async fn descend(disk: &Disk, named: Item) -> Result<Finding, Error> {
+    let mut item = Item::root(disk.root);
+    loop {
+        let Some(node) = read_sound(disk, item).await? else { return Ok(Finding::Damaged(item)) };
+        if item == named {
+            return Ok(Finding::Sound);
+        }
+        let account = named.owner.filter(|_| item.owner.is_none());
+        let goal = account.map_or(named.path, Nibbles::unpack);
+        let parts = parts(item.path, &node).unwrap_or_default();
+        item = match parts.into_iter().find(|(path, _)| goal.starts_with(path)) {
+            Some((path, Part::Child(hash))) => Item::node(hash, item.owner, path),
+            Some((key, Part::Leaf(value))) if account.is_some() => {
+                match alloy_rlp::decode_exact(value).map(|held: TrieAccount| held.storage_root) {
+                    Ok(root) if root != EMPTY_ROOT_HASH => {
+                        Item::node(root, Some(packed(&key)), Nibbles::new())
+                    }
+                    _ => return Ok(Finding::Pruned),
+                }
+            }
+            _ => return Ok(Finding::Pruned),
+        };
+    }
+}
+
+async fn read_sound(disk: &Disk, item: Item) -> Result<Option<Vec<u8>>, Error> {
+    let value = disk.read(&[item]).await?.pop().flatten();
+    Ok(value.filter(|value| keccak256(value) == item.hash).map(Vec::from))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HASH: B256 = B256::repeat_byte(0xab);
+    const OWNER: B256 = B256::repeat_byte(0xcd);
+
+    fn subject(line: &str) -> Option<Subject> {
+        line.parse().ok().map(|Complaint(subject)| subject)
+    }
+
+    fn node(owner: Option<B256>, path: &[u8]) -> Option<Subject> {
+        Some(Subject::Node(Item::node(HASH, owner, Nibbles::from_nibbles(path))))
+    }
+
+    #[test]
+    fn reads_each_way_in_which_geth_names_a_node() {
+        let zero = B256::ZERO;
+        for (line, expected) in [
+            (format!("missing trie node {HASH:x} (path 010c) <nil>"), node(None, &[1, 12])),
+            (
+                format!("missing trie node {HASH:x} (path ) state {HASH} is not available"),
+                node(None, &[]),
+            ),
+            (
+                format!(
+                    "ERROR[01-02|03:04:05.678] Failed err=\"missing trie node {HASH:X}\r\n  (owner {OWNER:x}) (path 0f)\""
+                ),
+                node(Some(OWNER), &[15]),
+            ),
+            (
+                format!("unexpected node: ({zero:x} [1 12]), {HASH:x}!={OWNER:x}, loc: disk"),
+                node(None, &[1, 12]),
+            ),
+            (
+                format!(
+                    "Unexpected trie node  location=disk \x1b[31mowner\x1b[0m={OWNER} path=\"[3 10]\" expect={HASH} got={zero}"
+                ),
+                node(Some(OWNER), &[3, 10]),
+            ),
+            (
+                format!("Unexpected trie node owner={OWNER} path=[] expect={HASH}"),
+                node(Some(OWNER), &[]),
+            ),
+        ] {
+            assert_eq!(subject(&line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn reads_what_names_no_node() {
+        assert_eq!(subject(&format!("code is not found {HASH:x}")), Some(Subject::Code(HASH)));
+        assert_eq!(
+            subject(&format!("historical state {HASH:x} is not available")),
+            Some(Subject::State)
+        );
+        let engine = format!(
+            "missing trie node {HASH:x} (path 01) pebble/table: invalid table 07 (checksum mismatch at 1/2)"
+        );
+        assert_eq!(subject(&engine), Some(Subject::Engine));
+    }
+
+    #[test]
+    fn refuses_a_line_that_is_cut_off_or_impossible() {
+        for line in [
+            String::new(),
+            format!("missing trie node {HASH:x} (path 01"),
+            format!("missing trie node {HASH:x} (path {})", "01".repeat(65)),
+            format!("unexpected node: ({OWNER:x} [16]), {HASH:x}!="),
+        ] {
+            assert_eq!(subject(&line), None, "{line}");
+        }
+    }
+}

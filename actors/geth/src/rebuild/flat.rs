@@ -1,0 +1,105 @@
+//! geth's flat state: every leaf's value under its key, apart from the trie.
+
+use std::collections::BTreeMap;
+
+use alloy_primitives::{B256, Bytes, U256};
+use alloy_rlp::{Decodable, RlpDecodable};
+use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, Nibbles, TrieAccount};
+use reknit_heal::Keying;
+
+use crate::Error;
+use crate::disk::Disk;
+use crate::node::packed;
+
+const JOURNAL_KEY: &[u8] = b"SnapshotJournal";
+
+/// A leaf's trie, by its owner, and its key.
+type Place = (Option<B256>, Nibbles);
+
+/// The flat state of the root on disk.
+///
+/// In the path scheme it is written together with the trie. In the hash scheme it trails the head,
+/// and the changes in between are in the journal that geth wrote when it last stopped.
+#[derive(Default)]
+pub struct Flat {
+    /// An empty value is a deletion.
+    journal: BTreeMap<Place, Bytes>,
+}
+
+#[derive(RlpDecodable)]
+struct AccountChange(B256, Bytes);
+
+#[derive(RlpDecodable)]
+struct StorageChange(B256, Vec<B256>, Vec<Bytes>);
+
+/// An account with empty strings in place of the empty root and the empty code's hash.
+#[derive(RlpDecodable)]
+struct SlimAccount(u64, U256, Bytes, Bytes);
+
+impl Flat {
+    pub async fn load(disk: &Disk) -> Result<Self, Error> {
+        if disk.scheme == Keying::Path {
+            return Ok(Self::default());
+        }
+        let journal = disk.get([JOURNAL_KEY.to_vec()]).await?.pop().flatten().unwrap_or_default();
+        // Without it, fewer nodes can be rebuilt. None comes out wrong, since each is hashed.
+        Ok(Self { journal: decode_journal(&journal, disk.root).unwrap_or_default() })
+    }
+
+    /// The keys below `path` that the journal names.
+    pub fn known_keys(&self, owner: Option<B256>, path: Nibbles) -> impl Iterator<Item = Nibbles> {
+        let places = self.journal.range((owner, path)..).map(|(place, _)| *place);
+        places
+            .take_while(move |(of, key)| *of == owner && key.starts_with(&path))
+            .map(|(_, key)| key)
+    }
+
+    /// The leaves that exist among `keys`, with their values as the trie holds them.
+    pub async fn leaves(
+        &self,
+        disk: &Disk,
+        owner: Option<B256>,
+        keys: &[Nibbles],
+    ) -> Result<Vec<(Nibbles, Vec<u8>)>, Error> {
+        let flat_key = |key| match owner {
+            None => [b"a", packed(key).as_slice()].concat(),
+            Some(owner) => [b"o", owner.as_slice(), packed(key).as_slice()].concat(),
+        };
+        let stored = disk.get(keys.iter().map(flat_key).collect::<Vec<_>>()).await?;
+        let leaves = keys.iter().zip(stored).filter_map(|(key, stored)| {
+            let value = self.journal.get(&(owner, *key)).cloned().or(stored)?;
+            let value = if owner.is_some() { value.to_vec() } else { full_account(&value)? };
+            (!value.is_empty()).then_some((*key, value))
+        });
+        Ok(leaves.collect())
+    }
+}
+
+fn full_account(slim: &[u8]) -> Option<Vec<u8>> {
+    let SlimAccount(nonce, balance, storage_root, code_hash) =
+        alloy_rlp::decode_exact(slim).ok()?;
+    let storage_root = B256::try_from(&storage_root[..]).unwrap_or(EMPTY_ROOT_HASH);
+    let code_hash = B256::try_from(&code_hash[..]).unwrap_or(KECCAK_EMPTY);
+    Some(alloy_rlp::encode(TrieAccount { nonce, balance, storage_root, code_hash }))
+}
+
+/// The changes of the journal's layers, oldest first, up to that of `root`.
+fn decode_journal(mut journal: &[u8], root: B256) -> alloy_rlp::Result<BTreeMap<Place, Bytes>> {
+    let journal = &mut journal;
+    let (version, mut reached) = (u64::decode(journal)?, B256::decode(journal)?);
+    let mut changes = BTreeMap::new();
+    while reached != root && !journal.is_empty() {
+        reached = B256::decode(journal)?;
+        if version == 0 {
+            let _destroyed_accounts = alloy_rlp::Header::decode_bytes(journal, true)?;
+        }
+        for AccountChange(account, value) in Vec::decode(journal)? {
+            changes.insert((None, Nibbles::unpack(account)), value);
+        }
+        for StorageChange(account, slots, values) in Vec::decode(journal)? {
+            let places = slots.iter().map(|slot| (Some(account), Nibbles::unpack(slot)));
+            changes.extend(places.zip(values));
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,210 @@
+//! One repair, from finding geth's state to writing the patch.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alloy_primitives::{Address, keccak256};
+use reknit_heal::{AddSource, GetStatus, Heal, Healer, Item, NodeSource, unfinished_root};
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+use url::Url;
+
+use crate::complaint::Finding;
+use crate::disk::Disk;
+use crate::rebuild::Rebuilder;
+use crate::salvage::{FETCH_TIME, Salvager};
+use crate::store::GethStore;
+use crate::{Complaint, Error, Fault, Follower, Outcome, Report, patch};
+
+/// A chunk is the unit of progress, and reads over RPC are slow, so chunks are kept small.
+const MAX_CHUNK: usize = 4 * crate::disk::KEYS_PER_BATCH;
+
+/// What to repair, and from where.
+#[non_exhaustive]
+pub struct Setup {
+    /// The JSON-RPC endpoint of the damaged geth, with the `eth` and `debug` APIs.
+    pub rpc: Url,
+    /// Where to fetch from. With none, the repair only diagnoses.
+    pub peers: Vec<Arc<dyn NodeSource>>,
+    /// Gives a root that the peers serve, for when they have forgotten the one on disk.
+    pub follower: Option<Follower>,
+    /// Look only at the place that this error names, and below it.
+    pub complaint: Option<Complaint>,
+    /// Where to write the patch, gzipped if the name ends in `.gz`.
+    pub out: Option<PathBuf>,
+    /// Walk from the top even if an earlier walk could be resumed.
+    pub rescan: bool,
+    /// How long to go on when only fetching is left and no peer yields anything.
+    pub patience: Duration,
+    /// The healer's settings.
+    pub heal: reknit_heal::Config,
+}
+
+impl Setup {
+    /// A diagnosis of the geth at `rpc`.
+    pub fn new(rpc: Url) -> Self {
+        Self {
+            rpc,
+            peers: Vec::new(),
+            follower: None,
+            complaint: None,
+            out: None,
+            rescan: false,
+            patience: Duration::from_secs(60),
+            heal: Default::default(),
+        }
+    }
+}
+
+/// Finds the holes in the state that a geth has on disk, and writes a patch that fills them.
+///
+/// Progress and the patch are kept in `datadir`, so a run that fails or is cancelled can be
+/// continued. Use one data directory for each geth.
+pub async fn repair(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Report, Error> {
+    if let Some(out) = setup.out.clone() {
+        blocking(scope, move || patch::check_destination(&out)).await?;
+    }
+    let disk = Disk::inspect(&setup.rpc).await?;
+    let mut report = Report::new(disk.scheme.into(), disk.root);
+    tracing::info!(scheme = ?report.scheme, root = %disk.root, "found geth's state on disk");
+
+    let top = match &setup.complaint {
+        None => None,
+        Some(complaint) => match complaint.examine(&disk).await? {
+            Finding::Sound => return Ok(Report { outcome: Outcome::Sound, ..report }),
+            Finding::Pruned => return Ok(Report { outcome: Outcome::Pruned, ..report }),
+            Finding::NeedsResync => return Ok(Report { outcome: Outcome::Resync, ..report }),
+            Finding::Damaged(item) if setup.peers.is_empty() => {
+                let faults = describe(&disk, &[item]).await?;
+                return Ok(Report { outcome: Outcome::Damaged, unrepaired: 1, faults, ..report });
+            }
+            Finding::Damaged(item) => {
+                tracing::info!("{item} is damaged; repairing from there");
+                Some(item)
+            }
+        },
+    };
+
+    let open = (datadir.clone(), disk.clone(), Handle::current(), scope.clone());
+    let store = blocking(scope, move || GethStore::open(&open.0, open.1, open.2, open.3)).await?;
+    let job = Job { scope, setup: &setup, disk, store: Arc::new(store) };
+    let result = job.run(top, &mut report).await;
+    let store = Arc::into_inner(job.store);
+    let closed = blocking(scope, || store.map_or(Ok(()), GethStore::close)).await;
+    result.and(closed).map(|()| report)
+}
+
+struct Job<'a> {
+    scope: &'a Scope,
+    setup: &'a Setup,
+    disk: Disk,
+    store: Arc<GethStore>,
+}
+
+impl Job<'_> {
+    async fn run(&self, top: Option<Item>, report: &mut Report) -> Result<(), Error> {
+        let (imported, pending) = self.on_store(GethStore::prune_patch).await?;
+        if imported > 0 {
+            tracing::info!("geth holds {imported} keys of the last patch, and lacks {pending}");
+        }
+        if self.setup.rescan {
+            self.on_store(GethStore::forget_walk).await?;
+        }
+        let root = self.disk.root;
+        let unfinished = self.on_store(|store| Ok(unfinished_root(store)?)).await?;
+        let request = match top {
+            Some(top) => Heal::below(root, top),
+            // A finished walk stands for as long as its patch awaits the import.
+            None if unfinished.is_some() || (pending > 0 && imported == 0) => Heal::root(root),
+            None => Heal::rescan(root),
+        };
+        let mut healed = self.heal(request, report).await?;
+        if healed.resumed && self.any_is_sound(&healed.holes).await? {
+            tracing::info!("geth was mended by other means since the last run; walking afresh");
+            self.on_store(GethStore::forget_walk).await?;
+            healed = self.heal(Heal::rescan(root), report).await?;
+        }
+
+        (_, report.patched) = self.on_store(GethStore::prune_patch).await?;
+        self.disk.check_unmoved().await?;
+        if let Some(out) = self.setup.out.clone().filter(|_| report.patched > 0) {
+            self.on_store(move |store| patch::write(&out, store)).await?;
+        }
+        report.resumed = healed.resumed;
+        report.unrepaired = healed.holes_left;
+        report.faults = describe(&self.disk, &healed.holes).await?;
+        report.outcome = match (healed.outcome, report.patched) {
+            (reknit_heal::Outcome::Complete, 0) => Outcome::Whole,
+            (reknit_heal::Outcome::PartComplete, 0) => Outcome::Sound,
+            (reknit_heal::Outcome::Complete | reknit_heal::Outcome::PartComplete, _) => {
+                Outcome::Patched
+            }
+            (reknit_heal::Outcome::RootUnavailable, 0) => Outcome::Damaged,
+            (reknit_heal::Outcome::RootUnavailable, _) => Outcome::Partial,
+            _ => return Err(Error::Stopped),
+        };
+        Ok(())
+    }
+
+    /// Runs a healer for one request, and adds what it did to `report`.
+    async fn heal(&self, request: Heal, report: &mut Report) -> Result<reknit_heal::Report, Error> {
+        let Setup { peers, follower, patience, heal, .. } = self.setup;
+        let rebuilder = Arc::new(Rebuilder::new(self.disk.clone()).await?);
+        let mut config = heal.clone();
+        config.request_timeout = config.request_timeout.max(FETCH_TIME);
+        config.chunk_size = config.chunk_size.min(MAX_CHUNK);
+
+        let (scope, started) = (self.scope.child(), Instant::now());
+        let run = async {
+            let healer = Healer::start(&scope, self.store.clone(), config)?;
+            for peer in peers {
+                let source = Salvager::new(peer.clone(), follower.clone(), rebuilder.clone());
+                healer.do_send(AddSource(Arc::new(source)));
+            }
+            let healed = healer.send(request.give_up_after(*patience)).await;
+            Ok::<_, Error>((healed.map_err(|_| Error::Stopped)??, healer.send(GetStatus).await))
+        };
+        let result = run.await;
+        scope.shutdown().await;
+        let (healed, status) = result?;
+
+        report.seconds += started.elapsed().as_secs_f64();
+        report.nodes_read += healed.counts.nodes_read;
+        report.rebuilt += rebuilder.rebuilt();
+        let peers = status.into_iter().flat_map(|status| status.peers);
+        report.peer_trouble =
+            peers.filter_map(|peer| Some(format!("{}: {}", peer.name, peer.trouble?))).collect();
+        Ok(healed)
+    }
+
+    async fn any_is_sound(&self, items: &[Item]) -> Result<bool, Error> {
+        let mut held = items.iter().zip(self.disk.read(items).await?);
+        Ok(held.any(|(item, value)| value.map(keccak256) == Some(item.hash)))
+    }
+
+    async fn on_store<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&GethStore) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let store = self.store.clone();
+        blocking(self.scope, move || job(&store)).await
+    }
+}
+
+/// Names the accounts of `items` by address, where geth keeps preimages.
+async fn describe(disk: &Disk, items: &[Item]) -> Result<Vec<Fault>, Error> {
+    let key = |item: &Item| [b"secure-key-", item.owner.unwrap_or_default().as_slice()].concat();
+    let preimages = disk.get(items.iter().map(key)).await?.into_iter();
+    let addresses = preimages.map(|preimage| Address::try_from(&preimage?[..]).ok());
+    Ok(items.iter().zip(addresses).map(|(item, address)| Fault::new(item, address)).collect())
+}
+
+async fn blocking<T: Send + 'static>(
+    scope: &Scope,
+    job: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    scope.blocking("repair", job).await.map_err(Error::Died)?
+}

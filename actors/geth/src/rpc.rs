@@ -1,0 +1,245 @@
+//! A JSON-RPC client that tells a passing failure from a lasting one.
+
+use std::time::Duration;
+
+use alloy_primitives::{B256, U64};
+use reqwest::StatusCode;
+use reqwest::header::RETRY_AFTER;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use crate::Error;
+
+/// geth gives up on a call after 30 seconds.
+const CALL_TIME: Duration = Duration::from_secs(45);
+/// geth caps a batch's reply at 25 MB. Only its snapshot journal is larger.
+const MAX_REPLY: usize = 256 * 1024 * 1024;
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+const INVALID_REQUEST: i64 = -32600;
+const NO_SUCH_METHOD: i64 = -32601;
+const TIMED_OUT: i64 = -32002;
+const REPLY_TOO_LARGE: i64 = -32003;
+/// Providers use the code of EIP-1474, or HTTP's.
+const RATE_LIMITED: [i64; 2] = [-32005, 429];
+
+/// What one call gave: its result, or the server's words about it.
+pub(crate) type Answer<T> = Result<T, String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Block {
+    pub number: U64,
+    pub state_root: B256,
+}
+
+#[derive(Serialize)]
+struct Call<'a, P> {
+    jsonrpc: &'static str,
+    id: usize,
+    method: &'static str,
+    params: &'a P,
+}
+
+#[derive(Deserialize)]
+struct Reply<T> {
+    id: Option<usize>,
+    result: Option<T>,
+    error: Option<Refusal>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    code: i64,
+    message: String,
+}
+
+/// Why one attempt failed.
+enum Failure {
+    /// It may work later: no sooner than this.
+    Passing(String, Duration),
+    /// A smaller batch may work.
+    TooLarge,
+    Lasting(Error),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Rpc {
+    client: reqwest::Client,
+    url: Url,
+    patience: Duration,
+}
+
+impl Rpc {
+    /// A client that tries each call once.
+    pub fn new(url: &Url) -> Result<Self, Error> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(Error::NotHttp(url.scheme().into()));
+        }
+        let client = reqwest::Client::builder().timeout(CALL_TIME).build();
+        let client = client.map_err(|error| endpoint_error(url, describe(error)))?;
+        Ok(Self { client, url: url.clone(), patience: Duration::ZERO })
+    }
+
+    /// The same client, retrying rate limits and broken connections for this long.
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    /// The block with this number or tag, if the endpoint has it.
+    pub async fn block(&self, name: impl Serialize) -> Result<Option<Block>, Error> {
+        self.call("eth_getBlockByNumber", (name, false)).await
+    }
+
+    pub async fn head(&self) -> Result<Block, Error> {
+        self.block("latest").await?.ok_or_else(|| self.error("it has no latest block".into()))
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        params: impl Serialize,
+    ) -> Result<Option<T>, Error> {
+        let call = Call { jsonrpc: "2.0", id: 0, method, params: &params };
+        let attempt = || async { self.judge(method, self.post(&call).await?) };
+        let answer = self.retry(attempt).await?.unwrap_or_else(|| Err("too large".into()));
+        answer.map_err(|message| self.error(format!("it refuses {method}: {message:?}")))
+    }
+
+    /// Calls `method` with each of `params`, in as few batches as the endpoint takes.
+    pub async fn batch<T: DeserializeOwned, P: Serialize>(
+        &self,
+        method: &'static str,
+        params: &[P],
+    ) -> Result<Vec<Answer<T>>, Error> {
+        let (mut answers, mut size) = (Vec::with_capacity(params.len()), params.len());
+        while let Some(next) = params[answers.len()..].chunks(size.max(1)).next() {
+            match self.retry(|| self.try_batch(method, next)).await? {
+                Some(more) => answers.extend(more),
+                None if next.len() > 1 => size = next.len() / 2,
+                None => return Err(self.error("it refuses even a batch of one call".into())),
+            }
+        }
+        Ok(answers)
+    }
+
+    async fn try_batch<T: DeserializeOwned, P: Serialize>(
+        &self,
+        method: &'static str,
+        params: &[P],
+    ) -> Result<Vec<Answer<T>>, Failure> {
+        let call = |(id, params)| Call { jsonrpc: "2.0", id, method, params };
+        let calls: Vec<_> = params.iter().enumerate().map(call).collect();
+        let body = self.exchange(&calls).await?;
+        // A proxy may refuse a whole batch with one reply.
+        let mut replies: Vec<Reply<T>> = match body.trim_ascii_start().first() {
+            Some(b'{') => vec![self.parse(&body)?],
+            _ => self.parse(&body)?,
+        };
+        replies.sort_by_key(|reply| reply.id);
+        let is_whole = replies.iter().map(|reply| reply.id).eq((0..calls.len()).map(Some));
+        let answers = replies.into_iter().map(|reply| {
+            Ok(self.judge(method, reply)?.and_then(|result| result.ok_or("no result".into())))
+        });
+        let answers = answers.collect::<Result<Vec<_>, _>>()?;
+        if !is_whole {
+            return Err(Failure::TooLarge);
+        }
+        Ok(answers)
+    }
+
+    /// Gives none if the request was too large.
+    async fn retry<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<Option<T>, Error> {
+        let (mut deadline, mut backoff) = (None, FIRST_RETRY);
+        loop {
+            let (cause, wait) = match attempt().await {
+                Ok(value) => return Ok(Some(value)),
+                Err(Failure::TooLarge) => return Ok(None),
+                Err(Failure::Lasting(error)) => return Err(error),
+                Err(Failure::Passing(cause, wait)) => (cause, wait.max(backoff)),
+            };
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + self.patience);
+            if wait > deadline.saturating_duration_since(Instant::now()) {
+                return Err(self.error(cause));
+            }
+            tracing::warn!("{}; trying again in {wait:?}", self.error(cause));
+            sleep(wait).await;
+            backoff = (backoff * 2).min(LONGEST_RETRY);
+        }
+    }
+
+    fn judge<T>(
+        &self,
+        method: &'static str,
+        reply: Reply<T>,
+    ) -> Result<Answer<Option<T>>, Failure> {
+        let Some(Refusal { code, message }) = reply.error else { return Ok(Ok(reply.result)) };
+        let passing = |cause| Failure::Passing(format!("{cause}: {message:?}"), Duration::ZERO);
+        match code {
+            NO_SUCH_METHOD => Err(Failure::Lasting(Error::NoMethod(method))),
+            INVALID_REQUEST | REPLY_TOO_LARGE => Err(Failure::TooLarge),
+            TIMED_OUT => Err(passing("it is too busy")),
+            _ if RATE_LIMITED.contains(&code) => Err(passing("it limits our rate")),
+            _ => Ok(Err(message)),
+        }
+    }
+
+    async fn post<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T, Failure> {
+        self.parse(&self.exchange(request).await?)
+    }
+
+    async fn exchange(&self, request: &impl Serialize) -> Result<Vec<u8>, Failure> {
+        let broken = |error| Failure::Passing(describe(error), Duration::ZERO);
+        let mut response =
+            self.client.post(self.url.clone()).json(request).send().await.map_err(broken)?;
+        let wait = response.headers().get(RETRY_AFTER).and_then(|s| s.to_str().ok()?.parse().ok());
+        let (wait, status) = (Duration::from_secs(wait.unwrap_or(0)), response.status());
+        let answered = format!("it answers HTTP {status}");
+        match status {
+            StatusCode::TOO_MANY_REQUESTS => {
+                return Err(Failure::Passing("it limits our rate".into(), wait));
+            }
+            StatusCode::PAYLOAD_TOO_LARGE => return Err(Failure::TooLarge),
+            _ if status.is_server_error() => return Err(Failure::Passing(answered, wait)),
+            _ if !status.is_success() => return Err(Failure::Lasting(self.error(answered))),
+            _ => {}
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > MAX_REPLY {
+                return Err(Failure::TooLarge);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Failure> {
+        serde_json::from_slice(body).map_err(|error| {
+            let cause = error.to_string();
+            Failure::Lasting(self.error(format!("its reply is not Ethereum JSON-RPC: {cause:?}")))
+        })
+    }
+
+    fn error(&self, cause: String) -> Error {
+        endpoint_error(&self.url, cause)
+    }
+}
+
+/// Names only the origin, because the rest of a URL often holds an API key.
+fn endpoint_error(url: &Url, cause: String) -> Error {
+    Error::Endpoint { origin: url.origin().ascii_serialization(), cause }
+}
+
+/// The innermost cause, which is the one that tells what happened.
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

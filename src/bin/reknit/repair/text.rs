@@ -1,0 +1,133 @@
+//! A repair's result and the next steps, for a tired operator.
+
+use indicatif::HumanCount;
+use reknit::geth::{Fault, Outcome, Report, Scheme};
+use reknit::heal::Kind;
+
+use super::{Flags, Repaired};
+
+const FAULTS_SHOWN: usize = 20;
+const CHECK_ALL: &str = "Run this without --error to check the whole state.";
+
+pub fn describe(Repaired { report, patch, .. }: &Repaired, flags: &Flags) -> String {
+    let scheme = if report.scheme == Scheme::Path { "path" } else { "hash" };
+    let mut lines =
+        vec![format!("geth has the state {} on disk, in the {scheme} scheme.", report.root)];
+    if report.nodes_read > 0 {
+        let resumed = if report.resumed { "Resumed; read" } else { "Read" };
+        lines.push(format!(
+            "{resumed} {} nodes in {:.1} s.",
+            HumanCount(report.nodes_read),
+            report.seconds
+        ));
+    }
+    lines.push(verdict(report, flags));
+    lines.extend(report.faults.iter().take(FAULTS_SHOWN).map(fault));
+    if let more @ 1.. =
+        report.unrepaired.saturating_sub(report.faults.len().min(FAULTS_SHOWN) as u64)
+    {
+        lines.push(format!("  and {} more places", HumanCount(more)));
+    }
+    if report.unrepaired > 0 {
+        lines
+            .extend(report.peer_trouble.iter().map(|line| format!("Peer {}", line.escape_debug())));
+        lines.push(advice(flags).into());
+    }
+    match patch {
+        Some(patch) => lines.push(import_steps(patch)),
+        None if report.patched > 0 => {
+            lines.push("Run this again with --out FILE to write the patch.".into())
+        }
+        None => {}
+    }
+    lines.join("\n")
+}
+
+fn verdict(report: &Report, flags: &Flags) -> String {
+    let [patched, rebuilt, left] =
+        [report.patched, report.rebuilt, report.unrepaired].map(HumanCount);
+    let patch = format!("The patch holds {patched} keys ({rebuilt} rebuilt in this run).");
+    match report.outcome {
+        Outcome::Whole => "The state is whole, and needs no patch. Run geth as usual.".into(),
+        Outcome::Sound => format!("The place that the error names is intact. {CHECK_ALL}"),
+        Outcome::Pruned => format!(
+            "That error is about pruned history, and shows no damage: geth keeps only recent \
+             states, and an archive node has the older ones. {CHECK_ALL}"
+        ),
+        Outcome::Resync => "geth needs a resync: the files of its storage engine are damaged, and \
+                            no patch can mend them. Check the disk and the RAM first."
+            .into(),
+        Outcome::Patched if flags.error.is_some() => {
+            format!("Repairable. {patch} Only the place that the error names was checked.")
+        }
+        Outcome::Patched => format!("Repairable. {patch} It mends all the damage."),
+        Outcome::Partial => {
+            format!("Only partly repaired. {patch} Unrecoverable from these peers: {left}.")
+        }
+        _ if flags.peers.is_empty() => format!("The state is damaged. Places found: {left}."),
+        _ => format!("The state is damaged. Unrecoverable from these peers: {left}."),
+    }
+}
+
+fn advice(flags: &Flags) -> &'static str {
+    if flags.peers.is_empty() {
+        "This kind of damage is repairable: run this again with --peer enode://… --out FILE."
+    } else if flags.follow.is_none() {
+        "The peers may have forgotten this state. Run this again with --follow and the JSON-RPC \
+         URL of a synced node."
+    } else {
+        "Run this again with a peer that still has this state, such as one started from a backup. \
+         Without one, geth needs a resync."
+    }
+}
+
+fn fault(fault: &Fault) -> String {
+    let Fault { hash, path, .. } = fault;
+    let account = match (fault.address, fault.owner) {
+        (Some(address), _) => format!("account {address:#x}"),
+        (None, Some(owner)) => format!("the account with hashed address {owner}"),
+        (None, None) if fault.kind == Kind::Code => "every account that uses it".into(),
+        (None, None) => format!("every account whose hashed address starts with 0x{path}"),
+    };
+    match fault.kind {
+        Kind::Code => format!("  code {hash}: affects {account}"),
+        Kind::Node if fault.owner.is_none() => format!("  node {hash}: affects {account}"),
+        Kind::Node => format!("  node {hash}: affects the hashed slots 0x{path}… of {account}"),
+    }
+}
+
+fn import_steps(patch: &str) -> String {
+    format!(
+        "\nNext steps:\n\
+         \x20 1. Stop geth. Keep its consensus client stopped too.\n\
+         \x20 2. With geth's own data directory and network flags, run:\n\
+         \x20      geth --datadir DIR db import {}\n\
+         \x20 3. Start geth as it runs now, and run this command again to confirm.\n\
+         If geth imports any block before step 2, delete the patch and start again.",
+        shell_word(patch)
+    )
+}
+
+/// `text` as one word that is safe to show and to paste into a shell.
+fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        return text.into();
+    }
+    let quoted = text.chars().map(|c| match c {
+        '\'' => r"'\''".into(),
+        _ if c.is_control() => format!("'$'\\u{:04x}''", u32::from(c)),
+        _ => c.to_string(),
+    });
+    format!("'{}'", quoted.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shell_word;
+
+    #[test]
+    fn a_path_stays_one_word_of_the_printed_command() {
+        assert_eq!(shell_word("/tmp/é/patch.rlp"), "/tmp/é/patch.rlp");
+        assert_eq!(shell_word("/a b/$(c)'s\x1b"), r"'/a b/$(c)'\''s'$'\u001b'''");
+    }
+}

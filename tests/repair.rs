@@ -1,0 +1,99 @@
+//! `repair`, with a damaged store of our own in the part of a hash-scheme geth.
+
+mod common;
+#[path = "common/endpoint.rs"]
+mod endpoint;
+
+use common::{Running, Site};
+use reknit::heal::{B256, Item, NodeStore, ParityStore};
+use reknit::store::DataDir;
+use serde_json::json;
+
+const GENERATE: [&str; 6] = ["dev", "generate", "--accounts", "300", "--seed", "1"];
+
+/// Serves a state that lacks `dropped` nodes. Like an old database, it has code under bare hashes.
+fn geth_without(dropped: &str) -> String {
+    let site = Site::new();
+    let root = site.ok(&GENERATE)["root"].clone();
+    site.ok(&["dev", "damage", "--drop", dropped, "--corrupt", "0", "--seed", "1"]);
+    let store = ParityStore::open(&DataDir::open(site.datadir()).unwrap()).unwrap();
+    endpoint::serve(move |method, key| match method {
+        "eth_syncing" => Ok(json!(false)),
+        "eth_getBlockByNumber" => Ok(endpoint::block(1, &root)),
+        _ => {
+            let _keep_files = &site;
+            let hash: B256 = key.as_str().unwrap().parse().map_err(|_| "leveldb: not found")?;
+            let read = |item| store.read(&item).unwrap();
+            let value = read(Item::root(hash)).or_else(|| read(Item::code(hash, hash)));
+            Ok(json!(format!("0x{}", hex::encode(value.ok_or("leveldb: not found")?))))
+        }
+    })
+}
+
+fn healthy_peer() -> (Site, Running) {
+    let site = Site::new();
+    site.ok(&GENERATE);
+    let node = site.serve(&[]);
+    (site, node)
+}
+
+/// The exit code and what a person reads.
+fn run_plainly(site: &Site, arguments: &[&str]) -> (i32, String) {
+    let output = site.command(arguments).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+}
+
+#[test]
+fn diagnoses_then_patches_from_a_reknit_peer_and_says_what_to_do_next() {
+    let (geth, (_files, peer), site) = (geth_without("7"), healthy_peer(), Site::new());
+    let (code, text) = run_plainly(&site, &["repair", "--rpc", &geth]);
+    assert!(code == 3 && text.contains(": affects ") && text.contains("--peer"), "{text}");
+
+    let out = site.path("patch.rlp").display().to_string();
+    let repair = ["repair", "--rpc", &geth, "--peer", &peer.address, "--out", &out];
+    let result = site.ok(&repair);
+    assert_eq!(
+        json!([result["outcome"], result["complete"], result["patched"], result["resumed"]]),
+        json!(["patched", false, 7, true])
+    );
+
+    let (code, text) = run_plainly(&site, &repair);
+    assert!(code == 0 && text.contains(&format!("db import '{out}'")), "{text}");
+    assert!(!text.contains("is whole"), "{text}");
+}
+
+#[test]
+fn a_patch_overwrites_no_other_file_and_is_checked_before_the_walk() {
+    let (geth, site) = (endpoint::serve(|_, _| Err("it must not be asked")), Site::new());
+    let precious = site.write("notes.txt", "precious");
+    let nowhere = site.path("no/such/folder").display().to_string();
+    for (out, cause) in [(&precious, "not a patch"), (&nowhere, "No such file")] {
+        let message = site.fails(&["repair", "--rpc", &geth, "--out", out]);
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(std::fs::read_to_string(precious).unwrap(), "precious");
+}
+
+#[test]
+fn a_database_whose_engine_fails_is_sent_for_a_resync() {
+    let geth = endpoint::serve(|method, _| match method {
+        "eth_syncing" => Ok(json!({"currentBlock": "0x9", "highestBlock": "0x9"})),
+        "eth_getBlockByNumber" => Ok(endpoint::block(9, &json!(B256::ZERO))),
+        _ => Err("pebble/table: invalid table 000123 (checksum mismatch at 1/2)"),
+    });
+    assert!(Site::new().fails(&["repair", "--rpc", &geth]).contains("needs a resync"));
+}
+
+#[test]
+fn a_path_scheme_without_its_root_node_is_sent_for_a_resync() {
+    for root_node in [Err("pebble: not found"), Ok(json!("0xa17e4ed0"))] {
+        let geth = endpoint::serve(move |method, key| match (method, key.as_str()) {
+            ("eth_syncing", _) => Ok(json!(false)),
+            ("eth_getBlockByNumber", _) => Ok(endpoint::block(9, &json!(B256::ZERO))),
+            (_, Some("0x41")) => root_node.clone(),
+            (_, Some(key)) if key[2..] == hex::encode("LastStateID") => Ok(json!("0x0c")),
+            _ => Err("pebble: not found"),
+        });
+        assert!(Site::new().fails(&["repair", "--rpc", &geth]).contains("lost the root node"));
+    }
+}
