@@ -1,0 +1,134 @@
+package interop
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/rawdb"
+	"github.com/ethereum/go-ethereum/p2p/enode"
+	"github.com/ethereum/go-ethereum/rpc"
+)
+
+func inBothSchemes(t *testing.T, test func(t *testing.T, scheme string)) {
+	for _, scheme := range []string{rawdb.PathScheme, rawdb.HashScheme} {
+		t.Run(scheme, func(t *testing.T) {
+			t.Parallel()
+			test(t, scheme)
+		})
+	}
+}
+
+func writeFile(t *testing.T, name string, contents []byte) string {
+	path := filepath.Join(t.TempDir(), name)
+	check(os.WriteFile(path, contents, 0o600))
+	return path
+}
+
+// geth is a data directory, and the real geth binary on it.
+type geth struct {
+	t           *testing.T
+	dir, scheme string
+	// Set while it runs as a node.
+	node   *process
+	rpcURL string
+	enode  *enode.Node
+}
+
+func newGeth(t *testing.T, scheme string, genesis *core.Genesis) *geth {
+	return initGeth(t, scheme, writeFile(t, "genesis.json", must(json.Marshal(genesis))))
+}
+
+func initGeth(t *testing.T, scheme, genesisFile string, flags ...string) *geth {
+	g := &geth{t: t, dir: t.TempDir(), scheme: scheme}
+	g.run(append(flags, "init", genesisFile)...).exits(0)
+	return g
+}
+
+// copy gives a geth with the same database. It must be stopped.
+func (g *geth) copy(t *testing.T) *geth {
+	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme}
+	check(os.CopyFS(twin.dir, os.DirFS(g.dir)))
+	return twin
+}
+
+// templates are databases that several tests start from, by name.
+var templates struct {
+	dir   string
+	built sync.Map
+}
+
+func TestMain(m *testing.M) {
+	templates.dir = must(os.MkdirTemp("", "reknit-interop"))
+	defer os.RemoveAll(templates.dir)
+	m.Run()
+}
+
+// fromTemplate gives a copy of the stopped geth that `build` makes, and builds it only once.
+func fromTemplate(t *testing.T, scheme, name string, build func() *geth) *geth {
+	template := &geth{dir: filepath.Join(templates.dir, scheme, name), scheme: scheme}
+	once, _ := templates.built.LoadOrStore(template.dir, new(sync.Once))
+	once.(*sync.Once).Do(func() { check(os.CopyFS(template.dir, os.DirFS(build().dir))) })
+	return template.copy(t)
+}
+
+func (g *geth) run(args ...string) *process {
+	common := []string{"--datadir", g.dir, "--state.scheme", g.scheme, "--cache", "128"}
+	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)
+}
+
+// start runs it as a node that listens on loopback alone and dials nobody.
+func (g *geth) start(flags ...string) *geth {
+	g.t.Helper()
+	// --port would bind every interface.
+	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\n"))
+	g.node = g.run(append([]string{
+		"--config", config, "--networkid", "1337", "--syncmode", "full",
+		"--nodiscover", "--nat", "none", "--netrestrict", "127.0.0.0/8",
+		"--ipcdisable", "--history.logs.disable", "--authrpc.port", "0",
+		"--http", "--http.port", "0", "--http.api", "eth,debug,admin",
+	}, flags...)...)
+	g.rpcURL = "http://" + g.node.logged(`HTTP server started +endpoint=(\S+) +auth=false`)[1]
+	g.enode = enode.MustParse(g.node.logged(`self="?(enode://[^\s"]+)`)[1])
+	return g
+}
+
+// stop does not check the exit code: geth serves a moment before it handles signals.
+func (g *geth) stop() {
+	g.t.Helper()
+	g.node.interrupt()
+}
+
+func (g *geth) peerAddress() string {
+	return fmt.Sprintf("127.0.0.1:%d", g.enode.TCP())
+}
+
+func (g *geth) call(result any, method string, args ...any) error {
+	client := must(rpc.Dial(g.rpcURL))
+	defer client.Close()
+	return client.Call(result, method, args...)
+}
+
+func (g *geth) headRoot() string {
+	var head struct{ StateRoot common.Hash }
+	check(g.call(&head, "eth_getBlockByNumber", "latest", false))
+	return head.StateRoot.Hex()
+}
+
+// importLive has the running node import blocks.
+func (g *geth) importLive(file string) {
+	check(g.call(nil, "admin_importChain", file))
+}
+
+// traversalPasses runs geth's own check of its head state. That exits with 0 when it finds no
+// state at all, so its verdict is read from the log.
+func (g *geth) traversalPasses() bool {
+	traversal := g.run("snapshot", "traverse-rawstate")
+	return traversal.exitCode() == 0 && strings.Contains(traversal.stderr.String(), "State is complete")
+}
