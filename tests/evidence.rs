@@ -67,6 +67,17 @@ fn forgeries_are_counted_and_a_malformed_file_imports_nothing() {
 }
 
 #[test]
+fn the_wrong_network_is_named_and_deletes_nothing() {
+    let site = Site::new();
+    let monero = samples::signed(samples::tx("XMR", 0, b""), 0..2);
+    import(&site, &reknit::evidence::Item::encode_state([&monero]));
+    let config = site.write("c.toml", "[evidence]\nnetwork = \"stagenet\"");
+    let message = site.fails(&["evidence", "list", "--config", &config]);
+    assert!(message.contains("evidence of mainnet"), "{message}");
+    assert_eq!(site.ok(&["evidence", "list"])["attestations"], 2);
+}
+
+#[test]
 fn a_bad_setting_is_named() {
     let site = Site::new();
     for (config, named) in [
@@ -86,11 +97,11 @@ fn a_bad_setting_is_named() {
 }
 
 #[test]
-fn a_signal_ends_a_recovery_with_its_counts() {
+fn a_recovery_says_what_it_waits_for_and_a_signal_ends_it_with_its_counts() {
     let (peer, node) = (Site::new(), Site::new());
     let empty = peer.serve(&[]);
     let recovering = node.spawn(&["evidence", "recover", "--peer", &empty.address]);
-    recovering.wait_for_log("evidence group ended");
+    recovering.wait_for_log("no peer has sent a whole snapshot with evidence yet");
     recovering.signal("INT");
     let ran = recovering.wait();
     assert_eq!((ran.code, &ran.json["reason"]), (Some(3), &json!("shutdown")));

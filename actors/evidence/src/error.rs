@@ -5,7 +5,7 @@ use std::io;
 use actix::MailboxError;
 use reknit_supervise::Died;
 
-use crate::Malformed;
+use crate::{Malformed, ThorNetwork};
 
 /// A failure of the evidence part.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +22,11 @@ pub enum Error {
     /// The data directory failed.
     #[error(transparent)]
     Store(#[from] reknit_store::Error),
+    /// The pool holds evidence that was signed for this network, which is not the configured one.
+    #[error(
+        "the pool holds evidence of {0}: set evidence.network to that, or use another data directory"
+    )]
+    OtherNetwork(ThorNetwork),
     /// The last writes did not reach the disk.
     #[error("the evidence pool was not saved in full: {0}")]
     Unsaved(String),

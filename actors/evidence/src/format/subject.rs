@@ -12,6 +12,9 @@ use super::{Malformed, Signer};
 
 /// With 128 attestations, a subject must still fit in a frame, or it could not be served.
 const MAX_BODY: usize = 19_980_000;
+/// Monero's fields are trimmed before signing, so anyone could pad an active validator's
+/// attestation with spaces, and have it crowd the pool under that validator's name.
+const MAX_UNSIGNED: usize = 1024;
 /// Real chain names have at most ten letters.
 const MAX_CHAIN_NAME: usize = 32;
 
@@ -64,6 +67,9 @@ pub enum ThorNetwork {
 }
 
 impl ThorNetwork {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Mainnet, Self::Stagenet, Self::Chainnet, Self::Mocknet];
+
     pub(super) fn address_prefix(self) -> &'static str {
         match self {
             Self::Mainnet => "thor",
@@ -143,6 +149,9 @@ impl Subject {
             _ => (false, false, 0),
         };
         let (key, payload) = decoded.into_key_and_payload(network);
+        if body.len() > payload.len() + MAX_UNSIGNED {
+            return Err(Malformed::Unacceptable("it is padded with bytes that are not signed"));
+        }
         let mut hash = Sha256::new();
         for part in key {
             hash.update((part.len() as u64).to_le_bytes());

@@ -61,7 +61,7 @@ impl Store {
     }
 
     /// Reads every bucket. A record that fails its checks is counted and deleted.
-    pub fn load(&self, config: &Config) -> Result<Ledger, Error> {
+    pub fn load(&self, config: &Config) -> Result<Ledger, crate::Error> {
         let mut ledger = Ledger::new(config.pool_quota.as_u64());
         let mut damaged = Vec::new();
         let mut restore = |(bucket, pages): (Bucket, usize)| {
@@ -76,7 +76,14 @@ impl Store {
             from = [&last[..], &[0]].concat();
             for (key, value) in records {
                 match (decode(&key, &value, config.network), &mut open) {
-                    (None, _) => damaged.push((PAGES, key, None)),
+                    (None, _) => {
+                        // Monero signs the network's name. A forgotten setting is no damage.
+                        let fits = |network: &ThorNetwork| decode(&key, &value, *network).is_some();
+                        if let Some(network) = ThorNetwork::ALL.into_iter().find(fits) {
+                            return Err(crate::Error::OtherNetwork(network));
+                        }
+                        damaged.push((PAGES, key, None));
+                    }
                     (Some((page, index)), Some((bucket, pages))) if page.id == bucket.id => {
                         bucket.entries.extend(page.entries);
                         bucket.last_new = bucket.last_new.max(page.last_new);

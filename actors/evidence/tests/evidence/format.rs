@@ -110,6 +110,21 @@ fn monero_is_normalised_and_signs_its_network() {
 }
 
 #[test]
+fn padding_that_no_signature_covers_is_unacceptable() {
+    type Place = fn(&[u8]) -> Vec<u8>;
+    let places: [Place; 2] = [|text| field(13, &[text]), |text| field(12, &[&field(3, &[text])])];
+    for place in places {
+        let decode = |spaces| {
+            let text = format!("key{}", " ".repeat(spaces));
+            let item = field(1, &[&observed("ETH", &place(text.as_bytes()))]);
+            Subject::decode(Kind::ObservedTx, &item, MAINNET)
+        };
+        assert_eq!(decode(1000).unwrap().digest(), decode(0).unwrap().digest());
+        assert!(matches!(decode(1100), Err(Malformed::Unacceptable(_))));
+    }
+}
+
+#[test]
 fn a_transactions_bucket_follows_bifrosts_key() {
     let signer = signers(0..1).next().unwrap();
     let moves = |chain, rest: &[u8], flags: &[u8]| {
