@@ -102,6 +102,14 @@ fn a_request_a_freeze_and_an_unfreeze() {
         .for_each(|node| drop(until(node, "the freeze", |status| status["frozen"] == true)));
     let check = leader.run(&["guardian", "check"]);
     assert_eq!((check.code, &check.json["frozen"]), (Some(3), &json!(true)));
+    // With its lock file spoilt, this directory can store nothing of what the node sends.
+    let watcher = Site::new();
+    watcher.ok(&["guardian", "join", &group.roster]);
+    let lock = watcher.datadir().join("guardian/EDIT");
+    std::fs::remove_file(&lock).ok();
+    std::fs::create_dir(lock).unwrap();
+    let check = watcher.run(&["guardian", "check", "--peer", &coordinator.address]);
+    assert_eq!((check.code, &check.json["frozen"]), (Some(3), &json!(true)));
     assert!(coordinator.get("/metrics").1.contains("\nreknit_guardian_frozen 1"));
     assert!(one.fails(&request).contains("the key is frozen"));
     let shorter = ["guardian", "propose", "--grace-window=800ms", "--out", &group.file("no.json")];
@@ -109,6 +117,28 @@ fn a_request_a_freeze_and_an_unfreeze() {
 
     assert_eq!(group.vote("unfreeze.json", &["unfreeze"], &coordinator)["frozen"], false);
     until(&nodes[2], "the unfreezing", |status| status["frozen"] == false);
+}
+
+#[test]
+fn a_signal_ends_a_request_with_the_receipts_so_far() {
+    let group = Group::found("60s");
+    let (coordinator, receipts) = (group.sites[0].serve(&[]), group.file("receipts.json"));
+    let _only = group.guard(1, &coordinator, "");
+    let request = group.sites[0].spawn(&[
+        "guardian",
+        "request",
+        "pay",
+        "--out",
+        &receipts,
+        "--log-format=json",
+    ]);
+    request.wait_for_log("took its turn");
+    request.signal("INT");
+    let ran = request.wait();
+    assert_eq!((ran.code, &ran.json["complete"]), (Some(3), &json!(false)));
+    assert!(ran.stderr.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{ran:?}");
+    let verified = group.sites[0].ok(&["guardian", "verify", &receipts]);
+    assert_eq!(verified["receipts"][0]["guardian"], group.keys[1]);
 }
 
 #[test]

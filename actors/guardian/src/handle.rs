@@ -159,7 +159,7 @@ impl Guardians {
 
     /// Asks for each guardian's turn on `request`. Only the coordinator's node takes requests.
     pub async fn submit(&self, request: impl Into<Vec<u8>>) -> Result<Receipts, Error> {
-        self.coordinator.send(Submit(request.into())).await?
+        self.coordinator.send(Submit::new(request)).await?
     }
 
     /// Stores the records and votes of `bundle`, and passes them on.

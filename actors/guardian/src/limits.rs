@@ -17,6 +17,8 @@ pub(crate) const PAGE: usize = 8;
 pub(crate) const MAX_OPEN: usize = 8;
 /// One rival is enough to freeze a node; the rest only widen its owner's choice.
 pub(crate) const MAX_RIVALS: usize = 4;
+/// All records in one message. Each costs its receiver time, while freeze votes wait behind it.
+pub(crate) const MAX_RECORDS: usize = PAGE + MAX_OPEN + MAX_RIVALS;
 /// Requests that wait for turns.
 pub(crate) const MAX_REQUESTS: usize = 64;
 /// Unanswered probes and offers to one guardian. The default timing never has more than 14.

@@ -28,6 +28,7 @@ pub(crate) async fn level(
         let Reply::Roster { hello: theirs, version, head, bundle } = reply else {
             return Err(reply.unwelcome());
         };
+        bundle.expect_page()?;
         roster = merge(theirs, bundle).await?;
         let ours = roster.head().version;
         match roster.record(head).map(|record| record.version) {

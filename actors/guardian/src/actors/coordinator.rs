@@ -14,7 +14,7 @@ use crate::disk::Disk;
 use crate::home::Passes;
 use crate::limits::{DISK_INTERVAL, MAX_CALLS};
 use crate::requests::Requests;
-use crate::schedule::{Action, Schedule, Terms};
+use crate::schedule::{Action, Schedule};
 use crate::{Counts, Error, Event, Hash, PassStatus, PublicKey, Receipt, Receipts, Rule, Step};
 
 /// The clock's resolution. Answers within the same tick as their roll call come before its timers.
@@ -53,7 +53,14 @@ struct InFlight {
 /// Asks for each guardian's turn on a request. Refused while the key is frozen.
 #[derive(Debug, Message)]
 #[rtype("Result<Receipts, Error>")]
-pub struct Submit(pub Vec<u8>);
+pub struct Submit(Vec<u8>);
+
+impl Submit {
+    /// The message for this request.
+    pub fn new(request: impl Into<Vec<u8>>) -> Self {
+        Self(request.into())
+    }
+}
 
 #[derive(Message)]
 #[rtype("()")]
@@ -120,15 +127,10 @@ impl Coordinator {
 
     fn begin(&mut self, now: Duration) {
         let view = self.shared.view();
-        let head = view.roster.head();
-        let terms = Terms {
-            record: head.hash(),
-            roster_record: view.roster.last_roster_record(),
-            guardians: head.guardians.clone(),
-            timing: head.timing,
-        };
+        let last = self.schedule.progress().map(|last| last.terms.record);
+        let terms = view.roster.terms(last, view.frozen);
         self.flow = Cause::new_flow();
-        self.requests.retire(&head.guardians);
+        self.requests.retire(&terms.guardians);
         let progress = self.schedule.begin(now, terms, view.frozen);
         self.unannounced.push(Event::PassStarted {
             pass: progress.pass,

@@ -130,6 +130,7 @@ impl Service {
             Request::Call(signed) => while_open(stream, self.answer(scope, peer, signed)).await,
             Request::Sync { hello, from, bundle } => {
                 self.expect_group(bundle.group)?;
+                bundle.expect_page()?;
                 let merge = Merge { bundle, from: hello.map(|hello| (peer, hello)) };
                 let roster = self.node.keeper.send(merge).await??;
                 let (version, head) = (roster.head().version, roster.head().hash());

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::{Shared, View};
 use crate::home::Ledger;
 use crate::limits::{DISK_INTERVAL, MAX_STRANGER_STREAMS, SYNC_INTERVAL};
+use crate::roster::unstored::Unstored;
 use crate::wire::Hello;
 use crate::{Bundle, Counts, Error, Event, Home, PublicKey, Roster, Status, sync};
 
@@ -28,8 +29,7 @@ pub(crate) struct Keeper {
     heard: BTreeMap<PublicKey, Instant>,
     /// The first line of the ledger as last read.
     stamp: Vec<u8>,
-    /// An epoch that votes have frozen, though they could not be stored.
-    frozen_unstored: Option<u64>,
+    unstored: Unstored,
     store_error: Option<String>,
 }
 
@@ -80,7 +80,7 @@ impl Keeper {
             syncing: BTreeMap::new(),
             heard: BTreeMap::new(),
             stamp: Vec::new(),
-            frozen_unstored: None,
+            unstored: Unstored::default(),
             store_error: None,
         }
     }
@@ -157,13 +157,10 @@ impl Keeper {
         });
         // With no stamp, the next look at the disk rereads it and so sees that it is mended.
         self.stamp = stored.as_ref().cloned().unwrap_or_default();
-        // A full disk must not keep a key in use.
-        if let Some(wanted) = found.wanted.filter(|wanted| stored.is_err() && wanted.is_frozen()) {
-            self.frozen_unstored = Some(wanted.head().epoch);
+        if let Some(wanted) = &found.wanted {
+            self.unstored.written(wanted, stored.is_ok());
         }
-        let (epoch, frozen) = (view.roster.head().epoch, view.roster.is_frozen());
-        self.frozen_unstored.take_if(|at| epoch > *at || (epoch == *at && frozen));
-        view.frozen = frozen || self.frozen_unstored.is_some();
+        view.frozen = self.unstored.freezes(&view.roster);
         if view.roster.head() != before.roster.head() {
             Arc::make_mut(&mut view.directory).retain(|key, _| view.roster.involves(key));
             self.heard.retain(|key, _| view.roster.involves(key));
@@ -259,8 +256,9 @@ impl Handler<Merge> for Keeper {
             let same = bundle.expect_group(roster.group()).map(|()| roster);
             return AtomicResponse::new(Box::pin(fut::ready(same)));
         }
-        let home = self.home.clone();
+        let (home, unstored) = (self.home.clone(), self.unstored.clone());
         let job = ctx.scope().blocking("merge a roster", move || {
+            let bundle = unstored.with(bundle)?;
             // Tried in memory first, so that what is bad or old never touches the disk.
             let wanted = roster.merged(&bundle)?;
             let from = from

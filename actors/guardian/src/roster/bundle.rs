@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::record::Freeze;
+use crate::limits::MAX_RECORDS;
 use crate::{Error, Hash, Proposal, Record, json};
 
 /// Records and votes that nobody has checked yet: a roster, proposal or vote file.
@@ -57,9 +58,11 @@ impl Bundle {
         Ok((last.verified(parent)?, parent))
     }
 
-    /// Adds the records and votes of another file of the same group.
+    /// Adds the records and votes of another file of the same group. Of the newest records, the
+    /// one that `other` votes on comes last.
     pub fn combine(&mut self, other: Self) -> Result<(), Error> {
         other.expect_group(self.group)?;
+        let subject = other.records.last().map(|proposal| proposal.record.clone());
         for theirs in other.records {
             match self.records.iter_mut().find(|ours| ours.record == theirs.record) {
                 Some(ours) => {
@@ -69,10 +72,22 @@ impl Bundle {
                 None => self.records.push(theirs),
             }
         }
-        self.records.sort_by_key(|proposal| proposal.record.version);
+        // A vote file may also hold the defeated rivals that its signer was released from.
+        self.records
+            .sort_by_key(|held| (held.record.version, Some(&held.record) == subject.as_ref()));
         let new: Vec<_> = other.freezes.into_iter().filter(|v| !self.freezes.contains(v)).collect();
         self.freezes.extend(new);
         Ok(())
+    }
+
+    /// Checks that it is no longer than what a node sends in one message.
+    pub(crate) fn expect_page(&self) -> Result<(), Error> {
+        match self.records.len() {
+            0..=MAX_RECORDS => Ok(()),
+            count => {
+                Err(Error::Invalid(format!("a message of {count} records is over {MAX_RECORDS}")))
+            }
+        }
     }
 
     pub(crate) fn expect_group(&self, expected: Hash) -> Result<(), Error> {

@@ -4,6 +4,7 @@ pub(crate) mod ballot;
 pub(crate) mod bundle;
 pub(crate) mod conflict;
 pub(crate) mod record;
+pub(crate) mod unstored;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::record::Freeze;
 use crate::limits::{MAX_OPEN, MAX_RIVALS, PAGE};
+use crate::schedule::Terms;
 use crate::{Bundle, Conflict, Error, Hash, Key, Proposal, PublicKey, Record, Rule, Votes};
 
 /// All that a node knows of its group. Every signature in it has been checked.
@@ -139,6 +141,21 @@ impl Roster {
         let mut pairs = self.0.chain.windows(2);
         let pair = pairs.rfind(|pair| pair[0].record.epoch == pair[1].record.epoch);
         pair.map_or(self.group(), |pair| pair[1].record.hash())
+    }
+
+    /// The terms of the coordinator's next pass, given the record of its last.
+    pub(crate) fn terms(&self, last: Option<Hash>, frozen: bool) -> Terms<PublicKey, Hash> {
+        let head = self.head();
+        let led = last.and_then(|hash| self.record(hash)).map_or(0, |record| record.version);
+        // The pass before a handover is stored elsewhere, so its record stands in for it.
+        let handover = self.chain().rfind(|record| record.coordinator != head.coordinator);
+        let earlier = handover.filter(|record| frozen && record.version > led);
+        Terms {
+            record: head.hash(),
+            roster_record: self.last_roster_record(),
+            guardians: head.guardians.clone(),
+            timing: earlier.map_or(head.timing, |record| head.timing.at_least(record.timing)),
+        }
     }
 
     /// Whether `key` has a part in any record since the last unfreezing.

@@ -236,6 +236,54 @@ fn nothing_is_sent_that_was_not_stored_and_work_resumes_with_the_disk() {
 }
 
 #[test]
+fn freeze_votes_that_reach_a_failing_disk_one_by_one_still_freeze() {
+    paused(async |scope, _, dir| {
+        let cluster = trio(&scope, dir).await;
+        let node = cluster.handle(0);
+        cluster.break_disk(0, true);
+        for (voter, frozen) in [(1, false), (2, true)] {
+            assert!(node.publish(node.roster().freeze_vote(&key(voter)).unwrap()).await.is_err());
+            assert_eq!(node.is_frozen(), frozen);
+        }
+        cluster.break_disk(0, false);
+        let stored = node.publish(node.roster().freeze_vote(&key(1)).unwrap()).await.unwrap();
+        assert!(stored.is_frozen());
+    });
+}
+
+#[test]
+fn a_handover_just_before_a_freeze_shortens_no_frozen_pass() {
+    paused(async |scope, _, dir| {
+        let cluster = trio(&scope, dir).await;
+        let (heir, mut record) = (cluster.handle(3), cluster.handle(3).roster().head().child());
+        (record.coordinator, record.timing.grace_window) = (key(3).public(), secs(30));
+        record.guardians.pop();
+        let mut news = signed(record.clone(), [1, 2]);
+        news.combine(heir.roster().freeze_vote(&key(1)).unwrap()).unwrap();
+        heir.publish(news).await.unwrap();
+        let grace = async || status(&cluster, 3).await.pass.unwrap().timing.grace_window;
+        sleep(secs(1)).await;
+        assert_eq!((heir.is_frozen(), grace().await), (true, secs(60)));
+        heir.publish(signed(record.unfreezing_child(), [1, 2])).await.unwrap();
+        sleep(secs(200)).await;
+        assert_eq!(grace().await, secs(30));
+    });
+}
+
+#[test]
+fn a_message_of_too_many_records_is_refused_unchecked() {
+    paused(async |scope, _, dir| {
+        let cluster = trio(&scope, dir).await;
+        let mut bundle = signed(cluster.handle(1).roster().head().child(), [1, 2]);
+        bundle.records = vec![bundle.records[0].clone(); limits::MAX_RECORDS + 1];
+        let request = wire::Request::Sync { hello: None, from: 2, bundle };
+        let (reply, _) = wire::ask(&*cluster.hub.join(peer(98)), peer(1), &request).await.unwrap();
+        assert!(reply.unwelcome().to_string().contains("21 records is over 20"));
+        assert_eq!(cluster.handle(1).roster().head().version, 1);
+    });
+}
+
+#[test]
 fn strangers_who_flood_or_babble_cost_no_guardian_its_turn() {
     paused(async |scope, _, dir| {
         let cluster = trio(&scope, dir).await;

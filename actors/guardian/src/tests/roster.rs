@@ -168,6 +168,23 @@ fn a_guardian_says_which_rule_refuses() {
 }
 
 #[test]
+fn combined_votes_keep_their_subject_though_one_carries_a_defeated_rival() {
+    let (home, _dir) = home(3);
+    let [loser, winner] =
+        [70, 80].map(|grace| home.propose(with_grace(roster(3).head(), grace)).unwrap());
+    home.sign(&key(1), &loser).unwrap();
+    for refuser in [2, 3] {
+        home.merge(&home.refuse(&key(refuser), &loser).unwrap()).unwrap();
+    }
+    let [released, plain] = [1, 2].map(|signer| home.sign(&key(signer), &winner).unwrap());
+    for (mut all, other) in [(plain.clone(), released.clone()), (released, plain)] {
+        all.combine(other).unwrap();
+        let subject = all.subject().unwrap().0;
+        assert_eq!((subject.record.timing.grace_window, subject.signatures.len()), (secs(80), 2));
+    }
+}
+
+#[test]
 fn of_two_rivals_signed_at_once_only_one_is() {
     let (home, _dir) = home(3);
     let files = (61..69).map(|grace| home.propose(with_grace(roster(3).head(), grace)).unwrap());
@@ -257,8 +274,7 @@ fn the_largest_roster_votes_and_fits_in_a_frame() {
     assert_eq!(roster.head().version, 2);
     // With all of the old and the new guardians voting, a record has twice these votes.
     let record = 2 * wire::frame(&roster.bundle().records[0]).len();
-    let records = limits::PAGE + limits::MAX_OPEN + limits::MAX_RIVALS;
-    assert!((records + 2) * record < limits::MAX_FRAME, "{record}");
+    assert!((limits::MAX_RECORDS + 2) * record < limits::MAX_FRAME, "{record}");
 }
 
 #[test]

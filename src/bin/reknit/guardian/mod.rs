@@ -6,6 +6,7 @@ pub mod observe;
 mod offline;
 mod online;
 mod program;
+mod request;
 mod settings;
 mod words;
 
@@ -104,7 +105,7 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         Command::Freeze { out, peers } => online::freeze(context, out.as_deref(), peers).await,
         Command::Status(peers) => online::status(context, peers).await,
         Command::Check { max_age, peers } => online::check(context, *max_age, peers).await,
-        Command::Request(request) => online::request(context, request).await,
+        Command::Request(asked) => request::run(context, asked).await,
     }?;
     Ok(Output::new(&report.json, report.text)?.done_if(report.complete))
 }

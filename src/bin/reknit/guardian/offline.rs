@@ -18,7 +18,7 @@ pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
     let created = !path.exists();
     if created {
         Key::generate().save(&path)?;
-        eprintln!("Made a private key in {path:?}. Its public key, to share:");
+        tracing::info!("made a private key in {path:?}; share only the public key");
     }
     let key = Key::load(&path)?.public();
     Ok(Report::new(key.to_string(), json!({"key": key, "created": created})))

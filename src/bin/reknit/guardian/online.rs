@@ -1,31 +1,28 @@
 //! The commands that talk to the roster's nodes.
 
-use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use futures::future::join_all;
-use reknit::guardian::{Bundle, Client, Error, Home, MAX_PAYLOAD, Receipt, Rule, Status};
+use reknit::guardian::{Bundle, Client, Error, Home, Rule, Status};
 use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
-use tokio::sync::watch;
 
-use super::command::{Peers, Request};
+use super::command::Peers;
 use super::{Context, Report, observe, offline, words};
 
-const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
+pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
 
 /// The stored roster, and lines to its nodes.
-struct Group {
-    home: Home,
+pub struct Group {
+    pub home: Home,
     nodes: Vec<(PeerAddr, Client)>,
     _network: Network,
 }
 
 impl Group {
-    async fn new(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Self> {
+    pub async fn new(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Self> {
         let peers = if peers.peers.is_empty() { &context.known_nodes()? } else { &peers.peers };
         let mut config = context.app.settings.net.clone();
         config.listen.clear();
@@ -40,7 +37,7 @@ impl Group {
     }
 
     /// Swaps records and votes with each node, and takes its status.
-    async fn visit(&self) -> anyhow::Result<Vec<(&PeerAddr, &Client, Result<Status, Error>)>> {
+    pub async fn visit(&self) -> anyhow::Result<Vec<(&PeerAddr, &Client, Result<Status, Error>)>> {
         let group = self.home.roster()?.group();
         let visits = self.nodes.iter().map(async |(peer, client)| {
             let status =
@@ -56,7 +53,7 @@ impl Group {
         let mut report = words::tally(&self.home.roster()?);
         let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
         for (peer, _, status) in &visits {
-            status.as_ref().err().inspect(|error| eprintln!("{peer}: {error}"));
+            status.as_ref().err().inspect(|error| tracing::warn!(%peer, "{error}"));
         }
         report.text += &match visits.len() {
             0 => format!("\nStored, but sent nowhere. To send it, {NO_PEER}."),
@@ -147,11 +144,18 @@ pub async fn check(
 ) -> anyhow::Result<Report> {
     let group = Group::new(context, peers).await?;
     ensure!(!group.nodes.is_empty(), "only a running node knows: {NO_PEER}");
-    let mut statuses = Vec::new();
-    for (peer, _, status) in group.visit().await? {
-        statuses.extend(status.inspect_err(|error| eprintln!("{peer}: {error}")));
+    let visits = group.visit().await?;
+    let roster = group.home.roster()?;
+    let (mut statuses, mut frozen) = (Vec::new(), roster.is_frozen());
+    for (peer, client, status) in visits {
+        match status.inspect_err(|error| tracing::warn!(%peer, "{error}")) {
+            Ok(status) => statuses.push(status),
+            Err(Error::Unreachable(_)) => {}
+            // A failing disk, here or there, must not hide a freeze that the node knows of.
+            Err(_) => frozen |= client.status(roster.group()).await.is_ok_and(|node| node.frozen),
+        }
     }
-    let frozen = group.home.roster()?.is_frozen() || statuses.iter().any(|status| status.frozen);
+    frozen |= statuses.iter().any(|status| status.frozen);
     let age = statuses.iter().filter_map(|status| status.in_touch).min();
     let stale = age.is_none_or(|age| age > max_age);
     let text = match age.map(words::time) {
@@ -164,74 +168,4 @@ pub async fn check(
     let (ok, age_ms) = (!frozen && !stale, age.map(|age| age.as_millis() as u64));
     let json = json!({"ok": ok, "frozen": frozen, "stale": stale, "age_ms": age_ms});
     Ok(Report { complete: ok, ..Report::new(text, json) })
-}
-
-pub async fn request(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
-    offline::expect_new(&asked.out)?;
-    let (request, key) = (request_bytes(asked)?, context.key()?);
-    let group = Group::new(context, &asked.peers).await?;
-    let (coordinator, roster) = (find_coordinator(&group).await?, group.home.roster()?);
-    let seats = roster.head().guardians.len();
-    let need = asked.need.map_or(seats, usize::from);
-    ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
-
-    eprintln!("Waiting up to {} for {need} receipts.", words::time(asked.timeout));
-    let collected = watch::Sender::new(BTreeMap::new());
-    let collect = async {
-        let take = |receipt: Receipt| {
-            eprintln!("{:.10} took its turn", receipt.guardian());
-            collected.send_modify(|all| _ = all.entry(receipt.guardian()).or_insert(receipt));
-        };
-        loop {
-            match coordinator.submit(roster.group(), &key, &request, take).await {
-                // A coordinator that restarts forgets the request.
-                Err(Error::Unreachable(_)) => tokio::time::sleep(Duration::from_millis(500)).await,
-                ended => return ended,
-            }
-        }
-    };
-    let mut progress = collected.subscribe();
-    let ended = tokio::select! {
-        ended = collect => ended,
-        _ = progress.wait_for(|all| all.len() >= need) => Ok(()),
-        () = tokio::time::sleep(asked.timeout) => Ok(()),
-    };
-    let receipts: Vec<_> = collected.borrow().values().cloned().collect();
-    match ended {
-        Err(error) if receipts.is_empty() => return Err(error.into()),
-        Err(error) => eprintln!("{error}"),
-        // A receipt may name a record that was voted meanwhile.
-        Ok(()) => drop(coordinator.sync(&group.home).await),
-    }
-    let mut report = offline::verified(&receipts, &request, &group.home.roster()?)?;
-    if !receipts.is_empty() {
-        Receipt::save_all(&receipts, &asked.out)?;
-        report.text += &format!("\nWrote {:?}.", asked.out);
-    }
-    report.complete = receipts.len() >= need;
-    report.json["complete"] = report.complete.into();
-    Ok(report)
-}
-
-fn request_bytes(asked: &Request) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = asked.text.clone().unwrap_or_default().into_bytes();
-    if let Some(path) = &asked.file {
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_PAYLOAD as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {path:?}"))?;
-    }
-    ensure!(bytes.len() <= MAX_PAYLOAD, "the request is over the limit of {MAX_PAYLOAD} bytes");
-    Ok(bytes)
-}
-
-async fn find_coordinator(group: &Group) -> anyhow::Result<&Client> {
-    let mut causes = String::new();
-    for (peer, client, status) in group.visit().await? {
-        match status {
-            Ok(status) if status.key == Some(status.head.coordinator) => return Ok(client),
-            Ok(_) => causes += &format!("\n{peer}: it is not the coordinator"),
-            Err(error) => causes += &format!("\n{peer}: {error}"),
-        }
-    }
-    bail!("a request goes to the coordinator: {NO_PEER}{causes}")
 }

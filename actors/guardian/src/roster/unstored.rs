@@ -1,0 +1,35 @@
+//! What a node has learnt and could not store. A full disk must not keep a key in use.
+
+use crate::{Bundle, Error, Roster};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Unstored {
+    /// The chain and the freeze votes, so that votes which arrive apart still add up.
+    bundle: Option<Bundle>,
+    /// An epoch that they have frozen.
+    frozen: Option<u64>,
+}
+
+impl Unstored {
+    /// What to merge and store, now that `news` has come.
+    pub fn with(self, news: Bundle) -> Result<Bundle, Error> {
+        let Some(mut bundle) = self.bundle else { return Ok(news) };
+        bundle.combine(news)?;
+        Ok(bundle)
+    }
+
+    /// Notes whether `wanted` reached the disk.
+    pub fn written(&mut self, wanted: &Roster, succeeded: bool) {
+        self.bundle = (!succeeded).then(|| wanted.bundle());
+        if !succeeded && wanted.is_frozen() {
+            self.frozen = Some(wanted.head().epoch);
+        }
+    }
+
+    /// Whether the key is frozen. It forgets a freeze that `stored` has caught up with.
+    pub fn freezes(&mut self, stored: &Roster) -> bool {
+        let (epoch, frozen) = (stored.head().epoch, stored.is_frozen());
+        self.frozen.take_if(|at| epoch > *at || (epoch == *at && frozen));
+        frozen || self.frozen.is_some()
+    }
+}
