@@ -22,6 +22,7 @@ mod source;
 pub mod state;
 mod store;
 #[cfg(feature = "testing")]
+#[doc(hidden)]
 pub mod testing;
 mod trie;
 mod walk;

@@ -18,6 +18,8 @@ const STORAGE_ROOT: usize = 15;
 const CODE: usize = 31;
 /// Nodes of a class that the walk must see before its own count outranks the descents'.
 const ENOUGH_SEEN: u64 = 256;
+/// A queue this long is worth a few thousand reads to estimate the time left.
+const SCOUT_ABOVE: u64 = 20_000;
 const DESCENTS: usize = 1024;
 
 #[inline]
@@ -57,12 +59,12 @@ impl Shape {
         }
     }
 
-    /// The shape that random descents from `root` suggest, each step weighted by the choices
+    /// The shape that random descents, one from each of `items`, suggest, each step weighted by the choices
     /// above it.
-    pub fn scout(store: &dyn NodeStore, root: Item) -> Result<Self, Error> {
-        let mut rng = rand_chacha::ChaCha8Rng::from_seed(root.hash.0);
+    fn scout(store: &dyn NodeStore, mut items: Vec<Item>) -> Result<Self, Error> {
+        let mut rng = rand_chacha::ChaCha8Rng::from_seed(items[0].hash.0);
         let mut shape = Self::default();
-        let (mut items, mut weights) = (vec![root; DESCENTS], vec![1u64; DESCENTS]);
+        let mut weights = vec![1u64; items.len()];
         while !items.is_empty() {
             let mut next = (Vec::new(), Vec::new());
             store.read_each(&items, |index, value| {
@@ -86,9 +88,9 @@ impl Shape {
         Ok(shape)
     }
 
-    fn per_account(&self, class: usize) -> Option<f64> {
+    fn per_account(&self, class: usize, at_least: u64) -> Option<f64> {
         let accounts: u64 = self.accounts.iter().sum();
-        (accounts > 0).then(|| self.found[class] as f64 / accounts as f64)
+        (accounts >= at_least).then(|| self.found[class] as f64 / accounts as f64)
     }
 }
 
@@ -96,7 +98,10 @@ impl Shape {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Meter {
     walked: Shape,
-    pub scouted: Option<Shape>,
+    /// From the state's root.
+    scouted: Option<Shape>,
+    /// From storage roots. Few descents from the top meet one, and their sizes vary most.
+    scouted_storage: Option<Shape>,
     pending: [u64; CLASSES],
     percent: f64,
 }
@@ -108,8 +113,35 @@ impl Meter {
             self.pending[class] =
                 (self.pending[class] + step.found[class]).saturating_sub(step.done[class]);
         }
+    }
+
+    pub fn update_percent(&mut self) {
         let done = self.done() as f64;
         self.percent = self.percent.max(100.0 * done / (done + self.left()).max(1.0)).min(99.9);
+    }
+
+    /// Samples the state once the walk is long, and its storage once `new_tries` are many.
+    pub fn scout(
+        &mut self,
+        store: &dyn NodeStore,
+        root: Item,
+        new_tries: &mut Vec<Item>,
+    ) -> Result<(), Error> {
+        if self.pending.iter().sum::<u64>() < SCOUT_ABOVE {
+            return Ok(());
+        }
+        if self.scouted.is_none() {
+            self.scouted = Some(Shape::scout(store, vec![root; DESCENTS])?);
+        }
+        if self.scouted_storage.is_none() && new_tries.len() >= DESCENTS {
+            self.scouted_storage = Some(Shape::scout(store, std::mem::take(new_tries))?);
+        }
+        Ok(())
+    }
+
+    /// Whether [`Self::scout`] could use more storage roots than `count`.
+    pub fn wants_tries(&self, count: usize) -> bool {
+        self.scouted_storage.is_none() && count < 4 * DESCENTS
     }
 
     /// After a pivot move, exactly what `pending` found is left.
@@ -130,8 +162,9 @@ impl Meter {
         let mut size = [1.0; CLASSES];
         self.size_subtrees(&mut size, STORAGE_ROOT..CODE, 0.0);
         let per_account = |class| {
-            let scouted = || self.scouted.as_ref()?.per_account(class);
-            self.walked.per_account(class).or_else(scouted).unwrap_or(0.0)
+            let scouted = || self.scouted.as_ref()?.per_account(class, 1);
+            // The guess errs high: the percentage can't fall later.
+            self.walked.per_account(class, ENOUGH_SEEN).or_else(scouted).unwrap_or(0.1)
         };
         let below_account = per_account(STORAGE_ROOT) * size[STORAGE_ROOT] + per_account(CODE);
         self.size_subtrees(&mut size, 0..STORAGE_ROOT, below_account);
@@ -148,7 +181,11 @@ impl Meter {
         // With nothing seen, guess that a level thins out, unless the one above was full.
         let mut guess = 8.0;
         for (class, rate) in rates.iter_mut().enumerate().take(trie.end - 1).skip(trie.start) {
-            let scouted = self.scouted.as_ref().filter(|scouted| scouted.done[class] > 0);
+            let scouted = self
+                .scouted_storage
+                .iter()
+                .chain(&self.scouted)
+                .find(|shape| shape.done[class] > 0);
             let shape =
                 scouted.filter(|_| self.walked.done[class] < ENOUGH_SEEN).unwrap_or(&self.walked);
             *rate = match shape.done[class] as f64 {

@@ -12,11 +12,20 @@ const RUN_BYTES: usize = 64 << 20;
 /// Runs are merged into one at this count, so that open files stay bounded.
 const MAX_RUNS: usize = 256;
 
+/// Says what a record with a repeated key is.
+type NameRepeat = fn(&[u8]) -> String;
+
+/// Inside the I/O error for a repeated key.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} appears twice")]
+pub(crate) struct Repeated(String);
+
 /// Takes byte strings and gives them back in byte order. Its files have no name, so a crash
 /// leaves none behind.
 pub(crate) struct Sorter {
     directory: PathBuf,
     run_bytes: usize,
+    name_repeat: Option<NameRepeat>,
     arena: Vec<u8>,
     records: Vec<Range<usize>>,
     runs: Vec<File>,
@@ -27,10 +36,17 @@ impl Sorter {
         Self {
             directory: directory.into(),
             run_bytes: RUN_BYTES,
+            name_repeat: None,
             arena: Vec::new(),
             records: Vec::new(),
             runs: Vec::new(),
         }
+    }
+
+    /// A sorter whose records begin with distinct 32-byte keys. It fails with [`Repeated`] as
+    /// soon as a sort brings two equal ones together, so an endless repetition fills no disk.
+    pub fn of_distinct_keys(directory: &Path, name_repeat: NameRepeat) -> Self {
+        Self { name_repeat: Some(name_repeat), ..Self::new(directory) }
     }
 
     /// Adds the record that `parts` make when joined.
@@ -62,7 +78,11 @@ impl Sorter {
         let (arena, mut records) = (std::mem::take(&mut self.arena), self.records.split_off(0));
         records.sort_unstable_by(|a, b| arena[a.clone()].cmp(&arena[b.clone()]));
         let in_memory = records.into_iter().map(move |record| Ok(arena[record].to_vec()));
-        let mut sorted = Sorted { runs: vec![Box::new(in_memory)], heads: BinaryHeap::new() };
+        let mut sorted = Sorted {
+            runs: vec![Box::new(in_memory)],
+            heads: BinaryHeap::new(),
+            name_repeat: self.name_repeat,
+        };
         for mut file in files {
             file.rewind()?;
             let mut file = BufReader::with_capacity(64 << 10, file);
@@ -89,6 +109,7 @@ fn read_record(file: &mut BufReader<File>) -> io::Result<Option<Vec<u8>>> {
 pub(crate) struct Sorted {
     runs: Vec<Box<dyn Iterator<Item = io::Result<Vec<u8>>>>>,
     heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
+    name_repeat: Option<NameRepeat>,
 }
 
 impl Sorted {
@@ -104,7 +125,12 @@ impl Iterator for Sorted {
 
     fn next(&mut self) -> Option<Self::Item> {
         let Reverse((record, run)) = self.heads.pop()?;
-        Some(self.advance(run).map(|()| record))
+        Some(self.advance(run).and_then(|()| match (self.name_repeat, self.heads.peek()) {
+            (Some(name), Some(Reverse((next, _)))) if next[..32] == record[..32] => {
+                Err(io::Error::other(Repeated(name(&record))))
+            }
+            _ => Ok(record),
+        }))
     }
 }
 

@@ -63,7 +63,7 @@ enum Phase {
 /// The result of one job of the ledger.
 enum Done {
     Opened(Box<Ledger>),
-    Stepped(Box<Ledger>, Output),
+    Stepped(Box<Ledger>, Result<Output, Error>),
     Closed(Checkpoint, Report),
     Amended(Result<Checkpoint, Error>, usize),
 }
@@ -119,7 +119,7 @@ impl Healer {
                     None => {}
                     Some(Next::Step(mut ledger, input, readers)) => {
                         self.ledger_job(ctx, "step ledger", None, move |cancelled| {
-                            let output = ledger.step(input, readers, cancelled)?;
+                            let output = ledger.step(input, readers, cancelled);
                             Ok(Done::Stepped(ledger, output))
                         });
                     }
@@ -220,8 +220,11 @@ impl Healer {
                 self.enter(Phase::Running(Box::new(run)));
             }
             Done::Stepped(ledger, output) => {
-                if let Phase::Running(run) = &mut self.phase {
-                    run.stepped(ledger, output, &mut self.planner);
+                let Phase::Running(run) = &mut self.phase else { return };
+                run.standing.counts = ledger.committed_counts;
+                match output {
+                    Ok(output) => run.stepped(ledger, output, &mut self.planner),
+                    Err(error) => self.fail(error, ctx),
                 }
             }
             Done::Closed(checkpoint, report) => {

@@ -7,6 +7,8 @@
 //! A [`Ledger`] knows no actor, socket or clock. Its methods block, and run one at a time.
 
 mod checkpoint;
+#[cfg(feature = "testing")]
+pub(crate) mod claims;
 mod close;
 mod frontier;
 mod lists;
@@ -29,6 +31,7 @@ pub(crate) use visited::Visited;
 use self::checkpoint::Walk;
 use crate::config::Config;
 use crate::error::Error;
+use crate::item::Item;
 use crate::report::{Counts, Heal, Mode};
 use crate::store::{Batch, Keying, NodeStore};
 
@@ -58,11 +61,15 @@ pub(crate) struct Ledger {
     /// Whether anything recorded says that the top item is held, so that its absence is a fault.
     top_is_vouched_for: bool,
     counts: Counts,
+    /// As of the last commit.
+    pub committed_counts: Counts,
     queue: queue::QueueCursor,
     window: frontier::Window,
     visited: visited::Visited,
     /// Holes already counted, since one hash can be missing at many places.
     counted_holes: visited::Visited,
+    /// The first storage roots found, as a sample for the estimate.
+    new_tries: Vec<Item>,
     level: Option<u8>,
 }
 
@@ -118,7 +125,9 @@ impl Ledger {
         if !self.is_aside() {
             self.saved.walk = Some(self.walk.clone());
         }
-        self.commit_saved(batch)
+        self.commit_saved(batch)?;
+        self.committed_counts = self.counts;
+        Ok(())
     }
 
     fn commit_saved(&self, mut batch: Batch) -> Result<(), Error> {

@@ -105,8 +105,10 @@ impl Ledger {
             saved,
             resumed: false,
             counts,
+            committed_counts: counts,
             queue: Default::default(),
             window: Default::default(),
+            new_tries: Vec::new(),
             level: None,
         };
         ledger.place_staged(cancelled)?;

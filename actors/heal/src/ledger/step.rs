@@ -16,9 +16,6 @@ use crate::report::Mode;
 use crate::store::{Batch, Held};
 use crate::walk::{Chunk, Scan, expand};
 
-/// A queue this long is worth a few thousand reads to estimate the time left.
-const SCOUT_ABOVE: u64 = 20_000;
-
 /// What happened since the last step.
 #[derive(Default)]
 pub(crate) struct Input {
@@ -93,11 +90,16 @@ impl Ledger {
         self.append(&mut batch, List::Staged, 0, &staged);
         self.window.add(self.walk.active_mut(), &mut batch, holes, self.sizes.page);
         if self.walk.bridge.is_none() {
-            if self.walk.meter.scouted.is_none() && self.walk.lists.len(List::Queue) > SCOUT_ABOVE {
-                self.walk.meter.scouted =
-                    Some(Shape::scout(&*self.store, Item::root(self.walk.root))?);
-            }
             self.walk.meter.add(&shape);
+            // Descents into a state that is still being fetched would only meet holes.
+            if self.walk.lists.len(List::Queue) > self.walk.lists.len(List::Frontier) {
+                self.walk.meter.scout(
+                    &*self.store,
+                    Item::root(self.walk.root),
+                    &mut self.new_tries,
+                )?;
+            }
+            self.walk.meter.update_percent();
         }
         self.commit(batch)
     }
@@ -121,6 +123,9 @@ impl Ledger {
         for item in scan.shareable {
             if self.admit(item.into(), findings) {
                 firsts.push(&item.into());
+                if item.kind == Kind::Node && self.walk.meter.wants_tries(self.new_tries.len()) {
+                    self.new_tries.push(item);
+                }
             }
         }
         for block in firsts.finish() {

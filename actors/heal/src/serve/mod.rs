@@ -1,7 +1,7 @@
 //! snap/1 over libp2p streams: the server, and the source that asks it.
 
 mod frame;
-mod lookup;
+pub(crate) mod lookup;
 mod server;
 mod sessions;
 mod source;

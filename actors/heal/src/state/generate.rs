@@ -48,7 +48,7 @@ pub fn generate(
     changed: u64,
     progress: &mut dyn FnMut(u64),
 ) -> Result<Generated, Error> {
-    let mut writer = Writer::new(store)?;
+    let mut writer = Writer::new(&(store.clone() as _))?;
     let generator = Generator::new(accounts, seed, changed);
     let generated = generator.run(&mut |item, value| writer.put(item, value), progress)?;
     writer.finish(generated.root).map(|()| generated)

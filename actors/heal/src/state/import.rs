@@ -17,7 +17,8 @@ use crate::error::Error;
 use crate::item::Item;
 use crate::ledger::Visited;
 use crate::parity::ParityStore;
-use crate::sort::Sorter;
+use crate::sort::{Repeated, Sorter};
+use crate::store::NodeStore;
 
 const GZIP_MAGIC: u8 = 0x1f;
 const PARTIAL_HINT: &str = "geth leaves accounts and slots out of a dump when it lacks their \
@@ -57,6 +58,15 @@ pub fn import(
     input: impl Read,
     scratch: &Path,
 ) -> Result<Imported, ImportError> {
+    import_into(&(store.clone() as _), input, scratch)
+}
+
+/// `store` must be keyed by hash, or a bad file would overwrite part of its root.
+pub(crate) fn import_into(
+    store: &Arc<dyn NodeStore>,
+    input: impl Read,
+    scratch: &Path,
+) -> Result<Imported, ImportError> {
     let mut input = BufReader::new(input);
     let is_gzip = input.fill_buf().map_err(|error| ImportError::File(error.to_string()))?.first()
         == Some(&GZIP_MAGIC);
@@ -65,10 +75,10 @@ pub fn import(
     let mut importer = Importer {
         writer: Writer::new(store)?,
         scratch,
-        leaves: Sorter::new(scratch),
+        leaves: Sorter::of_distinct_keys(scratch, name_account),
         code_hashes: Sorter::new(scratch),
         written_codes: Visited::new(65_536),
-        slots: [Sorter::new(scratch), Sorter::new(scratch)],
+        slots: slot_sorters(scratch),
         readings: [Reading::Plain, Reading::Hashed],
         imported: Imported::default(),
         local_failure: None,
@@ -116,9 +126,7 @@ impl Accounts for Importer<'_> {
         if is_dump {
             pushed = pushed.and_then(|()| hashed.push(&[key.as_slice(), key.as_slice(), &value]));
         }
-        pushed
-            .map_err(|error| scratch_failed(self.scratch, error))
-            .map_err(|error| self.note(error))
+        pushed.map_err(|error| sort_failed(self.scratch, error)).map_err(|error| self.note(error))
     }
 
     fn account(&mut self, name: Option<&str>, fields: &Fields, is_dump: bool) -> Parsed<()> {
@@ -165,7 +173,7 @@ impl Importer<'_> {
         if code.0.hash != KECCAK_EMPTY && self.written_codes.insert(&code.0) {
             self.code_hashes
                 .push(&[code.0.hash.as_slice()])
-                .map_err(|e| scratch_failed(self.scratch, e))?;
+                .map_err(|e| sort_failed(self.scratch, e))?;
             self.writer.put(code.0, &code.1)?;
         }
 
@@ -179,13 +187,12 @@ impl Importer<'_> {
         let address = address.unwrap_or_default();
         self.leaves
             .push(&[key.as_slice(), address.as_slice(), &account])
-            .map_err(|e| scratch_failed(self.scratch, e))
+            .map_err(|e| sort_failed(self.scratch, e))
     }
 
     /// Writes the trie of the slots gathered for `owner`.
     fn storage(&mut self, owner: B256, stated_root: Option<B256>) -> Result<B256, ImportError> {
-        let fresh = [Sorter::new(self.scratch), Sorter::new(self.scratch)];
-        let mut slots = std::mem::replace(&mut self.slots, fresh).map(Some);
+        let mut slots = std::mem::replace(&mut self.slots, slot_sorters(self.scratch)).map(Some);
         let readings =
             if stated_root.is_some() { self.readings.to_vec() } else { vec![Reading::Plain] };
         for (attempt, reading) in readings.into_iter().enumerate() {
@@ -210,19 +217,12 @@ impl Importer<'_> {
         slots: Sorter,
         reading: Reading,
     ) -> Result<Option<(B256, u64)>, ImportError> {
-        let failed = |error| scratch_failed(self.scratch, error);
+        let failed = |error| sort_failed(self.scratch, error);
         let sink = &mut |item, value: &[u8]| self.writer.put(item, value);
-        let (mut trie, mut last, mut count) = (TrieBuilder::new(Some(owner)), None, 0);
+        let (mut trie, mut count) = (TrieBuilder::new(Some(owner)), 0);
         for record in slots.finish().map_err(failed)? {
             let record = record.map_err(failed)?;
-            let (key, given_key, value) =
-                (B256::from_slice(&record[..32]), &record[32..64], &record[64..]);
-            if last.replace(key) == Some(key) {
-                return Err(bad(format!(
-                    "storage slot {} appears twice",
-                    B256::from_slice(given_key)
-                )));
-            }
+            let (key, value) = (B256::from_slice(&record[..32]), &record[64..]);
             let value = match reading {
                 Reading::Plain => U256::try_from_be_slice(value),
                 Reading::Hashed => alloy_rlp::decode_exact(value).ok(),
@@ -237,22 +237,12 @@ impl Importer<'_> {
     }
 
     fn finish(mut self, stated_root: Option<B256>) -> Result<Imported, ImportError> {
-        let failed = |error| scratch_failed(self.scratch, error);
+        let failed = |error| sort_failed(self.scratch, error);
         let sink = &mut |item, value: &[u8]| self.writer.put(item, value);
-        let (mut trie, mut last) = (TrieBuilder::new(None), None);
+        let mut trie = TrieBuilder::new(None);
         for record in self.leaves.finish().map_err(failed)? {
             let record = record.map_err(failed)?;
-            let (key, address) =
-                (B256::from_slice(&record[..32]), Address::from_slice(&record[32..52]));
-            if last.replace(key) == Some(key) {
-                let name = if keccak256(address) == key {
-                    format!("{address:#x}")
-                } else {
-                    key.to_string()
-                };
-                return Err(bad(format!("account {name} appears twice")));
-            }
-            trie.add(key, &record[52..], sink)?;
+            trie.add(B256::from_slice(&record[..32]), &record[52..], sink)?;
             self.imported.accounts += 1;
         }
         let root = trie.finish(sink)?;
@@ -308,6 +298,23 @@ fn bad(cause: impl Into<String>) -> ImportError {
     ImportError::File(cause.into())
 }
 
-fn scratch_failed(directory: &Path, error: io::Error) -> ImportError {
-    Error::Scratch(format!("{directory:?}: {error}")).into()
+fn slot_sorters(scratch: &Path) -> [Sorter; 2] {
+    let name_slot = |record: &[u8]| format!("storage slot {}", B256::from_slice(&record[32..64]));
+    [(); 2].map(|()| Sorter::of_distinct_keys(scratch, name_slot))
+}
+
+fn name_account(record: &[u8]) -> String {
+    let (key, address) = (B256::from_slice(&record[..32]), Address::from_slice(&record[32..52]));
+    if keccak256(address) == key {
+        format!("account {address:#x}")
+    } else {
+        format!("account {key}")
+    }
+}
+
+fn sort_failed(directory: &Path, error: io::Error) -> ImportError {
+    match error.downcast::<Repeated>() {
+        Ok(repeated) => bad(repeated.to_string()),
+        Err(error) => Error::Scratch(format!("{directory:?}: {error}")).into(),
+    }
 }

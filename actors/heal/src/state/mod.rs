@@ -1,9 +1,9 @@
-//! Puts whole states into a [`ParityStore`], and damages them for drills. Everything here blocks.
+//! Puts whole states into a [`crate::ParityStore`], and damages them for drills. Everything here blocks.
 
-mod builder;
+pub(crate) mod builder;
 mod damage;
 mod file;
-mod generate;
+pub(crate) mod generate;
 mod import;
 mod values;
 
@@ -13,12 +13,13 @@ use alloy_primitives::B256;
 
 pub use damage::damage;
 pub use generate::{Generated, generate};
+#[cfg(feature = "testing")]
+pub(crate) use import::import_into;
 pub use import::{ImportError, Imported, import};
 
 use crate::error::Error;
 use crate::item::Item;
 use crate::ledger::amend;
-use crate::parity::ParityStore;
 use crate::store::{Batch, Claim, Keying, NodeStore};
 
 /// Bytes of values in one commit.
@@ -32,8 +33,8 @@ struct Writer {
 }
 
 impl Writer {
-    fn new(store: &Arc<ParityStore>) -> Result<Self, Error> {
-        let store = Claim::take(&(store.clone() as Arc<dyn NodeStore>))?;
+    fn new(store: &Arc<dyn NodeStore>) -> Result<Self, Error> {
+        let store = Claim::take(store)?;
         Ok(Self { store, batch: Batch::default(), batch_bytes: 0 })
     }
 

@@ -1,0 +1,9 @@
+//! The healer's actors on a paused clock.
+
+mod actors;
+mod field_faults;
+mod peers;
+mod pivots;
+mod records;
+mod rig;
+mod server;

@@ -1,0 +1,62 @@
+//! Seeded properties, against independent implementations.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alloy_primitives::U256;
+use alloy_trie::root::{state_root_unsorted, storage_root_unsorted};
+use alloy_trie::{KECCAK_EMPTY, TrieAccount};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use reknit_heal::B256;
+use reknit_heal::testing::{Account, State, simulate};
+use reknit_supervise::{Recorder, RestartPolicy, Scope};
+
+fn run(seed: u64) -> u64 {
+    actix_rt::System::new().block_on(async {
+        tokio::time::pause();
+        let recorder = Arc::new(Recorder::default());
+        simulate(
+            seed,
+            &Scope::simulated(RestartPolicy::default(), Some(recorder.clone())),
+            &recorder,
+        )
+        .await
+    })
+}
+
+#[test]
+fn the_invariant_holds_through_moves_crashes_and_faults() {
+    let seeds = std::env::var("REKNIT_SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
+    (0..seeds).for_each(|seed| _ = run(seed));
+}
+
+#[test]
+fn a_seed_replays() {
+    (0..20).for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed}"));
+}
+
+#[test]
+fn built_roots_equal_alloys() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for _ in 0..300 {
+        // Bytes from a tiny alphabet give extensions and inline nodes at every depth.
+        let mut keys = |count: usize| -> Vec<B256> {
+            let mut key =
+                || B256::from([0; 32].map(|_: u8| if rng.random_bool(0.03) { 0x11 } else { 0x10 }));
+            (0..count).map(|_| key()).collect()
+        };
+        let storage: BTreeMap<B256, u64> = keys(12).into_iter().zip(1..).collect();
+        let account = Account { storage: storage.clone(), ..Account::default() };
+        let accounts: BTreeMap<_, _> =
+            keys(5).into_iter().map(|key| (key, account.clone())).collect();
+
+        let storage_root =
+            storage_root_unsorted(storage.into_iter().map(|(key, value)| (key, U256::from(value))));
+        let leaf = TrieAccount::new(0, U256::ZERO, storage_root, KECCAK_EMPTY);
+        assert_eq!(
+            State::of(&accounts).root,
+            state_root_unsorted(accounts.keys().map(|key| (*key, leaf)))
+        );
+    }
+}
