@@ -48,3 +48,9 @@ pub fn fuzz_state_file(data: &[u8]) {
         assert_eq!(holes(&*store, imported.root), []);
     }
 }
+
+/// The healer's own decoder, for reference walks in benchmarks.
+#[inline]
+pub fn for_each_child(item: &Item, value: &[u8], visit: impl FnMut(Item)) {
+    crate::trie::for_each_child(item, value, visit).expect("a node of a state trie");
+}

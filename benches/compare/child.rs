@@ -1,0 +1,88 @@
+//! Every contestant is a process of its own, timed and watched from outside.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+pub struct Sample {
+    /// From start to exit, unless the process reports `seconds` itself.
+    pub seconds: f64,
+    pub peak_anon_bytes: u64,
+    pub result: Value,
+}
+
+pub fn reknit<S: AsRef<OsStr>>(datadir: &Path, arguments: impl IntoIterator<Item = S>) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reknit"));
+    command.arg("--json").arg("--datadir").arg(datadir).args(arguments);
+    command
+}
+
+/// This program, as one of its workers.
+pub fn worker(name: &str, datadir: &Path, root: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(name).arg(datadir).arg(root);
+    Ok(command)
+}
+
+/// Runs `command`, which must exit with 0.
+pub fn measure(command: &mut Command) -> Result<Sample> {
+    measure_exit(command, 0)
+}
+
+pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
+    let mut log = tempfile::tempfile()?;
+    let began = Instant::now();
+    let child = command.stdout(Stdio::piped()).stderr(log.try_clone()?).spawn()?;
+    let (pid, (running, ended)) = (child.id(), mpsc::channel::<()>());
+    let watcher = std::thread::spawn(move || {
+        let mut peak = 0;
+        while ended.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+            peak = anonymous_bytes(pid).unwrap_or(0).max(peak);
+        }
+        peak
+    });
+    let output = child.wait_with_output()?;
+    let elapsed = began.elapsed().as_secs_f64();
+    drop(running);
+    let mut stderr = String::new();
+    log.rewind().and_then(|()| log.read_to_string(&mut stderr))?;
+    ensure!(output.status.code() == Some(exit_code), "{command:?} ended with {}:\n{stderr}", output.status);
+    let result = serde_json::from_slice(&output.stdout).unwrap_or(Value::String(stderr));
+    let seconds = result["seconds"].as_f64().unwrap_or(elapsed);
+    Ok(Sample { seconds, peak_anon_bytes: watcher.join().unwrap_or(0), result })
+}
+
+/// RSS would count the page cache behind parity-db's mapped files.
+fn anonymous_bytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+    Some(kib.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+/// Four peers that serve one store, until dropped.
+pub struct Peers {
+    process: Child,
+    /// As `--peer=…` arguments.
+    pub arguments: Vec<String>,
+}
+
+impl Peers {
+    pub fn start(datadir: &Path, round_trip_ms: u64) -> Result<Self> {
+        let mut process = worker("peers", datadir, &round_trip_ms.to_string())?.stdout(Stdio::piped()).spawn()?;
+        let lines = process.stdout.take().into_iter().flat_map(|stdout| BufReader::new(stdout).lines());
+        let arguments = lines.take(crate::workers::PEERS).map(|line| Ok(format!("--peer={}", line?)));
+        Ok(Self { arguments: arguments.collect::<Result<_>>()?, process })
+    }
+}
+
+impl Drop for Peers {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
+}

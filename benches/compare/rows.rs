@@ -1,0 +1,187 @@
+//! What is compared with what.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::Value;
+
+use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
+use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
+use crate::report::{Row, Series};
+
+const HOLES: u64 = 1000;
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Group {
+    Walk,
+    ColdWalk,
+    Heal,
+    Network,
+    Holes,
+    Pivot,
+    ScaleWalk,
+    ScaleHeal,
+    Evidence,
+}
+
+type Contestant<'a> = &'a dyn Fn() -> Result<Sample>;
+
+fn interleave<const N: usize>(runs: usize, contestants: [Contestant<'_>; N]) -> Result<[Series; N]> {
+    let mut all: [Series; N] = std::array::from_fn(|_| Series::default());
+    for run in 0..runs {
+        // Each takes its turn to go first.
+        for index in (0..N).map(|index| (index + run) % N) {
+            let sample = contestants[index]()?;
+            eprintln!("run {run}, contestant {index}: {:.3} s", sample.seconds);
+            all[index].push(&sample);
+        }
+    }
+    Ok(all)
+}
+
+/// Fails unless the contestant did all of the work.
+fn counted(sample: Sample, field: &str, expected: u64) -> Result<Sample> {
+    ensure!(sample.result[field] == expected, "{field} is not {expected}: {}", sample.result);
+    Ok(sample)
+}
+
+fn walk(state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
+    prepare(&state.datadir)?;
+    counted(measure(&mut reknit(&state.datadir, ["state", "verify"]))?, "nodes_read", state.nodes)
+}
+
+fn geth_walk(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
+    let datadir = fixtures.geth_datadir(state)?;
+    prepare(&datadir)?;
+    let sample = measure(&mut fixtures.geth(&datadir, &["snapshot", "traverse-rawstate", &state.root])?)?;
+    ensure!(sample.result.as_str().is_some_and(|log| log.contains("State is complete")));
+    Ok(sample)
+}
+
+fn heal_from_peers(fixtures: &Fixtures, state: &State, round_trip_ms: u64) -> Result<Sample> {
+    warm(&state.datadir)?;
+    let peers = Peers::start(&state.datadir, round_trip_ms)?;
+    let mut heal = reknit(&fixtures.empty("scratch")?, ["heal", "--root", &state.root]);
+    counted(measure(heal.args(&peers.arguments))?, "nodes_healed", state.nodes)
+}
+
+impl Group {
+    pub fn run(self, fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
+        let main_state = || fixtures.state(fixtures.accounts, 0);
+        match self {
+            Self::Walk => warm_walk(fixtures, &main_state()?, runs),
+            Self::ColdWalk => {
+                let state = &main_state()?;
+                let [ours, geth] = interleave(runs, [&|| walk(state, chill), &|| geth_walk(fixtures, state, chill)])?;
+                Ok(vec![Row::new("Cold walk", &ours, "geth", &geth, 3.0)])
+            }
+            Self::Heal => heal(fixtures, &main_state()?, runs),
+            Self::Network => {
+                let state = &main_state()?;
+                let heal = |round_trip_ms| move || heal_from_peers(fixtures, state, round_trip_ms);
+                let [far, near] = interleave(runs, [&heal(100), &heal(0)])?;
+                Ok(vec![Row::new("Heal over libp2p at 100 ms", &far, "no delay", &near, 0.5)])
+            }
+            Self::Holes => holes(fixtures, &main_state()?, runs),
+            Self::Pivot => pivot(fixtures, runs),
+            Self::ScaleWalk => scale(fixtures, "Walk", runs, &|state| walk(state, warm)),
+            Self::ScaleHeal => scale(fixtures, "Heal", runs, &|state| heal_from_peers(fixtures, state, 0)),
+            Self::Evidence => evidence(),
+        }
+    }
+}
+
+fn warm_walk(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
+    let reference = |name| {
+        warm(&state.datadir)?;
+        counted(measure(&mut worker(name, &state.datadir, &state.root)?)?, "nodes", state.nodes)
+    };
+    let [ours, geth, bare, serial] = interleave(
+        runs,
+        [&|| walk(state, warm), &|| geth_walk(fixtures, state, warm), &|| reference("bare-walk"), &|| reference("serial-walk")],
+    )?;
+    Ok(vec![
+        Row::new("Warm walk", &ours, "geth", &geth, 5.0),
+        Row::new("Warm walk", &ours, "bare get, keccak and decode", &bare, 0.7),
+        Row::new("Warm walk", &ours, "a serial depth-first walk", &serial, 2.0),
+    ])
+}
+
+fn heal(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
+    let dump = fixtures.dump(state)?;
+    let tracing = std::cell::RefCell::new(Series::default());
+    let ours = || {
+        let sample = measure(worker("heal-from-memory", &fixtures.empty("scratch")?, &state.root)?.arg(&dump))?;
+        tracing.borrow_mut().values.extend(sample.result["tracing_seconds"].as_f64());
+        counted(sample, "nodes", state.nodes)
+    };
+    let geth = || {
+        let mut sync = fixtures.go_program("compare")?;
+        measure(sync.arg(&dump).arg(&state.root).arg(fixtures.empty("scratch")?).arg(GETH_CACHE_MIB))
+    };
+    let [ours, geth] = interleave(runs, [&ours, &geth])?;
+    Ok(vec![
+        Row::new("Heal into an empty store", &ours, "geth", &geth, 1.5),
+        Row::new("Tracing while switched off", &tracing.into_inner(), "that heal", &ours, 50.0),
+    ])
+}
+
+fn holes(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
+    let name = format!("holes-{}", state.nodes);
+    let (damaged, _) = fixtures.once(&name, |_| {
+        let datadir = fixtures.copy(&state.datadir, &name)?;
+        measure(&mut reknit(&datadir, ["dev", "damage", "--seed=1", &format!("--drop={HOLES}")]))?;
+        // This leaves a finished walk and its frontier.
+        Ok(measure_exit(&mut reknit(&datadir, ["state", "verify"]), 3)?.result)
+    })?;
+    let heal = |flags: &[&str]| {
+        let (peers, datadir) = (Peers::start(&state.datadir, 0)?, fixtures.copy(&damaged, "scratch")?);
+        warm(&datadir)?;
+        let mut heal = reknit(&datadir, ["heal", "--root", &state.root]);
+        counted(measure(heal.args(flags).args(&peers.arguments))?, "nodes_healed", HOLES)
+    };
+    let [walk, rescan, restart] = interleave(runs, [&|| walk(state, warm), &|| heal(&["--rescan"]), &|| heal(&[])])?;
+    Ok(vec![
+        Row::new("Walk and heal 1,000 holes", &rescan, "the walk alone", &walk, 1.0 / 1.2),
+        Row::new("Restart with 1,000 holes known", &restart, "the walk", &walk, 50.0),
+    ])
+}
+
+fn pivot(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
+    let (old, new) = (fixtures.state(1_000_000, 0)?, fixtures.state(1_000_000, 1000)?);
+    let dump = fixtures.dump(&new)?;
+    let reads = |move_at: Option<u64>| {
+        let mut pivot = worker("move-pivot", &fixtures.copy(&old.datadir, "scratch")?, &old.root)?;
+        let sample = measure(pivot.arg(&dump).arg(&new.root).args(move_at.map(|at| at.to_string())))?;
+        Ok(Sample { seconds: sample.result["reads"].as_f64().context("no count")? / 1e6, ..sample })
+    };
+    let [still, after, during] = interleave(runs, [&|| reads(None), &|| reads(Some(u64::MAX)), &|| reads(Some(old.nodes / 2))])?;
+    let row = |work, moved| Row::new(work, moved, "the walk", &still, 1.0 / 1.02).in_unit("M reads");
+    Ok(vec![row("Walk, then a pivot move", &after), row("Walk with a pivot move halfway", &during)])
+}
+
+fn scale(fixtures: &Fixtures, work: &str, runs: usize, run: &dyn Fn(&State) -> Result<Sample>) -> Result<Vec<Row>> {
+    let (large, small) = (fixtures.state(fixtures.accounts * 5, 0)?, fixtures.state(fixtures.accounts / 2, 0)?);
+    let [slow, fast] = interleave(runs, [&|| run(&large), &|| run(&small)])?;
+    let name = |state: &State| format!("{:.0}M nodes", state.nodes as f64 / 1e6);
+    let (slow, fast) = (slow.scaled(1e6 / large.nodes as f64), fast.scaled(1e6 / small.nodes as f64));
+    Ok(vec![Row::new(&format!("{work} of {}", name(&large)), &slow, &name(&small), &fast, 1.0 / 1.5).in_unit("µs a node")])
+}
+
+/// The evidence crate has its own benchmark, with the same method.
+fn evidence() -> Result<Vec<Row>> {
+    let output = Command::new(env!("CARGO")).args(["bench", "--bench", "evidence", "--", "--json"]).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let lines = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let row = |(line, target): (serde_json::Result<Value>, f64)| {
+        let line = line?;
+        eprintln!("{line}");
+        let peak_anon_bytes = line["peak_anon_bytes"].as_u64().unwrap_or(0);
+        let series = |field: &str| serde_json::from_value(line[field].clone()).map(|values| Series { values, peak_anon_bytes });
+        let text = |field: &str| line[field].as_str().unwrap_or_default();
+        Ok(Row::new(text("work"), &series("reknit_seconds")?, text("reference"), &series("reference_seconds")?, target))
+    };
+    lines.zip([0.75, 0.5]).map(row).collect()
+}

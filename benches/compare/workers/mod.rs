@@ -1,0 +1,51 @@
+//! The contestants and peers that are not the `reknit` binary itself.
+
+mod heals;
+mod peers;
+mod walks;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Subcommand;
+use reknit::heal::{B256, ParityStore};
+use reknit::store::DataDir;
+
+pub use self::peers::PEERS;
+
+#[derive(Subcommand)]
+pub enum Worker {
+    #[command(hide = true)]
+    BareWalk { datadir: PathBuf, root: B256 },
+    #[command(hide = true)]
+    SerialWalk { datadir: PathBuf, root: B256 },
+    #[command(hide = true)]
+    Dump { datadir: PathBuf, root: B256, file: PathBuf },
+    #[command(hide = true, name = "heal-from-memory")]
+    Heal { datadir: PathBuf, root: B256, dump: PathBuf },
+    #[command(hide = true, name = "move-pivot")]
+    Pivot { datadir: PathBuf, root: B256, dump: PathBuf, new_root: B256, move_at: Option<u64> },
+    #[command(hide = true)]
+    Peers { datadir: PathBuf, round_trip_ms: u64 },
+}
+
+impl Worker {
+    pub async fn run(self) -> Result<()> {
+        let result = match self {
+            Self::BareWalk { datadir, root } => walks::bare(&open(&datadir)?, root),
+            Self::SerialWalk { datadir, root } => walks::serial(&open(&datadir)?, root),
+            Self::Dump { datadir, root, file } => walks::dump(&open(&datadir)?, root, &file)?,
+            Self::Heal { datadir, root, dump } => heals::into_empty(&datadir, root, &dump).await?,
+            Self::Pivot { datadir, root, dump, new_root, move_at } => {
+                heals::pivot(open(&datadir)?, root, &dump, move_at.map(|at| (at, new_root))).await?
+            }
+            Self::Peers { datadir, round_trip_ms } => peers::serve(open(&datadir)?, round_trip_ms).await?,
+        };
+        println!("{result}");
+        Ok(())
+    }
+}
+
+fn open(datadir: &Path) -> Result<ParityStore> {
+    Ok(ParityStore::open(&DataDir::open(datadir)?)?)
+}
