@@ -52,7 +52,11 @@ pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     drop(running);
     let mut stderr = String::new();
     log.rewind().and_then(|()| log.read_to_string(&mut stderr))?;
-    ensure!(output.status.code() == Some(exit_code), "{command:?} ended with {}:\n{stderr}", output.status);
+    ensure!(
+        output.status.code() == Some(exit_code),
+        "{command:?} ended with {}:\n{stderr}",
+        output.status
+    );
     let result = serde_json::from_slice(&output.stdout).unwrap_or(Value::String(stderr));
     let seconds = result["seconds"].as_f64().unwrap_or(elapsed);
     Ok(Sample { seconds, peak_anon_bytes: watcher.join().unwrap_or(0), result })
@@ -74,9 +78,12 @@ pub struct Peers {
 
 impl Peers {
     pub fn start(datadir: &Path, round_trip_ms: u64) -> Result<Self> {
-        let mut process = worker("peers", datadir, &round_trip_ms.to_string())?.stdout(Stdio::piped()).spawn()?;
-        let lines = process.stdout.take().into_iter().flat_map(|stdout| BufReader::new(stdout).lines());
-        let arguments = lines.take(crate::workers::PEERS).map(|line| Ok(format!("--peer={}", line?)));
+        let mut process =
+            worker("peers", datadir, &round_trip_ms.to_string())?.stdout(Stdio::piped()).spawn()?;
+        let lines =
+            process.stdout.take().into_iter().flat_map(|stdout| BufReader::new(stdout).lines());
+        let arguments =
+            lines.take(crate::workers::PEERS).map(|line| Ok(format!("--peer={}", line?)));
         Ok(Self { arguments: arguments.collect::<Result<_>>()?, process })
     }
 }

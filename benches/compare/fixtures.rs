@@ -36,7 +36,11 @@ impl Fixtures {
     }
 
     /// Builds `name` unless an earlier run finished it, and returns it with what `build` gave.
-    pub fn once(&self, name: &str, build: impl FnOnce(&Path) -> Result<Value>) -> Result<(PathBuf, Value)> {
+    pub fn once(
+        &self,
+        name: &str,
+        build: impl FnOnce(&Path) -> Result<Value>,
+    ) -> Result<(PathBuf, Value)> {
         let (path, done) = (self.path(name), self.path(&format!("{name}.done")));
         if !done.exists() {
             eprintln!("building {name}");
@@ -60,17 +64,20 @@ impl Fixtures {
     }
 
     pub fn state(&self, accounts: u64, changed: u64) -> Result<State> {
-        let (datadir, generated) = self.once(&format!("state-{accounts}-{changed}"), |datadir| {
-            let sizes = [format!("--accounts={accounts}"), format!("--changed={changed}")];
-            Ok(measure(reknit(datadir, ["dev", "generate", "--seed=1"]).args(sizes))?.result)
-        })?;
+        let (datadir, generated) =
+            self.once(&format!("state-{accounts}-{changed}"), |datadir| {
+                let sizes = [format!("--accounts={accounts}"), format!("--changed={changed}")];
+                Ok(measure(reknit(datadir, ["dev", "generate", "--seed=1"]).args(sizes))?.result)
+            })?;
         let root = generated["root"].as_str().context("no root")?.into();
         Ok(State { datadir, root, nodes: generated["nodes"].as_u64().context("no count")? })
     }
 
     /// `state` as a file for `geth db import`.
     pub fn dump(&self, state: &State) -> Result<PathBuf> {
-        let dump = |file: &Path| Ok(measure(worker("dump", &state.datadir, &state.root)?.arg(file))?.result);
+        let dump = |file: &Path| {
+            Ok(measure(worker("dump", &state.datadir, &state.root)?.arg(file))?.result)
+        };
         Ok(self.once(&format!("dump-{}", state.nodes), dump)?.0)
     }
 
@@ -80,14 +87,19 @@ impl Fixtures {
             let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
             let out = format!("{}/", out.display());
             let packages = ["./cmd/compare", "github.com/ethereum/go-ethereum/cmd/geth"];
-            Ok(measure(Command::new("go").args(["-C", module, "build", "-o", &out]).args(packages))?.result)
+            Ok(measure(
+                Command::new("go").args(["-C", module, "build", "-o", &out]).args(packages),
+            )?
+            .result)
         })?;
         Ok(Command::new(programs.join(name)))
     }
 
     pub fn geth(&self, datadir: &Path, arguments: &[&str]) -> Result<Command> {
         let mut geth = self.go_program("geth")?;
-        geth.args(["--cache", GETH_CACHE_MIB, "--state.scheme=hash", "--datadir"]).arg(datadir).args(arguments);
+        geth.args(["--cache", GETH_CACHE_MIB, "--state.scheme=hash", "--datadir"])
+            .arg(datadir)
+            .args(arguments);
         Ok(geth)
     }
 

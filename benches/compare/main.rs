@@ -60,7 +60,8 @@ fn main() -> Result<()> {
         report::load(&stored(group))?.iter().for_each(|row| row.print(flags.json));
     }
     if let Some(path) = flags.chart {
-        let rows: Result<Vec<_>> = Group::value_variants().iter().map(|group| report::load(&stored(group))).collect();
+        let rows: Result<Vec<_>> =
+            Group::value_variants().iter().map(|group| report::load(&stored(group))).collect();
         std::fs::write(path, report::chart(&rows?.concat()))?;
     }
     Ok(())

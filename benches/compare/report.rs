@@ -31,9 +31,13 @@ impl Series {
     }
 
     fn describe(&self, unit: &str) -> String {
-        let [low, high] = [f64::min, f64::max].map(|pick| self.values.iter().copied().fold(self.median(), pick));
+        let [low, high] =
+            [f64::min, f64::max].map(|pick| self.values.iter().copied().fold(self.median(), pick));
         let (runs, megabytes) = (self.values.len(), self.peak_anon_bytes / 1_000_000);
-        format!("{:.3} {unit} ({low:.3} to {high:.3}, {runs} runs), {megabytes} MB anonymous", self.median())
+        format!(
+            "{:.3} {unit} ({low:.3} to {high:.3}, {runs} runs), {megabytes} MB anonymous",
+            self.median()
+        )
     }
 }
 
@@ -51,10 +55,24 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(work: &str, reknit: &Series, against: &str, reference: &Series, target: f64) -> Self {
+    pub fn new(
+        work: &str,
+        reknit: &Series,
+        against: &str,
+        reference: &Series,
+        target: f64,
+    ) -> Self {
         let ratio = reference.median() / reknit.median();
         let (reknit, reference) = (reknit.clone(), reference.clone());
-        Self { work: work.into(), against: against.into(), unit: "s".into(), reknit, reference, ratio, target }
+        Self {
+            work: work.into(),
+            against: against.into(),
+            unit: "s".into(),
+            reknit,
+            reference,
+            ratio,
+            target,
+        }
     }
 
     pub fn in_unit(self, unit: &str) -> Self {
@@ -66,7 +84,10 @@ impl Row {
             return println!("{}", serde_json::json!(self));
         }
         let verdict = if self.ratio >= self.target { "met" } else { "MISSED" };
-        println!("{}, against {}: {:.2}x, target {:.2}x, {verdict}", self.work, self.against, self.ratio, self.target);
+        println!(
+            "{}, against {}: {:.2}x, target {:.2}x, {verdict}",
+            self.work, self.against, self.ratio, self.target
+        );
         println!("  reknit     {}", self.reknit.describe(&self.unit));
         println!("  reference  {}", self.reference.describe(&self.unit));
     }
@@ -101,5 +122,8 @@ pub fn chart(rows: &[Row]) -> String {
             LEFT - 8.0
         );
     }
-    svg + &format!("<path d=\"M{line} 26V{}\" stroke=\"black\" stroke-dasharray=\"3\"/>\n</svg>\n", height - 14)
+    svg + &format!(
+        "<path d=\"M{line} 26V{}\" stroke=\"black\" stroke-dasharray=\"3\"/>\n</svg>\n",
+        height - 14
+    )
 }

@@ -28,7 +28,10 @@ pub enum Group {
 
 type Contestant<'a> = &'a dyn Fn() -> Result<Sample>;
 
-fn interleave<const N: usize>(runs: usize, contestants: [Contestant<'_>; N]) -> Result<[Series; N]> {
+fn interleave<const N: usize>(
+    runs: usize,
+    contestants: [Contestant<'_>; N],
+) -> Result<[Series; N]> {
     let mut all: [Series; N] = std::array::from_fn(|_| Series::default());
     for run in 0..runs {
         // Each takes its turn to go first.
@@ -52,10 +55,15 @@ fn walk(state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
     counted(measure(&mut reknit(&state.datadir, ["state", "verify"]))?, "nodes_read", state.nodes)
 }
 
-fn geth_walk(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
+fn geth_walk(
+    fixtures: &Fixtures,
+    state: &State,
+    prepare: fn(&Path) -> Result<()>,
+) -> Result<Sample> {
     let datadir = fixtures.geth_datadir(state)?;
     prepare(&datadir)?;
-    let sample = measure(&mut fixtures.geth(&datadir, &["snapshot", "traverse-rawstate", &state.root])?)?;
+    let sample =
+        measure(&mut fixtures.geth(&datadir, &["snapshot", "traverse-rawstate", &state.root])?)?;
     ensure!(sample.result.as_str().is_some_and(|log| log.contains("State is complete")));
     Ok(sample)
 }
@@ -74,7 +82,10 @@ impl Group {
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {
                 let state = &main_state()?;
-                let [ours, geth] = interleave(runs, [&|| walk(state, chill), &|| geth_walk(fixtures, state, chill)])?;
+                let [ours, geth] = interleave(
+                    runs,
+                    [&|| walk(state, chill), &|| geth_walk(fixtures, state, chill)],
+                )?;
                 Ok(vec![Row::new("Cold walk", &ours, "geth", &geth, 3.0)])
             }
             Self::Heal => heal(fixtures, &main_state()?, runs),
@@ -87,7 +98,9 @@ impl Group {
             Self::Holes => holes(fixtures, &main_state()?, runs),
             Self::Pivot => pivot(fixtures, runs),
             Self::ScaleWalk => scale(fixtures, "Walk", runs, &|state| walk(state, warm)),
-            Self::ScaleHeal => scale(fixtures, "Heal", runs, &|state| heal_from_peers(fixtures, state, 0)),
+            Self::ScaleHeal => {
+                scale(fixtures, "Heal", runs, &|state| heal_from_peers(fixtures, state, 0))
+            }
             Self::Evidence => evidence(),
         }
     }
@@ -100,7 +113,12 @@ fn warm_walk(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>
     };
     let [ours, geth, bare, serial] = interleave(
         runs,
-        [&|| walk(state, warm), &|| geth_walk(fixtures, state, warm), &|| reference("bare-walk"), &|| reference("serial-walk")],
+        [
+            &|| walk(state, warm),
+            &|| geth_walk(fixtures, state, warm),
+            &|| reference("bare-walk"),
+            &|| reference("serial-walk"),
+        ],
     )?;
     Ok(vec![
         Row::new("Warm walk", &ours, "geth", &geth, 5.0),
@@ -113,13 +131,17 @@ fn heal(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
     let dump = fixtures.dump(state)?;
     let tracing = std::cell::RefCell::new(Series::default());
     let ours = || {
-        let sample = measure(worker("heal-from-memory", &fixtures.empty("scratch")?, &state.root)?.arg(&dump))?;
+        let sample = measure(
+            worker("heal-from-memory", &fixtures.empty("scratch")?, &state.root)?.arg(&dump),
+        )?;
         tracing.borrow_mut().values.extend(sample.result["tracing_seconds"].as_f64());
         counted(sample, "nodes", state.nodes)
     };
     let geth = || {
         let mut sync = fixtures.go_program("compare")?;
-        measure(sync.arg(&dump).arg(&state.root).arg(fixtures.empty("scratch")?).arg(GETH_CACHE_MIB))
+        measure(
+            sync.arg(&dump).arg(&state.root).arg(fixtures.empty("scratch")?).arg(GETH_CACHE_MIB),
+        )
     };
     let [ours, geth] = interleave(runs, [&ours, &geth])?;
     Ok(vec![
@@ -137,12 +159,14 @@ fn holes(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
         Ok(measure_exit(&mut reknit(&datadir, ["state", "verify"]), 3)?.result)
     })?;
     let heal = |flags: &[&str]| {
-        let (peers, datadir) = (Peers::start(&state.datadir, 0)?, fixtures.copy(&damaged, "scratch")?);
+        let (peers, datadir) =
+            (Peers::start(&state.datadir, 0)?, fixtures.copy(&damaged, "scratch")?);
         warm(&datadir)?;
         let mut heal = reknit(&datadir, ["heal", "--root", &state.root]);
         counted(measure(heal.args(flags).args(&peers.arguments))?, "nodes_healed", HOLES)
     };
-    let [walk, rescan, restart] = interleave(runs, [&|| walk(state, warm), &|| heal(&["--rescan"]), &|| heal(&[])])?;
+    let [walk, rescan, restart] =
+        interleave(runs, [&|| walk(state, warm), &|| heal(&["--rescan"]), &|| heal(&[])])?;
     Ok(vec![
         Row::new("Walk and heal 1,000 holes", &rescan, "the walk alone", &walk, 1.0 / 1.2),
         Row::new("Restart with 1,000 holes known", &restart, "the walk", &walk, 50.0),
@@ -154,34 +178,60 @@ fn pivot(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     let dump = fixtures.dump(&new)?;
     let reads = |move_at: Option<u64>| {
         let mut pivot = worker("move-pivot", &fixtures.copy(&old.datadir, "scratch")?, &old.root)?;
-        let sample = measure(pivot.arg(&dump).arg(&new.root).args(move_at.map(|at| at.to_string())))?;
+        let sample =
+            measure(pivot.arg(&dump).arg(&new.root).args(move_at.map(|at| at.to_string())))?;
         Ok(Sample { seconds: sample.result["reads"].as_f64().context("no count")? / 1e6, ..sample })
     };
-    let [still, after, during] = interleave(runs, [&|| reads(None), &|| reads(Some(u64::MAX)), &|| reads(Some(old.nodes / 2))])?;
-    let row = |work, moved| Row::new(work, moved, "the walk", &still, 1.0 / 1.02).in_unit("M reads");
+    let [still, after, during] = interleave(
+        runs,
+        [&|| reads(None), &|| reads(Some(u64::MAX)), &|| reads(Some(old.nodes / 2))],
+    )?;
+    let row =
+        |work, moved| Row::new(work, moved, "the walk", &still, 1.0 / 1.02).in_unit("M reads");
     Ok(vec![row("Walk, then a pivot move", &after), row("Walk with a pivot move halfway", &during)])
 }
 
-fn scale(fixtures: &Fixtures, work: &str, runs: usize, run: &dyn Fn(&State) -> Result<Sample>) -> Result<Vec<Row>> {
-    let (large, small) = (fixtures.state(fixtures.accounts * 5, 0)?, fixtures.state(fixtures.accounts / 2, 0)?);
+fn scale(
+    fixtures: &Fixtures,
+    work: &str,
+    runs: usize,
+    run: &dyn Fn(&State) -> Result<Sample>,
+) -> Result<Vec<Row>> {
+    let (large, small) =
+        (fixtures.state(fixtures.accounts * 5, 0)?, fixtures.state(fixtures.accounts / 2, 0)?);
     let [slow, fast] = interleave(runs, [&|| run(&large), &|| run(&small)])?;
     let name = |state: &State| format!("{:.0}M nodes", state.nodes as f64 / 1e6);
-    let (slow, fast) = (slow.scaled(1e6 / large.nodes as f64), fast.scaled(1e6 / small.nodes as f64));
-    Ok(vec![Row::new(&format!("{work} of {}", name(&large)), &slow, &name(&small), &fast, 1.0 / 1.5).in_unit("µs a node")])
+    let (slow, fast) =
+        (slow.scaled(1e6 / large.nodes as f64), fast.scaled(1e6 / small.nodes as f64));
+    Ok(vec![
+        Row::new(&format!("{work} of {}", name(&large)), &slow, &name(&small), &fast, 1.0 / 1.5)
+            .in_unit("µs a node"),
+    ])
 }
 
 /// The evidence crate has its own benchmark, with the same method.
 fn evidence() -> Result<Vec<Row>> {
-    let output = Command::new(env!("CARGO")).args(["bench", "--bench", "evidence", "--", "--json"]).output()?;
+    let output = Command::new(env!("CARGO"))
+        .args(["bench", "--bench", "evidence", "--", "--json"])
+        .output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let lines = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let row = |(line, target): (serde_json::Result<Value>, f64)| {
         let line = line?;
         eprintln!("{line}");
         let peak_anon_bytes = line["peak_anon_bytes"].as_u64().unwrap_or(0);
-        let series = |field: &str| serde_json::from_value(line[field].clone()).map(|values| Series { values, peak_anon_bytes });
+        let series = |field: &str| {
+            serde_json::from_value(line[field].clone())
+                .map(|values| Series { values, peak_anon_bytes })
+        };
         let text = |field: &str| line[field].as_str().unwrap_or_default();
-        Ok(Row::new(text("work"), &series("reknit_seconds")?, text("reference"), &series("reference_seconds")?, target))
+        Ok(Row::new(
+            text("work"),
+            &series("reknit_seconds")?,
+            text("reference"),
+            &series("reference_seconds")?,
+            target,
+        ))
     };
     lines.zip([0.75, 0.5]).map(row).collect()
 }

@@ -163,3 +163,78 @@ impl Drop for Running {
         self.child.wait().ok();
     }
 }
+
+/// Founds a roster whose passes follow each other quickly, and joins everyone to it.
+pub fn found_roster(coordinator: &Site, guardians: &[&Site]) {
+    let key = |site: &Site| site.ok(&["guardian", "key"])["key"].as_str().unwrap().to_owned();
+    let roster = coordinator.path("roster.json").to_str().unwrap().to_owned();
+    let mut create = vec![format!("--out={roster}"), format!("--coordinator={}", key(coordinator))];
+    create.extend(guardians.iter().map(|site| format!("--guardian={}", key(site))));
+    let timing = [
+        "guardian",
+        "create",
+        "--grace-window=3s",
+        "--short-window=3s",
+        "--probe-interval=200ms",
+        "--pause=200ms",
+    ];
+    coordinator.ok(&[timing.map(String::from).to_vec(), create].concat());
+    guardians.iter().for_each(|site| drop(site.ok(&["guardian", "sign", &roster, "--floor=3s"])));
+    for site in guardians.iter().chain([&coordinator]) {
+        site.ok(&["guardian", "join", &roster, "--floor=3s"]);
+    }
+}
+
+/// A knob by which a soak test runs longer than its quick default.
+pub fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+impl Site {
+    /// Stores a generated state, and returns its root.
+    pub fn generate(&self, accounts: u32) -> String {
+        self.ok(&["dev", "generate", &format!("--accounts={accounts}")])["root"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// Imports this many batches of two attestations each.
+    pub fn hold_evidence(&self, batches: i64) {
+        let state: Vec<u8> =
+            (1..=batches).flat_map(reknit::evidence::testing::samples::batch).collect();
+        self.ok(&["evidence", "import", &self.write("evidence.pb", state)]);
+    }
+
+    /// Checks `root` with a walk that shares no code with the healer's.
+    pub fn assert_whole(&self, root: &str) {
+        let store =
+            reknit::heal::ParityStore::open(&reknit::store::DataDir::open(self.datadir()).unwrap());
+        assert_eq!(reknit::heal::testing::holes(&store.unwrap(), root.parse().unwrap()), []);
+    }
+
+    /// A new site whose data directory is a copy of `datadir`.
+    pub fn copy_of(datadir: &Path) -> Self {
+        let site = Self::new();
+        assert!(
+            Command::new("cp")
+                .arg("-r")
+                .arg(datadir)
+                .arg(site.datadir())
+                .status()
+                .unwrap()
+                .success()
+        );
+        site
+    }
+}
+
+impl Running {
+    /// Its anonymous memory in bytes. RSS would count the page cache behind mapped files.
+    #[cfg(target_os = "linux")]
+    pub fn anonymous_bytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        kib.split_whitespace().next().unwrap().parse::<u64>().unwrap() * 1024
+    }
+}

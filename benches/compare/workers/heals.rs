@@ -11,7 +11,8 @@ use alloy_primitives::map::B256Map;
 use anyhow::{Result, ensure};
 use futures::future::{BoxFuture, ready};
 use reknit::heal::{
-    AddSource, B256, Batch, Bytes, Config, FetchError, Heal, Healer, Item, Keying, NodeSource, NodeStore, ParityStore, Record, Request, StoreError, Table,
+    AddSource, B256, Batch, Bytes, Config, FetchError, Heal, Healer, Item, Keying, NodeSource,
+    NodeStore, ParityStore, Record, Request, StoreError, Table,
 };
 use reknit::supervise::{Ctx, Delivery, Observer, RestartPolicy, Scope};
 use serde_json::{Value, json};
@@ -44,7 +45,9 @@ impl NodeSource for MemorySource {
 
     fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>> {
         let spans = request.items.iter().filter_map(|item| self.index.get(&item.hash));
-        Box::pin(ready(Ok(spans.map(|span| Bytes::copy_from_slice(&self.dump[span.clone()])).collect())))
+        Box::pin(ready(Ok(spans
+            .map(|span| Bytes::copy_from_slice(&self.dump[span.clone()]))
+            .collect())))
     }
 }
 
@@ -70,7 +73,9 @@ pub async fn into_empty(datadir: &Path, root: B256, dump: &Path) -> Result<Value
     Arc::into_inner(store).expect("the healer has ended").close()?;
     let seconds = began.elapsed().as_secs_f64();
     let tracing_seconds = deliveries.0.load(Relaxed) as f64 * seconds_per_traced_message().await?;
-    Ok(json!({"seconds": seconds, "nodes": report.counts.nodes_healed, "tracing_seconds": tracing_seconds}))
+    Ok(
+        json!({"seconds": seconds, "nodes": report.counts.nodes_healed, "tracing_seconds": tracing_seconds}),
+    )
 }
 
 /// An upper bound on what tracing adds to a message: all that a round trip costs.
@@ -118,7 +123,12 @@ impl NodeStore for Counting {
 }
 
 /// Walks `root`, and moves to another after that many reads, or at the end if that is sooner.
-pub async fn pivot(store: ParityStore, root: B256, dump: &Path, moved: Option<(u64, B256)>) -> Result<Value> {
+pub async fn pivot(
+    store: ParityStore,
+    root: B256,
+    dump: &Path,
+    moved: Option<(u64, B256)>,
+) -> Result<Value> {
     let store = Arc::new(Counting(store, AtomicU64::new(0)));
     let healer = Healer::start(&Scope::default(), store.clone(), Config::default())?;
     healer.do_send(AddSource(MemorySource::load(dump)?));

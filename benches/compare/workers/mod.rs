@@ -39,7 +39,9 @@ impl Worker {
             Self::Pivot { datadir, root, dump, new_root, move_at } => {
                 heals::pivot(open(&datadir)?, root, &dump, move_at.map(|at| (at, new_root))).await?
             }
-            Self::Peers { datadir, round_trip_ms } => peers::serve(open(&datadir)?, round_trip_ms).await?,
+            Self::Peers { datadir, round_trip_ms } => {
+                peers::serve(open(&datadir)?, round_trip_ms).await?
+            }
         };
         println!("{result}");
         Ok(())

@@ -19,7 +19,13 @@ pub async fn serve(store: ParityStore, round_trip_ms: u64) -> Result<Value> {
     let (scope, store, mut running) = (Scope::default(), Arc::new(store), Vec::new());
     for _ in 0..PEERS {
         let network = Network::start(&scope, &Identity::generate(), &NetConfig::default()).await?;
-        let server = NodeServer::start(&scope, store.clone(), network.transport(), ServerConfig::default(), None)?;
+        let server = NodeServer::start(
+            &scope,
+            store.clone(),
+            network.transport(),
+            ServerConfig::default(),
+            None,
+        )?;
         let peer = &network.listening()[0];
         let port = peer.address().to_string().rsplit('/').next().context("no port")?.parse()?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
@@ -32,15 +38,21 @@ pub async fn serve(store: ParityStore, round_trip_ms: u64) -> Result<Value> {
 
 async fn relay(listener: TcpListener, port: u16, delay: Duration) -> Result<()> {
     loop {
-        let (client, server) = (listener.accept().await?.0, TcpStream::connect(("127.0.0.1", port)).await?);
+        let (client, server) =
+            (listener.accept().await?.0, TcpStream::connect(("127.0.0.1", port)).await?);
         client.set_nodelay(true).and(server.set_nodelay(true))?;
-        let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+        let ((from_client, to_client), (from_server, to_server)) =
+            (client.into_split(), server.into_split());
         actix_rt::spawn(carry(from_client, to_server, delay));
         actix_rt::spawn(carry(from_server, to_client, delay));
     }
 }
 
-async fn carry(mut from: tcp::OwnedReadHalf, mut to: tcp::OwnedWriteHalf, delay: Duration) -> Result<()> {
+async fn carry(
+    mut from: tcp::OwnedReadHalf,
+    mut to: tcp::OwnedWriteHalf,
+    delay: Duration,
+) -> Result<()> {
     let (wire, mut in_flight) = tokio::sync::mpsc::unbounded_channel();
     actix_rt::spawn(async move {
         let mut buffer = vec![0; 1 << 18];

@@ -24,7 +24,8 @@ pub fn bare(store: &ParityStore, root: B256) -> Value {
         let read_share = |thread: usize| {
             let mut next = Vec::new();
             for part in &level {
-                let share = part.chunks(part.len().div_ceil(threads)).nth(thread).unwrap_or_default();
+                let share =
+                    part.chunks(part.len().div_ceil(threads)).nth(thread).unwrap_or_default();
                 for item in share {
                     let value = read(store, item);
                     assert_eq!(keccak256(&value), item.hash);
@@ -34,11 +35,14 @@ pub fn bare(store: &ParityStore, root: B256) -> Value {
             next
         };
         level = std::thread::scope(|scope| {
-            let readers: Vec<_> = (0..threads).map(|thread| scope.spawn(move || read_share(thread))).collect();
+            let readers: Vec<_> =
+                (0..threads).map(|thread| scope.spawn(move || read_share(thread))).collect();
             readers.into_iter().map(|reader| reader.join().expect("no reader panics")).collect()
         });
         for part in &mut level {
-            part.retain(|item| item.owner.is_none() || !item.path.is_empty() || shared.insert(item.hash));
+            part.retain(|item| {
+                item.owner.is_none() || !item.path.is_empty() || shared.insert(item.hash)
+            });
         }
         level.retain(|part| !part.is_empty());
     }
@@ -50,7 +54,9 @@ fn depth_first(store: &ParityStore, root: B256, mut visit: impl FnMut(&Item, &[u
     let (mut stack, mut visited, mut nodes) = (vec![Item::root(root)], B256Set::default(), 0);
     while let Some(item) = stack.pop() {
         let value = read(store, &item);
-        for_each_child(&item, &value, |child| stack.extend(visited.insert(child.hash).then_some(child)));
+        for_each_child(&item, &value, |child| {
+            stack.extend(visited.insert(child.hash).then_some(child))
+        });
         nodes += u64::from(item.kind == Kind::Node);
         visit(&item, &value);
     }
@@ -69,7 +75,8 @@ pub fn dump(store: &ParityStore, root: B256, path: &Path) -> Result<Value> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(&alloy_rlp::encode(Header("gethdbdump", 0, "state", 0)))?;
     let result = depth_first(store, root, |item, value| {
-        let key = [if item.kind == Kind::Code { &b"c"[..] } else { b"" }, item.hash.as_slice()].concat();
+        let key =
+            [if item.kind == Kind::Code { &b"c"[..] } else { b"" }, item.hash.as_slice()].concat();
         let entry = [&[][..], &key, value].map(alloy_rlp::encode).concat();
         file.write_all(&entry).expect("the dump is written");
     });

@@ -1,0 +1,73 @@
+//! Entry points for fuzzing the parsers. None may panic, whatever the bytes.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{MemoryStore, State, holes, serve};
+use crate::{B256, Bytes, Item, Keying, Nibbles, NodeStore, Request, snap};
+
+static SERVED: LazyLock<(State, Arc<MemoryStore>)> = LazyLock::new(|| {
+    let (state, store) = (State::generated(40, 1, 0), MemoryStore::new(Keying::Hash));
+    state.write_to(&store);
+    (state, store)
+});
+
+/// Decodes `data` as a trie node at a depth of its choice, and as a stored block.
+pub fn fuzz_trie_node(data: &[u8]) {
+    let Some((&place, value)) = data.split_first() else { return };
+    let path = Nibbles::from_nibbles(vec![7; usize::from(place >> 1).min(64)]);
+    let item = Item::node(B256::ZERO, (place & 1 == 1).then_some(B256::ZERO), path);
+    if let Ok(children) = crate::trie::children(&item, value) {
+        assert!(children.iter().all(|child| item.covers(child) && !item.is_at(child)));
+        assert!(children.is_sorted_by(|a, b| a.cmp_place(b).is_lt()));
+    }
+    drop(crate::block::Block::from_bytes(value.to_vec(), 0).entries());
+}
+
+/// Decodes `data` as a snap reply, and answers it as each kind of request.
+pub fn fuzz_snap(data: &[u8]) {
+    let store = &*SERVED.1;
+    drop(snap::decode_reply(&Bytes::copy_from_slice(data)));
+    for message_id in [snap::GET_BYTE_CODES, snap::GET_TRIE_NODES] {
+        if let Some(reply) = serve(store, message_id, data) {
+            snap::decode_reply(&reply.into()).expect("our own reply is valid");
+        }
+    }
+}
+
+/// Imports `data` as a state file. Whatever is accepted must be a whole state.
+pub fn fuzz_state_file(data: &[u8]) {
+    let store: Arc<dyn NodeStore> = MemoryStore::new(Keying::Hash);
+    if let Ok(imported) = crate::state::import_into(&store, data, &std::env::temp_dir()) {
+        assert_eq!(holes(&*store, imported.root), []);
+    }
+}
+
+/// Valid inputs for [`fuzz_trie_node`], [`fuzz_snap`] and [`fuzz_state_file`].
+pub fn fuzz_seeds() -> [Vec<Vec<u8>>; 3] {
+    let State { root, items } = &SERVED.0;
+    let node = |(item, value): &(Item, Vec<u8>)| {
+        [&[(item.path.len() as u8) << 1 | u8::from(item.owner.is_some())], &value[..]].concat()
+    };
+    let request = |items: &[(Item, Vec<u8>)]| {
+        snap::encode_request(1, &Request::new(*root, items.iter().map(|(item, _)| *item).collect()))
+            .1
+    };
+    let account = format!(
+        r#"{{"balance":"0x1","nonce":2,"code":"0x60","storage":{{"0x01":"02"}},"address":"{:040x}"}}"#,
+        1
+    );
+    let files = [
+        format!(r#"{{"alloc":{{"{:040x}":{account}}}}}"#, 1),
+        format!(
+            r#"{{"result":{{"root":"{root}","accounts":{{"pre({root})":{account}}},"next":null}}}}"#
+        ),
+        format!(
+            r#"{{"root":"{root}"}} {{"balance":1,"key":"{root}","root":"{root}","codeHash":"{root}"}}"#
+        ),
+    ];
+    [
+        items.iter().map(node).collect(),
+        items.chunks(3).map(request).collect(),
+        files.map(String::into_bytes).into(),
+    ]
+}

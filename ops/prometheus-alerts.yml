@@ -1,0 +1,63 @@
+# Prometheus alert rules. They expect the scrape job to be named "reknit".
+groups:
+  - name: reknit
+    rules:
+      - alert: ReknitDown
+        expr: up{job="reknit"} == 0 or reknit_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The node, or one of its parts, does not answer."
+      - alert: ReknitActorsFailing
+        expr: increase(reknit_actor_restarts_total[10m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.actor }} actor keeps failing. Past its cap the node stops."
+      - alert: ReknitHealFailed
+        expr: reknit_heal_failed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The heal stopped on a local error. `reknit status` names it."
+      - alert: ReknitHealStalled
+        expr: reknit_heal_running == 1 and rate(reknit_heal_nodes_read_total[5m]) + rate(reknit_heal_nodes_healed_total[5m]) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No peer supplies what the state lacks. Add peers or move to a newer root."
+      - alert: ReknitEvidenceExhausted
+        expr: reknit_evidence_exhausted == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Recovery ran out of attempts or time. Restart the node once peers serve evidence."
+      - alert: ReknitEvidenceStatusUnknown
+        expr: reknit_evidence_status_check_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The node cannot read whether it is an active validator."
+      - alert: ReknitStoreFailing
+        expr: reknit_evidence_store_failing == 1 or reknit_guardian_store_failing == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk cannot be written. It may be full."
+      - alert: ReknitKeyFrozen
+        expr: reknit_guardian_frozen == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The key is frozen and must not be used."
+      - alert: ReknitRosterForked
+        expr: reknit_guardian_forked == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Two rival records are certified. Pin one."
+      - alert: ReknitGuardianBelowFloor
+        expr: increase(reknit_guardian_below_floor_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A pass asked for a shorter window than this guardian's floor."
+      - alert: ReknitGuardiansMissing
+        expr: increase(reknit_guardian_skips_total[15m]) + increase(reknit_guardian_lapses_total[15m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Guardians keep missing their turns."
