@@ -58,7 +58,7 @@ fn one_process_heals_collects_and_runs_passes_at_once() {
     );
     let screen =
         String::from_utf8(story.sites[0].command(&["status"]).output().unwrap().stdout).unwrap();
-    for expected in ["100%, complete", "non_empty_snapshot_completed", "pass ", "restarts  none"] {
+    for expected in ["100%, complete", "non_empty_snapshot_completed", "pass: ", "restarts  none"] {
         assert!(screen.contains(expected), "{expected:?} is not in\n{screen}");
     }
 }
@@ -188,4 +188,19 @@ fn flags_win_over_the_file_and_a_bad_setting_is_named() {
     assert!(
         site.command(&["completions", "bash"]).output().unwrap().stdout.starts_with(b"_reknit")
     );
+}
+
+#[test]
+fn damage_that_a_peer_meets_makes_the_node_unready() {
+    let (site, asker) = (Site::new(), Site::new());
+    let root = site.generate(300);
+    site.ok(&["dev", "damage", "--drop=1"]);
+    let node = site.serve(&[]);
+    until_ready(&node);
+    assert_eq!(
+        asker.run(&["heal", "--root", &root, "--peer", &node.address, "--give-up-after=1s"]).code,
+        Some(3)
+    );
+    wait_for("the walk to find the hole", || (node.status()["heal"]["holes"] == 1).then_some(()));
+    assert_eq!(node.get("/ready").0, 503);
 }

@@ -218,7 +218,6 @@ fn evidence() -> Result<Vec<Row>> {
     let lines = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let row = |(line, target): (serde_json::Result<Value>, f64)| {
         let line = line?;
-        eprintln!("{line}");
         let peak_anon_bytes = line["peak_anon_bytes"].as_u64().unwrap_or(0);
         let series = |field: &str| {
             serde_json::from_value(line[field].clone())
@@ -233,5 +232,6 @@ fn evidence() -> Result<Vec<Row>> {
             target,
         ))
     };
-    lines.zip([0.75, 0.5]).map(row).collect()
+    // The first line is the flood, which has no reference.
+    lines.inspect(|line| eprintln!("{line:?}")).skip(1).zip([0.75, 0.5]).map(row).collect()
 }

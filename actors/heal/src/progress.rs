@@ -107,6 +107,13 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    pub fn starting_at(top: &Item) -> Self {
+        let (mut meter, mut shape) = (Self::default(), Shape::default());
+        shape.found(top);
+        meter.add(&shape);
+        meter
+    }
+
     pub fn add(&mut self, step: &Shape) {
         self.walked.merge(step);
         for class in 0..CLASSES {
@@ -115,9 +122,9 @@ impl Meter {
         }
     }
 
-    pub fn update_percent(&mut self) {
-        let done = self.done() as f64;
-        self.percent = self.percent.max(100.0 * done / (done + self.left()).max(1.0)).min(99.9);
+    pub fn update_percent(&mut self, (done, left): (u64, f64)) {
+        let done = done as f64;
+        self.percent = self.percent.max(100.0 * done / (done + left).max(1.0)).min(99.9);
     }
 
     /// Samples the state once the walk is long, and its storage once `new_tries` are many.

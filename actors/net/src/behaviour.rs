@@ -82,6 +82,10 @@ impl StreamBehaviour {
         }
     }
 
+    pub(crate) fn knows(&self, peer: &PeerId) -> bool {
+        self.addresses.contains_key(peer)
+    }
+
     fn remember(&mut self, peer: &PeerAddr) {
         let known = self.addresses.entry(peer.id()).or_default();
         known.retain(|address| address != peer.address());

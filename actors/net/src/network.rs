@@ -1,6 +1,6 @@
 //! reknit's own swarm, as a supervised actor.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::net::{IpAddr, TcpListener};
 use std::pin::Pin;
@@ -14,8 +14,8 @@ use libp2p::connection_limits::{self, ConnectionLimits};
 use libp2p::core::Transport as _;
 use libp2p::core::upgrade::Version;
 use libp2p::multiaddr::Protocol;
-use libp2p::swarm::{NetworkBehaviour, SwarmEvent};
-use libp2p::{Multiaddr, Swarm, dns, identify, noise, ping, tcp, yamux};
+use libp2p::swarm::{ConnectionId, NetworkBehaviour, SwarmEvent};
+use libp2p::{Multiaddr, PeerId, Swarm, dns, identify, noise, ping, tcp, yamux};
 use reknit_supervise::{Ctx, Scope};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,8 @@ const EVENTS_PER_POLL: usize = 64;
 pub struct NetConfig {
     /// TCP addresses to listen on. Port 0 picks a free one. With none, the node only dials.
     pub listen: Vec<Multiaddr>,
-    /// Connections that peers may hold. The node's own dials don't count, so a flood blocks none.
+    /// Connections that strangers may hold. A newcomer past this displaces the oldest connection
+    /// of the stranger that has most. Known peers and the node's own dials don't count.
     pub max_inbound_connections: u32,
     /// Inbound connections that may be in their handshake at once.
     pub max_pending_connections: u32,
@@ -97,8 +98,13 @@ impl Network {
         let bound = listen(&mut swarm, &config.listen).await?;
         let listening =
             bound.iter().map(|at| PeerAddr::new(identity.peer_id(), at.clone())).collect();
-        let driver =
-            SwarmDriver { swarm, bound, identity: identity.clone(), config: config.clone() };
+        let driver = SwarmDriver {
+            swarm,
+            bound,
+            strangers: Vec::new(),
+            identity: identity.clone(),
+            config: config.clone(),
+        };
         Ok(Self { streams, listening, _actor: scope.supervise(driver) })
     }
 
@@ -145,7 +151,10 @@ fn build_swarm(
         .timeout(config.connect_timeout)
         .boxed();
     let limits = ConnectionLimits::default()
-        .with_max_established_incoming(Some(config.max_inbound_connections))
+        // Displaced connections take a moment to close.
+        .with_max_established_incoming(Some(
+            config.max_inbound_connections.saturating_mul(2).max(64),
+        ))
         .with_max_pending_incoming(Some(config.max_pending_connections))
         .with_max_established_per_peer(Some(config.max_connections_per_peer));
     // With no cache, an address that a peer claims is never dialled.
@@ -204,17 +213,38 @@ async fn listen(
 struct SwarmDriver {
     swarm: Swarm<Behaviour>,
     bound: Vec<Multiaddr>,
+    /// Inbound connections from peers that are not in the address book, oldest first.
+    strangers: Vec<(PeerId, ConnectionId)>,
     identity: Identity,
     config: NetConfig,
 }
 
 impl SwarmDriver {
+    /// Refusing newcomers would let idle connections lock every honest peer out.
+    fn admit_stranger(&mut self, peer: PeerId, connection: ConnectionId) {
+        self.strangers.push((peer, connection));
+        if self.strangers.len() <= self.config.max_inbound_connections as usize {
+            return;
+        }
+        let mut held: HashMap<PeerId, usize> = HashMap::new();
+        self.strangers.iter().for_each(|(peer, _)| *held.entry(*peer).or_default() += 1);
+        let oldest_of_greediest =
+            (0..self.strangers.len()).rev().max_by_key(|at| held[&self.strangers[*at].0]);
+        if let Some(at) = oldest_of_greediest {
+            self.swarm.close_connection(self.strangers.remove(at).1);
+        }
+    }
+
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
-            SwarmEvent::ConnectionEstablished { peer_id, .. } => {
+            SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+                if endpoint.is_listener() && !self.swarm.behaviour().streams.knows(&peer_id) {
+                    self.admit_stranger(peer_id, connection_id);
+                }
                 tracing::debug!(peer = %peer_id, "connected");
             }
-            SwarmEvent::ConnectionClosed { peer_id, cause, .. } => {
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, cause, .. } => {
+                self.strangers.retain(|(_, open)| *open != connection_id);
                 tracing::debug!(peer = %peer_id, ?cause, "disconnected");
             }
             // libp2p leaves a dead connection open. Closing it lets the next stream redial.
@@ -240,6 +270,7 @@ impl Actor for SwarmDriver {
 impl Supervised for SwarmDriver {
     /// A swarm that panicked cannot be trusted, so a new one takes over its ports and its streams.
     fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.strangers.clear();
         let streams = self.swarm.behaviour_mut().streams.hand_over();
         self.swarm = build_swarm(&self.identity, &self.config, streams)
             .expect("the same settings built the first swarm");

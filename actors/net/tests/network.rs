@@ -15,9 +15,10 @@ async fn echo_server(scope: &Scope, identity: &Identity, config: &NetConfig) -> 
     let incoming = network.transport().accept(ECHO);
     scope.spawn(incoming.for_each_concurrent(None, |(_, mut stream)| async move {
         let mut byte = [0];
-        stream.read_exact(&mut byte).await.unwrap();
-        stream.write_all(&byte).await.unwrap();
-        stream.close().await.unwrap();
+        if stream.read_exact(&mut byte).await.is_ok() {
+            stream.write_all(&byte).await.unwrap();
+            stream.close().await.ok();
+        }
     }));
     network
 }
@@ -78,13 +79,16 @@ async fn a_restarted_peer_is_redialled_and_a_taken_port_is_refused() {
 }
 
 #[actix_rt::test]
-async fn connections_past_the_limit_are_refused() {
+async fn a_newcomer_past_the_limit_displaces_an_idle_stranger() {
     let scope = Scope::default();
     let mut config = NetConfig::default();
     config.max_inbound_connections = 1;
     let peer = echo_server(&scope, &Identity::generate(), &config).await.listening()[0].clone();
+    let squatter = client(&scope).await.transport();
+    squatter.add_peer(peer.clone());
+    let mut held = squatter.open(peer.id(), ECHO).await.unwrap();
     assert!(echo(&*client(&scope).await.transport(), &peer, 1).await.is_ok());
-    assert!(echo(&*client(&scope).await.transport(), &peer, 1).await.is_err());
+    assert!(held.read_exact(&mut [0]).await.is_err());
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! One parity-db database per part.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 use std::{fmt, fs};
 
 use parity_db::{ColumnOptions, Db, Options};
 
+use crate::reserve::Reserve;
 use crate::{DataDir, Error, PartLock, file};
 
 /// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
@@ -36,6 +38,9 @@ pub struct Database {
     db: Db,
     options: Options,
     lock: PartLock,
+    reserve: Reserve,
+    /// After its first failure, parity-db may block for ever on the next commit.
+    failure: OnceLock<String>,
 }
 
 impl fmt::Debug for Database {
@@ -51,11 +56,12 @@ impl Database {
         let mut options = Options::with_columns(&lock.path().join("db"), 0);
         options.stats = false;
         options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
+        Reserve::default().admit(lock.path(), &[])?;
         if !options.path.exists() {
             create(&options)?;
         }
         let db = Db::open(&options).map_err(failure(&options.path))?;
-        Ok(Self { db, options, lock })
+        Ok(Self { db, options, lock, reserve: Reserve::default(), failure: OnceLock::new() })
     }
 
     /// The part's folder, for files beside the database.
@@ -80,6 +86,9 @@ impl Database {
 
     /// Applies all of `changes`, in order, or none. Blocks while the write queue is full.
     pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<(), Error> {
+        self.check_not_failed()?;
+        let changes: Vec<Change> = changes.into_iter().collect();
+        self.reserve.admit(self.folder(), &changes)?;
         let changes = changes.into_iter().map(|(column, key, value)| {
             let operation = match value {
                 Some(value) => parity_db::Operation::Set(key, value),
@@ -87,7 +96,18 @@ impl Database {
             };
             (column + 1, operation)
         });
-        self.db.commit_changes(changes).map_err(failure(&self.options.path))
+        self.db.commit_changes(changes).map_err(|error| {
+            self.failure.get_or_init(|| error.to_string());
+            failure(&self.options.path)(error)
+        })
+    }
+
+    fn check_not_failed(&self) -> Result<(), Error> {
+        let failed = |cause: &String| Error::Database {
+            path: self.options.path.clone(),
+            cause: cause.clone(),
+        };
+        self.failure.get().map(failed).map_or(Ok(()), Err)
     }
 
     /// Closes the database and confirms that every commit reached the disk.
@@ -95,7 +115,8 @@ impl Database {
     /// Dropping it writes the same data, but parity-db then keeps a failure, such as a full
     /// disk, to itself.
     pub fn close(self) -> Result<(), Error> {
-        let Self { db, options, lock: _lock } = self;
+        self.check_not_failed()?;
+        let Self { db, options, lock: _lock, .. } = self;
         let failed = failure(&options.path);
         let seal = format!("{:?}", SystemTime::now()).into_bytes();
         db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;

@@ -31,6 +31,16 @@ pub enum Error {
         /// What gave it away.
         reason: String,
     },
+    /// The disk has too little room to go on safely. Nothing is lost.
+    #[error("the disk of {path:?} is full: {free_mib} MiB are free, and {needed_mib} MiB must be")]
+    DiskFull {
+        /// A folder on that disk.
+        path: PathBuf,
+        /// What is free.
+        free_mib: u64,
+        /// What must be free.
+        needed_mib: u64,
+    },
     /// The operating system refused.
     #[error("cannot use {path:?}: {cause}")]
     Io {

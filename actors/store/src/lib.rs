@@ -6,6 +6,7 @@ mod database;
 mod datadir;
 mod error;
 pub mod file;
+mod reserve;
 
 pub use database::{Change, Column, Database, Record};
 pub use datadir::{DataDir, FORMAT_VERSION, PartLock};

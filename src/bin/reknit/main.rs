@@ -24,7 +24,7 @@ use crate::app::{App, GlobalFlags, Output};
 /// Brings a blockchain validator back to work after a restart.
 ///
 /// Exit codes: 0 done; 1 bad input or a failure; 2 usage; 3 it ran properly, but the state is
-/// incomplete or no evidence was recovered.
+/// incomplete, no evidence was recovered, or a guardian check or request was not met.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {

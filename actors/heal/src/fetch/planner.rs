@@ -204,11 +204,13 @@ impl Planner {
     }
 
     /// Gives up the items that peers lack, if they keep holes on disk from being asked for.
-    pub fn shed(&mut self) -> Vec<Content> {
+    pub fn shed(&mut self, now: Instant) -> Vec<Content> {
         if self.has_fresh() || (self.is_waiting() && self.retries.len() < self.window / 4) {
             return Vec::new();
         }
-        self.retries.drain(..).map(|retry| retry.item.content()).collect()
+        // They come back as fresh, so shedding them any sooner would skip their wait.
+        let rested = self.retries.partition_point(|retry| now >= retry.since + ASK_AGAIN_AFTER);
+        self.retries.drain(..rested).map(|retry| retry.item.content()).collect()
     }
 
     fn has_fresh(&self) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actix::dev::{MessageResponse, OneshotSender};
 use actix::{AsyncContext, Handler, Message, MessageResult};
+use alloy_primitives::B256;
 use reknit_supervise::Ctx;
 use tokio::sync::broadcast;
 
@@ -29,9 +30,12 @@ pub struct Abandon;
 
 /// Says that a value in the store was found missing or corrupt. No root counts as complete
 /// afterwards until it has been walked again, and an idle healer does that for its last root.
-#[derive(Debug, Message)]
+#[derive(Debug, Default, Message)]
 #[rtype("()")]
-pub struct ReportFault;
+pub struct ReportFault {
+    /// For a hole, which is a fault only if this root is the one that was called complete.
+    pub(crate) only_under: Option<B256>,
+}
 
 /// Asks what the healer is doing.
 #[derive(Debug, Message)]
@@ -109,15 +113,10 @@ impl Handler<AddSource> for Healer {
 impl Handler<ReportFault> for Healer {
     type Result = ();
 
-    fn handle(&mut self, _: ReportFault, ctx: &mut Ctx<Self>) {
-        self.fault_reported = true;
-        if let (Some(Outcome::Complete), Some(root), None) =
-            (self.status.outcome, self.status.root, self.gate.upcoming())
-        {
-            tracing::warn!(
-                "the store is damaged, so no root counts as complete; walking {root} again"
-            );
-            self.gate.submit(Heal::root(root), None);
+    fn handle(&mut self, fault: ReportFault, ctx: &mut Ctx<Self>) {
+        let complete = self.status.root.filter(|_| self.status.outcome == Some(Outcome::Complete));
+        if fault.only_under.is_none() || fault.only_under == complete {
+            self.faults_reported += 1;
         }
         self.advance(ctx);
     }
@@ -132,6 +131,7 @@ impl Handler<GetStatus> for Healer {
             (status.running, status.root, status.outcome) = (true, Some(request.root), None);
             status.percent = status.percent.min(99.9);
         }
+        status.outcome.take_if(|_| self.faults_reported > 0);
         let Phase::Running(run) = &self.phase else {
             status.counts += self.request_counts;
             return MessageResult(status);

@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::fetch::Planner;
 use crate::ledger::{Checkpoint, Ledger, Opening, Output};
-use crate::report::{Counts, Event, Mode, Outcome, Report, Status};
+use crate::report::{Counts, Event, Heal, Mode, Outcome, Report, Status};
 use crate::source::NodeSource;
 use crate::store::{Claim, NodeStore};
 
@@ -47,7 +47,7 @@ pub struct Healer {
     flow: Cause,
     /// Changes to the checkpoint that wait for the ledger to be free.
     abandoning: Vec<Option<Waiter<()>>>,
-    fault_reported: bool,
+    faults_reported: usize,
     /// As of the last request that ended.
     status: Status,
     events: broadcast::Sender<Event>,
@@ -65,7 +65,7 @@ enum Done {
     Opened(Box<Ledger>),
     Stepped(Box<Ledger>, Result<Output, Error>),
     Closed(Checkpoint, Report),
-    Amended(Result<Checkpoint, Error>, usize),
+    Amended { result: Result<Checkpoint, Error>, abandoning: usize, faults: usize },
 }
 
 #[derive(Message)]
@@ -97,7 +97,7 @@ impl Healer {
             request_counts: Counts::default(),
             flow: Cause::default(),
             abandoning: Vec::new(),
-            fault_reported: false,
+            faults_reported: 0,
             status: Status::default(),
             events: broadcast::Sender::new(256),
         }))
@@ -107,11 +107,12 @@ impl Healer {
     fn advance(&mut self, ctx: &mut Ctx<Self>) {
         match &mut self.phase {
             Phase::Busy => {}
-            Phase::Idle if self.fault_reported || !self.abandoning.is_empty() => self.amend(ctx),
+            Phase::Idle if self.faults_reported > 0 || !self.abandoning.is_empty() => {
+                self.amend(ctx)
+            }
             Phase::Idle => self.open(ctx),
             Phase::Running(run) => {
                 let stopping = self.gate.stopping();
-                run.input.fault_reported |= std::mem::take(&mut self.fault_reported);
                 if stopping.is_none() {
                     run.dispatch(&mut self.planner);
                 }
@@ -148,7 +149,7 @@ impl Healer {
         }
         let Some(request) = self.gate.running().cloned() else { return };
         let (store, config) = (self.store.clone(), self.config.clone());
-        let (opening, counts) = (std::mem::take(&mut self.opening), self.request_counts);
+        let (opening, counts) = (self.opening.take(), self.request_counts);
         self.enter(Phase::Busy);
         self.flow.within(|| {
             self.ledger_job(ctx, "open ledger", None, move |cancelled| {
@@ -160,17 +161,17 @@ impl Healer {
 
     fn amend(&mut self, ctx: &mut Ctx<Self>) {
         let (store, config) = (self.store.clone(), self.config.clone());
-        let (opening, abandoning) = (std::mem::take(&mut self.opening), self.abandoning.len());
-        let withdraw = std::mem::take(&mut self.fault_reported);
+        let (opening, abandoning) = (self.opening.take(), self.abandoning.len());
+        let faults = self.faults_reported;
         self.enter(Phase::Busy);
         self.ledger_job(ctx, "amend ledger", None, move |_| {
             let amended = Ledger::amend_idle(&*store, &config, opening, |checkpoint| {
                 checkpoint.walk.take_if(|_| abandoning > 0);
-                if withdraw {
-                    checkpoint.withdraw();
+                if faults > 0 {
+                    checkpoint.doubt();
                 }
             });
-            Ok(Done::Amended(amended, abandoning))
+            Ok(Done::Amended { result: amended, abandoning, faults })
         });
     }
 
@@ -210,6 +211,7 @@ impl Healer {
         match done {
             Done::Opened(ledger) => {
                 let Some(request) = self.gate.running().cloned() else { return };
+                self.opening = Opening::Load;
                 self.planner.begin_run(matches!(request.mode, Mode::Below(_)));
                 let (scope, epoch) = (ctx.scope().child(), self.epoch + 1);
                 let mut run =
@@ -229,18 +231,41 @@ impl Healer {
             }
             Done::Closed(checkpoint, report) => {
                 self.opening = Opening::Known(Box::new(checkpoint));
-                self.finish(Ok(report));
+                if report.is_complete() && self.faults_reported > 0 {
+                    // The request stays at the gate, and walks again once the fault is stored.
+                    self.request_counts = report.counts;
+                    self.enter(Phase::Idle);
+                } else {
+                    self.finish(Ok(report));
+                }
             }
-            Done::Amended(result, abandoning) => {
+            Done::Amended { result, abandoning, faults } => {
                 for waiter in self.abandoning.drain(..abandoning).flatten() {
                     drop(waiter.send(result.as_ref().map(drop).map_err(Clone::clone)));
                 }
-                match result {
-                    Ok(checkpoint) => self.opening = Opening::Known(Box::new(checkpoint)),
-                    Err(error) => tracing::error!(%error, "cannot change the stored progress"),
+                self.opening = match result {
+                    Ok(checkpoint) => Opening::Known(Box::new(checkpoint)),
+                    Err(error) => {
+                        Opening::Distrust(format!("a change to it was not stored ({error})"))
+                    }
+                };
+                self.faults_reported -= faults;
+                if faults > 0 {
+                    self.walk_again_if_complete();
                 }
                 self.enter(Phase::Idle);
             }
+        }
+    }
+
+    fn walk_again_if_complete(&mut self) {
+        if self.status.outcome.take_if(|outcome| *outcome == Outcome::Complete).is_some()
+            && let Some(root) = self.status.root.filter(|_| self.gate.upcoming().is_none())
+        {
+            tracing::warn!(
+                "the store is damaged, so no root counts as complete; walking {root} again"
+            );
+            self.gate.submit(Heal::root(root), None);
         }
     }
 
@@ -312,7 +337,7 @@ impl Supervised for Healer {
     /// The gate keeps its request and waiters. The run resumes from the store, as after a crash.
     fn restarting(&mut self, _: &mut Ctx<Self>) {
         self.enter(Phase::Idle);
-        self.opening = Opening::Load;
+        self.opening.take();
     }
 }
 

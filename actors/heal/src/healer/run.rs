@@ -165,7 +165,7 @@ impl Run {
     pub fn next(&mut self, stopping: Option<Outcome>, planner: &mut Planner) -> Option<Next> {
         self.ledger.as_ref()?;
         if self.standing.has_backlog {
-            self.input.shelved.extend(planner.shed());
+            self.input.shelved.extend(planner.shed(Instant::now()));
         }
         let has_news =
             !self.has_stepped || !self.input.scans.is_empty() || !self.input.fetched.is_empty();

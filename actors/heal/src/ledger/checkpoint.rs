@@ -28,16 +28,19 @@ pub struct Walk {
     pub relied: bool,
     /// Whether it is a rescan that was interrupted, which the same request may resume.
     pub open_rescan: bool,
+    /// Whether a fault was seen that it may have passed already. It then proves nothing.
+    pub doubted: bool,
     pub healed: u64,
     pub meter: Meter,
 }
 
 /// The fetching of those nodes of `target` that differ from the walk's root. It proves nothing,
 /// so it can be dropped at any time.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bridge {
     pub target: B256,
     pub lists: Lists,
+    pub meter: Meter,
 }
 
 impl Walk {
@@ -52,6 +55,12 @@ impl Walk {
 
     pub fn active_mut(&mut self) -> &mut Lists {
         self.bridge.as_mut().map_or(&mut self.lists, |bridge| &mut bridge.lists)
+    }
+
+    /// Items done, and an estimate of those left.
+    pub fn work(&self) -> (u64, f64) {
+        let meters = self.bridge.iter().map(|bridge| &bridge.meter).chain([&self.meter]);
+        meters.fold((0, 0.0), |(done, left), meter| (done + meter.done(), left + meter.left()))
     }
 
     pub fn all_lists(&self) -> impl Iterator<Item = &Lists> {
@@ -77,6 +86,14 @@ impl Checkpoint {
             .ok_or_else(|| Error::Untrusted("the checkpoint is damaged".into()))
     }
 
+    /// As [`Self::load`], but a lost or damaged checkpoint counts as empty.
+    fn load_or_empty(store: &dyn NodeStore) -> Result<Self, Error> {
+        match Self::load(store) {
+            Err(Error::Untrusted(_)) => Ok(Self::default()),
+            loaded => Ok(loaded?.unwrap_or_default()),
+        }
+    }
+
     pub fn save(&self, batch: &mut Batch) {
         let mut value = serde_json::to_vec(self).expect("a checkpoint is plain data");
         seal(CHECKPOINT_KEY, &mut value);
@@ -95,6 +112,12 @@ impl Checkpoint {
     pub fn withdraw(&mut self) {
         self.complete.clear();
         self.walk.take_if(|walk| walk.relied);
+    }
+
+    /// As [`Self::withdraw`], for a fault that the stored walk knows nothing of.
+    pub fn doubt(&mut self) {
+        self.withdraw();
+        self.walk.iter_mut().for_each(|walk| walk.doubted = true);
     }
 
     /// A generation number that no list of this checkpoint has.
@@ -127,29 +150,28 @@ pub fn current_root(store: &dyn NodeStore) -> Result<Option<B256>, Error> {
     match store.record(Table::Meta, CURRENT_KEY)? {
         Some(root) => Ok(B256::try_from(root.as_slice()).ok()),
         None => {
-            let saved = Checkpoint::load(store)?.unwrap_or_default();
+            let saved = Checkpoint::load_or_empty(store)?;
             Ok(saved.walk.map(|walk| walk.target()).or(saved.complete.last().copied()))
         }
     }
 }
 
 /// The root of a heal that is stored unfinished, if there is one.
+///
+/// A root whose top node was never found does not count: it may have been mistyped.
 pub fn unfinished_root(store: &dyn NodeStore) -> Result<Option<B256>, Error> {
-    match Checkpoint::load(store) {
-        Err(Error::Untrusted(_)) => current_root(store),
-        loaded => Ok(loaded?.and_then(|saved| saved.walk).map(|walk| walk.target())),
-    }
+    Ok(Checkpoint::load_or_empty(store)?.walk.and_then(|walk| match walk.bridge {
+        Some(bridge) if bridge.meter.done() > 0 => Some(bridge.target),
+        _ => (walk.meter.done() > 0).then_some(walk.root),
+    }))
 }
 
-/// Applies `change` to the stored checkpoint, outside any run. A damaged one counts as empty.
+/// Applies `change` to the stored checkpoint, outside any run.
 pub fn amend(
     store: &dyn NodeStore,
     change: impl FnOnce(&mut Checkpoint, &mut Batch),
 ) -> Result<(), Error> {
-    let mut checkpoint = match Checkpoint::load(store) {
-        Err(Error::Untrusted(_)) => Checkpoint::default(),
-        loaded => loaded?.unwrap_or_default(),
-    };
+    let mut checkpoint = Checkpoint::load_or_empty(store)?;
     let mut batch = Batch::default();
     change(&mut checkpoint, &mut batch);
     checkpoint.save(&mut batch);

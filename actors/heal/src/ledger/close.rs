@@ -20,6 +20,9 @@ impl Ledger {
     ) -> Result<(Checkpoint, Report), Error> {
         self.absorb(input)?;
         let is_done = self.walk.bridge.is_none() && self.walk.lists.is_drained();
+        if is_done && self.walk.doubted {
+            return Err(Error::Untrusted("a fault was seen where the walk may have been".into()));
+        }
         let outcome = match self.request.mode {
             _ if !is_done => unfinished,
             Mode::Below(_) => Outcome::PartComplete,
@@ -63,6 +66,13 @@ impl Ledger {
                 self.saved.walk.iter_mut().for_each(|walk| walk.open_rescan = false);
             }
             Outcome::Abandoned => self.saved.walk = None,
+            // A heal of one part leaves holes that the stored walk knows nothing of.
+            _ if self.is_aside()
+                && self.top_is_vouched_for
+                && self.walk.lists.len(List::Frontier) > 0 =>
+            {
+                self.saved.doubt();
+            }
             _ => {}
         }
         self.commit_saved(batch)?;

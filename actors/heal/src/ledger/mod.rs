@@ -89,14 +89,14 @@ pub(crate) struct Standing {
 
 impl Ledger {
     pub fn standing(&self) -> Standing {
-        let (lists, meter) = (self.walk.active(), &self.walk.meter);
+        let (lists, (done, left)) = (self.walk.active(), self.walk.work());
         Standing {
             queued: lists.len(lists::List::Queue),
             holes: lists.len(lists::List::Frontier),
             has_backlog: self.window.has_backlog(lists),
-            percent: meter.percent(),
-            done: meter.done(),
-            left: meter.left(),
+            percent: self.walk.meter.percent(),
+            done,
+            left,
             healed_by_walk: self.walk.healed,
             counts: self.counts,
         }

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::diff::Base;
 use crate::error::Error;
 use crate::item::Item;
-use crate::progress::Shape;
+use crate::progress::Meter;
 use crate::report::{Counts, Heal, Mode};
 use crate::store::{Batch, Keying, NodeStore};
 
@@ -34,6 +34,14 @@ pub(crate) enum Opening {
 }
 
 impl Opening {
+    /// For a job to begin from. Distrust stays here until a job has acted on it.
+    pub fn take(&mut self) -> Self {
+        match self {
+            Self::Distrust(reason) => Self::Distrust(reason.clone()),
+            _ => std::mem::take(self),
+        }
+    }
+
     /// The checkpoint, with the store purged of all that it does not account for.
     pub(super) fn resolve(
         self,
@@ -220,9 +228,7 @@ fn from_the_top(root: B256, top: Item, lists: Lists, batch: &mut Batch) -> Walk 
     let mut walk = Walk { root, lists, ..Walk::default() };
     if top.hash != EMPTY_ROOT_HASH {
         walk.lists.append(batch, List::Queue, 0, Block::of([&top.into()]));
-        let mut shape = Shape::default();
-        shape.found(&top);
-        walk.meter.add(&shape);
+        walk.meter = Meter::starting_at(&top);
     }
     walk
 }
@@ -230,5 +236,9 @@ fn from_the_top(root: B256, top: Item, lists: Lists, batch: &mut Batch) -> Walk 
 fn with_bridge(walk: Walk, target: B256, mut lists: Lists, batch: &mut Batch) -> Walk {
     let top = Entry { item: Item::root(target), base: Some(Base::of(&Item::root(walk.root))) };
     lists.append(batch, List::Queue, 0, Block::of([&top]));
-    Walk { bridge: Some(Bridge { target, lists }), open_rescan: false, ..walk }
+    Walk {
+        bridge: Some(Bridge { target, lists, meter: Meter::starting_at(&top.item) }),
+        open_rescan: false,
+        ..walk
+    }
 }

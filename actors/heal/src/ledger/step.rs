@@ -24,16 +24,11 @@ pub(crate) struct Input {
     pub fetched: Vec<(Item, Vec<u8>)>,
     /// Holes that no peer has now, and that should make room for others.
     pub shelved: Vec<Content>,
-    /// Whether the host found a corrupt value.
-    pub fault_reported: bool,
 }
 
 impl Input {
     pub fn is_empty(&self) -> bool {
-        self.scans.is_empty()
-            && self.fetched.is_empty()
-            && self.shelved.is_empty()
-            && !self.fault_reported
+        self.scans.is_empty() && self.fetched.is_empty() && self.shelved.is_empty()
     }
 }
 
@@ -75,9 +70,7 @@ impl Ledger {
         if input.is_empty() {
             return Ok(());
         }
-        if input.fault_reported {
-            self.note_fault("the host found a corrupt value".into())?;
-        }
+
         let mut findings = Findings::default();
         for (chunk, scan) in input.scans {
             self.absorb_scan(&chunk, scan, &mut findings)?;
@@ -89,7 +82,9 @@ impl Ledger {
         self.append(&mut batch, List::Shared, 0, &shared);
         self.append(&mut batch, List::Staged, 0, &staged);
         self.window.add(self.walk.active_mut(), &mut batch, holes, self.sizes.page);
-        if self.walk.bridge.is_none() {
+        if let Some(bridge) = &mut self.walk.bridge {
+            bridge.meter.add(&shape);
+        } else {
             self.walk.meter.add(&shape);
             // Descents into a state that is still being fetched would only meet holes.
             if self.walk.lists.len(List::Queue) > self.walk.lists.len(List::Frontier) {
@@ -99,8 +94,9 @@ impl Ledger {
                     &mut self.new_tries,
                 )?;
             }
-            self.walk.meter.update_percent();
         }
+        let work = self.walk.work();
+        self.walk.meter.update_percent(work);
         self.commit(batch)
     }
 
@@ -218,14 +214,16 @@ impl Ledger {
         } else {
             true
         };
-        if is_fault { self.note_fault(format!("{item} is corrupt")) } else { Ok(()) }
-    }
-
-    fn note_fault(&mut self, fault: String) -> Result<(), Error> {
-        if self.walk.relied {
-            return Err(Error::Untrusted(format!("{fault}, so no root is taken as complete")));
+        match self.request.mode {
+            _ if !is_fault => {}
+            _ if self.walk.relied => {
+                return Err(Error::Untrusted(format!(
+                    "{item} is corrupt, so no root is taken as complete"
+                )));
+            }
+            Mode::Verify => self.saved.doubt(),
+            _ => self.saved.withdraw(),
         }
-        self.saved.withdraw();
         Ok(())
     }
 

@@ -18,6 +18,8 @@ pub struct Served {
     pub values: u64,
     /// A value that the store held with the wrong hash.
     pub corrupt: Option<Item>,
+    /// The root that was asked for, if the store has a hole under it.
+    pub holed_root: Option<B256>,
 }
 
 /// None if the request is malformed. What cannot be read is left out, as a hole is.
@@ -38,7 +40,12 @@ pub fn answer(
         tracing::debug!(%error, "a reply is cut short");
     }
     let body = snap::encode_reply(query.request_id, &reply.values);
-    Some(Served { body, values: reply.values.len() as u64, corrupt: reply.corrupt })
+    Some(Served {
+        body,
+        values: reply.values.len() as u64,
+        corrupt: reply.corrupt,
+        holed_root: reply.holed_root,
+    })
 }
 
 #[derive(Default)]
@@ -46,6 +53,7 @@ struct Reply {
     values: Vec<Vec<u8>>,
     /// None once the size is passed. As in geth, one value may pass it.
     room: Option<u64>,
+    holed_root: Option<B256>,
     corrupt: Option<Item>,
 }
 
@@ -87,6 +95,7 @@ impl Reply {
     ) -> Result<(), Error> {
         let mut locator = Locator::new(store, root);
         if !matches!(locator.locate(&Item::root(root))?, Located::Found(..)) {
+            self.holed_root = Some(root);
             return Ok(());
         }
         for &(account, compact) in paths {
@@ -105,7 +114,8 @@ impl Reply {
                 Located::Corrupt(item) if store.keying() == Keying::Hash => {
                     self.corrupt = Some(item)
                 }
-                Located::NoAccount | Located::Missing | Located::Corrupt(_) => {}
+                Located::Missing | Located::Corrupt(_) => self.holed_root = Some(root),
+                Located::NoAccount => {}
             }
         }
         Ok(())

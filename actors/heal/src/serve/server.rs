@@ -8,6 +8,7 @@ use actix::{
     Actor, ActorFutureExt, Addr, AsyncContext, Handler, Message, MessageResult, Recipient,
     Supervised, WrapFuture,
 };
+use alloy_primitives::B256;
 use futures::StreamExt;
 use reknit_net::{PeerId, Stream, Transport};
 use reknit_supervise::{Ctx, Scope};
@@ -21,6 +22,7 @@ use super::sessions::{SessionId, Sessions};
 use crate::config::check_ranges;
 use crate::error::Error;
 use crate::healer::ReportFault;
+use crate::item::Item;
 use crate::ledger::Visited;
 use crate::store::NodeStore;
 
@@ -125,7 +127,7 @@ struct Lookup {
 struct Closed(SessionId);
 
 impl NodeServer {
-    /// Starts serving in `scope`. `on_fault`, usually the healer, hears of corrupt values.
+    /// Starts serving in `scope`. `on_fault`, usually the healer, hears of damage.
     pub fn start(
         scope: &Scope,
         store: Arc<dyn NodeStore>,
@@ -147,6 +149,17 @@ impl NodeServer {
         }))
     }
 
+    fn report(&mut self, corrupt: Option<Item>, holed_root: Option<B256>) {
+        let Some(healer) = &self.on_fault else { return };
+        if let Some(item) = corrupt.filter(|item| self.reported.insert(item)) {
+            tracing::warn!("{item} is corrupt in this node's store");
+            healer.do_send(ReportFault::default());
+        } else if holed_root.is_some() {
+            // Peers can cause any number of these, so a full mailbox drops them.
+            healer.try_send(ReportFault { only_under: holed_root }).ok();
+        }
+    }
+
     fn start_lookups(&mut self, ctx: &mut Ctx<Self>) {
         self.waiting.retain(|lookup| !lookup.reply.is_closed());
         while self.busy_workers < self.config.workers
@@ -164,10 +177,7 @@ impl NodeServer {
                     server.status.requests += 1;
                     server.status.values += served.values;
                     drop(reply.send(served.body));
-                    if let Some(item) = served.corrupt.filter(|item| server.reported.insert(item)) {
-                        tracing::warn!("{item} is corrupt in this node's store");
-                        server.on_fault.iter().for_each(|healer| healer.do_send(ReportFault));
-                    }
+                    server.report(served.corrupt, served.holed_root);
                 }
                 server.start_lookups(ctx);
             }));

@@ -15,6 +15,7 @@ pub enum Manner {
     Empty,
     Silent,
     Down,
+    FailLocally,
     /// Adds a value that nobody asked for.
     Lie,
     Panic,
@@ -74,6 +75,7 @@ impl NodeSource for FakePeer {
             Manner::Empty => async { Ok(Vec::new()) }.boxed(),
             Manner::Silent => std::future::pending().boxed(),
             Manner::Down => async { Err(FetchError::Unavailable("down".into())) }.boxed(),
+            Manner::FailLocally => async { Err(FetchError::Local("no".into())) }.boxed(),
             Manner::Lie => {
                 async move { Ok([answer(), vec![Bytes::from_static(b"lie")]].concat()) }.boxed()
             }

@@ -44,7 +44,7 @@ async fn progress_never_falls_and_tracks_the_true_share() {
         let (mut last, mut samples, mut read_before_restart) = (0.0, 0, None);
         rig.healer.do_send(Heal::root(state.root));
         loop {
-            rig.store.after_commits(1).await;
+            tokio::time::timeout(MINUTE, rig.store.after_commits(1)).await.ok();
             let status = rig.status().await;
             let done =
                 status.healed_by_walk + status.counts.nodes_read + read_before_restart.unwrap_or(0);

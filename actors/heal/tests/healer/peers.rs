@@ -83,3 +83,15 @@ async fn requests_overlap_and_follow_the_peers_rate() {
     assert!(seen.windows(4).any(|four| four[0].1 == four[3].1), "{seen:?}");
     assert!(seen[seen.len() - 8..].iter().all(|(size, _)| *size <= 70), "{seen:?}");
 }
+
+#[actix_rt::test]
+async fn a_source_that_fails_locally_is_not_asked_in_a_tight_loop() {
+    let state = State::of(&plain_accounts(1000));
+    let rig = Rig::empty(&[&state], |config| config.frontier_window = 4);
+    rig.healer.do_send(Heal::root(state.root).give_up_after(MINUTE));
+    rig.until(|status| status.holes > 20).await;
+    rig.peers[0].script(|_| Manner::FailLocally);
+    rig.peers[0].take_asked();
+    rig.until(|status| !status.running).await;
+    assert!(rig.peers[0].take_asked().len() < 1000);
+}

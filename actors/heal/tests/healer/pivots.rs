@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use reknit_heal::testing::State;
+use reknit_heal::testing::{Manner, State};
 use reknit_heal::{Heal, Keying, Kind, Outcome};
 
 use crate::rig::{MINUTE, Rig, contract, deepest, key, plain_accounts};
@@ -92,4 +92,15 @@ async fn moves_in_quick_succession_and_a_mistyped_root_cost_no_walk() {
 
     rig.recover();
     assert!(rig.heal(states[2].root).await.counts.nodes_read < 200);
+}
+
+#[actix_rt::test]
+async fn a_long_move_shows_its_progress() {
+    let [old, new] = [0, 2000].map(|changed| State::generated(4000, 2, changed));
+    let rig = Rig::holding(&[&old, &new], |config| config.frontier_window = 100);
+    rig.heal(old.root).await;
+    rig.peers[0].script(|_| Manner::After(MINUTE / 60));
+    rig.healer.do_send(Heal::root(new.root));
+    let status = rig.until(|status| status.healed_by_walk > 2000).await;
+    assert!(status.percent > 20.0 && status.seconds_left.is_some(), "{status:?}");
 }

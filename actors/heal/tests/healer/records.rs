@@ -95,9 +95,9 @@ async fn a_reported_fault_is_healed_without_being_asked() {
     let rig = Rig::holding(&[&state], |_| {});
     rig.heal(state.root).await;
     rig.store.tamper(&deepest(&state, None), Some(b"rot".into()));
-    rig.healer.do_send(ReportFault);
+    rig.healer.do_send(ReportFault::default());
     assert_eq!(rig.status().await.outcome, None);
-    assert_eq!(rig.until(|status| !status.running).await.counts.nodes_healed, 1);
+    assert_eq!(rig.until(|status| status.outcome.is_some()).await.counts.nodes_healed, 1);
 }
 
 #[actix_rt::test]
@@ -134,4 +134,49 @@ async fn a_hash_that_is_no_state_root_is_an_error() {
     let storage_root = deepest(&state, Some(key(0))).hash;
     let result = rig.healer.send(Heal::root(storage_root)).await.unwrap();
     assert!(matches!(result, Err(Error::Malformed { reason: "its value is not an account", .. })));
+}
+
+#[actix_rt::test]
+async fn a_fault_behind_a_walk_keeps_it_from_being_called_complete() {
+    tokio::time::pause();
+    let state = State::of(&plain_accounts(2000));
+    for found_by in [
+        "the host",
+        "the host, while idle",
+        "the host, as the disk fails",
+        "a verification that is killed",
+    ] {
+        let mut rig = Rig::new(Keying::Hash, &[&state], |config| config.chunk_size = 10);
+        state.write_to(&rig.store);
+        rig.store.tamper(&deepest(&state, None), None);
+        rig.stall_after(0);
+        rig.healer.do_send(Heal::root(state.root));
+        rig.until(|status| status.holes == 1 && status.queued == 0).await;
+        rig.store.tamper(&state.items[1].0, Some(b"rot".into()));
+
+        if found_by != "the host" {
+            rig.kill().await;
+        }
+        if found_by.starts_with("the host") {
+            rig.store.fail_commit_in(found_by.ends_with("fails").then_some(0));
+            rig.healer.do_send(ReportFault::default());
+        } else {
+            rig.healer.do_send(Heal::verify(state.root));
+            assert!(rig.until(|status| status.counts.corrupt == 1).await.running);
+            rig.kill().await;
+        }
+        rig.recover();
+        rig.heal(state.root).await;
+    }
+}
+
+#[actix_rt::test]
+async fn a_mistyped_root_or_a_damaged_checkpoint_is_no_unfinished_heal() {
+    let state = State::generated(50, 7, 0);
+    let rig = Rig::holding(&[&state], |_| {});
+    rig.heal(state.root).await;
+    rig.ask(Heal::root(key(1)).give_up_after(MINUTE)).await;
+    assert_eq!(reknit_heal::unfinished_root(&*rig.store).unwrap(), None);
+    rig.store.tamper_record(Table::Meta, b"checkpoint".into(), Some(b"rot".into()));
+    assert_eq!(reknit_heal::unfinished_root(&*rig.store).unwrap(), None);
 }

@@ -86,7 +86,9 @@ impl Rig {
 
     /// Lets the healer run until `reached`.
     pub async fn until(&self, reached: impl Fn(&Status) -> bool) -> Status {
+        let deadline = tokio::time::Instant::now() + 60 * MINUTE;
         loop {
+            assert!(tokio::time::Instant::now() < deadline, "{:?}", self.status().await);
             let status = self.status().await;
             if reached(&status) {
                 return status;

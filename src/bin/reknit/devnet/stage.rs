@@ -27,7 +27,6 @@ pub struct Process {
 }
 
 /// A `reknit run` that listens.
-#[allow(dead_code)]
 pub struct Peer {
     pub process: Process,
     pub address: String,

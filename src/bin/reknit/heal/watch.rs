@@ -10,7 +10,7 @@ use reknit::{Event, Node};
 use serde::Serialize;
 
 use super::observe::pace;
-use crate::app::{App, EXIT_INCOMPLETE};
+use crate::app::App;
 use crate::signals;
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -57,7 +57,7 @@ async fn follow(
     begin: impl AsyncFnOnce(&Node) -> Result<()>,
 ) -> Result<Ended> {
     let healer = node.healer().context("the heal part is not running")?;
-    let mut signal = signals::first(EXIT_INCOMPLETE)?.fuse();
+    let mut signal = signals::first(1)?.fuse();
     let mut events = node.subscribe().await;
     tokio::select! {
         biased;

@@ -5,12 +5,13 @@ pub mod metrics;
 pub mod status;
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use reknit::Node;
 use reknit::geth::Follower;
-use reknit::heal::{Heal, unfinished_root};
+use reknit::heal::{GetStatus, Heal, Status, current_root, unfinished_root};
 use reknit::net::Multiaddr;
 use serde_json::json;
 
@@ -18,6 +19,8 @@ use crate::app::{App, Output};
 use crate::settings::{Settings, parse_http_address};
 use crate::sources::{SourceFlags, add_enode_peers, keep_following, libp2p_peers};
 use crate::{evidence, heal, signals};
+
+const RETRY_FAILED_HEAL: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Flags {
@@ -74,15 +77,33 @@ async fn serve(app: &App, node: &Node) -> Result<()> {
     let listening: Vec<String> = node.listening().iter().map(ToString::to_string).collect();
     let text = format!("Listening on {}\nStatus on http://{address}/status", listening.join(", "));
     app.print(&Output::new(&json!({"listening": listening, "http": address}), text)?)?;
-    server.await.context("the HTTP server failed")
+    tokio::select! {
+        served = server => served.context("the HTTP server failed"),
+        retried = retry_failed_heals(node) => retried,
+    }
 }
 
-/// Heals the configured root. With none, it carries on any heal that is stored unfinished.
+/// A heal that fails, say on a full disk, goes on once that is mended. The other parts run meanwhile.
+async fn retry_failed_heals(node: &Node) -> Result<()> {
+    let healer = node.healer().context("the heal part is not running")?;
+    loop {
+        tokio::time::sleep(RETRY_FAILED_HEAL).await;
+        if let Ok(Status { root: Some(root), error: Some(_), running: false, .. }) =
+            healer.send(GetStatus).await
+        {
+            healer.do_send(Heal::root(root));
+        }
+    }
+}
+
+/// Heals the configured root; with none, a heal that is stored unfinished; or else the current
+/// root, which costs nothing if it is recorded as complete.
 fn begin_healing(app: &App, node: &Node) -> Result<()> {
     let (store, healer) =
         node.store().zip(node.healer()).context("the heal part is not running")?;
     add_enode_peers(node, &app.settings.peers)?;
-    if let Some(root) = app.settings.root.or(unfinished_root(&**store)?) {
+    let current = if app.settings.follow.is_none() { current_root(&**store)? } else { None };
+    if let Some(root) = app.settings.root.or(unfinished_root(&**store)?).or(current) {
         healer.do_send(Heal::root(root));
     }
     if let Some(url) = &app.settings.follow {

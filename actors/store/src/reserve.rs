@@ -1,0 +1,40 @@
+//! Stops writing before the disk is full.
+//!
+//! parity-db writes sparse files through memory maps, long after a commit returns. On a full disk
+//! that is no error but a SIGBUS, so the room for those writes is checked in advance.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::{Change, Error};
+
+const MIB: u64 = 1 << 20;
+const MIN_RESERVE: u64 = 8 * MIB;
+/// More than parity-db's queue and log can hold, with the table pages that they dirty.
+const MAX_RESERVE: u64 = 512 * MIB;
+/// A key may dirty a page of the index, but keys soon share pages.
+const BYTES_PER_KEY: u64 = 2048;
+
+/// An upper bound on what may be committed and not yet written. It grows with use, so that a
+/// small job needs little room.
+#[derive(Default)]
+pub(crate) struct Reserve(AtomicU64);
+
+impl Reserve {
+    pub fn admit(&self, folder: &Path, changes: &[Change]) -> Result<(), Error> {
+        // A value is written to the log, and then to its table.
+        let cost =
+            |(_, _, value): &Change| BYTES_PER_KEY + 2 * value.as_ref().map_or(0, Vec::len) as u64;
+        let cost: u64 = changes.iter().map(cost).sum();
+        let needed = (MIN_RESERVE + self.0.load(Ordering::Relaxed) + cost).min(MAX_RESERVE);
+        let disk = rustix::fs::statvfs(folder).map_err(|errno| Error::io(folder)(errno.into()))?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        // Some file systems report no size at all.
+        if free < needed && disk.f_blocks > 0 {
+            let (free_mib, needed_mib) = (free / MIB, needed.div_ceil(MIB));
+            return Err(Error::DiskFull { path: folder.into(), free_mib, needed_mib });
+        }
+        self.0.fetch_add(cost, Ordering::Relaxed);
+        Ok(())
+    }
+}
