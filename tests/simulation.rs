@@ -14,8 +14,15 @@ fn simulate(seed: u64) -> (u64, u64, u64) {
     let folder = tempfile::tempdir().unwrap();
     let datadir = DataDir::open(folder.path().join("node")).unwrap();
     let roster = folder.path().join("roster");
-    actix_rt::System::new().block_on(async {
-        tokio::time::pause();
+    // Pausing any later would leave the clock a random fraction of a millisecond on.
+    let paused = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+    };
+    actix_rt::System::with_tokio_rt(paused).block_on(async {
         let (recorder, hub) = (Arc::new(Recorder::default()), Hub::default());
         let scope = Scope::simulated(RestartPolicy::default(), Some(recorder.clone()));
         let digests = futures::join!(

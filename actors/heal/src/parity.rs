@@ -6,6 +6,7 @@ use crate::item::{Item, Kind};
 use crate::store::{Batch, Keying, NodeStore, Record, StoreError, Table};
 
 const PART: &str = "heal";
+const NODES: u8 = 0;
 /// Nodes, code, then one column for each [`Table`].
 const COLUMNS: [Column; 5] =
     [Column::Hashed, Column::Hashed, Column::Ordered, Column::Ordered, Column::Ordered];
@@ -41,6 +42,20 @@ impl NodeStore for ParityStore {
         Ok(self.0.get(item_column(item), item.hash.as_slice())?)
     }
 
+    fn read_many(
+        &self,
+        items: &[Item],
+        found: &mut dyn FnMut(Option<&[u8]>),
+    ) -> Result<(), StoreError> {
+        Ok(self
+            .0
+            .get_each(items.iter().map(|item| (item_column(item), item.hash.as_slice())), found)?)
+    }
+
+    fn expect_nodes(&self, count: u64) -> Result<(), StoreError> {
+        Ok(self.0.make_room(NODES, count)?)
+    }
+
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
         Ok(self.0.scan(table_column(table), from, limit)?)
     }
@@ -59,7 +74,7 @@ fn item_change(item: &Item, value: Option<Vec<u8>>) -> reknit_store::Change {
 
 fn item_column(item: &Item) -> u8 {
     match item.kind {
-        Kind::Node => 0,
+        Kind::Node => NODES,
         Kind::Code => 1,
     }
 }

@@ -70,6 +70,11 @@ pub trait NodeStore: Send + Sync + 'static {
 
     /// Applies `batch` atomically.
     fn commit(&self, batch: Batch) -> Result<(), StoreError>;
+
+    /// A hint, early in a large fetch, that the store will come to hold about this many nodes.
+    fn expect_nodes(&self, _count: u64) -> Result<(), StoreError> {
+        Ok(())
+    }
 }
 
 /// A value read from a store, judged by its hash.

@@ -13,8 +13,15 @@ use reknit_heal::testing::{Account, State, simulate};
 use reknit_supervise::{Recorder, RestartPolicy, Scope};
 
 fn run(seed: u64) -> u64 {
-    actix_rt::System::new().block_on(async {
-        tokio::time::pause();
+    // Pausing any later would leave the clock a random fraction of a millisecond on.
+    let paused = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+    };
+    actix_rt::System::with_tokio_rt(paused).block_on(async {
         let recorder = Arc::new(Recorder::default());
         simulate(
             seed,

@@ -1,7 +1,7 @@
 //! One parity-db database per part.
 
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{OnceLock, PoisonError, RwLock};
 use std::time::SystemTime;
 use std::{fmt, fs};
 
@@ -13,6 +13,12 @@ use crate::{DataDir, Error, PartLock, file};
 /// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
 const SEAL_COLUMN: u8 = 0;
 const SEAL_KEY: &[u8] = b"seal";
+
+/// parity-db's index has 2^bits pages of 64 keys, and grows when any one page is full.
+const KEYS_PER_INDEX_PAGE: u64 = 30;
+const MIN_INDEX_BITS: u32 = 16;
+/// Two billion keys, in a sparse file of 32 GiB.
+const MAX_INDEX_BITS: u32 = 26;
 
 /// How a column is indexed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +41,8 @@ pub type Record = (Vec<u8>, Vec<u8>);
 /// A commit is atomic and visible at once, but reaches the disk later: a crash keeps a prefix of
 /// the commits. What must be durable before it is sent belongs in a [`file`].
 pub struct Database {
-    db: Db,
+    /// Written only to reopen it. None if that failed.
+    db: RwLock<Option<Db>>,
     options: Options,
     lock: PartLock,
     reserve: Reserve,
@@ -61,7 +68,13 @@ impl Database {
             create(&options)?;
         }
         let db = Db::open(&options).map_err(failure(&options.path))?;
-        Ok(Self { db, options, lock, reserve: Reserve::default(), failure: OnceLock::new() })
+        Ok(Self {
+            db: RwLock::new(Some(db)),
+            options,
+            lock,
+            reserve: Reserve::default(),
+            failure: OnceLock::new(),
+        })
     }
 
     /// The part's folder, for files beside the database.
@@ -71,17 +84,59 @@ impl Database {
 
     /// The value of `key`.
     pub fn get(&self, column: u8, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.db.get(column + 1, key).map_err(failure(&self.options.path))
+        self.with_db(|db| db.get(column + 1, key))
+    }
+
+    /// Calls `found` with the value of each column and key, in order.
+    pub fn get_each<'a>(
+        &self,
+        keys: impl IntoIterator<Item = (u8, &'a [u8])>,
+        mut found: impl FnMut(Option<&[u8]>),
+    ) -> Result<(), Error> {
+        // `found` may read too, so it runs outside the lock.
+        let values: Vec<_> = self.with_db(|db| {
+            keys.into_iter().map(|(column, key)| db.get(column + 1, key)).collect()
+        })?;
+        values.iter().for_each(|value: &Option<Vec<u8>>| found(value.as_deref()));
+        Ok(())
+    }
+
+    /// Grows a hashed column's index at once to the size for `keys`, if it is smaller.
+    ///
+    /// Left alone, parity-db doubles it again and again, rewrites every entry each time, and
+    /// looks each key up in all sizes until that is done.
+    pub fn make_room(&self, column: u8, keys: u64) -> Result<(), Error> {
+        let bits =
+            (keys / KEYS_PER_INDEX_PAGE).clamp(1, 1 << MAX_INDEX_BITS).next_power_of_two().ilog2();
+        let index = |bits| self.options.path.join(format!("index_{:02}_{bits}", column + 1));
+        if bits <= MIN_INDEX_BITS || (bits..64).any(|bits| index(bits).exists()) {
+            return Ok(());
+        }
+        // Closing and opening again must lose no commit in silence, so this is a full `close`.
+        self.check_not_failed()?;
+        let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
+        db.take().map(|db| seal(db, &self.options)).transpose()?;
+        // On opening, parity-db takes the largest index file as the current one, and sizes it.
+        fs::File::create_new(index(bits)).map_err(Error::io(&index(bits)))?;
+        *db = Some(Db::open(&self.options).map_err(failure(&self.options.path))?);
+        Ok(())
+    }
+
+    fn with_db<T>(&self, work: impl FnOnce(&Db) -> parity_db::Result<T>) -> Result<T, Error> {
+        let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
+        db.as_ref()
+            .ok_or(parity_db::Error::DatabaseNotFound)
+            .and_then(work)
+            .map_err(failure(&self.options.path))
     }
 
     /// Up to `limit` keys and values of an ordered column, from the first key at or after `from`.
     pub fn scan(&self, column: u8, from: &[u8], limit: usize) -> Result<Vec<Record>, Error> {
-        let scan = || {
-            let mut cursor = self.db.iter(column + 1)?;
+        self.with_db(|db| {
+            let mut cursor = db.iter(column + 1)?;
             cursor.seek(from)?;
-            std::iter::from_fn(|| cursor.next().transpose()).take(limit).collect::<Result<_, _>>()
-        };
-        scan().map_err(failure(&self.options.path))
+            std::iter::from_fn(|| cursor.next().transpose()).take(limit).collect()
+        })
     }
 
     /// Applies all of `changes`, in order, or none. Blocks while the write queue is full.
@@ -96,9 +151,8 @@ impl Database {
             };
             (column + 1, operation)
         });
-        self.db.commit_changes(changes).map_err(|error| {
-            self.failure.get_or_init(|| error.to_string());
-            failure(&self.options.path)(error)
+        self.with_db(|db| {
+            db.commit_changes(changes).inspect_err(|error| _ = self.failure.set(error.to_string()))
         })
     }
 
@@ -116,18 +170,25 @@ impl Database {
     /// disk, to itself.
     pub fn close(self) -> Result<(), Error> {
         self.check_not_failed()?;
-        let Self { db, options, lock: _lock, .. } = self;
-        let failed = failure(&options.path);
-        let seal = format!("{:?}", SystemTime::now()).into_bytes();
-        db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
-        drop(db);
-        let stored = Db::open(&options).and_then(|db| db.get(SEAL_COLUMN, SEAL_KEY));
-        if stored.map_err(&failed)? == Some(seal) {
-            return Ok(());
-        }
-        let cause = "its last writes did not reach the disk, which may be full".into();
-        Err(Error::Database { path: options.path.clone(), cause })
+        let db = self.db.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let db =
+            db.ok_or(parity_db::Error::DatabaseNotFound).map_err(failure(&self.options.path))?;
+        seal(db, &self.options)
     }
+}
+
+/// Closes `db`, and opens it once more to see that its last commit is there.
+fn seal(db: Db, options: &Options) -> Result<(), Error> {
+    let failed = failure(&options.path);
+    let seal = format!("{:?}", SystemTime::now()).into_bytes();
+    db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
+    drop(db);
+    let stored = Db::open(options).and_then(|db| db.get(SEAL_COLUMN, SEAL_KEY));
+    if stored.map_err(&failed)? == Some(seal) {
+        return Ok(());
+    }
+    let cause = "its last writes did not reach the disk, which may be full".into();
+    Err(Error::Database { path: options.path.clone(), cause })
 }
 
 /// parity-db writes its metadata in place, so a crash then would leave a database that never opens.

@@ -12,8 +12,8 @@ const MIB: u64 = 1 << 20;
 const MIN_RESERVE: u64 = 8 * MIB;
 /// More than parity-db's queue and log can hold, with the table pages that they dirty.
 const MAX_RESERVE: u64 = 512 * MIB;
-/// A key may dirty a page of the index, but keys soon share pages.
-const BYTES_PER_KEY: u64 = 2048;
+/// A key may dirty a page of the index.
+const BYTES_PER_KEY: u64 = 4096;
 
 /// An upper bound on what may be committed and not yet written. It grows with use, so that a
 /// small job needs little room.

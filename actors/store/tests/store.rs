@@ -66,3 +66,18 @@ fn files_are_private_and_create_never_overwrites() {
     assert_eq!(file::read_text(&path).unwrap(), "one");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn making_room_grows_the_index_and_loses_no_key() {
+    let dir = tempfile::tempdir().unwrap();
+    let datadir = DataDir::open(dir.path()).unwrap();
+    let mut db = Database::open(&datadir, "part", &COLUMNS).unwrap();
+    for (round, keys) in [(0, 0), (1, 10_000_000), (2, 5_000_000)] {
+        db.commit((0..50).map(|key| (0, vec![round * 50 + key; 32], Some(vec![key])))).unwrap();
+        db.make_room(0, keys).unwrap();
+    }
+    db.close().unwrap();
+    db = Database::open(&datadir, "part", &COLUMNS).unwrap();
+    assert!((0..150).all(|key| db.get(0, &[key; 32]).unwrap() == Some(vec![key % 50])));
+    assert!(dir.path().join("part/db/index_01_19").metadata().unwrap().len() > 256 << 20);
+}

@@ -16,6 +16,9 @@ use crate::report::Mode;
 use crate::store::{Batch, Held};
 use crate::walk::{Chunk, Scan, expand};
 
+/// After this many fetched nodes, the estimate of the total is good enough to tell the store.
+const HINT_EVERY: u64 = 500_000;
+
 /// What happened since the last step.
 #[derive(Default)]
 pub(crate) struct Input {
@@ -56,7 +59,12 @@ impl Ledger {
         idle_readers: usize,
         cancelled: &dyn Fn() -> bool,
     ) -> Result<Output, Error> {
+        let healed_before = self.counts.nodes_healed;
         self.absorb(input)?;
+        if self.counts.nodes_healed / HINT_EVERY > healed_before / HINT_EVERY {
+            let (done, left) = self.walk.work();
+            self.store.expect_nodes(done + left as u64).map_err(Error::store)?;
+        }
         if self.walk.bridge.is_some() && self.walk.active().is_drained() {
             self.move_pivot(cancelled)?;
         }

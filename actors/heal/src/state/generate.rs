@@ -49,6 +49,7 @@ pub fn generate(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Generated, Error> {
     let mut writer = Writer::new(&(store.clone() as _))?;
+    writer.store.expect_nodes(accounts.saturating_mul(3)).map_err(Error::store)?;
     let generator = Generator::new(accounts, seed, changed);
     let generated = generator.run(&mut |item, value| writer.put(item, value), progress)?;
     writer.finish(generated.root).map(|()| generated)
