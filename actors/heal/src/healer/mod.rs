@@ -1,6 +1,7 @@
 //! The healer actor. It owns the gate, and carries messages between the ledger and the workers.
 
 mod gate;
+mod jobs;
 mod messages;
 mod pulse;
 mod run;
@@ -8,20 +9,20 @@ mod workers;
 
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, Addr, AsyncContext, Handler, Message, Supervised};
+use actix::{Actor, Addr, Handler, Supervised};
 use reknit_supervise::{Cause, Ctx, Scope};
 use tokio::sync::{broadcast, oneshot};
 use tokio::time::Instant;
 
 use self::gate::{Gate, Ticket};
+use self::jobs::Done;
 pub use self::messages::{Abandon, AddSource, Cancel, GetStatus, ReportFault, Subscribe};
 use self::run::{Fetched, Next, Run, Scanned, Tick};
-use self::workers::Reply;
 use crate::config::Config;
 use crate::error::Error;
 use crate::fetch::Planner;
-use crate::ledger::{Checkpoint, Ledger, Opening, Output};
-use crate::report::{Counts, Event, Heal, Mode, Outcome, Report, Status};
+use crate::ledger::Opening;
+use crate::report::{Counts, Event, Heal, Outcome, Report, Status};
 use crate::source::NodeSource;
 use crate::store::{Claim, NodeStore};
 
@@ -58,22 +59,6 @@ enum Phase {
     /// The ledger is being opened, closed or amended.
     Busy,
     Running(Box<Run>),
-}
-
-/// The result of one job of the ledger.
-enum Done {
-    Opened(Box<Ledger>),
-    Stepped(Box<Ledger>, Result<Output, Error>),
-    Closed(Checkpoint, Report),
-    Amended { result: Result<Checkpoint, Error>, abandoning: usize, faults: usize },
-}
-
-#[derive(Message)]
-#[rtype("()")]
-struct Committed {
-    epoch: u64,
-    /// None if the job panicked.
-    result: Option<Result<Done, Error>>,
 }
 
 impl Healer {
@@ -136,45 +121,6 @@ impl Healer {
         }
     }
 
-    /// Opens the ledger for the running request, or for the next one.
-    fn open(&mut self, ctx: &mut Ctx<Self>) {
-        if let Some(request) = self.gate.admit() {
-            (self.flow, self.fallbacks) = (Cause::new_flow(), 0);
-            self.status = Status {
-                root: Some(request.root),
-                counts: self.status.counts,
-                ..Status::default()
-            };
-            drop(self.events.send(Event::Started(request.root)));
-        }
-        let Some(request) = self.gate.running().cloned() else { return };
-        let (store, config) = (self.store.clone(), self.config.clone());
-        let (opening, counts) = (self.opening.take(), self.request_counts);
-        self.enter(Phase::Busy);
-        self.flow.within(|| {
-            self.ledger_job(ctx, "open ledger", None, move |cancelled| {
-                let ledger = Ledger::open(store, config, request, opening, counts, cancelled)?;
-                Ok(Done::Opened(Box::new(ledger)))
-            });
-        });
-    }
-
-    fn amend(&mut self, ctx: &mut Ctx<Self>) {
-        let (store, config) = (self.store.clone(), self.config.clone());
-        let (opening, abandoning) = (self.opening.take(), self.abandoning.len());
-        let faults = self.faults_reported;
-        self.enter(Phase::Busy);
-        self.ledger_job(ctx, "amend ledger", None, move |_| {
-            let amended = Ledger::amend_idle(&*store, &config, opening, |checkpoint| {
-                checkpoint.walk.take_if(|_| abandoning > 0);
-                if faults > 0 {
-                    checkpoint.doubt();
-                }
-            });
-            Ok(Done::Amended { result: amended, abandoning, faults })
-        });
-    }
-
     /// Changes phase. If that ends a run, its workers are cancelled, and returned for joining.
     fn enter(&mut self, phase: Phase) -> Option<Scope> {
         self.epoch += 1;
@@ -184,78 +130,6 @@ impl Healer {
         self.request_counts = run.standing.counts;
         run.scope.cancel();
         Some(run.scope)
-    }
-
-    fn ledger_job(
-        &self,
-        ctx: &mut Ctx<Self>,
-        name: &'static str,
-        after: Option<Scope>,
-        job: impl FnOnce(&dyn Fn() -> bool) -> Result<Done, Error> + Send + 'static,
-    ) {
-        // A step belongs to its run, so that ending the run waits for it.
-        let scope =
-            if let Phase::Running(run) = &self.phase { &run.scope } else { ctx.scope() }.clone();
-        let (healer, epoch) = (ctx.address(), self.epoch);
-        let reply = Reply::new(move |result| healer.do_send(Committed { epoch, result }));
-        scope.clone().spawn(async move {
-            if let Some(workers) = after {
-                workers.join().await;
-            }
-            let watched = scope.clone();
-            drop(scope.blocking(name, move || reply.send(job(&|| watched.is_cancelled()))));
-        });
-    }
-
-    fn committed(&mut self, done: Done, ctx: &mut Ctx<Self>) {
-        match done {
-            Done::Opened(ledger) => {
-                let Some(request) = self.gate.running().cloned() else { return };
-                self.opening = Opening::Load;
-                self.planner.begin_run(matches!(request.mode, Mode::Below(_)));
-                let (scope, epoch) = (ctx.scope().child(), self.epoch + 1);
-                let mut run =
-                    Run::start(scope, epoch, ctx.address(), request, ledger, &self.config);
-                for source in &self.sources {
-                    run.add_fetcher(source.clone(), self.config.request_timeout);
-                }
-                self.enter(Phase::Running(Box::new(run)));
-            }
-            Done::Stepped(ledger, output) => {
-                let Phase::Running(run) = &mut self.phase else { return };
-                run.standing.counts = ledger.committed_counts;
-                match output {
-                    Ok(output) => run.stepped(ledger, output, &mut self.planner),
-                    Err(error) => self.fail(error, ctx),
-                }
-            }
-            Done::Closed(checkpoint, report) => {
-                self.opening = Opening::Known(Box::new(checkpoint));
-                if report.is_complete() && self.faults_reported > 0 {
-                    // The request stays at the gate, and walks again once the fault is stored.
-                    self.request_counts = report.counts;
-                    self.enter(Phase::Idle);
-                } else {
-                    self.finish(Ok(report));
-                }
-            }
-            Done::Amended { result, abandoning, faults } => {
-                for waiter in self.abandoning.drain(..abandoning).flatten() {
-                    drop(waiter.send(result.as_ref().map(drop).map_err(Clone::clone)));
-                }
-                self.opening = match result {
-                    Ok(checkpoint) => Opening::Known(Box::new(checkpoint)),
-                    Err(error) => {
-                        Opening::Distrust(format!("a change to it was not stored ({error})"))
-                    }
-                };
-                self.faults_reported -= faults;
-                if faults > 0 {
-                    self.walk_again_if_complete();
-                }
-                self.enter(Phase::Idle);
-            }
-        }
     }
 
     fn walk_again_if_complete(&mut self) {
@@ -338,20 +212,6 @@ impl Supervised for Healer {
     fn restarting(&mut self, _: &mut Ctx<Self>) {
         self.enter(Phase::Idle);
         self.opening.take();
-    }
-}
-
-impl Handler<Committed> for Healer {
-    type Result = ();
-
-    fn handle(&mut self, Committed { epoch, result }: Committed, ctx: &mut Ctx<Self>) {
-        match result {
-            _ if epoch != self.epoch => return,
-            None => return ctx.stop(),
-            Some(Ok(done)) => self.committed(done, ctx),
-            Some(Err(error)) => self.fail(error, ctx),
-        }
-        self.advance(ctx);
     }
 }
 

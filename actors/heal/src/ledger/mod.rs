@@ -6,6 +6,7 @@
 //!
 //! A [`Ledger`] knows no actor, socket or clock. Its methods block, and run one at a time.
 
+mod absorb;
 mod checkpoint;
 #[cfg(feature = "testing")]
 pub(crate) mod claims;
@@ -21,11 +22,12 @@ mod visited;
 
 use std::sync::Arc;
 
+pub(crate) use absorb::Input;
 pub(crate) use checkpoint::{Checkpoint, amend};
 pub use checkpoint::{current_root, unfinished_root};
 pub(crate) use lists::Stored;
 pub(crate) use open::Opening;
-pub(crate) use step::{Input, Output};
+pub(crate) use step::Output;
 pub(crate) use visited::Visited;
 
 use self::checkpoint::Walk;
