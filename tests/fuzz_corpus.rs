@@ -1,5 +1,5 @@
 //! The fuzz targets on their valid inputs, whole and damaged. It also writes those inputs under
-//! `REKNIT_CORPUS`, if that is set, for `fuzz/run` to start from.
+//! `REKNIT_CORPUS`, if that is set, for `.fuzz/run` to start from.
 
 use reknit::evidence::testing::samples;
 use reknit::{devp2p, evidence, guardian, heal};
