@@ -4,7 +4,9 @@ mod builder;
 mod monitor;
 mod node;
 
+pub use actix;
 pub use builder::{Builder, HealSetup};
+pub use bytesize::ByteSize;
 pub use monitor::{Event, Monitor, Status};
 pub use node::{Error, Node};
 pub use reknit_devp2p as devp2p;
@@ -15,3 +17,4 @@ pub use reknit_heal as heal;
 pub use reknit_net as net;
 pub use reknit_store as store;
 pub use reknit_supervise as supervise;
+pub use url::Url;

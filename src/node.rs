@@ -38,6 +38,9 @@ pub enum Error {
     /// A job on the data directory did not finish.
     #[error("work on the data directory {0}")]
     Interrupted(#[from] Died),
+    /// The host holds a clone of [`Node::store`], so closing it is left to the host.
+    #[error("the node store is still held elsewhere, so its last writes are not confirmed")]
+    StoreStillHeld,
 }
 
 /// The parts that a [`Builder`] started. Dropping it cancels them; [`Self::shutdown`] also waits.
@@ -121,7 +124,8 @@ impl Node {
     pub async fn shutdown(mut self) -> Result<(), Error> {
         let scope = self.parts.scope.clone();
         scope.shutdown().await;
-        if let Some(store) = self.own_store.take().and_then(Arc::into_inner) {
+        if let Some(store) = self.own_store.take() {
+            let store = Arc::into_inner(store).ok_or(Error::StoreStillHeld)?;
             scope.blocking("close store", move || store.close()).await??;
         }
         Ok(self.evidence().map_or(Ok(()), |evidence| evidence.archive().closed_cleanly())?)

@@ -91,7 +91,8 @@ fn a_bad_setting_is_named() {
         let message = site.fails(&["evidence", "list", "--config", &site.write("c.toml", config)]);
         assert!(message.contains(named), "{message}");
     }
-    assert!(site.fails(&["run", "--thornode", "localhost:1317"]).contains("http://"));
+    let shown = site.ok(&["config", "show", "--thornode", "localhost:1317"]);
+    assert_eq!(shown["evidence_host"]["thornode"], "http://localhost:1317/");
     assert_eq!(site.run(&["evidence", "recover"]).code, Some(2));
     assert_eq!(site.run(&["run", "--active", "--thornode", "http://127.0.0.1:1"]).code, Some(2));
 }

@@ -112,6 +112,7 @@ fn a_signal_ends_every_phase_cleanly_and_the_heal_carries_on() {
         node.signal(signal);
         let ended = node.wait();
         assert_eq!(ended.code, Some(0), "{}", ended.stderr);
+        assert!(!ended.stderr.contains("exiting before the store has closed"), "{}", ended.stderr);
         assert_eq!(
             ended.stderr.contains("[HEAL-RESTART] resuming"),
             healed > 0,

@@ -15,6 +15,7 @@ mod redial;
 mod session;
 mod source;
 #[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
 pub mod testing;
 #[cfg(test)]
 mod tests;

@@ -17,16 +17,16 @@ pub struct Config {
     /// Peers asked in one group.
     pub ask_peers: usize,
     /// How often status is checked, groups are launched and evidence is delivered.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub tick: Duration,
     /// The deadline of one transfer, in either direction.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub state_sync_timeout: Duration,
     /// The time allowed for one whole frame.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub frame_timeout: Duration,
     /// The time allowed for one call to the host.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub host_timeout: Duration,
     /// Disk for batches that wait to be imported, over all attempts.
     pub spool_quota: ByteSize,

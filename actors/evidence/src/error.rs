@@ -13,6 +13,7 @@ use crate::{Malformed, ThorNetwork};
 pub enum Error {
     /// A setting is out of range.
     #[error("evidence.{key} must be {expected}")]
+    #[non_exhaustive]
     Config {
         /// The setting's name.
         key: &'static str,

@@ -33,6 +33,7 @@ pub struct Setup {
     /// If false, the host drives the collector by sending it [`Tick`](crate::Tick).
     pub own_tick: bool,
     /// Fixes the choice of peers and the backoff, for simulations.
+    #[doc(hidden)]
     pub seed: Option<u64>,
 }
 

@@ -27,6 +27,7 @@ mod pool;
 mod report;
 mod serve;
 #[cfg(feature = "testing")]
+#[doc(hidden)]
 pub mod testing;
 mod wire;
 

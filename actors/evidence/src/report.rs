@@ -173,7 +173,7 @@ pub struct Collection {
     #[serde(flatten)]
     pub counts: Counts,
     /// What is left of the two hours.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub window_left: Duration,
 }
 

@@ -20,21 +20,28 @@ pub struct Complaint(Subject);
 enum Subject {
     Node(Item),
     Code(B256),
-    /// A whole state that geth could not open.
-    State,
+    /// A whole state that geth could not open, with its root if the line has it.
+    State(Option<B256>),
     Engine,
 }
 
 /// What the state on disk says about a complaint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Finding {
-    /// This item is missing or altered: the one named, or one on the way to it.
-    Damaged(Item),
-    /// The item is there and sound.
-    Sound,
+    /// The state on disk leads to the item named.
+    Reached(Way),
     /// The state on disk does not need the item.
     Pruned,
     NeedsResync,
+}
+
+/// The way from the root towards an item.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Way {
+    /// The sound items on it, from the top.
+    pub sound: Vec<Item>,
+    /// What is missing or altered where it ends: the item named, or one above it.
+    pub damaged: Option<Item>,
 }
 
 /// geth's three ways to name a node. A path is hex with a byte a nibble, or a list of decimals.
@@ -49,7 +56,7 @@ static NODE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 static CODE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(code is not found|can't load code hash):? (0x)?(?<hash>HASH)"));
 static STATE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"state ((0x)?HASH )?(is not available|unavailable)"));
+    LazyLock::new(|| pattern(r"state ((0x)?(?<hash>HASH) )?(is not available|unavailable)"));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(&text.replace("HASH", "[0-9a-f]{64}")).expect("it is a valid pattern")
@@ -63,10 +70,14 @@ impl FromStr for Complaint {
         let line = pattern(r"\x1b\[[0-9;]*m").replace_all(line, "").to_lowercase();
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
         let code = || CODE.captures(&line)?["hash"].parse().ok().map(Subject::Code);
+        let state = || {
+            let root = STATE.captures(&line)?.name("hash");
+            Some(Subject::State(root.and_then(|root| root.as_str().parse().ok())))
+        };
         let subject = (is_engine_failure(&line).then_some(Subject::Engine))
             .or_else(|| named_node(&line).map(Subject::Node))
             .or_else(code)
-            .or_else(|| STATE.is_match(&line).then_some(Subject::State));
+            .or_else(state);
         subject.map(Self).ok_or(Error::UnknownLine)
     }
 }
@@ -89,24 +100,30 @@ impl Complaint {
     pub(crate) async fn examine(&self, disk: &Disk) -> Result<Finding, Error> {
         match self.0 {
             Subject::Engine => Ok(Finding::NeedsResync),
-            Subject::State => Ok(Finding::Pruned),
-            Subject::Node(named) => descend(disk, named).await,
+            Subject::State(Some(root)) if root == disk.root => {
+                descend(disk, Item::root(root), Item::root(root)).await
+            }
+            Subject::State(_) => Ok(Finding::Pruned),
+            Subject::Node(named) => descend(disk, Item::root(disk.root), named).await,
             // geth never prunes code, and its line names no account.
             Subject::Code(hash) => {
                 let code = Item::code(hash, B256::ZERO);
-                Ok(read_sound(disk, code).await?.map_or(Finding::Damaged(code), |_| Finding::Sound))
+                descend(disk, code, code).await
             }
         }
     }
 }
 
-/// Follows the state on disk from its root to the place of `named`.
-async fn descend(disk: &Disk, named: Item) -> Result<Finding, Error> {
-    let mut item = Item::root(disk.root);
+/// Follows the state on disk from `item` to the place of `named`.
+async fn descend(disk: &Disk, mut item: Item, named: Item) -> Result<Finding, Error> {
+    let mut sound = Vec::new();
     loop {
-        let Some(node) = read_sound(disk, item).await? else { return Ok(Finding::Damaged(item)) };
+        let Some(node) = read_sound(disk, item).await? else {
+            return Ok(Finding::Reached(Way { sound, damaged: Some(item) }));
+        };
+        sound.push(item);
         if item == named {
-            return Ok(Finding::Sound);
+            return Ok(Finding::Reached(Way { sound, damaged: None }));
         }
         let account = named.owner.filter(|_| item.owner.is_none());
         let goal = account.map_or(named.path, Nibbles::unpack);
@@ -185,7 +202,7 @@ mod tests {
         assert_eq!(subject(&format!("code is not found {HASH:x}")), Some(Subject::Code(HASH)));
         assert_eq!(
             subject(&format!("historical state {HASH:x} is not available")),
-            Some(Subject::State)
+            Some(Subject::State(Some(HASH)))
         );
         let engine = format!(
             "missing trie node {HASH:x} (path 01) pebble/table: invalid table 07 (checksum mismatch at 1/2)"

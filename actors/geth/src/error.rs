@@ -13,6 +13,7 @@ pub enum Error {
     NotHttp(String),
     /// The endpoint is down, refuses us, or is no Ethereum client.
     #[error("cannot use the JSON-RPC endpoint {origin}: {cause}")]
+    #[non_exhaustive]
     Endpoint {
         /// Its scheme, host and port.
         origin: String,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alloy_primitives::{Address, keccak256};
+use alloy_primitives::Address;
 use reknit_heal::{AddSource, GetStatus, Heal, Healer, Item, NodeSource, unfinished_root};
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::complaint::Finding;
+use crate::complaint::{Finding, Way};
 use crate::disk::Disk;
 use crate::rebuild::Rebuilder;
 use crate::salvage::{FETCH_TIME, Salvager};
@@ -71,27 +71,22 @@ pub async fn repair(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Re
     let mut report = Report::new(disk.scheme.into(), disk.root);
     tracing::info!(scheme = ?report.scheme, root = %disk.root, "found geth's state on disk");
 
-    let top = match &setup.complaint {
+    let way = match &setup.complaint {
         None => None,
         Some(complaint) => match complaint.examine(&disk).await? {
-            Finding::Sound => return Ok(Report { outcome: Outcome::Sound, ..report }),
             Finding::Pruned => return Ok(Report { outcome: Outcome::Pruned, ..report }),
             Finding::NeedsResync => return Ok(Report { outcome: Outcome::Resync, ..report }),
-            Finding::Damaged(item) if setup.peers.is_empty() => {
-                let faults = describe(&disk, &[item]).await?;
-                return Ok(Report { outcome: Outcome::Damaged, unrepaired: 1, faults, ..report });
-            }
-            Finding::Damaged(item) => {
-                tracing::info!("{item} is damaged; repairing from there");
-                Some(item)
-            }
+            Finding::Reached(way) => Some(way),
         },
     };
 
     let open = (datadir.clone(), disk.clone(), Handle::current(), scope.clone());
     let store = blocking(scope, move || GethStore::open(&open.0, open.1, open.2, open.3)).await?;
     let job = Job { scope, setup: &setup, disk, store: Arc::new(store) };
-    let result = job.run(top, &mut report).await;
+    let result = match way {
+        None => job.whole_state(&mut report).await,
+        Some(way) => job.along(way, &mut report).await,
+    };
     let store = Arc::into_inner(job.store);
     let closed = blocking(scope, || store.map_or(Ok(()), GethStore::close)).await;
     result.and(closed).map(|()| report)
@@ -105,30 +100,71 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    async fn run(&self, top: Option<Item>, report: &mut Report) -> Result<(), Error> {
+    async fn whole_state(&self, report: &mut Report) -> Result<(), Error> {
+        let (imported, pending) = self.settle_last_patch().await?;
+        let unfinished = self.on_store(|store| Ok(unfinished_root(store)?)).await?;
+        // A finished walk stands for as long as its patch awaits the import.
+        let carries_on = unfinished.is_some() || (pending > 0 && imported == 0);
+        if self.setup.rescan || !carries_on {
+            self.on_store(GethStore::forget_walk).await?;
+        }
+        let request = Heal::root(self.disk.root);
+        let mut healed = self.heal(request.clone(), report).await?;
+        // The damage is gone and no patch is left, so this is not the database that was walked.
+        if healed.is_complete()
+            && self.on_store(|store| Ok(store.is_suspect()? && store.prune_patch()?.1 == 0)).await?
+        {
+            tracing::info!("geth has changed since the last run; walking afresh");
+            self.on_store(GethStore::forget_walk).await?;
+            healed = self.heal(request, report).await?;
+        }
+        self.conclude(healed, report).await
+    }
+
+    /// Repairs from where `way` is damaged, or confirms a repair that began on it.
+    async fn along(&self, Way { sound, damaged }: Way, report: &mut Report) -> Result<(), Error> {
+        if let Some(item) = damaged {
+            self.on_store(GethStore::note_damage).await?;
+            if self.setup.peers.is_empty() {
+                (report.outcome, report.unrepaired) = (Outcome::Damaged, 1);
+                report.faults = describe(&self.disk, &[item]).await?;
+                return Ok(());
+            }
+            tracing::info!("{item} is damaged; repairing from there");
+        }
+        // A partial patch or a cut-off import can mend the place named, and leave holes near it.
+        let unconfirmed = self.on_store(move |store| store.first_unconfirmed(&sound)).await?;
+        let Some(top) = unconfirmed.or(damaged) else {
+            report.outcome = Outcome::Sound;
+            return Ok(());
+        };
+        self.settle_last_patch().await?;
+        self.on_store(move |store| store.set_unconfirmed(&top, true)).await?;
+        let healed = self.heal(Heal::below(self.disk.root, top), report).await?;
+        self.conclude(healed, report).await?;
+        let is_unconfirmed = report.outcome != Outcome::Sound;
+        self.on_store(move |store| store.set_unconfirmed(&top, is_unconfirmed)).await
+    }
+
+    /// Counts the keys of the last patch that geth holds, and those that it lacks.
+    async fn settle_last_patch(&self) -> Result<(u64, u64), Error> {
         let (imported, pending) = self.on_store(GethStore::prune_patch).await?;
         if imported > 0 {
             tracing::info!("geth holds {imported} keys of the last patch, and lacks {pending}");
         }
-        if self.setup.rescan {
-            self.on_store(GethStore::forget_walk).await?;
-        }
-        let root = self.disk.root;
-        let unfinished = self.on_store(|store| Ok(unfinished_root(store)?)).await?;
-        let request = match top {
-            Some(top) => Heal::below(root, top),
-            // A finished walk stands for as long as its patch awaits the import.
-            None if unfinished.is_some() || (pending > 0 && imported == 0) => Heal::root(root),
-            None => Heal::rescan(root),
-        };
-        let mut healed = self.heal(request, report).await?;
-        if healed.resumed && self.any_is_sound(&healed.holes).await? {
-            tracing::info!("geth was mended by other means since the last run; walking afresh");
-            self.on_store(GethStore::forget_walk).await?;
-            healed = self.heal(Heal::rescan(root), report).await?;
-        }
+        Ok((imported, pending))
+    }
 
+    /// Writes the patch, and says what the walk proved.
+    async fn conclude(
+        &self,
+        healed: reknit_heal::Report,
+        report: &mut Report,
+    ) -> Result<(), Error> {
         (_, report.patched) = self.on_store(GethStore::prune_patch).await?;
+        if report.patched > 0 || healed.holes_left > 0 {
+            self.on_store(GethStore::note_damage).await?;
+        }
         self.disk.check_unmoved().await?;
         if let Some(out) = self.setup.out.clone().filter(|_| report.patched > 0) {
             self.on_store(move |store| patch::write(&out, store)).await?;
@@ -152,7 +188,7 @@ impl Job<'_> {
     /// Runs a healer for one request, and adds what it did to `report`.
     async fn heal(&self, request: Heal, report: &mut Report) -> Result<reknit_heal::Report, Error> {
         let Setup { peers, follower, patience, heal, .. } = self.setup;
-        let rebuilder = Arc::new(Rebuilder::new(self.disk.clone()).await?);
+        let rebuilder = Arc::new(Rebuilder::new(self.disk.clone()).await);
         let mut config = heal.clone();
         config.request_timeout = config.request_timeout.max(FETCH_TIME);
         config.chunk_size = config.chunk_size.min(MAX_CHUNK);
@@ -178,11 +214,6 @@ impl Job<'_> {
         report.peer_trouble =
             peers.filter_map(|peer| Some(format!("{}: {}", peer.name, peer.trouble?))).collect();
         Ok(healed)
-    }
-
-    async fn any_is_sound(&self, items: &[Item]) -> Result<bool, Error> {
-        let mut held = items.iter().zip(self.disk.read(items).await?);
-        Ok(held.any(|(item, value)| value.map(keccak256) == Some(item.hash)))
     }
 
     async fn on_store<T: Send + 'static>(

@@ -79,7 +79,9 @@ impl Rpc {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::NotHttp(url.scheme().into()));
         }
-        let client = reqwest::Client::builder().timeout(CALL_TIME).build();
+        // A referer would hand an API key in the path to the target of a redirect.
+        let client =
+            reqwest::Client::builder().timeout(CALL_TIME).no_proxy().referer(false).build();
         let client = client.map_err(|error| endpoint_error(url, describe(error)))?;
         Ok(Self { client, url: url.clone(), patience: Duration::ZERO })
     }
@@ -237,9 +239,7 @@ fn endpoint_error(url: &Url, cause: String) -> Error {
     Error::Endpoint { origin: url.origin().ascii_serialization(), cause }
 }
 
-/// The innermost cause, which is the one that tells what happened.
+/// The URL may hold an API key.
 fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    reknit_supervise::text::innermost_cause(&error.without_url())
 }

@@ -1,5 +1,6 @@
 //! A source for a state that its peer may have forgotten.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,6 +24,8 @@ const WORK_TIME: Duration = Duration::from_secs(5);
 const REBUILD_TIME: Duration = Duration::from_secs(30);
 /// What the healer must allow for a fetch: all of the above, and some to spare.
 pub(crate) const FETCH_TIME: Duration = Duration::from_secs(60);
+/// Twice a full branch. A hint has no hash to vouch for it, and a rebuild keeps many.
+const MAX_HINT_BYTES: usize = 1064;
 const REMEMBERED_FAILURES: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 
 /// Asks its peer under the root on disk, then under a root that peers serve now, which yields
@@ -69,7 +72,8 @@ impl Salvager {
                 let before = found.len();
                 let values = self.ask(root, lacking(found)).await?.into_iter();
                 let values = values.map(|value| (keccak256(&value), value));
-                found.extend(values.filter(|(hash, _)| wanted.contains(hash)));
+                let values = values.filter(|(hash, _)| wanted.contains(hash));
+                found.extend(values.map(|(hash, value)| (hash, detach(&value))));
                 if found.len() == before {
                     break;
                 } else if Instant::now() >= deadline {
@@ -78,8 +82,10 @@ impl Salvager {
             }
         }
         let (guide, deadline) = (newer.unwrap_or(request.root), Instant::now() + WORK_TIME);
-        for lost in lacking(found).into_iter().take_while(|_| is_node && Instant::now() < deadline)
-        {
+        // A deep node has little below it, so the slow rebuilds come last.
+        let mut lost = lacking(found);
+        lost.sort_by_key(|item| Reverse((item.owner.is_some(), item.path.len())));
+        for lost in lost.into_iter().take_while(|_| is_node && Instant::now() < deadline) {
             if self.failed().contains(&(guide, lost)) {
                 continue;
             }
@@ -99,7 +105,8 @@ impl Salvager {
 
     /// Whatever node the peer has at the place of `item`, under `root`.
     async fn hint(&self, root: B256, item: Item) -> Result<Option<Bytes>, FetchError> {
-        Ok(self.ask(root, vec![item]).await?.into_iter().find(|node| !node.is_empty()))
+        let node = self.ask(root, vec![item]).await?.into_iter().find(|node| !node.is_empty());
+        Ok(node.filter(|node| node.len() <= MAX_HINT_BYTES).map(|node| detach(&node)))
     }
 
     async fn ask(&self, root: B256, items: Vec<Item>) -> Result<Vec<Bytes>, FetchError> {
@@ -110,6 +117,11 @@ impl Salvager {
     fn failed(&self) -> MutexGuard<'_, LruCache<(B256, Item), ()>> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A value is a slice of its reply, and would keep all of that in memory.
+fn detach(value: &[u8]) -> Bytes {
+    Bytes::copy_from_slice(value)
 }
 
 impl NodeSource for Salvager {

@@ -10,9 +10,14 @@ use crate::Error;
 use crate::disk::{Disk, KEYS_PER_BATCH};
 
 const PART: &str = "repair";
-/// One record, which names the scheme and the root that the other columns belong to.
+/// What is known of the state that the other columns belong to.
 const SUBJECT: u8 = 0;
+/// Its scheme and root. It sorts first, so clearing the column deletes it first.
 const SUBJECT_KEY: &[u8] = b"state";
+/// There if damage has been seen since the stored walk began.
+const SUSPECT_KEY: &[u8] = b"suspect";
+/// With geth's key of a place: a repair began there, and no walk has confirmed it yet.
+const UNCONFIRMED_PREFIX: &[u8] = b"unconfirmed/";
 /// geth's keys, with the values that they should have.
 const PATCH: u8 = 1;
 /// The healer's tables: meta, queue, frontier.
@@ -59,7 +64,39 @@ impl GethStore {
 
     /// Makes the next walk start from the top.
     pub fn forget_walk(&self) -> Result<(), Error> {
-        TABLES.into_iter().try_for_each(|column| self.clear(column))
+        TABLES.into_iter().try_for_each(|column| self.clear(column))?;
+        self.set_flag(SUSPECT_KEY.into(), false)
+    }
+
+    /// Whether damage has been seen since the stored walk began.
+    pub fn is_suspect(&self) -> Result<bool, Error> {
+        Ok(self.database.get(SUBJECT, SUSPECT_KEY)?.is_some())
+    }
+
+    pub fn note_damage(&self) -> Result<(), Error> {
+        self.set_flag(SUSPECT_KEY.into(), true)
+    }
+
+    /// The first of `items` at which a repair began that no walk has confirmed.
+    pub fn first_unconfirmed(&self, items: &[Item]) -> Result<Option<Item>, Error> {
+        for item in items {
+            if self.database.get(SUBJECT, &self.unconfirmed_key(item))?.is_some() {
+                return Ok(Some(*item));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn set_unconfirmed(&self, top: &Item, is_unconfirmed: bool) -> Result<(), Error> {
+        self.set_flag(self.unconfirmed_key(top), is_unconfirmed)
+    }
+
+    fn unconfirmed_key(&self, top: &Item) -> Vec<u8> {
+        [UNCONFIRMED_PREFIX, &self.disk.key(top)].concat()
+    }
+
+    fn set_flag(&self, key: Vec<u8>, is_set: bool) -> Result<(), Error> {
+        Ok(self.database.commit([(SUBJECT, key, is_set.then(|| vec![1]))])?)
     }
 
     /// Drops from the patch what geth already holds, and counts what it dropped and what is left.

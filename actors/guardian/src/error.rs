@@ -19,6 +19,7 @@ pub enum Error {
         "{path:?} is damaged ({cause}), so what this key has signed is unknown: vote in a new \
          key, with a new data directory"
     )]
+    #[non_exhaustive]
     Damaged {
         /// The file.
         path: PathBuf,

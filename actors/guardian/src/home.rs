@@ -24,7 +24,7 @@ pub(crate) const FOLDER: &str = "guardian";
 pub(crate) struct Ledger {
     pub roster: Held,
     ballots: Ballots,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub floor: Duration,
 }
 

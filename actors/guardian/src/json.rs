@@ -7,13 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
-use crate::limits::MAX_FILE;
 
 pub(crate) fn load<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
-    let size = path.metadata().map_err(reknit_store::Error::io(path))?.len();
-    if size > MAX_FILE {
-        return Err(Error::Invalid(format!("{path:?} is larger than {} MiB", MAX_FILE >> 20)));
-    }
     serde_json::from_str(&file::read_text(path)?)
         .map_err(|cause| Error::Invalid(format!("{path:?} is not {what}: {}", printable(&cause))))
 }
@@ -28,7 +23,5 @@ pub(crate) fn pretty(value: &impl Serialize) -> String {
 
 /// serde quotes unknown names as they are, at any length and with any control characters.
 pub(crate) fn printable(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    let shown = text.chars().take(400);
-    shown.map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+    reknit_supervise::text::printable(error.to_string().chars().take(400))
 }

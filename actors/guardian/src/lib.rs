@@ -27,6 +27,7 @@ mod schedule;
 mod status;
 mod sync;
 #[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
 pub mod testing;
 #[cfg(test)]
 mod tests;

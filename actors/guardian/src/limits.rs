@@ -9,8 +9,6 @@ pub const MAX_PAYLOAD: usize = 64 * 1024;
 
 /// Holds a page of full-size records, with every open proposal and rival beside it.
 pub(crate) const MAX_FRAME: usize = 4 << 20;
-/// Holds 500 records of 255 guardians, or some 40,000 of five.
-pub(crate) const MAX_FILE: u64 = 64 << 20;
 /// Certified records in one message.
 pub(crate) const PAGE: usize = 8;
 /// Proposals whose votes a node gathers. Votes on any other can still be gathered in files.

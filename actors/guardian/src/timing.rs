@@ -17,19 +17,19 @@ pub(crate) const LONGEST_TURN: Duration = DAY.saturating_mul(7);
 #[non_exhaustive]
 pub struct Timing {
     /// The longest turn, and the budget for waiting in one pass.
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub turn_limit: Duration,
     /// How long a silent guardian is waited for.
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub grace_window: Duration,
     /// The same, for one that was skipped or lapsed before.
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub short_window: Duration,
     /// The time between roll calls.
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub probe_interval: Duration,
     /// The time between passes.
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub pause: Duration,
 }
 
@@ -79,13 +79,13 @@ impl Timing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pace {
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub turn_limit: Duration,
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub grace_window: Duration,
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub short_window: Duration,
-    #[serde(with = "any_case")]
+    #[serde(with = "reknit_supervise::duration")]
     pub probe_interval: Duration,
 }
 
@@ -134,18 +134,5 @@ fn ascending(values: &[(&str, Duration)]) -> Result<(), Error> {
             Err(Error::Invalid(format!("{} must be at least {}", named(high), named(low))))
         }
         _ => Ok(()),
-    }
-}
-
-/// For `#[serde(with)]`: a duration such as `90s`. Plain humantime reads `2M` as two months.
-mod any_case {
-    pub use humantime_serde::serialize;
-    use serde::{Deserialize, Deserializer, de};
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<std::time::Duration, D::Error> {
-        let text = String::deserialize(from)?;
-        humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|_| {
-            de::Error::invalid_value(de::Unexpected::Str(&text), &"a time such as 90s")
-        })
     }
 }

@@ -25,10 +25,10 @@ pub struct Config {
     /// Requests in flight to one peer.
     pub requests_per_peer: usize,
     /// How long a peer may take to answer.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub request_timeout: Duration,
     /// The time between progress lines in the log.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub pulse_interval: Duration,
     /// Holes that a report lists one by one.
     pub report_limit: usize,

@@ -17,6 +17,7 @@ pub enum Error {
     StoreInUse,
     /// A value has the right hash but is no node of a state trie.
     #[error("{item} is not part of a state trie ({reason}): check that the root is a state root")]
+    #[non_exhaustive]
     Malformed {
         /// The value's hash and place.
         item: Box<Item>,

@@ -15,7 +15,7 @@ pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
 /// A bookkeeping record's key and value. Both are opaque to the store.
 pub type Record = (Vec<u8>, Vec<u8>);
 
-/// What a store finds a trie node by. Code is found by hash in both.
+/// What a store finds a trie node by. Code is found by hash in both. There will be no third.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Keying {
     /// By [`Item::hash`]: equal nodes are stored once, and several roots can be held.
@@ -24,7 +24,7 @@ pub enum Keying {
     Path,
 }
 
-/// The ordered key spaces of the bookkeeping.
+/// The ordered key spaces of the bookkeeping. Hosts store each one, so there will be no fourth.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Table {
     /// The checkpoint, and nodes that wait for a pivot move to take effect.

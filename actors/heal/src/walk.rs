@@ -14,6 +14,8 @@ use crate::trie::for_each_child;
 /// A reader hands back the rest of its chunk once it has gathered this much. Near the top of a
 /// trie every node has sixteen children, and all readers together would hold hundreds of MB.
 const MAX_GATHERED_BYTES: usize = 2 << 20;
+/// Or this many holes, which the ledger copies and sorts.
+const MAX_GATHERED_HOLES: usize = 1024;
 
 /// Queue records of one level, for one reader.
 pub(crate) struct Chunk {
@@ -37,8 +39,9 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    fn gathered_bytes(&self) -> usize {
-        self.children.bytes() + (self.shareable.len() + self.holes.len()) * size_of::<Entry>()
+    fn is_full(&self) -> bool {
+        self.children.bytes() + size_of_val(&self.shareable[..]) > MAX_GATHERED_BYTES
+            || self.holes.len() > MAX_GATHERED_HOLES
     }
 }
 
@@ -62,7 +65,7 @@ impl Chunk {
             self.store
                 .read_each(&items, |index, value| self.visit(&entries[index], value, &mut scan))?;
             scan.records_read += 1;
-            if scan.gathered_bytes() > MAX_GATHERED_BYTES || cancelled() {
+            if scan.is_full() || cancelled() {
                 break;
             }
         }

@@ -196,8 +196,7 @@ fn explain(error: &DialError) -> String {
         DialError::Transport(attempts) if !attempts.is_empty() => &attempts[0].1,
         other => other,
     };
-    let cause = std::iter::successors(Some(outer), |&error| error.source()).last().unwrap_or(outer);
-    let cause = cause.to_string();
+    let cause = reknit_supervise::text::innermost_cause(outer);
     let last_line = cause.lines().last().unwrap_or_default();
     format!("cannot connect: {}", last_line.trim_start_matches([' ', '-']))
 }

@@ -4,15 +4,20 @@
 //! runs as an actor. A host that has its own swarm adds a [`StreamBehaviour`] to it instead.
 
 mod behaviour;
+mod config;
+mod driver;
 mod handler;
 mod identity;
 #[cfg(feature = "testing")]
 pub mod memory;
 mod network;
+mod strangers;
+mod swarm;
 mod transport;
 
 pub use behaviour::{StreamBehaviour, Streams};
+pub use config::NetConfig;
 pub use identity::{Identity, IdentityError};
 pub use libp2p::{Multiaddr, PeerId, StreamProtocol};
-pub use network::{NetConfig, Network, StartError};
+pub use network::{Network, StartError};
 pub use transport::{Incoming, Io, PeerAddr, PeerAddrError, Stream, Transport};

@@ -58,6 +58,7 @@ impl DataDir {
     }
 
     /// Takes the folder named `part`, creating it if needed.
+    #[doc(hidden)]
     pub fn lock(&self, part: &str) -> Result<PartLock, Error> {
         let path = self.0.join(part);
         let open = || -> io::Result<File> {

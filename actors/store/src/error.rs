@@ -17,6 +17,7 @@ pub enum Error {
         "{path:?} has format version {found}, newer than version {FORMAT_VERSION}, which this \
          release reads: upgrade reknit"
     )]
+    #[non_exhaustive]
     Newer {
         /// The data directory.
         path: PathBuf,
@@ -25,6 +26,7 @@ pub enum Error {
     },
     /// The directory belongs to something else.
     #[error("{path:?} is not a reknit data directory ({reason}): choose an empty or new one")]
+    #[non_exhaustive]
     Foreign {
         /// The directory.
         path: PathBuf,
@@ -33,6 +35,7 @@ pub enum Error {
     },
     /// The disk has too little room to go on safely. Nothing is lost.
     #[error("the disk of {path:?} is full: {free_mib} MiB are free, and {needed_mib} MiB must be")]
+    #[non_exhaustive]
     DiskFull {
         /// A folder on that disk.
         path: PathBuf,
@@ -43,6 +46,7 @@ pub enum Error {
     },
     /// The operating system refused.
     #[error("cannot use {path:?}: {cause}")]
+    #[non_exhaustive]
     Io {
         /// The file or directory.
         path: PathBuf,
@@ -51,6 +55,7 @@ pub enum Error {
     },
     /// parity-db failed.
     #[error("the database in {path:?} failed: {cause}")]
+    #[non_exhaustive]
     Database {
         /// The database's directory.
         path: PathBuf,
@@ -61,6 +66,7 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: names the path that an I/O error is about.
+    #[doc(hidden)]
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + use<'_> {
         |cause| Self::Io { path: path.into(), cause }
     }

@@ -12,6 +12,9 @@ use crate::Error;
 /// Files under construction have this prefix, so that one left by a crash is known as ours.
 pub(crate) const TEMPORARY_PREFIX: &str = ".reknit-";
 
+/// The longest honest file is a roster. This holds 500 records of 255 guardians.
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+
 /// Replaces `path` atomically and durably. Only its owner can read the new file.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<(), Error> {
     publish(path, contents, |file| file.persist(path)).map_err(Error::io(path))
@@ -33,10 +36,12 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
 /// A text file as an editor saved it: a byte-order mark is honoured and dropped.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let mut text = String::new();
-    File::open(path)
-        .and_then(|file| decode_text(file).read_to_string(&mut text))
-        .map_err(Error::io(path))?;
-    Ok(text)
+    let mut file = File::open(path).map_err(Error::io(path))?.take(MAX_TEXT_BYTES + 1);
+    let mut read = decode_text(&mut file).read_to_string(&mut text);
+    if file.limit() == 0 {
+        read = Err(io::Error::other(format!("it is larger than {} MiB", MAX_TEXT_BYTES >> 20)));
+    }
+    read.map(|_| text).map_err(Error::io(path))
 }
 
 /// As [`read_text`], for a stream.

@@ -5,9 +5,13 @@
 mod database;
 mod datadir;
 mod error;
+#[doc(hidden)]
 pub mod file;
 mod reserve;
 
+#[doc(hidden)]
 pub use database::{Change, Column, Database, Record};
-pub use datadir::{DataDir, FORMAT_VERSION, PartLock};
+#[doc(hidden)]
+pub use datadir::PartLock;
+pub use datadir::{DataDir, FORMAT_VERSION};
 pub use error::Error;

@@ -64,6 +64,8 @@ fn files_are_private_and_create_never_overwrites() {
     file::create(&path, "\u{feff}one".as_bytes()).unwrap();
     assert!(file::create(&path, b"two").is_err());
     assert_eq!(file::read_text(&path).unwrap(), "one");
+    let endless = file::read_text("/dev/zero".as_ref()).unwrap_err().to_string();
+    assert!(endless.contains("larger than 64 MiB"), "{endless}");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }
 

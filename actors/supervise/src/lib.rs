@@ -9,10 +9,14 @@
 //! - every message sent through a plain `Addr` or `Recipient` carries its [`Cause`].
 
 mod context;
+#[doc(hidden)]
+pub mod duration;
 mod observe;
 mod once;
 mod restart;
 mod scope;
+#[doc(hidden)]
+pub mod text;
 mod trace;
 
 pub use context::Ctx;

@@ -21,13 +21,13 @@ pub struct RestartPolicy {
     /// Restarts allowed for one actor within `window`. One more death stops it for good.
     pub max_restarts: usize,
     /// How long a restart counts toward the cap.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::duration")]
     pub window: Duration,
     /// The wait before a first restart. It doubles with each one that still counts.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::duration")]
     pub min_backoff: Duration,
     /// The longest wait before a restart.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::duration")]
     pub max_backoff: Duration,
 }
 

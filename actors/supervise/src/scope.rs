@@ -78,6 +78,7 @@ impl Scope {
 
     /// A root for simulations. Its blocking jobs run as tasks on the calling thread, so that no
     /// thread scheduler decides the order of events and a seed replays.
+    #[doc(hidden)]
     pub fn simulated(policy: RestartPolicy, observer: Option<Arc<dyn Observer>>) -> Self {
         Self::root(Tree { policy, observer, registry: Registry::default(), single_threaded: true })
     }
@@ -126,6 +127,7 @@ impl Scope {
     }
 
     /// How many actors, tasks and blocking jobs run in this scope or below it.
+    #[doc(hidden)]
     pub fn running(&self) -> usize {
         self.tracker().len()
     }

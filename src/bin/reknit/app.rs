@@ -18,7 +18,7 @@ use crate::settings::Settings;
 use crate::trace_file::TraceFile;
 
 /// It ran properly, but the state is incomplete or no evidence was recovered.
-pub const EXIT_INCOMPLETE: u8 = 3;
+const EXIT_INCOMPLETE: u8 = 3;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::settings::Settings;
+use crate::settings::values::{parse_endpoint, parse_hash};
 
 /// A peer as an operator writes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,21 +130,4 @@ pub fn keep_following(
         }
     });
     Ok(())
-}
-
-/// An HTTP URL. A bare `host:port` means `http://`.
-pub fn parse_endpoint(text: &str) -> Result<Url, String> {
-    let text = text.trim();
-    let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
-    url.ok()
-        .filter(|url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with('/'))
-        .ok_or_else(|| "expected an HTTP endpoint, such as http://127.0.0.1:8545".into())
-}
-
-/// With or without `0x`, in any case.
-pub fn parse_hash(text: &str) -> Result<B256, String> {
-    text.trim()
-        .to_ascii_lowercase()
-        .parse()
-        .map_err(|_| format!("{text:?} is not a hash of 64 hex digits"))
 }

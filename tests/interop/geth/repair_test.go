@@ -129,7 +129,7 @@ func TestRepairMendsWhatGethCannot(t *testing.T) {
 				equal(t, "geth's traversal after", patient.traversalPasses(), true)
 				patient.start()
 				equal(t, "whether it walked again", r.ends(0, "whole").NodesRead > 3000, true)
-				diagnosis.ends(0, "whole")
+				equal(t, "whether a stale diagnosis is redone", diagnosis.ends(0, "whole").NodesRead > 3000, true)
 				patient.stop()
 				importsTheRest(t, patient)
 			})
@@ -177,6 +177,15 @@ func TestRepairStartsFromAnErrorLine(t *testing.T) {
 		result := r.ends(0, "patched", "--error", line, "--peer", peer.enode.URLv4())
 		equal(t, "whether it read little", result.NodesRead < 100, true)
 		r.hasPatch(lost)
+		r.importPatch()
+
+		// An import that was cut off mends the place named, and not what lies below it.
+		left := patient.damage(testChain().root(patientHeight), func(v *vandal) {
+			v.drop(last(v.towardsSlot(twins[0], 141)))
+		})
+		patient.start()
+		r.ends(0, "patched", "--error", line)
+		r.hasPatch(left)
 		r.importPatch()
 		patient.start()
 		r.ends(0, "sound", "--error", line)

@@ -57,12 +57,16 @@ impl fmt::Display for Kind {
 pub enum ThorNetwork {
     /// Addresses begin with `thor`.
     #[default]
+    #[serde(alias = "Mainnet", alias = "MAINNET")]
     Mainnet,
     /// Addresses begin with `sthor`.
+    #[serde(alias = "Stagenet", alias = "STAGENET")]
     Stagenet,
     /// Addresses begin with `cthor`.
+    #[serde(alias = "Chainnet", alias = "CHAINNET")]
     Chainnet,
     /// Addresses begin with `tthor`.
+    #[serde(alias = "Mocknet", alias = "MOCKNET")]
     Mocknet,
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use reknit_net::{Multiaddr, PeerAddr};
+use reknit_supervise::text::innermost_cause;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -58,7 +59,7 @@ impl Thornode {
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
             .build()
-            .map_err(|error| Error::Host(innermost(&error)))?;
+            .map_err(|error| Error::Host(innermost_cause(&error)))?;
         Ok(Self {
             client,
             base: url,
@@ -84,7 +85,7 @@ impl Thornode {
         let mut url = self.base.clone();
         url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
         let fetch = async {
-            let failed = |error: reqwest::Error| innermost(&error.without_url());
+            let failed = |error: reqwest::Error| innermost_cause(&error.without_url());
             let mut reply = self.client.get(url).send().await.map_err(failed)?;
             if !reply.status().is_success() {
                 return Err(format!("HTTP {}", reply.status()));
@@ -116,10 +117,6 @@ impl Thornode {
         };
         Some((signer, self.peers.iter().find(|peer| peer.id() == id).cloned().or_else(listed)))
     }
-}
-
-fn innermost(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 impl Host for Thornode {

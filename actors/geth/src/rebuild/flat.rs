@@ -37,13 +37,18 @@ struct StorageChange(B256, Vec<B256>, Vec<Bytes>);
 struct SlimAccount(u64, U256, Bytes, Bytes);
 
 impl Flat {
-    pub async fn load(disk: &Disk) -> Result<Self, Error> {
+    pub async fn load(disk: &Disk) -> Self {
         if disk.scheme == Keying::Path {
-            return Ok(Self::default());
+            return Self::default();
         }
-        let journal = disk.get([JOURNAL_KEY.to_vec()]).await?.pop().flatten().unwrap_or_default();
         // Without it, fewer nodes can be rebuilt. None comes out wrong, since each is hashed.
-        Ok(Self { journal: decode_journal(&journal, disk.root).unwrap_or_default() })
+        let journal = disk.get([JOURNAL_KEY.to_vec()]).await.inspect_err(|error| {
+            tracing::warn!(
+                "geth's snapshot journal cannot be read, so rebuilds go without: {error}"
+            );
+        });
+        let journal = journal.ok().and_then(|mut values| values.pop()?).unwrap_or_default();
+        Self { journal: decode_journal(&journal, disk.root).unwrap_or_default() }
     }
 
     /// The keys below `path` that the journal names.

@@ -26,8 +26,8 @@ pub(crate) struct Rebuilder {
 }
 
 impl Rebuilder {
-    pub async fn new(disk: Disk) -> Result<Self, Error> {
-        Ok(Self { flat: Flat::load(&disk).await?, disk, rebuilt: AtomicU64::new(0) })
+    pub async fn new(disk: Disk) -> Self {
+        Self { flat: Flat::load(&disk).await, disk, rebuilt: AtomicU64::new(0) }
     }
 
     /// How many nodes it has rebuilt.

@@ -241,10 +241,12 @@ impl Serialize for Seconds {
 impl<'a> Deserialize<'a> for Seconds {
     fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(from)?;
-        let text = value.as_str().map(|text| text.trim().to_ascii_lowercase());
+
         let time = match number(&value) {
             Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            None => text.and_then(|text| humantime::parse_duration(&text).ok()),
+            None => {
+                value.as_str().and_then(|text| reknit_supervise::duration::parse(text.trim()).ok())
+            }
         };
         // The node's clock counts milliseconds too.
         let millis =

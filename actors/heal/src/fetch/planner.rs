@@ -91,6 +91,11 @@ impl Planner {
         items.into_iter().for_each(|item| self.fresh[item.kind as usize].push_back(item));
     }
 
+    /// The walk has found more holes, which deserve the whole patience.
+    pub fn renew_patience(&mut self, now: Instant) {
+        self.starved_since = self.starved_since.and(Some(now));
+    }
+
     /// Whether nothing has come for `patience`, or nobody is left to ask.
     pub fn is_starved(&self, patience: Duration, now: Instant) -> bool {
         let nobody = self.peers.iter().all(|peer| peer.status.banned);
@@ -219,5 +224,22 @@ impl Planner {
 
     fn is_waiting(&self) -> bool {
         self.peers.iter().any(|peer| peer.in_flight > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hole_found_late_gets_the_whole_patience() {
+        let (mut planner, minute) = (Planner::new(&Config::default()), Duration::from_secs(60));
+        let start = Instant::now();
+        planner.add_peer("peer".into(), false);
+        planner.want(vec![Item::root(Default::default())], start);
+        assert!(planner.is_starved(minute, start + 60 * minute));
+        planner.renew_patience(start + 60 * minute);
+        assert!(!planner.is_starved(minute, start + 60 * minute));
+        assert!(planner.is_starved(minute, start + 61 * minute));
     }
 }

@@ -219,8 +219,8 @@ impl Handler<Scanned> for Healer {
     type Result = ();
 
     fn handle(&mut self, scanned: Scanned, ctx: &mut Ctx<Self>) {
-        let Some((run, _)) = self.current_run(scanned.epoch) else { return };
-        if let Err(error) = run.scanned(scanned) {
+        let Some((run, planner)) = self.current_run(scanned.epoch) else { return };
+        if let Err(error) = run.scanned(scanned, planner) {
             self.fail(error, ctx);
         }
         self.advance(ctx);

@@ -44,10 +44,7 @@ impl Pulse {
         }
         self.logged = now;
         let left = self.seconds_left(standing).map_or("an unknown time".into(), |seconds| {
-            format!(
-                "about {}",
-                humantime_serde::re::humantime::format_duration(Duration::from_secs(seconds))
-            )
+            format!("about {}", humantime::format_duration(Duration::from_secs(seconds)))
         });
         tracing::info!(
             "[HEAL-PULSE] {:.1}% at {:.0}/s, {left} left; {} read, {} healed, {} queued, {} in the frontier",

@@ -127,10 +127,15 @@ impl Run {
     pub fn scanned(
         &mut self,
         Scanned { reader, attempt, chunk, scan, .. }: Scanned,
+        planner: &mut Planner,
     ) -> Result<(), Error> {
         match scan {
             Some(scan) => {
-                self.input.scans.push((chunk, scan?));
+                let scan = scan?;
+                if !scan.holes.is_empty() {
+                    planner.renew_patience(Instant::now());
+                }
+                self.input.scans.push((chunk, scan));
                 self.idle_readers.push(reader);
             }
             None if attempt < MAX_CHUNK_ATTEMPTS => self.read(reader, chunk, attempt + 1),

@@ -46,7 +46,7 @@ pub struct ServerConfig {
     /// Requests that read the store at once. The others wait in order.
     pub workers: usize,
     /// How long a peer may take to send its next request or to read a reply.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub stream_timeout: Duration,
 }
 

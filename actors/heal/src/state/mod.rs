@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use alloy_primitives::B256;
 
+#[doc(hidden)]
 pub use damage::damage;
 pub use generate::{Generated, generate};
 #[cfg(feature = "testing")]

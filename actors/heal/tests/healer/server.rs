@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::{AsyncReadExt, AsyncWriteExt};
 use reknit_heal::testing::{MemoryStore, State};
 use reknit_heal::{
-    AddSource, Bytes, GetServerStatus, Item, Keying, Libp2pSource, NodeServer, NodeSource, Request,
-    ServerConfig,
+    AddSource, Bytes, GetServerStatus, Item, Keying, Libp2pSource, Nibbles, NodeServer, NodeSource,
+    Request, ServerConfig,
 };
 use reknit_net::memory::Hub;
 use reknit_net::{Multiaddr, PeerAddr, PeerId, StreamProtocol, Transport};
@@ -108,7 +108,7 @@ async fn the_bytes_on_the_wire_are_fixed_and_bad_ones_end_the_stream() {
         stream.read_to_end(&mut reply).await.unwrap();
         alloy_primitives::hex::encode(reply)
     };
-    let [(root, _), (code, _)] = &state.items[..] else { panic!("a leaf and its code") };
+    let [(root, leaf), (code, _)] = &state.items[..] else { panic!("a leaf and its code") };
     let encode = |item: &Item| {
         let (id, body) =
             reknit_heal::snap::encode_request(0, &Request::new(state.root, vec![*item]));
@@ -117,6 +117,15 @@ async fn the_bytes_on_the_wire_are_fixed_and_bad_ones_end_the_stream() {
     assert_eq!(encode(code), format!("0000002904e780e1a0{:x}83100000", code.hash));
     assert_eq!(encode(root), format!("0000002b06e980a0{:x}c2c10083100000", state.root));
     assert_eq!(exchange(&encode(code)).await, "0000000d05cb80c9880000000000006000");
+    let slot = Item::node(root.hash, Some(code.hash), Nibbles::from_nibbles([1, 2, 3]));
+    assert_eq!(
+        encode(&slot),
+        format!("0000004f06f84c80a0{:x}e5e4a0{:x}82112383100000", state.root, code.hash)
+    );
+    assert_eq!(
+        exchange(&encode(root)).await,
+        format!("0000007407f87180f86eb86c{}", alloy_primitives::hex::encode(leaf))
+    );
     for bad in ["ffffffff06", "0000000206c0", "0000000209c0", "0000000000"] {
         assert_eq!(exchange(bad).await, "");
     }

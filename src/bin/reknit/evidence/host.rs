@@ -10,12 +10,14 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::app::App;
+use crate::settings::values;
 use crate::sources::libp2p_peers;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     active: bool,
+    #[serde(deserialize_with = "values::endpoint")]
     thornode: Option<Url>,
     peer_port: u16,
     validators: Vec<Signer>,
@@ -49,7 +51,7 @@ pub struct Flags {
     #[arg(long)]
     active: bool,
     /// Take status and the active set from this THORNode, such as http://127.0.0.1:1317
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = values::parse_endpoint)]
     thornode: Option<Url>,
 }
 

@@ -7,7 +7,7 @@ use reknit::net::PeerAddr;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
 use super::{host, observe};
-use crate::app::{App, EXIT_INCOMPLETE, Output};
+use crate::app::{App, Output};
 use crate::signals;
 use crate::sources::{Peer, libp2p_peers};
 
@@ -24,7 +24,7 @@ pub async fn run(app: &mut App, peers: Vec<PeerAddr>) -> Result<Output> {
     ensure!(peers.iter().any(|peer| peer.id() != own), "{own} is this node: name another --peer");
     app.settings.evidence_host.always_active();
 
-    let signal = signals::first(EXIT_INCOMPLETE)?;
+    let signal = signals::first(1)?;
     let node = app.node(false)?.evidence(host::setup(app)?).start().await?;
     let mut events = node.evidence().context("the evidence part is not running")?.subscribe();
     let ended = tokio::select! {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reknit::guardian::{Hash, PublicKey, Record};
 use reknit::net::PeerAddr;
 
-use super::settings::duration;
+use reknit::supervise::duration;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "guardian-command")]
@@ -115,7 +115,7 @@ pub enum Command {
     /// Exit 0 only if the key is not frozen and a node's word on that is fresh
     Check {
         /// How long a node may have been out of touch with the roster
-        #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+        #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration::parse)]
         max_age: Duration,
         #[command(flatten)]
         peers: Peers,
@@ -149,7 +149,7 @@ pub struct Vote {
 #[derive(Debug, clap::Args)]
 pub struct Floor {
     /// Sign nothing whose short window is below this, from now on [initially 30s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pub floor: Option<Duration>,
 }
 
@@ -172,7 +172,7 @@ pub struct Request {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     pub need: Option<u8>,
     /// Stop after this long, with the receipts so far
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration::parse)]
     pub timeout: Duration,
     /// The file to write the receipts to
     #[arg(long, value_name = "FILE", default_value = "receipts.json")]
@@ -187,19 +187,19 @@ pub struct Values {
     #[arg(long, value_name = "N")]
     threshold: Option<usize>,
     /// The longest turn, and the budget for waiting in a pass [initially 2m]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     turn_limit: Option<Duration>,
     /// How long a silent guardian is waited for [initially 60s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     grace_window: Option<Duration>,
     /// The same, for one that was skipped or lapsed before [initially 30s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     short_window: Option<Duration>,
     /// The time between roll calls [initially 10s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     probe_interval: Option<Duration>,
     /// The time between passes [initially 10s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pause: Option<Duration>,
 }
 

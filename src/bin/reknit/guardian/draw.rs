@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use reknit::guardian::{SimulatedPass, Simulation, Step};
 
+use reknit::supervise::text::printable;
+
 use super::words::LAPSE_CAVEAT;
 
 const WIDTH: usize = 48;
@@ -11,7 +13,11 @@ const WIDTH: usize = 48;
 pub fn simulations(runs: &[Simulation]) -> String {
     let mut lines = Vec::new();
     for run in runs {
-        lines.push(format!("{}  {}", printable(&run.id), printable(&run.title)).trim_end().into());
+        lines.push(
+            format!("{}  {}", printable(run.id.chars()), printable(run.title.chars()))
+                .trim_end()
+                .into(),
+        );
         lines.extend(run.passes.iter().flat_map(pass));
         lines.push(String::new());
     }
@@ -29,7 +35,7 @@ fn pass(pass: &SimulatedPass) -> Vec<String> {
         .map(|time| time.as_secs_f64());
     let mut lines =
         vec![format!("  pass {}: {start}s to {end}s, stall {stall}s (bound {bound}s)", pass.id)];
-    let names: Vec<_> = pass.order.iter().map(|name| printable(name)).collect();
+    let names: Vec<_> = pass.order.iter().map(|name| printable(name.chars())).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     for (who, name) in pass.order.iter().zip(names) {
         lines.push(format!("    {name:<width$} {}", row(pass, who)).trim_end().into());
@@ -68,10 +74,4 @@ fn row(pass: &SimulatedPass, who: &str) -> String {
         notes.push(format!("{word} {}-{}", step.at.as_secs_f64(), until.as_secs_f64()));
     }
     format!("│{}│ {}", String::from_iter(cells), notes.join(", "))
-}
-
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
 }

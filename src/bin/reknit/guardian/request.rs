@@ -11,7 +11,6 @@ use tokio::sync::watch;
 use super::command::Request;
 use super::online::{Group, NO_PEER};
 use super::{Context, Report, offline, words};
-use crate::app::EXIT_INCOMPLETE;
 use crate::signals;
 
 pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
@@ -23,7 +22,7 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     let need = asked.need.map_or(seats, usize::from);
     ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
 
-    let signal = signals::first(EXIT_INCOMPLETE)?;
+    let signal = signals::first(1)?;
     tracing::info!("waiting up to {} for {need} receipts", words::time(asked.timeout));
     let collected = watch::Sender::new(BTreeMap::new());
     let collect = async {

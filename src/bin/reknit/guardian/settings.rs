@@ -8,7 +8,9 @@ use anyhow::Context;
 use reknit::guardian::{Bundle, Error, Home, Key, PublicKey, Setup};
 use reknit::net::PeerAddr;
 use reknit::store::DataDir;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use reknit::supervise::duration;
 
 use super::program::Program;
 
@@ -35,18 +37,12 @@ pub struct RunFlags {
     #[arg(long, value_name = "MULTIADDR")]
     pub guardian_peer: Vec<PeerAddr>,
     /// Sign nothing whose short window is below this, such as 45s
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pub guardian_floor: Option<Duration>,
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    // Lower case first: to humantime, `2M` is two months.
-    humantime::parse_duration(&text.to_ascii_lowercase())
-        .map_err(|_| "expected a time with its unit, such as 500ms, 90s or 2m".into())
-}
-
 fn some_duration<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D::Error> {
-    duration(&String::deserialize(from)?).map(Some).map_err(de::Error::custom)
+    duration::deserialize(from).map(Some)
 }
 
 impl Settings {

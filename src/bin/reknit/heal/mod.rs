@@ -28,7 +28,7 @@ pub struct Flags {
     #[arg(long)]
     rescan: bool,
     /// End as "root unavailable" once no peer has yielded anything for this long [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     give_up_after: Option<Duration>,
 }
 

@@ -13,7 +13,7 @@ use reknit::heal::{B256, Heal, ParityStore, current_root};
 use super::meter::Meter;
 use super::watch;
 use crate::app::{App, Output};
-use crate::sources::parse_hash;
+use crate::settings::values::parse_hash;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -41,7 +41,7 @@ pub async fn run(app: &App, command: Command) -> Result<Output> {
 pub fn with_store<T>(app: &App, work: impl FnOnce(&Arc<ParityStore>) -> Result<T>) -> Result<T> {
     let store = Arc::new(ParityStore::open(&app.datadir()?)?);
     let result = work(&store)?;
-    Arc::into_inner(store).map(ParityStore::close).transpose()?;
+    Arc::into_inner(store).ok_or(reknit::Error::StoreStillHeld)?.close()?;
     Ok(result)
 }
 

@@ -12,9 +12,10 @@ use reknit::geth::{self, Follower, Outcome, Report, Setup};
 use serde::Serialize;
 use url::Url;
 
-use crate::app::{App, EXIT_INCOMPLETE, Output};
+use crate::app::{App, Output};
+use crate::settings::values::parse_endpoint;
 use crate::signals;
-use crate::sources::{self, Peer, parse_endpoint};
+use crate::sources::{self, Peer};
 
 #[derive(Args)]
 pub struct Flags {
@@ -37,7 +38,7 @@ pub struct Flags {
     #[arg(long, conflicts_with = "error")]
     rescan: bool,
     /// List what is left once no peer has yielded anything for this long [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     give_up_after: Option<Duration>,
 }
 
@@ -60,7 +61,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     setup.heal = app.settings.heal.clone();
     let out = setup.out.as_ref().map(|path| path.display().to_string());
 
-    let signal = signals::first(EXIT_INCOMPLETE)?;
+    let signal = signals::first(1)?;
     let node = app.node(false)?.peers(sources::libp2p_peers(&flags.peers)).start().await?;
     let ended = tokio::select! {
         () = signal => Ok(None),
@@ -69,7 +70,8 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     };
     node.shutdown().await?;
     let Some(report) = ended? else {
-        let text = "Interrupted, and no patch was written. The same command carries on.";
+        let text = "Interrupted, and no patch was written. Run the same command again: \
+                    what was fetched is kept.";
         let json = serde_json::json!({"complete": false, "outcome": "interrupted"});
         return Ok(Output::new(&json, text)?.done_if(false));
     };

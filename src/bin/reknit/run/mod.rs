@@ -16,7 +16,8 @@ use reknit::net::Multiaddr;
 use serde_json::json;
 
 use crate::app::{App, Output};
-use crate::settings::{Settings, parse_http_address};
+use crate::settings::Settings;
+use crate::settings::values::parse_http_address;
 use crate::sources::{SourceFlags, add_enode_peers, keep_following, libp2p_peers};
 use crate::{evidence, heal, signals};
 

@@ -12,7 +12,7 @@ use reknit::store::file;
 
 use crate::app::{App, Output};
 use crate::heal;
-use crate::settings::parse_http_address;
+use crate::settings::values::parse_http_address;
 
 /// In the data directory: where its node last served HTTP.
 const ADDRESS_FILE: &str = "http-address";

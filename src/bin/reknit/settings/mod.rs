@@ -1,6 +1,8 @@
 //! The TOML file, and the `config` command.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+pub mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,11 +11,11 @@ use clap::Subcommand;
 use reknit::heal::{self, B256};
 use reknit::net::NetConfig;
 use reknit::supervise::RestartPolicy;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::app::{App, Output};
-use crate::sources::{Peer, parse_endpoint, parse_hash};
+use crate::sources::Peer;
 
 const DEFAULT_TOML: &str = concat!(
     include_str!("default.toml"),
@@ -30,14 +32,14 @@ const DEFAULT_TOML: &str = concat!(
 pub struct Settings {
     pub datadir: Option<PathBuf>,
     pub identity: Option<PathBuf>,
-    #[serde(deserialize_with = "http_address")]
+    #[serde(deserialize_with = "values::http_address")]
     pub http: SocketAddr,
     pub peers: Vec<Peer>,
-    #[serde(deserialize_with = "hash")]
+    #[serde(deserialize_with = "values::hash")]
     pub root: Option<B256>,
-    #[serde(deserialize_with = "endpoint")]
+    #[serde(deserialize_with = "values::endpoint")]
     pub follow: Option<Url>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "reknit_supervise::duration")]
     pub give_up_after: Duration,
     pub net: NetConfig,
     pub restarts: RestartPolicy,
@@ -90,21 +92,9 @@ impl Settings {
         self.node_server.check()?;
         self.evidence.check()?;
         self.evidence_host.check()?;
-        let Self { net, restarts, .. } = self;
+        self.net.check()?;
+        let restarts = &self.restarts;
         for (name, value) in [
-            ("net.max_pending_connections", net.max_pending_connections as usize),
-            ("net.max_connections_per_peer", net.max_connections_per_peer as usize),
-        ] {
-            ensure!(value > 0, "{name} must be at least 1");
-        }
-        // Past this, yamux's own limit on buffers makes it panic.
-        ensure!(
-            (8..=4096).contains(&net.max_streams_per_connection),
-            "net.max_streams_per_connection must be from 8 to 4096"
-        );
-        for (name, value) in [
-            ("net.connect_timeout", net.connect_timeout),
-            ("net.idle_timeout", net.idle_timeout),
             ("restarts.window", restarts.window),
             ("restarts.min_backoff", restarts.min_backoff),
             ("restarts.max_backoff", restarts.max_backoff),
@@ -120,31 +110,6 @@ impl Settings {
         );
         Ok(())
     }
-}
-
-/// `host:port`, or a bare port, which means loopback.
-pub fn parse_http_address(text: &str) -> Result<SocketAddr, String> {
-    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
-    let address = match text.parse::<u16>() {
-        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
-        Err(_) => {
-            text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
-        }
-    };
-    address.ok_or_else(|| format!("{text:?} is not a port or an address such as 127.0.0.1:9630"))
-}
-
-fn http_address<'de, D: Deserializer<'de>>(value: D) -> Result<SocketAddr, D::Error> {
-    let value = toml::Value::deserialize(value)?;
-    parse_http_address(value.as_str().unwrap_or(&value.to_string())).map_err(de::Error::custom)
-}
-
-fn endpoint<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Url>, D::Error> {
-    parse_endpoint(&String::deserialize(input)?).map(Some).map_err(de::Error::custom)
-}
-
-fn hash<'de, D: Deserializer<'de>>(value: D) -> Result<Option<B256>, D::Error> {
-    parse_hash(&String::deserialize(value)?).map(Some).map_err(de::Error::custom)
 }
 
 #[derive(Subcommand)]
