@@ -56,6 +56,11 @@ impl NodeStore for ParityStore {
         Ok(self.0.make_room(NODES, count)?)
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_ahead(&self, cancelled: &dyn Fn() -> bool) {
+        self.0.read_ahead(cancelled);
+    }
+
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
         Ok(self.0.scan(table_column(table), from, limit)?)
     }

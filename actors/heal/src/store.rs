@@ -75,6 +75,10 @@ pub trait NodeStore: Send + Sync + 'static {
     fn expect_nodes(&self, _count: u64) -> Result<(), StoreError> {
         Ok(())
     }
+
+    /// A hint that a long walk is under way. It has a thread to itself, and should return soon
+    /// after `cancelled` turns true.
+    fn read_ahead(&self, _cancelled: &dyn Fn() -> bool) {}
 }
 
 /// A value read from a store, judged by its hash.

@@ -122,6 +122,12 @@ impl Database {
         Ok(())
     }
 
+    /// Brings the files into the page cache, as far as they fit. A failure only costs speed.
+    #[cfg(target_os = "linux")]
+    pub fn read_ahead(&self, cancelled: &dyn Fn() -> bool) {
+        crate::read_ahead::read_ahead(&self.options.path, cancelled).ok();
+    }
+
     fn with_db<T>(&self, work: impl FnOnce(&Db) -> parity_db::Result<T>) -> Result<T, Error> {
         let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
         db.as_ref()

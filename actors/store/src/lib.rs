@@ -7,6 +7,8 @@ mod datadir;
 mod error;
 #[doc(hidden)]
 pub mod file;
+#[cfg(target_os = "linux")]
+mod read_ahead;
 mod reserve;
 
 #[doc(hidden)]

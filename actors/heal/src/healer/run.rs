@@ -24,6 +24,8 @@ const TICK: Duration = Duration::from_millis(100);
 const MAX_UNCOMMITTED_BYTES: usize = 32 << 20;
 /// A chunk that kills this many readers in a row will kill the next one too.
 const MAX_CHUNK_ATTEMPTS: u32 = 5;
+/// A queue this long means a walk of a whole state, not of a difference or below a few holes.
+const LONG_QUEUE: u64 = 50_000;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -64,6 +66,7 @@ pub struct Run {
     /// Away while a step runs.
     ledger: Option<Box<Ledger>>,
     has_stepped: bool,
+    is_reading_ahead: bool,
     readers: Vec<Addr<LevelReader>>,
     idle_readers: Vec<usize>,
     fetchers: Vec<Addr<PeerFetcher>>,
@@ -99,6 +102,7 @@ impl Run {
             healer,
             ledger: Some(ledger),
             has_stepped: false,
+            is_reading_ahead: false,
             fetchers: Vec::new(),
             uncommitted_bytes: 0,
         }
@@ -111,6 +115,17 @@ impl Run {
     pub fn stepped(&mut self, ledger: Box<Ledger>, output: Output, planner: &mut Planner) {
         (self.ledger, self.standing, self.has_stepped) = (Some(ledger), output.standing, true);
         planner.want(output.wanted, Instant::now());
+        if let Some(chunk) = output.chunks.first()
+            && self.standing.queued >= LONG_QUEUE
+            && !self.is_reading_ahead
+        {
+            self.is_reading_ahead = true;
+            let (store, scope) = (chunk.store.clone(), self.scope.clone());
+            drop(
+                self.scope
+                    .blocking("read ahead", move || store.read_ahead(&|| scope.is_cancelled())),
+            );
+        }
         let readers = self.idle_readers.split_off(self.idle_readers.len() - output.chunks.len());
         for (reader, chunk) in readers.into_iter().zip(output.chunks) {
             self.read(reader, Arc::new(chunk), 1);
