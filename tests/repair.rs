@@ -63,6 +63,17 @@ fn diagnoses_then_patches_from_a_reknit_peer_and_says_what_to_do_next() {
 }
 
 #[test]
+fn a_patch_stored_in_format_1_is_written_whole_with_no_walk_and_no_peer() {
+    let (geth, site) = (geth_without("7"), Site::unpacked("format-1/repair.tar.gz"));
+    let result =
+        site.ok(&["repair", "--rpc", &geth, "--out", site.path("patch").to_str().unwrap()]);
+    assert_eq!(
+        json!([result["outcome"], result["patched"], result["nodes_read"]]),
+        json!(["patched", 7, 0])
+    );
+}
+
+#[test]
 fn a_patch_overwrites_no_other_file_and_is_checked_before_the_walk() {
     let (geth, site) = (endpoint::serve(|_, _| Err("it must not be asked")), Site::new());
     let precious = site.write("notes.txt", "precious");

@@ -15,13 +15,8 @@ use serde_json::{Value, json};
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 
 fn unpack() -> (Site, Value) {
-    let site = Site::new();
-    let archive = std::fs::File::open(format!("{FIXTURE}/data.tar.gz")).unwrap();
-    tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(site.datadir()).unwrap();
-    (
-        site,
-        serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/facts.json")).unwrap()).unwrap(),
-    )
+    let facts = std::fs::read(format!("{FIXTURE}/facts.json")).unwrap();
+    (Site::unpacked("format-1/data.tar.gz"), serde_json::from_slice(&facts).unwrap())
 }
 
 #[test]

@@ -213,6 +213,15 @@ impl Site {
         assert_eq!(reknit::heal::testing::holes(&store.unwrap(), root.parse().unwrap()), []);
     }
 
+    /// A new site whose data directory is an archive under `tests/fixtures`.
+    pub fn unpacked(archive: &str) -> Self {
+        let (site, fixtures) =
+            (Self::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"));
+        let archive = std::fs::File::open(format!("{fixtures}/{archive}")).unwrap();
+        tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(site.datadir()).unwrap();
+        site
+    }
+
     /// A new site whose data directory is a copy of `datadir`.
     pub fn copy_of(datadir: &Path) -> Self {
         let site = Self::new();
