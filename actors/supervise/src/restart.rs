@@ -112,8 +112,8 @@ impl Registry {
 }
 
 impl Scope {
-    /// Starts a long-lived actor, which runs until this scope is cancelled or nobody holds its
-    /// address.
+    /// Starts a long-lived actor, which runs until this scope is cancelled or it has nothing
+    /// left to do and nobody holds its address.
     ///
     /// When it panics or stops, its children are cancelled and joined and its futures dropped.
     /// After the backoff, `Supervised::restarting` and `Actor::started` run on the same value:
@@ -165,7 +165,11 @@ where
             () = scope.cancelled() => return,
             () = sleep(backoff) => {}
         }
-        death = match catch_unwind(AssertUnwindSafe(|| cell.future.restart())) {
+        // actix restarts only an actor with an address, but one may live by its own timers or tasks.
+        let address = cell.future.address();
+        let restarted = catch_unwind(AssertUnwindSafe(|| cell.future.restart()));
+        drop(address);
+        death = match restarted {
             Ok(true) => cell.live().await,
             Ok(false) => return,
             Err(panic) => Died::from_panic(panic),

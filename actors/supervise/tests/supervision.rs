@@ -97,6 +97,29 @@ async fn a_panic_keeps_the_address_the_mailbox_and_the_counts() {
 }
 
 #[actix_rt::test]
+async fn an_actor_that_lives_by_its_own_timer_is_restarted_without_an_address() {
+    struct Poller(Log);
+    impl Actor for Poller {
+        type Context = Ctx<Self>;
+
+        fn started(&mut self, ctx: &mut Ctx<Self>) {
+            ctx.run_later(Duration::from_secs(1), |poller, _| {
+                poller.0.borrow_mut().push("polled");
+                assert!(poller.0.borrow().len() > 1, "the first poll panics");
+            });
+        }
+    }
+    impl Supervised for Poller {}
+
+    let ((scope, _), log) = (recorded(RestartPolicy::default()), Log::default());
+    scope.supervise(Poller(log.clone()));
+    // With no timer left, it ends by itself.
+    scope.join().await;
+    assert_eq!(*log.borrow(), ["polled", "polled"]);
+    assert_eq!(scope.census().restarts["Poller"], 1);
+}
+
+#[actix_rt::test]
 async fn restarts_back_off_and_end_at_the_cap() {
     let mut policy = RestartPolicy::default();
     (policy.max_restarts, policy.min_backoff) = (3, Duration::from_secs(1));

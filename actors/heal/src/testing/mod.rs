@@ -1,6 +1,7 @@
 //! Rigs for tests of the healer and of its hosts. Not a stable interface.
 #![allow(missing_docs)]
 
+mod crowd;
 mod fuzz;
 mod peer;
 mod scenario;

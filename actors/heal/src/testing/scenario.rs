@@ -11,19 +11,26 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reknit_supervise::{Recorder, Scope};
 
-use super::{Account, FakePeer, Manner, MemoryStore, State, holes};
+use super::crowd::Crowd;
+use super::{Account, MemoryStore, State, holes};
 use crate::ledger::claims::claims;
 use crate::{
     Abandon, AddSource, B256, Cancel, Config, Error, Heal, Healer, Item, Keying, Kind, NodeStore,
     Table,
 };
 
-const PANIC_SITES: [(&str, &str); 10] = [
+/// Without a limit, a stalled heal would tick until the recorder had filled the memory.
+const STALLED_AFTER: Duration = Duration::from_secs(3600);
+const PANIC_SITES: [(&str, &str); 14] = [
     ("Healer", "Scanned"),
     ("Healer", "Fetched"),
     ("Healer", "Committed"),
     ("LevelReader", "ReadChunk"),
     ("PeerFetcher", "Fetch"),
+    ("NodeServer", "Accepted"),
+    ("NodeServer", "Lookup"),
+    ("NodeServer", "Closed"),
+    ("blocking", "answer request"),
     ("blocking", "scan chunk"),
     ("blocking", "match reply"),
     ("blocking", "step ledger"),
@@ -31,10 +38,15 @@ const PANIC_SITES: [(&str, &str); 10] = [
     ("blocking", "close ledger"),
 ];
 
-/// Heals a damaged store while the root moves, peers misbehave, actors panic, the store fails
-/// and the process crashes. It needs a paused clock, panics if an invariant breaks, and returns
-/// a digest of what happened.
+/// Heals a damaged store while the root moves, peers misbehave or are cut off, actors panic, the
+/// store fails and the process crashes. It needs a paused clock, panics if an invariant breaks,
+/// and returns a digest of what happened.
 pub async fn simulate(seed: u64, scope: &Scope, recorder: &Recorder) -> u64 {
+    let digest = tokio::time::timeout(STALLED_AFTER, play(seed, scope, recorder)).await;
+    digest.unwrap_or_else(|_| panic!("seed {seed}: the heal has stalled"))
+}
+
+async fn play(seed: u64, scope: &Scope, recorder: &Recorder) -> u64 {
     let mut world = World::new(seed, scope);
     for _ in 0..world.rng.random_range(0..8) {
         world.episode(recorder).await;
@@ -56,6 +68,7 @@ pub async fn simulate(seed: u64, scope: &Scope, recorder: &Recorder) -> u64 {
         );
     }
     world.life.shutdown().await;
+    world.crowd.scope.shutdown().await;
     (report.counts.nodes_read, report.counts.nodes_healed, world.store.reads())
         .hash(&mut world.digest);
     world.digest.finish()
@@ -67,7 +80,7 @@ struct World {
     roots: Vec<B256>,
     store: Arc<MemoryStore>,
     violation: Arc<OnceLock<String>>,
-    peers: Vec<Arc<FakePeer>>,
+    crowd: Crowd,
     scope: Scope,
     /// The scope of the current process.
     life: Scope,
@@ -96,9 +109,9 @@ impl World {
             };
             store.tamper(item, value);
         }
-        let peers = peers(&mut rng, &states);
+        let crowd = Crowd::start(&mut rng, scope.child(), &states);
         let life = scope.child();
-        let healer = start(&mut rng, &life, &store, &peers);
+        let healer = start(&mut rng, &life, &store, &crowd);
         let roots = states.iter().map(|state| state.root).collect();
         Self {
             seed,
@@ -106,7 +119,7 @@ impl World {
             roots,
             store,
             violation,
-            peers,
+            crowd,
             scope: scope.clone(),
             life,
             healer,
@@ -133,6 +146,7 @@ impl World {
                 let (actor, message) = PANIC_SITES.choose(&mut self.rng).unwrap();
                 recorder.panic_on(actor, message);
             }
+            5 => self.crowd.partition(Duration::from_millis(self.rng.random_range(1..3000))),
             _ => {}
         }
         let most_commits = *[4, 20, 100].choose(&mut self.rng).unwrap();
@@ -174,7 +188,7 @@ impl World {
             self.store.tamper_record(table, key, self.rng.random::<bool>().then_some(value));
         }
         self.life = self.scope.child();
-        self.healer = start(&mut self.rng, &self.life, &self.store, &self.peers);
+        self.healer = start(&mut self.rng, &self.life, &self.store, &self.crowd);
     }
 }
 
@@ -182,7 +196,7 @@ fn start(
     rng: &mut ChaCha8Rng,
     life: &Scope,
     store: &Arc<MemoryStore>,
-    peers: &[Arc<FakePeer>],
+    crowd: &Crowd,
 ) -> Addr<Healer> {
     let mut size = || *[1, 2, 5, 16, 1000].choose(rng).unwrap();
     let config = Config {
@@ -196,31 +210,8 @@ fn start(
         ..Config::default()
     };
     let healer = Healer::start(life, store.clone(), config).unwrap();
-    peers.iter().for_each(|peer| healer.do_send(AddSource(peer.clone())));
+    crowd.sources.iter().for_each(|source| healer.do_send(AddSource(source.clone())));
     healer
-}
-
-/// A moody peer that has everything, one with holes, and a liar.
-fn peers(rng: &mut ChaCha8Rng, states: &[State]) -> Vec<Arc<FakePeer>> {
-    let [whole, patchy] = [(); 2].map(|()| MemoryStore::new(Keying::Hash));
-    for (item, value) in states.iter().flat_map(|state| &state.items) {
-        whole.tamper(item, Some(value.clone()));
-        patchy.tamper(item, (item.hash[0] > 20).then(|| value.clone()));
-    }
-    let peers = [
-        FakePeer::new("moody", whole.clone()),
-        FakePeer::new("patchy", patchy),
-        FakePeer::new("liar", whole),
-    ];
-    let mut moods = ChaCha8Rng::from_rng(rng);
-    peers[0].script(move |_| match moods.random_range(0..40) {
-        0 => Manner::Empty,
-        1 => Manner::Silent,
-        2 => Manner::Down,
-        _ => Manner::After(Duration::from_millis(moods.random_range(1..20))),
-    });
-    peers[2].script(|_| Manner::Lie);
-    peers[..rng.random_range(1..=3)].to_vec()
 }
 
 /// States that differ a little, over few keys that share long prefixes, so that changes split
