@@ -69,6 +69,8 @@ pub struct Run {
     is_reading_ahead: bool,
     readers: Vec<Addr<LevelReader>>,
     idle_readers: Vec<usize>,
+    /// Cancelled to call the readers back early.
+    reading: Scope,
     fetchers: Vec<Addr<PeerFetcher>>,
     uncommitted_bytes: usize,
 }
@@ -93,6 +95,7 @@ impl Run {
         Self {
             readers: (0..config.readers).map(|_| scope.supervise(LevelReader)).collect(),
             idle_readers: (0..config.readers).collect(),
+            reading: scope.child(),
             pulse: Pulse::new(&standing, Instant::now()),
             scope,
             standing,
@@ -136,7 +139,11 @@ impl Run {
         let (healer, epoch, work) = (self.healer.clone(), self.epoch, chunk.clone());
         let reply =
             Reply::new(move |scan| healer.do_send(Scanned { epoch, reader, attempt, chunk, scan }));
-        self.readers[reader].do_send(ReadChunk(work, reply));
+        self.readers[reader].do_send(ReadChunk {
+            chunk: work,
+            reading: self.reading.clone(),
+            reply,
+        });
     }
 
     pub fn scanned(
@@ -183,6 +190,13 @@ impl Run {
 
     /// Gives the ledger its next job, if it is here and there is one.
     pub fn next(&mut self, stopping: Option<Outcome>, planner: &mut Planner) -> Option<Next> {
+        if stopping == Some(Outcome::Superseded) {
+            // The next root inherits the walk, so what the readers hold is worth waiting for.
+            self.reading.cancel();
+            if self.idle_readers.len() < self.readers.len() {
+                return None;
+            }
+        }
         self.ledger.as_ref()?;
         if self.standing.has_backlog {
             self.input.shelved.extend(planner.shed(Instant::now()));

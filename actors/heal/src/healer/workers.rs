@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Handler, Message, Supervised};
-use reknit_supervise::Ctx;
+use reknit_supervise::{Ctx, Scope};
 
 use crate::error::Error;
 use crate::fetch::{Answer, Matched};
@@ -46,15 +46,20 @@ impl Supervised for LevelReader {}
 
 #[derive(Message)]
 #[rtype("()")]
-pub struct ReadChunk(pub Arc<Chunk>, pub Reply<Result<Scan, Error>>);
+pub struct ReadChunk {
+    pub chunk: Arc<Chunk>,
+    /// Once this is cancelled, the reader answers with what it has.
+    pub reading: Scope,
+    pub reply: Reply<Result<Scan, Error>>,
+}
 
 impl Handler<ReadChunk> for LevelReader {
     type Result = ();
 
-    fn handle(&mut self, ReadChunk(chunk, reply): ReadChunk, ctx: &mut Ctx<Self>) {
+    fn handle(&mut self, ReadChunk { chunk, reading, reply }: ReadChunk, ctx: &mut Ctx<Self>) {
         let scope = ctx.scope().clone();
         drop(ctx.scope().blocking("scan chunk", move || {
-            let scan = chunk.scan(|| scope.is_cancelled());
+            let scan = chunk.scan(|| reading.is_cancelled() || scope.is_cancelled());
             drop(chunk);
             reply.send(scan);
         }));

@@ -43,6 +43,28 @@ async fn a_move_costs_the_difference_after_and_during_a_walk() {
 }
 
 #[actix_rt::test]
+async fn a_move_keeps_what_the_readers_were_reading() {
+    tokio::time::pause();
+    let mut accounts = plain_accounts(10_000);
+    let old = State::of(&accounts);
+    accounts.insert(key(0), contract(0, 1));
+    let (new, total) = (State::of(&accounts), old.items.len() as u64);
+    for turns in 0..8 {
+        let rig = Rig::new(Keying::Hash, &[&new], |config| config.readers = 16);
+        old.write_to(&rig.store);
+        rig.healer.do_send(Heal::root(old.root));
+        rig.until(|status| status.counts.nodes_read > total / 4).await;
+        // The move arrives at each point of a reader's round in turn.
+        for _ in 0..turns {
+            tokio::task::yield_now().await;
+        }
+        assert!(rig.ask(Heal::root(new.root)).await.is_complete());
+        let reads = rig.store.reads();
+        assert!(reads < total + 100, "after {turns} turns: {reads} reads of {total}");
+    }
+}
+
+#[actix_rt::test]
 async fn a_hole_in_a_shared_trie_survives_a_change_of_either_owner() {
     tokio::time::pause();
     let mut accounts = plain_accounts(100);
