@@ -15,8 +15,8 @@ use super::crowd::Crowd;
 use super::{Account, MemoryStore, State, holes};
 use crate::ledger::claims::claims;
 use crate::{
-    Abandon, AddSource, B256, Cancel, Config, Error, Heal, Healer, Item, Keying, Kind, NodeStore,
-    Table,
+    Abandon, AddSource, B256, Cancel, Config, Error, GetStatus, Heal, Healer, Item, Keying, Kind,
+    NodeStore, Table,
 };
 
 /// Without a limit, a stalled heal would tick until the recorder had filled the memory.
@@ -55,17 +55,22 @@ async fn play(seed: u64, scope: &Scope, recorder: &Recorder) -> u64 {
     world.store.fail_read_in(None);
     world.store.fail_commit_in(None);
     let root = world.any_root();
-    let report = world.healer.send(Heal::root(root)).await.unwrap();
+    let mut report = world.healer.send(Heal::root(root)).await.unwrap();
+    if matches!(report, Err(Error::Store(_))) {
+        // It joined a request that had already met the last injected error.
+        report = world.healer.send(Heal::root(root)).await.unwrap();
+    }
     assert_eq!(world.violation.get(), None, "seed {seed}");
     let report = report.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     assert!(report.is_complete(), "seed {seed}: {report:?}");
     assert_eq!(holes(&*world.store, root), [], "seed {seed}");
-    for table in [Table::Queue, Table::Frontier] {
-        assert_eq!(
-            world.store.records(table, &[], 1).unwrap(),
-            [],
-            "seed {seed}: records are left"
-        );
+    // A check that was still waiting runs next, and may have records of its own.
+    let status = world.healer.send(GetStatus).await.unwrap();
+    if !status.running && status.root == Some(root) {
+        for table in [Table::Queue, Table::Frontier] {
+            let left = world.store.records(table, &[], 1).unwrap();
+            assert_eq!(left, [], "seed {seed}: records are left");
+        }
     }
     world.life.shutdown().await;
     world.crowd.scope.shutdown().await;
