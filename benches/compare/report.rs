@@ -104,7 +104,7 @@ pub fn chart(rows: &[Row]) -> String {
     const TARGET_WIDTH: f64 = 100.0;
     let (height, line) = (50 + rows.len() * 24, LEFT + TARGET_WIDTH);
     let mut svg = format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="920" height="{height}" font-family="sans-serif" font-size="13">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="980" height="{height}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="white"/>
 <text x="{line}" y="20" text-anchor="middle">target</text>
 "#
