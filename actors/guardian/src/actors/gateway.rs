@@ -25,8 +25,6 @@ pub(crate) struct Gateway {
     incoming: Option<Incoming>,
     /// Open streams by peer, and by whether it was a stranger when they came.
     open: BTreeMap<(bool, PeerId), usize>,
-    /// Nobody else holds its address, and an actor with none is not restarted.
-    own_address: Option<Addr<Self>>,
 }
 
 pub(crate) struct Service {
@@ -44,7 +42,7 @@ struct Inbound(PeerId, Stream);
 impl Gateway {
     pub fn new(service: Service) -> Self {
         let incoming = Some(service.shared.transport.accept(PROTOCOL));
-        Self { service: Rc::new(service), incoming, open: BTreeMap::new(), own_address: None }
+        Self { service: Rc::new(service), incoming, open: BTreeMap::new() }
     }
 
     fn has_room(&self, stranger: bool, peer: PeerId) -> bool {
@@ -63,7 +61,7 @@ impl Actor for Gateway {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
-        let gateway = self.own_address.insert(ctx.address()).clone();
+        let gateway = ctx.address();
         let transport = &self.service.shared.transport;
         let mut incoming = self.incoming.take().unwrap_or_else(|| transport.accept(PROTOCOL));
         ctx.scope().spawn(async move {
