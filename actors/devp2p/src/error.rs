@@ -17,6 +17,11 @@ pub enum Error {
     Refused,
     #[error("it did not finish the handshake in time")]
     HandshakeTimeout,
+    /// What answered the key exchange is not RLPx. Anyone who holds the port can cause this.
+    #[error("{0}; the port in the enode URL may not be its own")]
+    BadHandshake(Box<Self>),
+    #[error("a frame fails its MAC")]
+    BadMac,
     #[error("it closed the connection")]
     Closed,
     #[error("it fell silent")]
@@ -38,6 +43,32 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the peer broke the protocol, in bytes that only the owner of its key could send.
+    ///
+    /// A ban lasts, so a mistyped URL, a bad link or someone on the path must never bring one.
+    pub fn is_violation(&self) -> bool {
+        match self {
+            Self::TooLarge { .. } | Self::Breach(_) | Self::Rlp(_) | Self::BadReply(_) => true,
+            // Nothing shows who sent these.
+            Self::BadHandshake(_) | Self::BadMac => false,
+            // An honest peer can be down, slow, full or set up without snap.
+            Self::Connect(_)
+            | Self::Io(_)
+            | Self::Refused
+            | Self::HandshakeTimeout
+            | Self::Closed
+            | Self::Silent
+            | Self::Stalled
+            | Self::Disconnected(_)
+            | Self::Incompatible { .. } => false,
+        }
+    }
+
+    /// The same failure, met before the peer has proved who it is.
+    pub fn unauthenticated(self) -> Self {
+        if self.is_violation() { Self::BadHandshake(Box::new(self)) } else { self }
+    }
+
     /// Refuses `size` if it is over `limit`.
     pub fn check_size(what: &'static str, size: usize, limit: usize) -> Result<(), Self> {
         if size > limit { Err(Self::TooLarge { what, size, limit }) } else { Ok(()) }

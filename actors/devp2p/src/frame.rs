@@ -73,7 +73,7 @@ impl Cipher {
         }
         let (mut text, claimed) = (input.split_to(padded), input.split_to(BLOCK));
         if !bool::from(mac(self, &text).as_slice().ct_eq(&claimed)) {
-            return Err(Error::Breach("a frame fails its MAC"));
+            return Err(Error::BadMac);
         }
         self.stream.apply_keystream(&mut text);
         text.truncate(size);

@@ -24,7 +24,7 @@ use crate::{Enode, NodeKey};
 type Answer = oneshot::Sender<Result<Vec<Bytes>, FetchError>>;
 
 /// An Ethereum client that serves snap/1. It is dialled when it is first asked for something,
-/// and again whenever the connection has ended.
+/// and again whenever the connection has ended, unless it broke the protocol.
 #[derive(Debug, Clone)]
 pub struct EnodeSource {
     name: String,
@@ -39,6 +39,7 @@ impl EnodeSource {
             redial: Redial::new(peer.is_local()),
             key,
             peer,
+            violation: None,
             link: None,
             waiting: BTreeMap::new(),
             last_id: 0,
@@ -68,6 +69,8 @@ struct EnodeConnection {
     key: NodeKey,
     peer: Enode,
     redial: Redial,
+    /// How the peer broke the protocol. It is kept because no request may be waiting to hear it.
+    violation: Option<String>,
     /// The way to a connection that is open or being opened.
     link: Option<mpsc::Sender<SnapRequest>>,
     waiting: BTreeMap<u64, Answer>,
@@ -90,6 +93,9 @@ struct Reply {
 
 impl EnodeConnection {
     fn send(&mut self, request: &Request, ctx: &mut Ctx<Self>) -> Result<u64, FetchError> {
+        if let Some(why) = &self.violation {
+            return Err(FetchError::Violation(why.clone()));
+        }
         if let Some(why) = self.redial.blocked(Instant::now()) {
             return Err(FetchError::Unavailable(why.into()));
         }
@@ -106,20 +112,33 @@ impl EnodeConnection {
 
     fn ended(&mut self, error: Error) {
         self.link = None;
-        let mut why = error.to_string();
-        if matches!(error, Error::Disconnected(Reason::TOO_MANY_PEERS)) {
-            let id = hex::encode(self.key.id());
-            why += &format!("; if it is yours, run admin.addTrustedPeer(\"enode://{id}\") on it");
-        }
-        if self.redial.ended(Instant::now(), &why) {
-            tracing::warn!(peer = self.peer.label(), "peer unavailable: {why}");
-        }
-        let failure = match error {
-            Error::BadReply(_) => FetchError::Violation(why),
-            _ => FetchError::Unavailable(why),
+        let why = self.explain(&error);
+        let failure = if error.is_violation() {
+            tracing::warn!(peer = self.peer.label(), "peer will not be dialled again: {why}");
+            self.violation = Some(why.clone());
+            FetchError::Violation(why)
+        } else {
+            let is_news = self.redial.ended(Instant::now(), &why);
+            if is_news {
+                tracing::warn!(peer = self.peer.label(), "peer unavailable: {why}");
+            }
+            FetchError::Unavailable(why)
         };
-        for answer in std::mem::take(&mut self.waiting).into_values() {
-            drop(answer.send(Err(failure.clone())));
+        let waiting = std::mem::take(&mut self.waiting);
+        for answer in waiting.into_values() {
+            let _ = answer.send(Err(failure.clone()));
+        }
+    }
+
+    fn explain(&self, error: &Error) -> String {
+        match error {
+            Error::Disconnected(Reason::TOO_MANY_PEERS) => {
+                let id = hex::encode(self.key.id());
+                format!("{error}; if it is yours, run admin.addTrustedPeer(\"enode://{id}\") on it")
+            }
+            // `FetchError::Violation` already says that the protocol was broken.
+            Error::Breach(how) => how.to_string(),
+            _ => error.to_string(),
         }
     }
 }
@@ -162,8 +181,12 @@ impl Handler<Fetch> for EnodeConnection {
 
     fn handle(&mut self, Fetch { request, answer }: Fetch, ctx: &mut Ctx<Self>) {
         match self.send(&request, ctx) {
-            Ok(id) => drop(self.waiting.insert(id, answer)),
-            Err(failure) => drop(answer.send(Err(failure))),
+            Ok(id) => {
+                self.waiting.insert(id, answer);
+            }
+            Err(failure) => {
+                let _ = answer.send(Err(failure));
+            }
         }
     }
 }
@@ -175,7 +198,7 @@ impl Handler<Reply> for EnodeConnection {
         // An unknown id is a reply that came after the healer stopped waiting.
         if let Some(answer) = self.waiting.remove(&id) {
             self.redial.answered();
-            drop(answer.send(Ok(values)));
+            let _ = answer.send(Ok(values));
         }
     }
 }

@@ -36,11 +36,12 @@ pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
         let ack = read_packet(&mut stream).await?;
         Ok::<_, Error>((stream, initiator.finish(ack)?))
     };
-    let (stream, (sender, receiver)) =
-        timeout_at(deadline, exchange_keys).await.map_err(|_| Error::HandshakeTimeout)??;
+    let exchanged =
+        timeout_at(deadline, exchange_keys).await.map_err(|_| Error::HandshakeTimeout)?;
+    let (stream, (sender, receiver)) = exchanged.map_err(Error::unauthenticated)?;
     let (input, output) = tokio::io::split(stream);
-    let (mut input, mut output) =
-        (FramedRead::new(input, receiver), FramedWrite::new(output, sender));
+    let mut input = FramedRead::new(input, receiver);
+    let mut output = FramedWrite::new(output, sender);
 
     // Writing runs beside reading, so that two full socket buffers cannot lock each other.
     let (outbox, mut queued) = mpsc::channel(SEND_QUEUE);
@@ -77,7 +78,8 @@ pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
                     () = sleep_until(deadline) => return Err(Error::Silent),
                 },
             };
-            match session.receive(&frame.ok_or(Error::Closed)??)? {
+            let body = frame.ok_or(Error::Closed)??;
+            match session.receive(&body)? {
                 Step::Nothing => {}
                 Step::Send(body) => send(body)?,
                 Step::Reply(body) => on_reply(body.into()).await?,

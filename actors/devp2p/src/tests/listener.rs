@@ -65,6 +65,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Listener<S> {
         self.output.send(body).await.is_ok()
     }
 
+    /// Bytes as someone without the session's keys would send them.
+    pub async fn send_unframed(&mut self, bytes: &[u8]) {
+        self.output.get_mut().write_all(bytes).await.unwrap();
+    }
+
     pub async fn send(&mut self, id: u64, payload: &[u8]) -> bool {
         self.send_body(message::pack(id, payload, true)).await
     }

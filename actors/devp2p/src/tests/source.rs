@@ -9,11 +9,12 @@ use bytes::Bytes;
 use futures::future::{join, join_all};
 use reknit_heal::{FetchError, Item, NodeSource, Request};
 use reknit_supervise::{Recorder, RestartPolicy, Scope};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::listener::{Listener, enode};
-use crate::message::{DISCONNECT, EMPTY_LIST, Eth, field, list};
-use crate::{EnodeSource, NodeKey, limits};
+use crate::message::{DISCONNECT, EMPTY_LIST, Eth, HELLO, field, list, pack};
+use crate::{EnodeSource, NodeKey, limits, testing};
 
 async fn start(scope: &Scope) -> (EnodeSource, TcpListener) {
     let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -44,6 +45,21 @@ async fn serve_one(socket: &TcpListener) -> Listener<TcpStream> {
     let (id, reply) = prepare_reply(&mut peer).await;
     peer.send(id, &reply).await;
     peer
+}
+
+/// `bodies` are the peer's first frames after the key exchange.
+async fn fetch_from_peer_that_sends(bodies: Vec<Vec<u8>>) -> Result<Vec<Bytes>, FetchError> {
+    let (source, socket) = start(&Scope::default()).await;
+    let serve = async {
+        let (stream, _) = socket.accept().await.unwrap();
+        let mut peer = Listener::accept(stream).await;
+        for body in bodies {
+            peer.send_body(body).await;
+        }
+        peer
+    };
+    let (reply, _peer) = join(source.fetch(request(1)), serve).await;
+    reply
 }
 
 #[actix_rt::test]
@@ -96,6 +112,77 @@ async fn a_malformed_reply_is_a_violation() {
     };
     let reply = join(source.fetch(request(1)), serve).await.0;
     assert!(matches!(reply, Err(FetchError::Violation(_))), "{reply:?}");
+}
+
+#[actix_rt::test]
+async fn each_breach_by_an_authenticated_peer_is_a_violation() {
+    let hello = testing::hello(&[("eth", 69), ("snap", 1)]);
+    let status = testing::status(Eth::V69);
+    let trie_nodes = 0x29;
+    let breaches = [
+        ("no Hello", vec![status.clone()]),
+        ("a malformed Hello", vec![pack(HELLO, &[0xff], false)]),
+        ("an oversized Hello", vec![pack(HELLO, &[0; limits::GREETING + 1], false)]),
+        ("no Status", vec![hello.clone(), pack(trie_nodes, EMPTY_LIST, true)]),
+        ("another version's Status", vec![hello.clone(), testing::status(Eth::V68)]),
+        ("bad compression", vec![hello, status, pack(trie_nodes, &[9, 0xff], false)]),
+    ];
+    for (breach, bodies) in breaches {
+        let reply = fetch_from_peer_that_sends(bodies).await;
+        assert!(matches!(reply, Err(FetchError::Violation(_))), "{breach}: {reply:?}");
+    }
+}
+
+#[actix_rt::test]
+async fn a_breach_between_requests_fails_every_later_request() {
+    let (source, socket) = start(&Scope::default()).await;
+    let (reply, mut peer) = join(source.fetch(request(1)), serve_one(&socket)).await;
+    assert!(reply.is_ok());
+    peer.send(0x29, EMPTY_LIST).await;
+    assert_eq!(peer.receive().await, None);
+    drop(socket);
+
+    tokio::time::pause();
+    for _ in 0..2 {
+        let reply = source.fetch(request(1)).await;
+        assert!(matches!(reply, Err(FetchError::Violation(_))), "{reply:?}");
+        tokio::time::advance(limits::DISTANT_REDIAL).await;
+    }
+}
+
+#[actix_rt::test]
+async fn a_peer_without_snap_is_not_to_blame() {
+    let reply = fetch_from_peer_that_sends(vec![testing::hello(&[("eth", 69)])]).await;
+    assert!(matches!(reply, Err(FetchError::Unavailable(_))), "{reply:?}");
+}
+
+#[actix_rt::test]
+async fn another_service_on_the_port_is_not_held_against_the_peer() {
+    for banner in [&b"HTTP/1.1 400 Bad Request\r\n\r\n"[..], &[0, 3, 1, 2, 3]] {
+        let (source, socket) = start(&Scope::default()).await;
+        let serve = async {
+            let (mut stream, _) = socket.accept().await.unwrap();
+            stream.write_all(banner).await.unwrap();
+            stream
+        };
+        let (reply, _stream) = join(source.fetch(request(1)), serve).await;
+        assert!(matches!(reply, Err(FetchError::Unavailable(_))), "{reply:?}");
+    }
+}
+
+#[actix_rt::test]
+async fn bytes_that_fail_their_mac_are_not_held_against_the_peer() {
+    let (source, socket) = start(&Scope::default()).await;
+    let serve = async {
+        let mut peer = accept(&socket, Eth::V69).await;
+        peer.send_unframed(&[7; 32]).await;
+        peer
+    };
+    let (reply, _peer) = join(source.fetch(request(1)), serve).await;
+    assert!(
+        matches!(&reply, Err(FetchError::Unavailable(why)) if why.contains("MAC")),
+        "{reply:?}"
+    );
 }
 
 #[actix_rt::test]
