@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use reknit_supervise::backoff::Backoff;
+
 /// The peer's half of the key exchange. Real ones have about 400 bytes; geth has the same limit.
 pub const HANDSHAKE_PACKET: usize = 2048;
 /// A Hello, and a Status too. Real ones have about 200 bytes; geth has the same limit.
@@ -20,9 +22,7 @@ pub const PING_INTERVAL: Duration = Duration::from_secs(15);
 /// How long a peer may go without a whole message, though it is pinged.
 pub const SILENCE: Duration = Duration::from_secs(45);
 
-/// The wait before the first redial of a neighbour. It doubles with each failure in a row.
-pub const FIRST_REDIAL: Duration = Duration::from_millis(250);
-/// The longest wait before a neighbour is redialled.
-pub const LONGEST_REDIAL: Duration = Duration::from_secs(4);
+/// The wait before a neighbour is redialled.
+pub const LOCAL_REDIAL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(4));
 /// geth hangs up on an address outside its LAN that connects twice within 30 seconds.
 pub const DISTANT_REDIAL: Duration = Duration::from_secs(31);

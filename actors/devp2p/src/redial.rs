@@ -1,26 +1,26 @@
 //! When a peer may be dialled again.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
-use crate::limits::{DISTANT_REDIAL, FIRST_REDIAL, LONGEST_REDIAL};
+use crate::limits::{DISTANT_REDIAL, LOCAL_REDIAL};
 
 pub struct Redial {
     is_local: bool,
-    wait: Duration,
+    /// Connections that have ended since the peer last answered.
+    failures: u32,
     /// Why the last connection ended, and when the next may start.
     ended: Option<(String, Instant)>,
 }
 
 impl Redial {
     pub fn new(is_local: bool) -> Self {
-        Self { is_local, wait: FIRST_REDIAL, ended: None }
+        Self { is_local, failures: 0, ended: None }
     }
 
     /// Why the peer is unavailable, if it is too soon to dial.
     pub fn blocked(&self, now: Instant) -> Option<&str> {
-        self.ended.as_ref().filter(|(_, until)| now < *until).map(|(why, _)| why.as_str())
+        let (why, until) = self.ended.as_ref()?;
+        (now < *until).then_some(why.as_str())
     }
 
     /// The peer answered a request, so earlier failures are forgotten.
@@ -30,14 +30,18 @@ impl Redial {
 
     /// Notes the end of a connection, and tells whether its cause is news.
     pub fn ended(&mut self, now: Instant, why: &str) -> bool {
-        let wait = if self.is_local { self.wait } else { DISTANT_REDIAL };
-        self.wait = (self.wait * 2).min(LONGEST_REDIAL);
-        self.ended.replace((why.into(), now + wait)).is_none_or(|(last, _)| last != why)
+        self.failures = self.failures.saturating_add(1);
+        let wait = if self.is_local { LOCAL_REDIAL.after(self.failures) } else { DISTANT_REDIAL };
+        let is_news = self.ended.as_ref().is_none_or(|(last, _)| last != why);
+        self.ended = Some((why.into(), now + wait));
+        is_news
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn next_wait(redial: &mut Redial) -> u64 {

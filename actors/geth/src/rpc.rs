@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use alloy_primitives::{B256, U64};
+use reknit_supervise::backoff::Backoff;
 use reqwest::StatusCode;
 use reqwest::header::RETRY_AFTER;
 use serde::de::DeserializeOwned;
@@ -16,8 +17,7 @@ use crate::Error;
 const CALL_TIME: Duration = Duration::from_secs(45);
 /// geth caps a batch's reply at 25 MB. Only its snapshot journal is larger.
 const MAX_REPLY: usize = 256 * 1024 * 1024;
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
 
 const INVALID_REQUEST: i64 = -32600;
 const NO_SUCH_METHOD: i64 = -32601;
@@ -158,21 +158,23 @@ impl Rpc {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<Option<T>, Error> {
-        let (mut deadline, mut backoff) = (None, FIRST_RETRY);
+        let mut deadline = None;
+        let mut failures = 0;
         loop {
-            let (cause, wait) = match attempt().await {
+            let (cause, asked_wait) = match attempt().await {
                 Ok(value) => return Ok(Some(value)),
                 Err(Failure::TooLarge) => return Ok(None),
                 Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(cause, wait)) => (cause, wait.max(backoff)),
+                Err(Failure::Passing(cause, wait)) => (cause, wait),
             };
+            failures += 1;
+            let wait = RETRY.after(failures).max(asked_wait);
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + self.patience);
             if wait > deadline.saturating_duration_since(Instant::now()) {
                 return Err(self.error(cause));
             }
             tracing::warn!("{}; trying again in {wait:?}", self.error(cause));
             sleep(wait).await;
-            backoff = (backoff * 2).min(LONGEST_RETRY);
         }
     }
 

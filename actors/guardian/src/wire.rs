@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{AsyncReadExt, AsyncWriteExt};
+use reknit_net::framing::{self, ReadError};
 use reknit_net::{PeerId, Stream, StreamProtocol, Transport};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,34 +86,22 @@ impl Hello {
     }
 }
 
-/// A big-endian `u32` length, then JSON.
-pub(crate) fn frame(message: &impl Serialize) -> Vec<u8> {
-    let body = serde_json::to_vec(message).expect("every map has string keys");
-    [&(body.len() as u32).to_be_bytes()[..], &body].concat()
+/// The body of a message's frame.
+pub(crate) fn body(message: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(message).expect("every map has string keys")
 }
 
 pub(crate) async fn write(stream: &mut Stream, message: &impl Serialize) -> Result<(), Error> {
-    let frame = frame(message);
-    within(EXCHANGE_TIMEOUT, async {
-        stream.write_all(&frame).await.map_err(unreachable)?;
-        stream.flush().await.map_err(unreachable)
-    })
-    .await
+    let body = body(message);
+    let send = async { framing::write(stream, &[&body]).await.map_err(unreachable) };
+    within(EXCHANGE_TIMEOUT, send).await
 }
 
 pub(crate) async fn read<T: DeserializeOwned>(stream: &mut Stream) -> Result<T, Error> {
-    let mut length = [0; 4];
-    stream.read_exact(&mut length).await.map_err(unreachable)?;
-    let length = u32::from_be_bytes(length) as usize;
-    if length > MAX_FRAME {
-        return Err(Error::Invalid(format!("a message of {length} bytes is over {MAX_FRAME}")));
-    }
-    // Grows with what arrives, not with what is claimed.
-    let mut body = Vec::new();
-    stream.take(length as u64).read_to_end(&mut body).await.map_err(unreachable)?;
-    if body.len() < length {
-        return Err(unreachable(std::io::ErrorKind::UnexpectedEof.into()));
-    }
+    let body = framing::read(stream, MAX_FRAME).await.map_err(|error| match error {
+        ReadError::TooLong { .. } => Error::Invalid(error.to_string()),
+        ReadError::Io(cause) => unreachable(cause),
+    })?;
     serde_json::from_slice(&body).map_err(|cause| {
         Error::Invalid(format!("a malformed message: {}", json::printable(&cause)))
     })

@@ -5,11 +5,11 @@ use std::task::{Context, Poll};
 
 use actix::{Actor, ActorFuture, AsyncContext, Supervised};
 use futures::StreamExt;
-use libp2p::swarm::SwarmEvent;
-use libp2p::{Multiaddr, Swarm, ping};
+use libp2p::swarm::{ConnectionId, SwarmEvent};
+use libp2p::{Multiaddr, PeerId, Swarm, ping};
 use reknit_supervise::Ctx;
 
-use crate::strangers::Strangers;
+use crate::admission::Admission;
 use crate::swarm::{Behaviour, BehaviourEvent, build_swarm};
 use crate::{Identity, NetConfig};
 
@@ -19,7 +19,8 @@ const EVENTS_PER_POLL: usize = 64;
 pub struct SwarmDriver {
     pub swarm: Swarm<Behaviour>,
     pub bound: Vec<Multiaddr>,
-    pub strangers: Strangers,
+    /// Inbound connections from peers that are not in the address book.
+    pub strangers: Admission<PeerId, ConnectionId>,
     pub identity: Identity,
     pub config: NetConfig,
 }
@@ -28,17 +29,17 @@ impl SwarmDriver {
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
-                let room = self.config.max_inbound_connections as usize;
-                if endpoint.is_listener()
-                    && !self.swarm.behaviour().streams.knows(&peer_id)
-                    && let Some(displaced) = self.strangers.admit(peer_id, connection_id, room)
-                {
-                    self.swarm.close_connection(displaced);
+                let is_known = self.swarm.behaviour().streams.knows(&peer_id);
+                if endpoint.is_listener() && !is_known {
+                    let (_, displaced) = self.strangers.admit(peer_id, connection_id);
+                    if let Some(displaced) = displaced {
+                        self.swarm.close_connection(displaced);
+                    }
                 }
                 tracing::debug!(peer = %peer_id, "connected");
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, cause, .. } => {
-                self.strangers.closed(connection_id);
+                self.strangers.retain(|open| *open != connection_id);
                 tracing::debug!(peer = %peer_id, ?cause, "disconnected");
             }
             // libp2p leaves a dead connection open. Closing it lets the next stream redial.
@@ -46,7 +47,9 @@ impl SwarmDriver {
                 connection,
                 result: Err(ping::Failure::Timeout),
                 ..
-            })) => drop(self.swarm.close_connection(connection)),
+            })) => {
+                self.swarm.close_connection(connection);
+            }
             SwarmEvent::ListenerError { error, .. } => tracing::warn!(%error, "a listener failed"),
             _ => {}
         }
@@ -64,7 +67,7 @@ impl Actor for SwarmDriver {
 impl Supervised for SwarmDriver {
     /// A swarm that panicked cannot be trusted, so a new one takes over its ports and its streams.
     fn restarting(&mut self, _: &mut Ctx<Self>) {
-        self.strangers = Strangers::default();
+        self.strangers.clear();
         let streams = self.swarm.behaviour_mut().streams.hand_over();
         self.swarm = build_swarm(&self.identity, &self.config, streams)
             .expect("the same settings built the first swarm");

@@ -3,15 +3,18 @@
 //! The parts see only the [`Transport`] trait. [`Network`] provides it from a libp2p swarm that
 //! runs as an actor. A host that has its own swarm adds a [`StreamBehaviour`] to it instead.
 
+#[doc(hidden)]
+pub mod admission;
 mod behaviour;
 mod config;
 mod driver;
+#[doc(hidden)]
+pub mod framing;
 mod handler;
 mod identity;
 #[cfg(feature = "testing")]
 pub mod memory;
 mod network;
-mod strangers;
 mod swarm;
 mod transport;
 

@@ -7,6 +7,7 @@ use actix::Addr;
 use reknit_supervise::Scope;
 use reknit_supervise::text::innermost_cause;
 
+use crate::admission::Admission;
 use crate::driver::SwarmDriver;
 use crate::swarm::{build_swarm, check_port_is_free, listen};
 use crate::{Identity, NetConfig, PeerAddr, StreamBehaviour, Streams, Transport};
@@ -54,7 +55,8 @@ impl Network {
         let driver = SwarmDriver {
             swarm,
             bound,
-            strangers: Default::default(),
+            // The swarm limits each peer's connections itself.
+            strangers: Admission::new(usize::MAX, config.max_inbound_connections as usize),
             identity: identity.clone(),
             config: config.clone(),
         };

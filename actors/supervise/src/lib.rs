@@ -8,6 +8,8 @@
 //! - [`Scope::once`] runs it to one result and reports that, or its death, exactly once;
 //! - every message sent through a plain `Addr` or `Recipient` carries its [`Cause`].
 
+#[doc(hidden)]
+pub mod backoff;
 mod context;
 #[doc(hidden)]
 pub mod duration;

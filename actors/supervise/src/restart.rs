@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use crate::backoff::Backoff;
 use crate::context::{Cell, Ctx};
 use crate::scope::{Died, Scope};
 use crate::trace::{Cause, Track};
@@ -46,10 +47,12 @@ impl RestartPolicy {
     /// Notes a death at `now`, and gives the wait before the restart, or none past the cap.
     fn backoff(&self, deaths: &mut VecDeque<Instant>, now: Instant) -> Option<Duration> {
         deaths.retain(|death| now.duration_since(*death) < self.window);
-        let earlier = deaths.len();
         deaths.push_back(now);
-        (earlier < self.max_restarts)
-            .then(|| self.min_backoff.saturating_mul(1 << earlier.min(20)).min(self.max_backoff))
+        if deaths.len() > self.max_restarts {
+            return None;
+        }
+        let backoff = Backoff::new(self.min_backoff, self.max_backoff);
+        Some(backoff.after(deaths.len() as u32))
     }
 }
 

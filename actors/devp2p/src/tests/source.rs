@@ -96,7 +96,7 @@ async fn tells_how_to_get_into_a_full_peer_and_redials() {
     assert!(why.contains("too many peers") && why.contains("addTrustedPeer"), "{why}");
 
     tokio::time::pause();
-    tokio::time::advance(limits::FIRST_REDIAL + Duration::from_millis(1)).await;
+    tokio::time::advance(limits::LOCAL_REDIAL.after(1) + Duration::from_millis(1)).await;
     tokio::time::resume();
     assert!(join(source.fetch(request(1)), serve_one(&socket)).await.0.is_ok());
 }

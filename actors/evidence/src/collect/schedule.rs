@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 use reknit_net::PeerId;
+use reknit_supervise::backoff::Backoff;
 use tokio::time::Instant;
 
 use super::rotation::Rotation;
@@ -15,8 +16,8 @@ use crate::{Collection, Config, Counts, Ending, Reason, Report};
 pub const MAX_REQUESTS: u64 = 50;
 /// How long after activation its collection may run.
 pub const WINDOW: Duration = Duration::from_secs(2 * 60 * 60);
-const FIRST_BACKOFF: Duration = Duration::from_secs(5);
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
+/// The wait between groups, before jitter takes up to half of it off.
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(60));
 
 /// What the collector must do or say, about the activation that it comes with.
 #[derive(Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl Activation {
     }
 
     fn back_off(&mut self, now: Instant, rng: &mut Xoshiro256PlusPlus) {
-        let full = MAX_BACKOFF.min(FIRST_BACKOFF * (1 << (self.rounds - 1).min(8)));
+        let full = BACKOFF.after(self.rounds);
         self.not_before = now + rng.random_range(full / 2..=full);
     }
 }

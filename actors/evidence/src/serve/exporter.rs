@@ -1,9 +1,10 @@
 //! The actor that owns the export slots.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::prelude::*;
+use reknit_net::admission::Admission;
 use reknit_net::{PeerId, Stream, Transport};
 use reknit_supervise::{Ctx, Scope};
 
@@ -17,12 +18,13 @@ use crate::{Event, ExportStatus, PROTOCOL};
 pub const EXPORT_SLOTS: usize = 2;
 /// Streams that may be waiting to state their request. They hold no slot, and the oldest makes
 /// room for a new one, so silent streams keep nobody out.
-const LOBBY: usize = 64;
+const MAX_PENDING: usize = 64;
 
 pub struct Exporter {
     depot: Depot,
     transport: Arc<dyn Transport>,
-    lobby: VecDeque<Scope>,
+    /// Streams that have not stated their request. Their peers are not told apart.
+    pending: Admission<(), Scope>,
     /// By number, so that a late message from before a restart frees no newer export's slot.
     slots: BTreeMap<u64, PeerId>,
     exports: u64,
@@ -50,8 +52,14 @@ pub struct GetExportStatus;
 
 impl Exporter {
     pub fn new(depot: Depot, transport: Arc<dyn Transport>) -> Self {
-        let (lobby, slots, status) = Default::default();
-        Self { depot, transport, lobby, slots, exports: 0, status }
+        Self {
+            depot,
+            transport,
+            pending: Admission::new(MAX_PENDING, MAX_PENDING),
+            slots: BTreeMap::new(),
+            exports: 0,
+            status: ExportStatus::default(),
+        }
     }
 
     fn refusal(&self, peer: PeerId) -> Option<&'static str> {
@@ -96,18 +104,19 @@ impl Supervised for Exporter {
 
 impl StreamHandler<(PeerId, Stream)> for Exporter {
     fn handle(&mut self, (peer, stream): (PeerId, Stream), ctx: &mut Ctx<Self>) {
-        self.lobby.retain(|waiting| waiting.running() > 0);
-        if self.lobby.len() >= LOBBY {
-            self.lobby.pop_front().iter().for_each(Scope::cancel);
+        self.pending.retain(|waiting| waiting.running() > 0);
+        let waiting = ctx.scope().child();
+        let (_, oldest) = self.pending.admit((), waiting.clone());
+        if let Some(oldest) = oldest {
+            oldest.cancel();
         }
-        let (waiting, exporter) = (ctx.scope().child(), ctx.address());
+        let exporter = ctx.address();
         let wire = Framed::new(stream, self.depot.env.config.frame_timeout);
         waiting.spawn(async move {
             if let Some(wire) = read_request(wire).await {
-                _ = exporter.send(Request { peer, wire }).await;
+                let _ = exporter.send(Request { peer, wire }).await;
             }
         });
-        self.lobby.push_back(waiting);
     }
 
     /// The network stopping first is no failure of this actor.

@@ -1,10 +1,11 @@
 //! The actor that admits inbound streams, and the serving of each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use actix::prelude::*;
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
+use reknit_net::admission::Admission;
 use reknit_net::{Incoming, PeerId, Stream};
 use reknit_supervise::{Ctx, Scope};
 use tokio::sync::oneshot;
@@ -23,8 +24,10 @@ pub(crate) struct Gateway {
     service: Rc<Service>,
     /// Taken before the actor starts, so that the first peer is not turned away.
     incoming: Option<Incoming>,
-    /// Open streams by peer, and by whether it was a stranger when they came.
-    open: BTreeMap<(bool, PeerId), usize>,
+    /// Open streams of configured or introduced peers.
+    members: Admission<PeerId, ()>,
+    /// Open streams of peers that were neither when the stream came.
+    strangers: Admission<PeerId, ()>,
 }
 
 pub(crate) struct Service {
@@ -42,18 +45,16 @@ struct Inbound(PeerId, Stream);
 impl Gateway {
     pub fn new(service: Service) -> Self {
         let incoming = Some(service.shared.transport.accept(PROTOCOL));
-        Self { service: Rc::new(service), incoming, open: BTreeMap::new() }
+        Self {
+            service: Rc::new(service),
+            incoming,
+            members: Admission::new(MAX_STREAMS_PER_MEMBER, usize::MAX),
+            strangers: Admission::new(MAX_STREAMS_PER_STRANGER, MAX_STRANGER_STREAMS),
+        }
     }
 
-    fn has_room(&self, stranger: bool, peer: PeerId) -> bool {
-        let held = self.open.get(&(stranger, peer)).copied().unwrap_or(0);
-        let strangers = self.open.iter().filter(|((stranger, _), _)| *stranger).map(|(_, n)| n);
-        match stranger {
-            true => {
-                held < MAX_STREAMS_PER_STRANGER && strangers.sum::<usize>() < MAX_STRANGER_STREAMS
-            }
-            false => held < MAX_STREAMS_PER_MEMBER,
-        }
+    fn streams(&mut self, is_member: bool) -> &mut Admission<PeerId, ()> {
+        if is_member { &mut self.members } else { &mut self.strangers }
     }
 }
 
@@ -74,7 +75,8 @@ impl Actor for Gateway {
 
 impl Supervised for Gateway {
     fn restarting(&mut self, _: &mut Ctx<Self>) {
-        self.open.clear();
+        self.members.clear();
+        self.strangers.clear();
     }
 }
 
@@ -83,16 +85,16 @@ impl Handler<Inbound> for Gateway {
 
     fn handle(&mut self, Inbound(peer, stream): Inbound, ctx: &mut Ctx<Self>) {
         let located = self.service.shared.view.borrow().directory.values().any(|at| *at == peer);
-        let stranger = !located && !self.service.configured.contains(&peer);
-        if !self.has_room(stranger, peer) {
-            return tracing::debug!(%peer, "dropping a guardian stream: too many are open");
-        }
-        *self.open.entry((stranger, peer)).or_default() += 1;
+        let is_member = located || self.service.configured.contains(&peer);
+        let admitted = self.streams(is_member).try_admit(peer, ());
+        let Some(slot) = admitted else {
+            tracing::debug!(%peer, "dropping a guardian stream: too many are open");
+            return;
+        };
         let (service, scope) = (self.service.clone(), ctx.scope().clone());
         let serve = async move { service.serve(&scope, peer, stream).await };
         ctx.spawn(serve.into_actor(self).map(move |(), this, _| {
-            this.open.entry((stranger, peer)).and_modify(|held| *held -= 1);
-            this.open.retain(|_, held| *held > 0);
+            this.streams(is_member).remove(slot);
         }));
     }
 }

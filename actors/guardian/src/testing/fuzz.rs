@@ -98,7 +98,12 @@ pub fn fuzz_seeds() -> Vec<Vec<u8>> {
         "guardians":[{"name":"A","online":[[1,null]],"turn":2},{"name":"B","online":[],"turn":null}],
         "inputs":[{"at":4,"kind":"crash","until":5},{"at":6,"kind":"freeze"}]}]}"#;
     let (requests, replies) = messages();
-    let frames = requests.iter().map(wire::frame).chain(replies.iter().map(wire::frame));
+    let frames = requests.iter().map(frame).chain(replies.iter().map(frame));
     let files = [crate::json::pretty(&ROSTER.bundle()).into(), timelines.into()];
     frames.flat_map(|frame| [frame[4..].to_vec(), frame]).chain(files).collect()
+}
+
+/// A message as it goes on the wire.
+pub(crate) fn frame(message: &impl serde::Serialize) -> Vec<u8> {
+    reknit_net::framing::encode(&[&wire::body(message)])
 }

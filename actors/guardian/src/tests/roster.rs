@@ -10,6 +10,7 @@ use super::{secs, seeds};
 use crate::call::{Call, Payload};
 use crate::duty::{Duty, Task};
 use crate::testing::cluster::{founded, key, signed, timing};
+use crate::testing::fuzz::frame;
 use crate::*;
 
 fn roster(guardians: usize) -> Roster {
@@ -273,7 +274,7 @@ fn the_largest_roster_votes_and_fits_in_a_frame() {
     roster = roster.merged(&signed(roster.head().child(), 1..=128)).unwrap();
     assert_eq!(roster.head().version, 2);
     // With all of the old and the new guardians voting, a record has twice these votes.
-    let record = 2 * wire::frame(&roster.bundle().records[0]).len();
+    let record = 2 * frame(&roster.bundle().records[0]).len();
     assert!((limits::MAX_RECORDS + 2) * record < limits::MAX_FRAME, "{record}");
 }
 
