@@ -33,6 +33,7 @@ pub struct Setup {
     /// If false, the host drives the collector by sending it [`Tick`](crate::Tick).
     pub own_tick: bool,
     /// Fixes the choice of peers and the backoff, for simulations.
+    #[cfg(feature = "testing")]
     #[doc(hidden)]
     pub seed: Option<u64>,
 }
@@ -40,7 +41,22 @@ pub struct Setup {
 impl Setup {
     /// A part that collects, on its own tick.
     pub fn new(config: Config, host: Arc<dyn Host>) -> Self {
-        Self { config, host, collect: true, own_tick: true, seed: None }
+        Self {
+            config,
+            host,
+            collect: true,
+            own_tick: true,
+            #[cfg(feature = "testing")]
+            seed: None,
+        }
+    }
+
+    fn rng(&self) -> Xoshiro256PlusPlus {
+        #[cfg(feature = "testing")]
+        if let Some(seed) = self.seed {
+            return Xoshiro256PlusPlus::seed_from_u64(seed);
+        }
+        Xoshiro256PlusPlus::seed_from_u64(rand::random())
     }
 }
 
@@ -96,7 +112,8 @@ impl Evidence {
         transport: Arc<dyn Transport>,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let Setup { collect, own_tick, seed, .. } = setup;
+        let Setup { collect, own_tick, .. } = setup;
+        let rng = setup.rng();
         let archive = Archive::open(scope, datadir, setup).await?;
         let first_events = watch::Sender::new(Some(archive.depot.env.events.subscribe()));
         let depot = archive.depot.clone();
@@ -105,7 +122,6 @@ impl Evidence {
         exporter.send(GetExportStatus).await?;
         let courier = Courier::new(depot.env.clone(), depot.pool.clone());
         let courier = depot.env.host.takes_delivery().then(|| scope.supervise(courier));
-        let rng = Xoshiro256PlusPlus::seed_from_u64(seed.unwrap_or_else(rand::random));
         let collector = scope.supervise(Collector::new(depot, transport, rng, collect, own_tick));
         // An actor stops when nobody holds its address, and a host may drop its handle.
         let addresses = (collector.clone(), exporter.clone(), courier);

@@ -173,8 +173,7 @@ where
         let restarted = catch_unwind(AssertUnwindSafe(|| cell.future.restart()));
         drop(address);
         death = match restarted {
-            Ok(true) => cell.live().await,
-            Ok(false) => return,
+            Ok(_) => cell.live().await,
             Err(panic) => Died::from_panic(panic),
         };
     }

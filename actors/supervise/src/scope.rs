@@ -78,6 +78,7 @@ impl Scope {
 
     /// A root for simulations. Its blocking jobs run as tasks on the calling thread, so that no
     /// thread scheduler decides the order of events and a seed replays.
+    #[cfg(feature = "testing")]
     #[doc(hidden)]
     pub fn simulated(policy: RestartPolicy, observer: Option<Arc<dyn Observer>>) -> Self {
         Self::root(Tree { policy, observer, registry: Registry::default(), single_threaded: true })
