@@ -122,7 +122,7 @@ impl Evidence {
         exporter.send(GetExportStatus).await?;
         let courier = Courier::new(depot.env.clone(), depot.pool.clone());
         let courier = depot.env.host.takes_delivery().then(|| scope.supervise(courier));
-        let collector = scope.supervise(Collector::new(depot, transport, rng, collect, own_tick));
+        let collector = Collector::start(scope, depot, transport, rng, collect, own_tick);
         // An actor stops when nobody holds its address, and a host may drop its handle.
         let addresses = (collector.clone(), exporter.clone(), courier);
         scope.spawn(async move {

@@ -12,10 +12,11 @@ use tokio::sync::{broadcast, watch};
 
 use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
-use crate::actors::keeper::{CastFreeze, Keeper, Merge, Summarise};
-use crate::actors::{Describe, Shared, View};
+use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
+use crate::actors::{Describe, Shared};
 use crate::disk::Disk;
 use crate::home::{FOLDER, Ledger};
+use crate::view::View;
 use crate::wire::Hello;
 use crate::{
     Bundle, CheckIn, Coordinator, Error, Event, Home, Key, PublicKey, Receipts, Roster, Status,
@@ -72,7 +73,7 @@ impl std::fmt::Debug for Setup {
 /// A running guardian part. It stops with its scope.
 #[derive(Debug, Clone)]
 pub struct Guardians {
-    pub(crate) keeper: Addr<Keeper>,
+    pub(crate) roster_actor: Addr<RosterActor>,
     pub(crate) guardian: Addr<Guardian>,
     coordinator: Addr<Coordinator>,
     view: watch::Receiver<View>,
@@ -120,10 +121,10 @@ impl Guardians {
         };
 
         let disk = home.disk.clone();
-        let keeper =
-            Keeper::new(shared.clone(), home, publisher, hello.clone(), configured.clone());
+        let roster_actor =
+            RosterActor::new(shared.clone(), home, publisher, hello.clone(), configured.clone());
         let node = Self {
-            keeper: scope.supervise(keeper),
+            roster_actor: scope.supervise_as(RosterActor::LABEL, roster_actor),
             guardian: scope.supervise(Guardian::new(shared.clone(), disk.clone(), turn, duty)),
             coordinator: scope.supervise(Coordinator::new(shared.clone(), disk, passes)),
             view,
@@ -136,7 +137,7 @@ impl Guardians {
 
     /// The state of the node, unless it has stopped.
     pub async fn status(&self) -> Option<Status> {
-        let status = self.keeper.send(Summarise).await.ok()?;
+        let status = self.roster_actor.send(Summarise).await.ok()?;
         let status = self.coordinator.send(Describe(status)).await.ok()?;
         self.guardian.send(Describe(status)).await.ok()
     }
@@ -164,12 +165,12 @@ impl Guardians {
 
     /// Stores the records and votes of `bundle`, and passes them on.
     pub async fn publish(&self, bundle: Bundle) -> Result<Arc<Roster>, Error> {
-        self.keeper.send(Merge { bundle, from: None }).await?
+        self.roster_actor.send(Merge { bundle, from: None }).await?
     }
 
     /// Casts this guardian's vote to freeze the key, and passes it on.
     pub async fn freeze(&self) -> Result<Arc<Roster>, Error> {
-        self.keeper.send(CastFreeze).await?
+        self.roster_actor.send(CastFreeze).await?
     }
 
     /// The actor that takes [`Submit`].

@@ -13,6 +13,7 @@
 mod actors;
 mod call;
 mod client;
+mod coordination;
 mod disk;
 mod duty;
 mod error;
@@ -21,10 +22,12 @@ mod home;
 mod json;
 mod keys;
 mod limits;
+mod replication;
 mod requests;
 mod roster;
 mod schedule;
 mod status;
+mod store_error;
 mod sync;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
@@ -33,6 +36,7 @@ pub mod testing;
 mod tests;
 mod timing;
 mod turn;
+mod view;
 mod wire;
 
 pub use actors::coordinator::{Coordinator, Submit};

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::backoff::Backoff;
 use crate::context::{Cell, Ctx};
 use crate::scope::{Died, Scope};
-use crate::trace::{Cause, Track};
+use crate::trace::{Cause, Track, short_name};
 
 /// How often and how fast a long-lived actor is restarted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,7 +126,16 @@ impl Scope {
     where
         A: Actor<Context = Ctx<A>> + Supervised,
     {
-        let track = Track::long_lived::<A>();
+        self.supervise_as(short_name::<A>(), actor)
+    }
+
+    /// As [`Self::supervise`], with `label` in place of the type's name in the census and in traces.
+    #[doc(hidden)]
+    pub fn supervise_as<A>(&self, label: &'static str, actor: A) -> Addr<A>
+    where
+        A: Actor<Context = Ctx<A>> + Supervised,
+    {
+        let track = Track::long_lived(label);
         let mut cell = Cell::new(self, track, actor);
         let address = cell.future.address();
         let scope = self.clone();

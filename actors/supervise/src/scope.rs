@@ -193,8 +193,9 @@ impl Scope {
         result.map(|outcome| outcome.unwrap_or(Err(Died::Cancelled)))
     }
 
-    /// Runs `task` to its end, counted but not cancelled.
-    pub(crate) fn track(&self, task: impl Future<Output = ()> + 'static) {
+    /// Runs `task` to its end, counted but not cancelled. It must end once the scope is cancelled.
+    #[doc(hidden)]
+    pub fn track(&self, task: impl Future<Output = ()> + 'static) {
         let hold = self.hold();
         tokio::task::spawn_local(async move {
             task.await;

@@ -2,9 +2,11 @@
 
 mod attempt;
 mod collector;
+mod group;
 mod journal;
 mod rotation;
 mod schedule;
+mod state;
 
 pub(crate) use collector::GetCollectorStatus;
 pub use collector::{Collector, Tick};

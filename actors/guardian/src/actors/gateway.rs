@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::Shared;
 use super::guardian::Serve;
-use super::keeper::{Merge, SyncWith};
+use super::roster::{Merge, SyncWith};
 use crate::call::SignedCall;
 use crate::limits::{
     EXCHANGE_TIMEOUT, MAX_STRANGER_STREAMS, MAX_STREAMS_PER_MEMBER, MAX_STREAMS_PER_STRANGER,
@@ -132,7 +132,7 @@ impl Service {
                 self.expect_group(bundle.group)?;
                 bundle.expect_page()?;
                 let merge = Merge { bundle, from: hello.map(|hello| (peer, hello)) };
-                let roster = self.node.keeper.send(merge).await??;
+                let roster = self.node.roster_actor.send(merge).await??;
                 let (version, head) = (roster.head().version, roster.head().hash());
                 let (hello, bundle) = (self.hello.clone(), roster.page(from));
                 Ok(Reply::Roster { hello, version, head, bundle })
@@ -190,7 +190,7 @@ impl Service {
         let named = signed.call.record;
         if self.shared.view().roster.record(named).is_none() {
             // The regular syncs ask every other peer meanwhile.
-            self.node.keeper.send(SyncWith(peer)).await?;
+            self.node.roster_actor.send(SyncWith(peer)).await?;
             let fetched = self.shared.wait_for(|view| view.roster.record(named).map(drop));
             let _ = tokio::time::timeout(EXCHANGE_TIMEOUT, fetched).await;
         }

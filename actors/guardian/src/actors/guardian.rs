@@ -13,6 +13,7 @@ use crate::call::{Call, check_size};
 use crate::disk::Disk;
 use crate::duty::{Duty, PassId, Task};
 use crate::limits::MAX_STREAMS_PER_MEMBER;
+use crate::store_error::StoreError;
 use crate::{Error, Event, Hash, Offer, Outcome, Rule, Turn};
 
 /// What the guardian may sign: an answer or, with an outcome, a result.
@@ -31,7 +32,7 @@ pub(crate) struct Guardian {
     alerted: Option<(Hash, u64)>,
     turns_taken: u64,
     below_floor: u64,
-    store_error: Option<String>,
+    store_error: StoreError,
 }
 
 struct Running {
@@ -65,7 +66,7 @@ impl Guardian {
             alerted: None,
             turns_taken: 0,
             below_floor: 0,
-            store_error: None,
+            store_error: StoreError::default(),
         }
     }
 
@@ -89,7 +90,10 @@ impl Guardian {
         let write = ctx.scope().blocking("store a duty", move || disk.write(&next).map(|()| next));
         ctx.wait(write.into_actor(self).map(|result, this, ctx| {
             let result = result.map_err(Error::from).flatten();
-            this.shared.note_store(&mut this.store_error, &result);
+            let failure = this.store_error.note(&result);
+            if let Some(event) = failure {
+                this.shared.emit(event);
+            }
             if let Ok(stored) = result {
                 (this.duty, this.unstored) = (stored, None);
                 then(this, ctx);
@@ -188,7 +192,7 @@ impl Handler<Describe> for Guardian {
         status.served_pass = self.duty.latest().map(|served| served.pass);
         (status.counts.turns_taken, status.counts.below_floor) =
             (self.turns_taken, self.below_floor);
-        status.store_error = status.store_error.or(self.store_error.clone());
+        status.store_error = status.store_error.or(self.store_error.message());
         MessageResult(status)
     }
 }

@@ -3,29 +3,17 @@
 pub(crate) mod coordinator;
 pub(crate) mod gateway;
 pub(crate) mod guardian;
-pub(crate) mod keeper;
 mod probe;
+pub(crate) mod roster;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::Message;
-use reknit_net::{PeerId, Transport};
+use reknit_net::Transport;
 use tokio::sync::{Notify, broadcast, watch};
 
-use crate::{Error, Event, Key, PublicKey, Roster, Status};
-
-/// What the keeper publishes to the other actors.
-#[derive(Debug, Clone)]
-pub(crate) struct View {
-    pub roster: Arc<Roster>,
-    /// As the roster says, or as votes say that could not be stored.
-    pub frozen: bool,
-    pub floor: Duration,
-    /// Which peer speaks for which key.
-    pub directory: Arc<BTreeMap<PublicKey, PeerId>>,
-}
+use crate::view::View;
+use crate::{Event, Key, PublicKey, Status};
 
 /// What every actor is given.
 #[derive(Clone)]
@@ -81,16 +69,7 @@ impl Shared {
             }
             Event::NobodyServed(pass) => tracing::warn!(pass, "no guardian took a turn"),
         }
-        drop(self.events.send(event));
-    }
-
-    /// Keeps an actor's `store_error` current, and reports each spell of failure once.
-    pub fn note_store<T>(&self, store_error: &mut Option<String>, result: &Result<T, Error>) {
-        let failure = result.as_ref().err().map(Error::to_string);
-        if let (None, Some(cause)) = (&store_error, &failure) {
-            self.emit(Event::StoreFailed(cause.clone()));
-        }
-        *store_error = failure;
+        let _ = self.events.send(event);
     }
 }
 

@@ -14,13 +14,14 @@ use tokio::time::{sleep, timeout};
 
 use super::cluster::{Cluster, founded, key, peer, timing};
 use super::weather::Weather;
+use crate::actors::roster::RosterActor;
 use crate::wire::PROTOCOL;
 use crate::{Bundle, Error, Event, Hash, Home, Step, Timing};
 
 /// Three seats, and one more node that votes may seat.
 const NODES: usize = 5;
 const FAULTS: usize = 14;
-const ACTORS: [&str; 5] = ["Coordinator", "Guardian", "Keeper", "Gateway", "Probe"];
+const ACTORS: [&str; 5] = ["Coordinator", "Guardian", RosterActor::LABEL, "Gateway", "Probe"];
 /// Guardian 3 has this floor, which some records go below.
 const FLOOR: Duration = Duration::from_millis(1800);
 /// A roll call holds the pass for one tick if an answer is late.

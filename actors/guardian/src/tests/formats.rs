@@ -5,10 +5,9 @@ use rand::{RngExt, SeedableRng};
 
 use crate::roster::record::Freeze;
 use crate::testing::cluster::{founded, peer};
-use crate::testing::fuzz::frame;
 use crate::testing::fuzz::{call, messages};
 use crate::testing::{fuzz, fuzz_seeds};
-use crate::wire::{self, Hello, Reply, Request};
+use crate::wire::{Hello, Reply, Request};
 use crate::{Outcome, Timing};
 
 /// One message or statement a line. A line may be added, but never changed.
@@ -41,8 +40,8 @@ fn every_message_keeps_its_bytes() {
         assert_eq!(golden(kind).len(), messages.len());
         for (line, message) in golden(kind).into_iter().zip(messages) {
             let frame = [&(line.len() as u32).to_be_bytes(), line.as_bytes()].concat();
-            assert_eq!(frame(message), frame, "{line}");
-            assert_eq!(frame(&serde_json::from_str::<T>(line).unwrap()), frame, "{line}");
+            assert_eq!(fuzz::frame(message), frame, "{line}");
+            assert_eq!(fuzz::frame(&serde_json::from_str::<T>(line).unwrap()), frame, "{line}");
         }
     }
     let (requests, replies) = messages();

@@ -1,8 +1,10 @@
 //! Tests that need the crate's private parts.
 
 mod actors;
+mod coordination;
 mod formats;
 mod properties;
+mod replication;
 mod roster;
 mod timelines;
 
@@ -11,6 +13,16 @@ use std::time::Duration;
 
 use reknit_supervise::{Recorder, RestartPolicy, Scope};
 use tempfile::TempDir;
+
+use crate::testing::cluster::founded;
+use crate::view::View;
+use crate::{Roster, Timing};
+
+/// The view of a new roster with the default timing. Node 0 coordinates.
+fn view(guardians: usize) -> View {
+    let roster = Roster::from_bundle(&founded(guardians, Timing::default())).unwrap();
+    View { roster: Arc::new(roster), frozen: false, floor: secs(30), directory: Arc::default() }
+}
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

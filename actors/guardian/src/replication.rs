@@ -1,0 +1,264 @@
+//! What keeps a node's roster level with its disk and its peers: whom to sync with, what to
+//! publish and what to announce. No actor, clock, disk or network.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reknit_net::PeerId;
+use tokio::time::Instant;
+
+use crate::limits::{MAX_STRANGER_STREAMS, SYNC_INTERVAL};
+use crate::roster::unstored::Unstored;
+use crate::store_error::StoreError;
+use crate::view::View;
+use crate::{Counts, Error, Event, PublicKey, Roster, Status};
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Publish(View),
+    Emit(Event),
+    /// Compare rosters with this peer, and tell [`Replication::sync_ended`].
+    Sync(PeerId),
+}
+
+/// The roster file, as one read found it.
+pub(crate) struct Snapshot {
+    /// Its first line, which changes whenever the contents do.
+    pub stamp: Vec<u8>,
+    pub roster: Roster,
+    pub floor: Duration,
+}
+
+/// What a job that edited or reread the roster file found.
+pub(crate) struct Found {
+    pub stored: Result<Snapshot, Error>,
+    /// The roster that should have been stored.
+    pub wanted: Option<Roster>,
+}
+
+struct RunningSync {
+    began: Instant,
+    /// There has been news since it began.
+    is_stale: bool,
+}
+
+pub(crate) struct Replication {
+    key: Option<PublicKey>,
+    local_peer: PeerId,
+    configured: BTreeSet<PeerId>,
+    view: View,
+    syncing: BTreeMap<PeerId, RunningSync>,
+    /// When the last completed sync with each key began.
+    heard: BTreeMap<PublicKey, Instant>,
+    stamp: Vec<u8>,
+    unstored: Unstored,
+    store_error: StoreError,
+    actions: VecDeque<Action>,
+}
+
+impl Replication {
+    pub fn new(
+        key: Option<PublicKey>,
+        local_peer: PeerId,
+        configured: BTreeSet<PeerId>,
+        view: View,
+    ) -> Self {
+        Self {
+            key,
+            local_peer,
+            configured,
+            view,
+            syncing: BTreeMap::new(),
+            heard: BTreeMap::new(),
+            stamp: Vec::new(),
+            unstored: Unstored::default(),
+            store_error: StoreError::default(),
+            actions: VecDeque::new(),
+        }
+    }
+
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub fn roster(&self) -> Arc<Roster> {
+        self.view.roster.clone()
+    }
+
+    /// The stamp of the roster file as last read. A file with any other must be reread.
+    pub fn stamp(&self) -> &[u8] {
+        &self.stamp
+    }
+
+    /// What must go to disk with the next merge.
+    pub fn unstored(&self) -> &Unstored {
+        &self.unstored
+    }
+
+    /// Whether `peer` is already known to speak for `key`.
+    pub fn is_located(&self, key: &PublicKey, peer: PeerId) -> bool {
+        self.view.directory.get(key) == Some(&peer)
+    }
+
+    /// The time between regular syncs.
+    pub fn sync_interval(&self) -> Duration {
+        let (shortest, longest) = SYNC_INTERVAL;
+        self.view.roster.head().timing.probe_interval.clamp(shortest, longest)
+    }
+
+    pub fn sync_all(&mut self, now: Instant) {
+        let mut peers = self.configured.clone();
+        peers.extend(self.view.directory.values());
+        for peer in peers {
+            self.sync_with(now, peer);
+        }
+    }
+
+    /// Any stranger can ask for a sync, by naming a record that does not exist, so it is bounded.
+    pub fn sync_requested(&mut self, now: Instant, peer: PeerId) {
+        let known = self.configured.len() + self.view.directory.len();
+        if self.syncing.len() < known + MAX_STRANGER_STREAMS {
+            self.sync_with(now, peer);
+        }
+    }
+
+    pub fn sync_ended(&mut self, now: Instant, peer: PeerId, completed: bool) {
+        let Some(sync) = self.syncing.remove(&peer) else { return };
+        for (key, located) in self.view.directory.iter() {
+            if completed && *located == peer {
+                self.heard.insert(*key, sync.began);
+            }
+        }
+        if sync.is_stale {
+            self.sync_with(now, peer);
+        }
+    }
+
+    /// Takes what the disk holds as the node's roster, and passes any change on.
+    pub fn adopt(&mut self, now: Instant, found: Found) -> Result<Arc<Roster>, Error> {
+        let failure = self.store_error.note(&found.stored);
+        self.actions.extend(failure.map(Action::Emit));
+        if let Some(wanted) = &found.wanted {
+            self.unstored.written(wanted, found.stored.is_ok());
+        }
+        let before = self.view.clone();
+        let result = match found.stored {
+            Ok(Snapshot { stamp, roster, floor }) => {
+                self.stamp = stamp;
+                self.view.roster = Arc::new(roster);
+                self.view.floor = floor;
+                Ok(self.roster())
+            }
+            Err(error) => {
+                // With no stamp, the next look at the disk rereads it and so sees that it is mended.
+                self.stamp.clear();
+                Err(error)
+            }
+        };
+        let roster = self.roster();
+        self.view.frozen = self.unstored.freezes(&roster);
+        if roster.head() != before.roster.head() {
+            Arc::make_mut(&mut self.view.directory).retain(|key, _| roster.involves(key));
+            self.heard.retain(|key, _| roster.involves(key));
+        }
+        self.actions.push_back(Action::Publish(self.view.clone()));
+        let events = self.changes_since(&before);
+        self.actions.extend(events.into_iter().map(Action::Emit));
+        if roster != before.roster {
+            self.sync_all(now);
+        }
+        result
+    }
+
+    /// `key` has signed that `peer` speaks for it.
+    pub fn locate(&mut self, now: Instant, key: PublicKey, peer: PeerId) {
+        if self.view.roster.involves(&key) {
+            Arc::make_mut(&mut self.view.directory).insert(key, peer);
+            self.actions.push_back(Action::Publish(self.view.clone()));
+            self.sync_with(now, peer);
+        }
+    }
+
+    /// The syncs have died with the actor, and a write may have ended unseen.
+    pub fn restart(&mut self) {
+        self.syncing.clear();
+        self.stamp.clear();
+    }
+
+    /// The roster's share of a status.
+    pub fn status(&self, now: Instant) -> Status {
+        let View { roster, frozen, floor, .. } = &self.view;
+        let (freeze_votes, freeze_votes_needed) = roster.freeze_votes();
+        Status {
+            key: self.key,
+            head: roster.head().clone(),
+            frozen: *frozen,
+            freeze_votes,
+            freeze_votes_needed,
+            rivals: roster.rivals().iter().map(|rival| rival.record.hash()).collect(),
+            conflicts: roster.conflicts().iter().map(|conflict| conflict.guardian).collect(),
+            in_touch: self.in_touch(now),
+            floor: Some(*floor),
+            served_pass: None,
+            pass: None,
+            requests: 0,
+            counts: Counts::default(),
+            store_error: self.store_error.message(),
+        }
+    }
+
+    fn sync_with(&mut self, now: Instant, peer: PeerId) {
+        if peer == self.local_peer {
+            return;
+        }
+        if let Some(running) = self.syncing.get_mut(&peer) {
+            running.is_stale = true;
+            return;
+        }
+        self.syncing.insert(peer, RunningSync { began: now, is_stale: false });
+        self.actions.push_back(Action::Sync(peer));
+    }
+
+    fn changes_since(&self, before: &View) -> Vec<Event> {
+        let (old, new) = (&before.roster, &self.view.roster);
+        let mut events = Vec::new();
+        if new.head() != old.head() {
+            events.push(Event::RosterChanged(new.head().clone()));
+            let is_seated = self.key.is_some_and(|key| new.head().seats(&key));
+            let short_window = new.head().timing.short_window;
+            if is_seated && short_window < self.view.floor {
+                events.push(Event::BelowFloor(short_window));
+            }
+        }
+        for rival in new.rivals() {
+            if !old.rivals().iter().any(|known| known.record == rival.record) {
+                events.push(Event::Forked(rival.record.hash()));
+            }
+        }
+        for conflict in new.conflicts() {
+            if !old.conflicts().contains(conflict) {
+                events.push(Event::Conflict(conflict.guardian));
+            }
+        }
+        if self.view.frozen != before.frozen {
+            events.push(if self.view.frozen { Event::Frozen } else { Event::Unfrozen });
+        }
+        events
+    }
+
+    /// A freeze needs a guardian from any threshold, so hearing from a threshold would reveal it.
+    fn in_touch(&self, now: Instant) -> Option<Duration> {
+        let head = self.view.roster.head();
+        let since_heard = |key: &PublicKey| self.heard.get(key).map(|began| now - *began);
+        let age = |key: &PublicKey| {
+            if self.key == Some(*key) { Some(Duration::ZERO) } else { since_heard(key) }
+        };
+        let mut ages: Vec<_> = head.guardians.iter().filter_map(age).collect();
+        ages.sort();
+        let of_threshold = ages.get(head.threshold - 1).copied();
+        let of_coordinator = since_heard(&head.coordinator);
+        let youngest = [of_threshold, of_coordinator].into_iter().flatten().min()?;
+        Some(Duration::from_millis(youngest.as_millis() as u64))
+    }
+}
