@@ -1,16 +1,21 @@
 //! The `reknit` binary: a host for the library, for operators.
 
 mod app;
+mod config;
 mod devnet;
 mod evidence;
 mod guardian;
 mod heal;
+mod http_address;
 mod logging;
+mod metrics;
+mod node_flags;
 mod repair;
 mod run;
 mod settings;
 mod signals;
 mod sources;
+mod status;
 mod trace_file;
 
 use std::io::Write;
@@ -39,9 +44,9 @@ enum Command {
     /// Show the whole story on loopback, with real processes
     Devnet(devnet::Flags),
     /// Run the node: heal, serve state and evidence, and guard a key
-    Run(run::Flags),
+    Run(node_flags::Flags),
     /// Ask a running node what it is doing
-    Status(run::status::Flags),
+    Status(status::Flags),
     /// Find the holes in a state and fetch exactly those
     Heal(heal::Flags),
     /// Mend the database of a geth that fails with "missing trie node"
@@ -59,7 +64,7 @@ enum Command {
     Dev(heal::dev::Command),
     /// Print the default or the merged configuration
     #[command(subcommand)]
-    Config(settings::Command),
+    Config(config::Command),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -70,29 +75,36 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     let progress = logging::init(global.log_format);
-    let result = App::new(global, progress).and_then(|mut app| {
-        let output = actix_rt::System::new().block_on(dispatch(&mut app, command));
-        let closed = app.close();
-        output.and_then(|output| closed.and_then(|()| app.print(&output)).map(|_| output.exit_code))
-    });
+    let result = App::new(global, progress).and_then(|app| execute(app, command));
     ExitCode::from(result.unwrap_or_else(|error| {
         logging::fatal(&error);
         1
     }))
 }
 
+/// Runs the command, prints its result and gives its exit code.
+fn execute(mut app: App, command: Command) -> Result<u8> {
+    let output = actix_rt::System::new().block_on(dispatch(&mut app, command));
+    // The trace is closed even if the command failed, but the command's error comes first.
+    let closed = app.close();
+    let output = output?;
+    closed?;
+    app.print(&output)?;
+    Ok(output.exit_code)
+}
+
 async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
     match command {
         Command::Devnet(flags) => devnet::run(app, flags).await,
         Command::Run(flags) => run::run(app, flags).await,
-        Command::Status(flags) => run::status::run(app, flags).await,
+        Command::Status(flags) => status::run(app, flags).await,
         Command::Heal(flags) => heal::run(app, flags).await,
         Command::Repair(flags) => repair::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,
         Command::Guardian(args) => guardian::run(app, *args).await,
         Command::Dev(command) => heal::dev::run(app, command),
-        Command::Config(command) => settings::run(app, command),
+        Command::Config(command) => config::run(app, command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "reknit", &mut script);

@@ -1,76 +1,28 @@
 //! Where healing gets its nodes and its target root.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use reknit::Node;
-use reknit::devp2p::{Enode, EnodeSource, NodeKey};
+use reknit::devp2p::{EnodeSource, NodeKey};
 use reknit::geth::Follower;
 use reknit::heal::{AddSource, B256, Heal, Libp2pSource, NodeSource};
-use reknit::net::PeerAddr;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::settings::Settings;
+use crate::settings::peer::Peer;
 use crate::settings::values::{parse_endpoint, parse_hash};
 
-/// A peer as an operator writes it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Peer {
-    Libp2p(PeerAddr),
-    Enode(Enode),
-}
-
-impl Peer {
-    /// The peer as a source that ends with `node`, and goes by its key.
-    pub fn source(&self, node: &Node) -> Arc<dyn NodeSource> {
-        match self {
-            Self::Libp2p(peer) => {
-                Arc::new(Libp2pSource::new(node.transport().clone(), peer.clone()))
-            }
-            Self::Enode(peer) => {
-                let key =
-                    node.identity().and_then(|identity| NodeKey::from_secret(identity.secret()));
-                let key = key.unwrap_or_else(NodeKey::generate);
-                Arc::new(EnodeSource::start(node.scope(), key, peer.clone()))
-            }
+/// The peer as a source that ends with `node`, and goes by its key.
+pub fn source(peer: &Peer, node: &Node) -> Arc<dyn NodeSource> {
+    match peer {
+        Peer::Libp2p(peer) => Arc::new(Libp2pSource::new(node.transport().clone(), peer.clone())),
+        Peer::Enode(peer) => {
+            let key = node.identity().and_then(|identity| NodeKey::from_secret(identity.secret()));
+            let key = key.unwrap_or_else(NodeKey::generate);
+            Arc::new(EnodeSource::start(node.scope(), key, peer.clone()))
         }
-    }
-}
-
-impl FromStr for Peer {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let is_enode = text.to_ascii_lowercase().contains("enode:");
-        Ok(if is_enode { Self::Enode(text.parse()?) } else { Self::Libp2p(text.parse()?) })
-    }
-}
-
-impl TryFrom<String> for Peer {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Peer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Libp2p(peer) => peer.fmt(f),
-            Self::Enode(peer) => peer.fmt(f),
-        }
-    }
-}
-
-impl From<Peer> for String {
-    fn from(peer: Peer) -> Self {
-        peer.to_string()
     }
 }
 
@@ -92,7 +44,8 @@ impl SourceFlags {
     /// Flags win over the file.
     pub fn apply(self, settings: &mut Settings) {
         if self.root.is_some() || self.follow.is_some() {
-            (settings.root, settings.follow) = (self.root, self.follow);
+            settings.root = self.root;
+            settings.follow = self.follow;
         }
         if !self.peers.is_empty() {
             settings.peers = self.peers;
@@ -100,19 +53,11 @@ impl SourceFlags {
     }
 }
 
-pub fn libp2p_peers(peers: &[Peer]) -> Vec<PeerAddr> {
-    let addresses = peers.iter().filter_map(|peer| match peer {
-        Peer::Libp2p(peer) => Some(peer.clone()),
-        Peer::Enode(_) => None,
-    });
-    addresses.collect()
-}
-
 /// Gives the healer the enode peers. The node's builder takes the others.
 pub fn add_enode_peers(node: &Node, peers: &[Peer]) -> Result<()> {
     let healer = node.healer().context("the heal part is not running")?;
     for peer in peers.iter().filter(|peer| matches!(peer, Peer::Enode(_))) {
-        healer.do_send(AddSource(peer.source(node)));
+        healer.do_send(AddSource(source(peer, node)));
     }
     Ok(())
 }

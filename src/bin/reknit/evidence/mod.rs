@@ -1,9 +1,9 @@
 //! The commands of the evidence part.
 
-pub mod host;
 pub mod observe;
 mod pool;
 mod recover;
+pub mod setup;
 
 use std::path::PathBuf;
 

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use reknit::evidence::{Counts, EXPORT_SLOTS, MAX_REQUESTS, Reason, Report, Status};
 
-use crate::run::metrics::Metrics;
+use crate::metrics::Metrics;
 
 fn attempts(counts: &Counts) -> String {
     let Counts { requests, completed_non_empty, completed_empty, failed, partial, .. } = counts;

@@ -11,7 +11,7 @@ use reknit::evidence::{Archive, Holding, Tally};
 use reknit::store::file;
 use serde_json::{Value, json};
 
-use super::host;
+use super::setup;
 use crate::app::{App, Output};
 
 /// A file is imported from memory, so it may have this size, or twice the pool's if that is more.
@@ -20,7 +20,7 @@ const SMALLEST_FILE_LIMIT: ByteSize = ByteSize::gib(1);
 /// Opens the pool for `work`, and confirms that it closed whole.
 async fn with_archive<T>(app: &App, work: impl AsyncFnOnce(&Archive) -> Result<T>) -> Result<T> {
     let scope = app.scope.child();
-    let archive = Archive::open(&scope, &app.datadir()?, host::setup(app)?).await?;
+    let archive = Archive::open(&scope, &app.datadir()?, setup::configured(app)?).await?;
     let result = work(&archive).await;
     scope.shutdown().await;
     result.and_then(|result| Ok(archive.closed_cleanly().map(|()| result)?))

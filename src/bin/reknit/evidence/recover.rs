@@ -6,10 +6,10 @@ use reknit::evidence::{Ending, Event, MAX_REQUESTS, Outcome, Report, WINDOW};
 use reknit::net::PeerAddr;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
-use super::{host, observe};
+use super::{observe, setup};
 use crate::app::{App, Output};
+use crate::settings::peer::{Peer, libp2p_peers};
 use crate::signals;
-use crate::sources::{Peer, libp2p_peers};
 
 pub async fn run(app: &mut App, peers: Vec<PeerAddr>) -> Result<Output> {
     if !peers.is_empty() {
@@ -20,12 +20,12 @@ pub async fn run(app: &mut App, peers: Vec<PeerAddr>) -> Result<Output> {
         let message = "evidence recover needs --peer <PEER>\n";
         clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit();
     }
-    let own = host::own_key(app)?.peer_id();
+    let own = setup::own_key(app)?.peer_id();
     ensure!(peers.iter().any(|peer| peer.id() != own), "{own} is this node: name another --peer");
     app.settings.evidence_host.always_active();
 
     let signal = signals::first(1)?;
-    let node = app.node(false)?.evidence(host::setup(app)?).start().await?;
+    let node = app.node(false)?.evidence(setup::configured(app)?).start().await?;
     let mut events = node.evidence().context("the evidence part is not running")?.subscribe();
     let ended = tokio::select! {
         biased;

@@ -3,7 +3,7 @@
 use reknit::guardian::{PassStatus, Standing, Status, Step};
 
 use super::words::time;
-use crate::run::metrics::Metrics;
+use crate::metrics::Metrics;
 
 const MISSING: [(&str, Standing); 3] = [
     ("skipped", Standing::Skipped),

@@ -11,7 +11,9 @@ use reknit::guardian::{
 use serde_json::json;
 
 use super::command::{Values, Vote};
-use super::{Context, Report, draw, words};
+use super::context::Context;
+use super::report::Report;
+use super::{draw, words};
 
 pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
     let path = context.key_path()?;

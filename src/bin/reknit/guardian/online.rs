@@ -10,7 +10,9 @@ use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
 
 use super::command::Peers;
-use super::{Context, Report, observe, offline, words};
+use super::context::Context;
+use super::report::Report;
+use super::{observe, offline, words};
 
 pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
 

@@ -9,8 +9,10 @@ use reknit::guardian::{Client, Error, MAX_PAYLOAD, Receipt};
 use tokio::sync::watch;
 
 use super::command::Request;
+use super::context::Context;
 use super::online::{Group, NO_PEER};
-use super::{Context, Report, offline, words};
+use super::report::Report;
+use super::{offline, words};
 use crate::signals;
 
 pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reknit::guardian::{Bundle, Proposal, Receipt, Record, Roster, Timing, Verdict};
 use serde_json::json;
 
-use super::Report;
+use super::report::Report;
 
 pub const LAPSE_CAVEAT: &str =
     "Turns that start and then lapse are outside that bound: each costs up to one turn limit.";

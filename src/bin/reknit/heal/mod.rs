@@ -3,6 +3,7 @@
 pub mod dev;
 mod meter;
 pub mod observe;
+pub mod setup;
 pub mod state;
 mod watch;
 
@@ -12,13 +13,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::HumanCount;
-use reknit::HealSetup;
 use reknit::geth::Follower;
 use reknit::heal::{Heal, Outcome};
 
 use self::watch::Ended;
 use crate::app::{App, Output};
-use crate::sources::{SourceFlags, add_enode_peers, keep_following, libp2p_peers};
+use crate::settings::peer::libp2p_peers;
+use crate::sources::{SourceFlags, add_enode_peers, keep_following};
 
 #[derive(Args)]
 pub struct Flags {
@@ -30,15 +31,6 @@ pub struct Flags {
     /// End as "root unavailable" once no peer has yielded anything for this long [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     give_up_after: Option<Duration>,
-}
-
-/// The heal part as configured. Only `run` serves peers.
-pub fn setup(app: &App, serve: bool) -> HealSetup {
-    let mut setup = HealSetup::default();
-    setup.config = app.settings.heal.clone();
-    setup.server = serve.then(|| app.settings.node_server.clone());
-    setup.awaits_root = app.settings.follow.is_some();
-    setup
 }
 
 pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
@@ -55,7 +47,7 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     let node = app
         .node(false)?
         .peers(libp2p_peers(&app.settings.peers))
-        .heal(setup(app, false))
+        .heal(setup::configured(app, false))
         .start()
         .await?;
     let ended = watch::until_ended(app, node, async |node| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use reknit::heal::{Outcome, ServerStatus, Status};
 
-use crate::run::metrics::Metrics;
+use crate::metrics::Metrics;
 
 /// The percentage, the rate and the time left.
 pub fn pace(status: &Status) -> String {

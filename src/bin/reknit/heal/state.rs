@@ -11,7 +11,7 @@ use reknit::heal::state::import;
 use reknit::heal::{B256, Heal, ParityStore, current_root};
 
 use super::meter::Meter;
-use super::watch;
+use super::{setup, watch};
 use crate::app::{App, Output};
 use crate::settings::values::parse_hash;
 
@@ -70,7 +70,7 @@ fn import_file(app: &App, path: &Path) -> Result<Output> {
 }
 
 async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
-    let node = app.node(false)?.heal(super::setup(app, false)).start().await?;
+    let node = app.node(false)?.heal(setup::configured(app, false)).start().await?;
     let ended = watch::until_ended(app, node, async |node| {
         let (store, healer) =
             node.store().zip(node.healer()).context("the heal part is not running")?;

@@ -1,56 +1,17 @@
 //! `repair`: heals a geth's own database, by way of a patch that geth imports.
 
+mod flags;
 mod text;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use anyhow::{Result, bail};
-use clap::Args;
 use reknit::Node;
 use reknit::geth::{self, Follower, Outcome, Report, Setup};
-use serde::Serialize;
-use url::Url;
 
+pub use self::flags::Flags;
+use self::text::Repaired;
 use crate::app::{App, Output};
-use crate::settings::values::parse_endpoint;
-use crate::signals;
-use crate::sources::{self, Peer};
-
-#[derive(Args)]
-pub struct Flags {
-    /// The damaged geth, started with --http --http.api eth,debug --maxpeers 0
-    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
-    rpc: Url,
-    /// A healthy peer: an enode:// URL or a multiaddr; repeat it for more. With none, only diagnose
-    #[arg(long = "peer", value_name = "PEER", requires = "out")]
-    peers: Vec<Peer>,
-    /// Where to write the patch for `geth db import`; gzipped if it ends in .gz
-    #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
-    /// A synced JSON-RPC endpoint, for when the peers no longer serve the root on disk
-    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
-    follow: Option<Url>,
-    /// An error line from geth's log: look only at the place that it names
-    #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
-    error: Option<String>,
-    /// Walk from the top, even if an earlier walk could be resumed
-    #[arg(long, conflicts_with = "error")]
-    rescan: bool,
-    /// List what is left once no peer has yielded anything for this long [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
-    give_up_after: Option<Duration>,
-}
-
-#[derive(Serialize)]
-struct Repaired {
-    /// Whether geth itself holds the whole state. A patch that awaits its import is not enough.
-    complete: bool,
-    #[serde(flatten)]
-    report: Report,
-    /// The file that was written.
-    patch: Option<String>,
-}
+use crate::settings::peer::libp2p_peers;
+use crate::{signals, sources};
 
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let mut setup = Setup::new(flags.rpc.clone());
@@ -62,7 +23,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let out = setup.out.as_ref().map(|path| path.display().to_string());
 
     let signal = signals::first(1)?;
-    let node = app.node(false)?.peers(sources::libp2p_peers(&flags.peers)).start().await?;
+    let node = app.node(false)?.peers(libp2p_peers(&flags.peers)).start().await?;
     let ended = tokio::select! {
         () = signal => Ok(None),
         failure = node.failed() => Err(failure.into()),
@@ -90,8 +51,10 @@ async fn repair(app: &App, node: &Node, flags: &Flags, mut setup: Setup) -> Resu
         bail!("--follow names the damaged geth: give an endpoint that is in sync with the peers");
     }
     if let Some(url) = &flags.follow {
-        setup.follower.insert(Follower::start(node.scope(), url)?).root().await?;
+        let mut follower = Follower::start(node.scope(), url)?;
+        follower.root().await?;
+        setup.follower = Some(follower);
     }
-    setup.peers = flags.peers.iter().map(|peer| peer.source(node)).collect();
+    setup.peers = flags.peers.iter().map(|peer| sources::source(peer, node)).collect();
     Ok(geth::repair(node.scope(), &app.datadir()?, setup).await?)
 }

@@ -3,11 +3,22 @@
 use indicatif::HumanCount;
 use reknit::geth::{Fault, Outcome, Report, Scheme};
 use reknit::heal::Kind;
+use serde::Serialize;
 
-use super::{Flags, Repaired};
+use super::flags::Flags;
 
 const FAULTS_SHOWN: usize = 20;
 const CHECK_ALL: &str = "Run this without --error to check the whole state.";
+
+#[derive(Serialize)]
+pub struct Repaired {
+    /// Whether geth itself holds the whole state. A patch that awaits its import is not enough.
+    pub complete: bool,
+    #[serde(flatten)]
+    pub report: Report,
+    /// The file that was written.
+    pub patch: Option<String>,
+}
 
 pub fn describe(Repaired { report, patch, .. }: &Repaired, flags: &Flags) -> String {
     let scheme = if report.scheme == Scheme::Path { "path" } else { "hash" };

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use reknit::Monitor;
 
 use super::metrics;
+use crate::metrics::CONTENT_TYPE;
 
 /// Far more than scrapers and people need, and few enough to leave the node its descriptors.
 const MAX_CONNECTIONS: usize = 256;
@@ -36,9 +37,7 @@ pub fn bind(address: SocketAddr, monitor: Monitor) -> Result<(SocketAddr, Server
 }
 
 async fn metrics(monitor: Data<Monitor>) -> HttpResponse {
-    HttpResponse::Ok()
-        .content_type("application/openmetrics-text; version=1.0.0; charset=utf-8")
-        .body(metrics::render(&monitor.status().await))
+    HttpResponse::Ok().content_type(CONTENT_TYPE).body(metrics::render(&monitor.status().await))
 }
 
 async fn status(monitor: Data<Monitor>) -> HttpResponse {

@@ -1,5 +1,8 @@
-//! The TOML file, and the `config` command.
+//! The TOML file. It knows no command.
 
+pub mod evidence_host;
+pub mod guardian;
+pub mod peer;
 pub mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -7,17 +10,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::Subcommand;
 use reknit::heal::{self, B256};
 use reknit::net::NetConfig;
 use reknit::supervise::RestartPolicy;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::app::{App, Output};
-use crate::sources::Peer;
+use self::peer::Peer;
 
-const DEFAULT_TOML: &str = concat!(
+pub const DEFAULT_TOML: &str = concat!(
     include_str!("default.toml"),
     "\n",
     include_str!("../heal/default.toml"),
@@ -46,8 +47,8 @@ pub struct Settings {
     pub heal: heal::Config,
     pub node_server: heal::ServerConfig,
     pub evidence: reknit::evidence::Config,
-    pub evidence_host: crate::evidence::host::Settings,
-    pub guardian: crate::guardian::Settings,
+    pub evidence_host: evidence_host::Settings,
+    pub guardian: guardian::Settings,
 }
 
 impl Default for Settings {
@@ -80,7 +81,9 @@ impl Settings {
         settings.check().with_context(failed)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let paths = [&mut settings.datadir, &mut settings.identity, &mut settings.heal.scratch_dir];
-        paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+        for path in paths.into_iter().flatten() {
+            *path = folder.join(&path);
+        }
         settings.guardian.resolve_paths(folder);
         Ok(settings)
     }
@@ -109,24 +112,6 @@ impl Settings {
             "restarts.min_backoff is above restarts.max_backoff"
         );
         Ok(())
-    }
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Print every setting with its default and what it means
-    Default,
-    /// Print the settings in force: the defaults, then --config, then any flags of `run`
-    Show(Box<crate::run::Flags>),
-}
-
-pub fn run(app: &mut App, command: Command) -> Result<Output> {
-    match command {
-        Command::Default => Output::new(&Settings::default(), DEFAULT_TOML),
-        Command::Show(flags) => {
-            flags.apply(&mut app.settings);
-            Output::new(&app.settings, toml::to_string(&app.settings)?)
-        }
     }
 }
 

@@ -4,18 +4,15 @@ use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::Args;
 use indicatif::HumanCount;
 use reknit::Status;
-use reknit::store::file;
 
 use crate::app::{App, Output};
-use crate::heal;
 use crate::settings::values::parse_http_address;
+use crate::{evidence, guardian, heal, http_address};
 
-/// In the data directory: where its node last served HTTP.
-const ADDRESS_FILE: &str = "http-address";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -30,23 +27,10 @@ pub struct Flags {
     watch: bool,
 }
 
-/// Lets `status` find a node whose port was picked for it.
-pub fn remember_address(app: &App, address: SocketAddr) {
-    let write = || {
-        Ok::<_, anyhow::Error>(file::replace(
-            &app.datadir_path()?.join(ADDRESS_FILE),
-            address.to_string().as_bytes(),
-        )?)
-    };
-    if let Err(error) = write() {
-        tracing::warn!(%error, "`reknit status` will need --http");
-    }
-}
-
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let client = reqwest::Client::builder().no_proxy().timeout(TIMEOUT).build()?;
     let ask = async || {
-        let address = flags.http.map_or_else(|| find_address(app), Ok)?;
+        let address = flags.http.map_or_else(|| http_address::find(app), Ok)?;
         let fetch = async {
             client
                 .get(format!("http://{address}/status"))
@@ -82,16 +66,6 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     }
 }
 
-fn find_address(app: &App) -> Result<SocketAddr> {
-    if app.settings.http.port() != 0 {
-        return Ok(app.settings.http);
-    }
-    let datadir = app.datadir_path()?;
-    let address =
-        file::read_text(&datadir.join(ADDRESS_FILE)).ok().and_then(|text| text.parse().ok());
-    address.with_context(|| format!("no node has run in {datadir:?}: give --http or --datadir"))
-}
-
 fn screen(status: &Status) -> String {
     let state = match (status.healthy, status.ready) {
         (false, _) => "UNHEALTHY: a part does not answer",
@@ -113,9 +87,9 @@ fn screen(status: &Status) -> String {
             Some(vec![format!("{state} (reknit {})", status.version), status.peer_id.to_string()]),
         ),
         ("heal", status.heal.as_ref().map(heal::observe::lines)),
-        ("guardian", status.guardian.as_ref().map(crate::guardian::observe::lines)),
+        ("guardian", status.guardian.as_ref().map(guardian::observe::lines)),
         ("serving", status.node_server.as_ref().map(serving)),
-        ("evidence", status.evidence.as_ref().map(crate::evidence::observe::lines)),
+        ("evidence", status.evidence.as_ref().map(evidence::observe::lines)),
         (
             "restarts",
             Some(vec![if restarts.is_empty() { "none".into() } else { restarts.join(", ") }]),

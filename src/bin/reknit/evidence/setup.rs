@@ -2,47 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use reknit::evidence::{ActiveSet, Setup, Signer, StaticHost, Thornode};
 use reknit::net::Identity;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::app::App;
+use crate::settings::evidence_host::Settings;
+use crate::settings::peer::libp2p_peers;
 use crate::settings::values;
-use crate::sources::libp2p_peers;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    active: bool,
-    #[serde(deserialize_with = "values::endpoint")]
-    thornode: Option<Url>,
-    peer_port: u16,
-    validators: Vec<Signer>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { active: false, thornode: None, peer_port: Thornode::PEER_PORT, validators: vec![] }
-    }
-}
-
-impl Settings {
-    pub fn check(&self) -> Result<()> {
-        ensure!(
-            !self.active || self.thornode.is_none(),
-            "evidence_host.active and evidence_host.thornode are both set: choose one"
-        );
-        ensure!(self.peer_port > 0, "evidence_host.peer_port must be at least 1");
-        Ok(())
-    }
-
-    pub fn always_active(&mut self) {
-        (self.active, self.thornode) = (true, None);
-    }
-}
 
 #[derive(Args)]
 #[group(id = "status_source", multiple = false)]
@@ -59,13 +28,14 @@ impl Flags {
     /// Either flag wins over both keys of the file.
     pub fn apply(self, settings: &mut Settings) {
         if self.active || self.thornode.is_some() {
-            (settings.active, settings.thornode) = (self.active, self.thornode);
+            settings.active = self.active;
+            settings.thornode = self.thornode;
         }
     }
 }
 
 /// The evidence part as configured.
-pub fn setup(app: &App) -> Result<Setup> {
+pub fn configured(app: &App) -> Result<Setup> {
     let Settings { active, thornode, peer_port, validators } = app.settings.evidence_host.clone();
     let (config, peers) = (app.settings.evidence.clone(), libp2p_peers(&app.settings.peers));
     if let Some(url) = thornode {

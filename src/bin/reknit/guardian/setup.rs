@@ -1,0 +1,66 @@
+//! The guardian part of a node, from the settings and the flags that override them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reknit::Builder;
+use reknit::guardian::{Bundle, Error, Home, Key, Setup};
+use reknit::net::PeerAddr;
+use reknit::supervise::duration;
+
+use super::program::Program;
+use crate::app::App;
+use crate::settings::guardian::Settings;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[group(id = "guardian-flags")]
+#[command(next_help_heading = "Guardian")]
+pub struct RunFlags {
+    /// The node's guardian or coordinator key [default: guardian.key in the data directory]
+    #[arg(long, value_name = "FILE")]
+    pub guardian_key: Option<PathBuf>,
+    /// A node of the roster to dial; repeat for more
+    #[arg(long, value_name = "MULTIADDR")]
+    pub guardian_peer: Vec<PeerAddr>,
+    /// Sign nothing whose short window is below this, such as 45s
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    pub guardian_floor: Option<Duration>,
+}
+
+impl RunFlags {
+    /// Flags win over the file.
+    pub fn apply(self, settings: &mut Settings) {
+        if self.guardian_key.is_some() {
+            settings.key = self.guardian_key;
+        }
+        settings.floor = self.guardian_floor.or(settings.floor);
+        if !self.guardian_peer.is_empty() {
+            settings.peers = self.guardian_peer;
+        }
+    }
+}
+
+/// Adds the guardian part, unless this node has nothing to do with a roster.
+pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
+    let settings = &app.settings.guardian;
+    let datadir = app.datadir()?;
+    let is_unjoined = matches!(Home::open(&datadir), Err(Error::NotJoined(_)));
+    if is_unjoined && *settings == Settings::default() {
+        return Ok(builder);
+    }
+    let mut setup = Setup::default();
+    let key = settings.key_path(&datadir);
+    if settings.key.is_some() || key.exists() {
+        setup.key = Some(Key::load(&key)?);
+    }
+    if let Some(program) = Program::new(&settings.program).context("guardian.program")? {
+        setup.turn = Arc::new(program);
+    }
+    setup.roster = settings.roster.as_deref().map(Bundle::load).transpose()?;
+    setup.floor = settings.floor;
+    setup.peers = settings.peers.clone();
+    setup.requesters = settings.requesters.clone();
+    Ok(builder.guardian(setup))
+}

@@ -1,0 +1,42 @@
+//! The `[guardian]` section.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reknit::guardian::PublicKey;
+use reknit::net::PeerAddr;
+use reknit::store::DataDir;
+use reknit::supervise::duration;
+use serde::{Deserialize, Deserializer, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub key: Option<PathBuf>,
+    pub roster: Option<PathBuf>,
+    pub peers: Vec<PeerAddr>,
+    #[serde(serialize_with = "humantime_serde::serialize", deserialize_with = "some_duration")]
+    pub floor: Option<Duration>,
+    pub program: Vec<String>,
+    pub requesters: Vec<PublicKey>,
+}
+
+fn some_duration<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D::Error> {
+    duration::deserialize(from).map(Some)
+}
+
+impl Settings {
+    /// Makes paths relative to the config file's `folder`. A bare program name is looked up in PATH.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        for path in [&mut self.key, &mut self.roster].into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+        if let Some(program) = self.program.first_mut().filter(|name| name.contains('/')) {
+            *program = folder.join(&program).to_string_lossy().into();
+        }
+    }
+
+    pub fn key_path(&self, datadir: &DataDir) -> PathBuf {
+        self.key.clone().unwrap_or_else(|| datadir.path().join("guardian.key"))
+    }
+}
