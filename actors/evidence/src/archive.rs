@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::format::encode_entry;
 use crate::handle::Env;
-use crate::import::{Budget, Depot, Imported};
+use crate::import::{Budget, Imported, Services};
 use crate::pool::{GetPoolStatus, Progress, Snapshot};
 use crate::{Error, Holding, Pool, PoolStatus, Setup, Tally};
 
@@ -27,7 +27,7 @@ pub struct Exported {
 /// A handle on the pool. It is closed by shutting down the scope in which it was opened.
 #[derive(Clone)]
 pub struct Archive {
-    pub(crate) depot: Depot,
+    pub(crate) services: Services,
     scope: Scope,
 }
 
@@ -38,20 +38,23 @@ impl Archive {
         let env = Env::new(setup);
         let (pool, folder) = Pool::open(scope, datadir, env.clone()).await?;
         let budget = scope.supervise(Budget::new(&env.config));
-        Ok(Self { depot: Depot { env, pool, budget, folder: folder.into() }, scope: scope.clone() })
+        Ok(Self {
+            services: Services { env, pool, budget, folder: folder.into() },
+            scope: scope.clone(),
+        })
     }
 
     /// Reads the active set from the host, for quorum and eviction. A running part does this at
     /// each tick.
     pub async fn refresh_active_set(&self) -> Result<(), Error> {
-        self.depot.env.read_active_set().await.map(drop)
+        self.services.env.read_active_set().await.map(drop)
     }
 
     /// Imports a `QuorumState` as if a peer had sent it. If it is malformed, nothing is imported.
     /// Call it on the actors' thread.
     pub async fn import(&self, state: Vec<u8>) -> Result<Tally, Error> {
         let progress = Progress::default();
-        match self.depot.import(&self.scope, Bytes::from(state), None, progress.clone()).await? {
+        match self.services.import(&self.scope, Bytes::from(state), None, progress.clone()).await? {
             Imported::Whole => Ok(*progress.borrow()),
             Imported::Incomplete(cause) => Err(cause),
         }
@@ -59,7 +62,7 @@ impl Archive {
 
     /// Everything uncommitted.
     pub async fn export(&self) -> Result<Exported, Error> {
-        let buckets = self.depot.pool.send(Snapshot).await?;
+        let buckets = self.services.pool.send(Snapshot).await?;
         let encode = move || {
             let mut exported = Exported::default();
             for item in buckets.iter().flat_map(|bucket| bucket.served_items()) {
@@ -74,20 +77,20 @@ impl Archive {
 
     /// Every bucket, by kind.
     pub async fn list(&self) -> Result<Vec<Holding>, Error> {
-        let buckets = self.depot.pool.send(Snapshot).await?;
-        let set = self.depot.env.active_set();
+        let buckets = self.services.pool.send(Snapshot).await?;
+        let set = self.services.env.active_set();
         let list = move || buckets.iter().map(|bucket| bucket.holding(set.as_deref())).collect();
         Ok(self.scope.blocking("list pool", list).await?)
     }
 
     /// The pool's size and totals.
     pub async fn status(&self) -> Result<PoolStatus, Error> {
-        Ok(self.depot.pool.send(GetPoolStatus).await?)
+        Ok(self.services.pool.send(GetPoolStatus).await?)
     }
 
     /// After the scope has been shut down: whether every write reached the disk.
     pub fn closed_cleanly(&self) -> Result<(), Error> {
-        self.depot
+        self.services
             .env
             .lost_writes
             .borrow()

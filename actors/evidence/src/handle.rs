@@ -13,7 +13,7 @@ use tokio::sync::{broadcast, watch};
 
 use crate::collect::GetCollectorStatus;
 use crate::host::ask;
-use crate::pool::Courier;
+use crate::pool::DeliveryActor;
 use crate::serve::{Exporter, GetExportStatus};
 use crate::{ActiveSet, Archive, Collector, Config, Error, Event, Host, Pool, Status};
 
@@ -115,16 +115,17 @@ impl Evidence {
         let Setup { collect, own_tick, .. } = setup;
         let rng = setup.rng();
         let archive = Archive::open(scope, datadir, setup).await?;
-        let first_events = watch::Sender::new(Some(archive.depot.env.events.subscribe()));
-        let depot = archive.depot.clone();
-        let exporter = scope.supervise(Exporter::new(depot.clone(), transport.clone()));
+        let first_events = watch::Sender::new(Some(archive.services.env.events.subscribe()));
+        let services = archive.services.clone();
+        let exporter = scope.supervise(Exporter::new(services.clone(), transport.clone()));
         // Once it has answered, it accepts streams.
         exporter.send(GetExportStatus).await?;
-        let courier = Courier::new(depot.env.clone(), depot.pool.clone());
-        let courier = depot.env.host.takes_delivery().then(|| scope.supervise(courier));
-        let collector = Collector::start(scope, depot, transport, rng, collect, own_tick);
+        let delivery = DeliveryActor::new(services.env.clone(), services.pool.clone());
+        let takes_delivery = services.env.host.takes_delivery();
+        let delivery = takes_delivery.then(|| scope.supervise_as(DeliveryActor::LABEL, delivery));
+        let collector = Collector::start(scope, services, transport, rng, collect, own_tick);
         // An actor stops when nobody holds its address, and a host may drop its handle.
-        let addresses = (collector.clone(), exporter.clone(), courier);
+        let addresses = (collector.clone(), exporter.clone(), delivery);
         scope.spawn(async move {
             let _held = addresses;
             std::future::pending().await
@@ -146,13 +147,13 @@ impl Evidence {
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
         self.first_events
             .send_replace(None)
-            .unwrap_or_else(|| self.archive.depot.env.events.subscribe())
+            .unwrap_or_else(|| self.archive.services.env.events.subscribe())
     }
 
     /// Takes [`Add`](crate::Add), [`Committed`](crate::Committed) and
     /// [`QuorumSubmitted`](crate::QuorumSubmitted).
     pub fn pool(&self) -> &Addr<Pool> {
-        &self.archive.depot.pool
+        &self.archive.services.pool
     }
 
     /// Takes [`Tick`](crate::Tick).

@@ -10,7 +10,7 @@
 //!    └─ ImportWorker   one batch
 //! Budget               spool space, import memory and verifying threads
 //! Pool                 what is held
-//! Courier              delivers it to the host
+//! DeliveryActor        delivers it to the host
 //! Exporter             the two export slots
 //! └─ Export            one snapshot for one peer
 //! ```

@@ -7,7 +7,7 @@ use reknit_net::{PeerAddr, PeerId, Transport};
 use crate::call::{Payload, check_size};
 use crate::limits::EXCHANGE_TIMEOUT;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Error, Hash, Home, Key, Receipt, Status, sync};
+use crate::{Error, GuardianStore, Hash, Key, Receipt, Status, sync};
 
 /// A line to one node.
 #[derive(Clone)]
@@ -24,10 +24,10 @@ impl Client {
         Self { transport, peer: id }
     }
 
-    /// Gives the node the records and votes of `home`, and takes those that it holds.
-    pub async fn sync(&self, home: &Home) -> Result<(), Error> {
-        let roster = on_disk(home, |home| home.roster()).await?;
-        let merge = async |_, bundle| on_disk(home, move |home| home.merge(&bundle)).await;
+    /// Gives the node the records and votes of `store`, and takes those that it holds.
+    pub async fn sync(&self, store: &GuardianStore) -> Result<(), Error> {
+        let roster = on_disk(store, |store| store.roster()).await?;
+        let merge = async |_, bundle| on_disk(store, move |store| store.merge(&bundle)).await;
         sync::level(&*self.transport, self.peer, None, roster, merge).await
     }
 
@@ -68,10 +68,10 @@ impl Client {
 }
 
 async fn on_disk<T: Send + 'static>(
-    home: &Home,
-    job: impl FnOnce(Home) -> Result<T, Error> + Send + 'static,
+    store: &GuardianStore,
+    job: impl FnOnce(GuardianStore) -> Result<T, Error> + Send + 'static,
 ) -> Result<Arc<T>, Error> {
-    let home = home.clone();
-    let done = tokio::task::spawn_blocking(move || job(home)).await;
+    let store = store.clone();
+    let done = tokio::task::spawn_blocking(move || job(store)).await;
     done.map_err(|_| Error::Interrupted)?.map(Arc::new)
 }

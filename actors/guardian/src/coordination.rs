@@ -8,10 +8,10 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 use crate::call::{Call, Payload, Response, SignedCall};
-use crate::home::Passes;
 use crate::limits::{DISK_INTERVAL, MAX_CALLS};
 use crate::requests::Requests;
 use crate::schedule::{self, Schedule};
+use crate::store::Passes;
 use crate::store_error::StoreError;
 use crate::view::View;
 use crate::{

@@ -14,13 +14,13 @@ use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
 use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
 use crate::actors::{Describe, Shared};
-use crate::disk::Disk;
-use crate::home::{FOLDER, Ledger};
+use crate::folder::Folder;
+use crate::store::{FOLDER, RosterFile};
 use crate::view::View;
 use crate::wire::Hello;
 use crate::{
-    Bundle, CheckIn, Coordinator, Error, Event, Home, Key, PublicKey, Receipts, Roster, Status,
-    Submit, Turn,
+    Bundle, CheckIn, Coordinator, Error, Event, GuardianStore, Key, PublicKey, Receipts, Roster,
+    Status, Submit, Turn,
 };
 
 /// A pass of 255 guardians, at three steps each, fits in a subscriber's backlog.
@@ -91,16 +91,17 @@ impl Guardians {
         let Setup { key, roster, turn, floor, peers, directory, requesters } = setup;
         let datadir = datadir.clone();
         let open = scope.blocking("open the guardian folder", move || {
-            let home = Home::on(Disk::locked(datadir.lock(FOLDER)?), roster.as_ref())?;
-            floor.map(|floor| home.set_floor(floor)).transpose()?;
-            let stored = (home.disk.read::<Ledger>()?, home.disk.read()?, home.disk.read()?);
+            let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?), roster.as_ref())?;
+            floor.map(|floor| store.set_floor(floor)).transpose()?;
+            let stored =
+                (store.folder.read::<RosterFile>()?, store.folder.read()?, store.folder.read()?);
             // Finds a read-only or full disk now, and not at the first probe.
-            home.disk.write(&stored.1)?;
-            Ok::<_, Error>((home, stored))
+            store.folder.write(&stored.1)?;
+            Ok::<_, Error>((store, stored))
         });
-        let (home, (ledger, duty, passes)) = open.await??;
+        let (store, (roster_file, duty, passes)) = open.await??;
 
-        let roster = Arc::new(ledger.roster());
+        let roster = Arc::new(roster_file.roster());
         let hello = key.as_ref().map(|key| Hello::new(key, roster.group(), transport.local_peer()));
         if let Some(key) = key.as_ref().map(Key::public).filter(|key| !roster.involves(key)) {
             tracing::warn!(%key, "this key has no seat yet, so the node only follows the roster");
@@ -110,7 +111,7 @@ impl Guardians {
         peers.into_iter().for_each(|peer| transport.add_peer(peer));
         let (frozen, directory) = (roster.is_frozen(), Arc::new(directory));
         let (publisher, view) =
-            watch::channel(View { roster, frozen, floor: ledger.floor, directory });
+            watch::channel(View { roster, frozen, floor: roster_file.floor, directory });
         let events = broadcast::Sender::new(EVENT_BACKLOG);
         let shared = Shared {
             key,
@@ -120,13 +121,13 @@ impl Guardians {
             events: events.clone(),
         };
 
-        let disk = home.disk.clone();
+        let folder = store.folder.clone();
         let roster_actor =
-            RosterActor::new(shared.clone(), home, publisher, hello.clone(), configured.clone());
+            RosterActor::new(shared.clone(), store, publisher, hello.clone(), configured.clone());
         let node = Self {
             roster_actor: scope.supervise_as(RosterActor::LABEL, roster_actor),
-            guardian: scope.supervise(Guardian::new(shared.clone(), disk.clone(), turn, duty)),
-            coordinator: scope.supervise(Coordinator::new(shared.clone(), disk, passes)),
+            guardian: scope.supervise(Guardian::new(shared.clone(), folder.clone(), turn, duty)),
+            coordinator: scope.supervise(Coordinator::new(shared.clone(), folder, passes)),
             view,
             events,
         };

@@ -6,7 +6,7 @@
 //! are outside that bound.
 //!
 //! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
-//! - [`Home`] proposes, signs, refuses, freezes and pins, offline or beside a running node.
+//! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a running node.
 //! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
 //! - [`Client`] talks to a node from outside, and [`Timeline`] runs the schedule in virtual time.
 
@@ -14,11 +14,10 @@ mod actors;
 mod call;
 mod client;
 mod coordination;
-mod disk;
 mod duty;
 mod error;
+mod folder;
 mod handle;
-mod home;
 mod json;
 mod keys;
 mod limits;
@@ -27,6 +26,7 @@ mod requests;
 mod roster;
 mod schedule;
 mod status;
+mod store;
 mod store_error;
 mod sync;
 #[cfg(any(test, feature = "testing"))]
@@ -44,7 +44,6 @@ pub use call::Receipt;
 pub use client::Client;
 pub use error::{Error, Rule};
 pub use handle::{Guardians, Setup};
-pub use home::{DEFAULT_FLOOR, Home};
 pub use keys::{Hash, Key, PublicKey, Signature};
 pub use limits::{MAX_GUARDIANS, MAX_PAYLOAD};
 pub use requests::Receipts;
@@ -52,8 +51,13 @@ pub use roster::Roster;
 pub use roster::bundle::Bundle;
 pub use roster::conflict::Conflict;
 pub use roster::record::{Proposal, Record, Votes};
+/// Another name for [`SeatState`].
+pub use schedule::SeatState as Standing;
 pub use schedule::timeline::{SimulatedPass, SimulatedStep, Simulation, Timeline};
-pub use schedule::{Seat, Standing, Step};
+pub use schedule::{Seat, SeatState, Step};
 pub use status::{Counts, Event, PassStatus, Status};
+/// Another name for [`GuardianStore`].
+pub use store::GuardianStore as Home;
+pub use store::{DEFAULT_FLOOR, GuardianStore};
 pub use timing::Timing;
 pub use turn::{CheckIn, Offer, Outcome, Turn, Verdict};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, PublicKey, Record, Seat, Standing, Step, Timing};
+use crate::{Hash, PublicKey, Record, Seat, SeatState, Step, Timing};
 
 /// Something that a host may want to act on.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -116,7 +116,7 @@ pub struct PassStatus {
 
 impl PassStatus {
     /// The guardians who have fared so.
-    pub fn with(&self, standing: Standing) -> impl Iterator<Item = PublicKey> {
+    pub fn with(&self, standing: SeatState) -> impl Iterator<Item = PublicKey> {
         self.seats.iter().filter(move |seat| seat.standing == standing).map(|seat| seat.guardian)
     }
 }

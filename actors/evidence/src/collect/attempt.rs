@@ -15,7 +15,7 @@ use reknit_supervise::{Ctx, Finish, Scope};
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::Failure;
-use crate::import::{Budget, Depot, Imported, Resource, Spool, Spooled};
+use crate::import::{Budget, Imported, Resource, Services, Spool, Spooled};
 use crate::pool::Progress;
 use crate::wire::{Control, DATA, Framed, MAX_BATCH, PIECE};
 use crate::{Error, PROTOCOL};
@@ -27,7 +27,7 @@ pub struct PeerAttempt(pub Finish<Result<(), Failure>>);
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Transfer {
-    pub depot: Depot,
+    pub services: Services,
     pub transport: Arc<dyn Transport>,
     pub peer: PeerId,
     pub deadline: Instant,
@@ -59,7 +59,7 @@ impl Transfer {
     }
 
     async fn exchange(&self, scope: &Scope) -> Result<(Framed, Imported), Failure> {
-        let env = &self.depot.env;
+        let env = &self.services.env;
         if let Some(address) = env.active_set().and_then(|set| set.peers.get(&self.peer)?.clone()) {
             self.transport.add_peer(address);
         }
@@ -97,7 +97,7 @@ impl Transfer {
                 _ => None,
             };
             let length = wire.receive("the next batch's header, within 20 MB", header).await?;
-            let place = spool.reserve(&self.depot, scope, length).await?;
+            let place = spool.reserve(&self.services, scope, length).await?;
             wire.send(Control::AckHeader).await?;
             wire.in_time(BATCH, async |wire| receive_batch(wire, &place, scope).await).await?;
             wire.send(Control::AckData).await?;
@@ -117,8 +117,11 @@ impl Transfer {
         let mut ready = pin!(
             waiting
                 .then(async |place| {
-                    let memory =
-                        Budget::acquire(&self.depot.budget, Resource::Memory, place.length.into());
+                    let memory = Budget::acquire(
+                        &self.services.budget,
+                        Resource::Memory,
+                        place.length.into(),
+                    );
                     let memory = memory.await?;
                     Ok::<_, Error>((place.take(scope).await?, memory))
                 })
@@ -137,7 +140,7 @@ impl Transfer {
                 Some(next) = ready.next() => {
                     let (batch, memory) = next?;
                     let progress = self.progress.clone();
-                    workers.push(self.depot.import(scope, batch.into(), memory, progress));
+                    workers.push(self.services.import(scope, batch.into(), memory, progress));
                 }
                 else => return Ok(whole),
             }

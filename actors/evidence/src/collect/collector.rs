@@ -15,7 +15,7 @@ use super::schedule::Schedule;
 use super::state::{Action, CollectorState, NodeStatus};
 use crate::handle::Env;
 use crate::host::ask;
-use crate::import::Depot;
+use crate::import::Services;
 use crate::pool::Progress;
 use crate::{CollectorStatus, Error};
 
@@ -46,22 +46,22 @@ pub struct Collector {
 /// What starting an attempt needs.
 #[derive(Clone)]
 struct Launcher {
-    depot: Depot,
+    services: Services,
     transport: Arc<dyn Transport>,
 }
 
 impl Collector {
     pub(crate) fn start(
         scope: &Scope,
-        depot: Depot,
+        services: Services,
         transport: Arc<dyn Transport>,
         rng: Xoshiro256PlusPlus,
         collect: bool,
         own_tick: bool,
     ) -> Addr<Self> {
-        let schedule = Schedule::new(&depot.env.config, rng);
+        let schedule = Schedule::new(&services.env.config, rng);
         let state = CollectorState::new(schedule, transport.local_peer(), collect);
-        let group = Group::new(state, depot.env.clone());
+        let group = Group::new(state, services.env.clone());
         // An actor is dropped before its children are joined, so a task sees the group out.
         let (to_closer, handed_over) = oneshot::channel::<Group>();
         scope.track(async {
@@ -69,7 +69,7 @@ impl Collector {
                 group.close().await;
             }
         });
-        let launcher = Launcher { depot, transport };
+        let launcher = Launcher { services, transport };
         scope.supervise(Self { launcher, own_tick, group: Some((group, to_closer)) })
     }
 
@@ -96,7 +96,7 @@ impl Collector {
     }
 
     fn check_status(&self, ctx: &mut Ctx<Self>) {
-        let check = ask_host(self.launcher.depot.env.clone());
+        let check = ask_host(self.launcher.services.env.clone());
         ctx.spawn(check.into_actor(self).map(|answer, this, ctx| {
             let answer = answer.map_err(|error| error.to_string());
             this.group().state.checked(Instant::now(), answer);
@@ -125,9 +125,15 @@ impl Launcher {
             let _ = report.send(error);
             collector.do_send(AttemptEnded);
         });
-        let Self { depot, transport } = self.clone();
+        let Self { services, transport } = self.clone();
         let progress = Progress::default();
-        attempt.do_send(Transfer { depot, transport, peer, deadline, progress: progress.clone() });
+        attempt.do_send(Transfer {
+            services,
+            transport,
+            peer,
+            deadline,
+            progress: progress.clone(),
+        });
         Running { peer, scope, flow: Cause::current(), progress, error }
     }
 }
@@ -140,7 +146,7 @@ impl Actor for Collector {
         self.group().state.started(Instant::now());
         self.carry_out(ctx);
         if self.own_tick {
-            let interval = self.launcher.depot.env.config.tick;
+            let interval = self.launcher.services.env.config.tick;
             ctx.address().do_send(Tick);
             ctx.run_interval(interval, |_, ctx| ctx.address().do_send(Tick));
         }

@@ -17,7 +17,7 @@ use crate::handle::Env;
 
 /// What importing and exporting need.
 #[derive(Clone)]
-pub(crate) struct Depot {
+pub(crate) struct Services {
     pub env: Env,
     pub pool: Addr<Pool>,
     pub budget: Addr<Budget>,

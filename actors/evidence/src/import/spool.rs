@@ -11,7 +11,7 @@ use std::sync::Arc;
 use reknit_supervise::Scope;
 
 use super::budget::Grant;
-use super::{Budget, Depot, Resource};
+use super::{Budget, Resource, Services};
 use crate::Error;
 use crate::error::Failure;
 
@@ -77,15 +77,15 @@ pub struct Spooled {
 impl Spool {
     pub async fn reserve(
         &mut self,
-        depot: &Depot,
+        services: &Services,
         scope: &Scope,
         length: u32,
     ) -> Result<Spooled, Failure> {
-        let segment_size = depot.env.config.spool_quota.as_u64() / SEGMENTS;
+        let segment_size = services.env.config.spool_quota.as_u64() / SEGMENTS;
         let segment = match self.last.upgrade().filter(|last| last.used.get() < segment_size) {
             Some(segment) => segment,
             None => {
-                let folder = depot.folder.clone();
+                let folder = services.folder.clone();
                 let create = scope.blocking("create spool", move || SpoolFile::create(folder));
                 let file = create.await.map_err(Error::from)??;
                 let (grants, granted, used) = Default::default();
@@ -97,7 +97,7 @@ impl Spool {
         if end > segment.granted.get() {
             // Small batches share a grant, so that grants are few however many batches wait.
             let amount = (end - segment.granted.get()).max(segment_size / SEGMENTS);
-            let grant = Budget::acquire(&depot.budget, Resource::Spool, amount).await?;
+            let grant = Budget::acquire(&services.budget, Resource::Spool, amount).await?;
             segment.grants.borrow_mut().push(grant.ok_or(Failure::SpoolFull)?);
             segment.granted.update(|granted| granted + amount);
         }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Grant;
-use super::{Budget, Depot, Resource};
+use super::{Budget, Resource, Services};
 use crate::format::{BatchReader, Chunk, Verifier, check_batch};
 use crate::host::ask;
 use crate::pool::{Claim, Claimed, Insert, Progress, Ticket};
@@ -40,12 +40,12 @@ struct ImportWorker(Finish<Result<Imported, Error>>);
 #[derive(Message)]
 #[rtype(result = "()")]
 struct ImportBatch {
-    depot: Depot,
+    services: Services,
     batch: Bytes,
     progress: Progress,
 }
 
-impl Depot {
+impl Services {
     /// Starts a worker. The result comes, and `memory` is given back, once it has been joined.
     pub fn import(
         &self,
@@ -56,7 +56,7 @@ impl Depot {
     ) -> impl Future<Output = Result<Imported, Error>> + use<> {
         let (report, result) = oneshot::channel();
         let worker = scope.once(ImportWorker, move |result| drop((report.send(result), memory)));
-        worker.do_send(ImportBatch { depot: self.clone(), batch, progress });
+        worker.do_send(ImportBatch { services: self.clone(), batch, progress });
         async { result.await.unwrap_or(Err(Died::Cancelled))? }
     }
 }
@@ -68,9 +68,13 @@ impl Actor for ImportWorker {
 impl Handler<ImportBatch> for ImportWorker {
     type Result = ();
 
-    fn handle(&mut self, ImportBatch { depot, batch, progress }: ImportBatch, ctx: &mut Ctx<Self>) {
+    fn handle(
+        &mut self,
+        ImportBatch { services, batch, progress }: ImportBatch,
+        ctx: &mut Ctx<Self>,
+    ) {
         let pipeline = Pipeline {
-            depot,
+            services,
             scope: ctx.scope().clone(),
             progress,
             verifying: VecDeque::new(),
@@ -86,7 +90,7 @@ type Verifying = BoxFuture<'static, Result<(Vec<Item>, usize), Died>>;
 
 /// Chunks are verified side by side, and inserted in the batch's order.
 struct Pipeline {
-    depot: Depot,
+    services: Services,
     scope: Scope,
     progress: Progress,
     verifying: VecDeque<(Verifying, Ticket)>,
@@ -105,10 +109,10 @@ impl Pipeline {
             }
             checked => checked?,
         }
-        let config = &self.depot.env.config;
+        let config = &self.services.env.config;
         let threads = config.threads();
-        if config.reject_inactive_signers && self.depot.env.active_set().is_none() {
-            self.depot.env.read_active_set().await?;
+        if config.reject_inactive_signers && self.services.env.active_set().is_none() {
+            self.services.env.read_active_set().await?;
         }
         let mut reader = BatchReader::new(batch, config.network);
         while !reader.is_finished() {
@@ -131,7 +135,7 @@ impl Pipeline {
     }
 
     async fn admit(&mut self, Chunk { items, rejected }: Chunk) -> Chunk {
-        let env = &self.depot.env;
+        let env = &self.services.env;
         let mut admitted = Chunk { items: Vec::with_capacity(items.len()), rejected };
         for item in items {
             match ask(env.config.host_timeout, env.host.admit(&item.subject)).await {
@@ -145,10 +149,10 @@ impl Pipeline {
 
     async fn claim(&mut self, Chunk { items, rejected }: Chunk) -> Result<(), Error> {
         let claim = Claim { items, rejected, progress: self.progress.clone() };
-        let Claimed { to_verify, ticket, contested } = self.depot.pool.send(claim).await??;
+        let Claimed { to_verify, ticket, contested } = self.services.pool.send(claim).await??;
         self.contested.extend(contested);
         if !to_verify.is_empty() {
-            let thread = Budget::acquire(&self.depot.budget, Resource::Threads, 1).await?;
+            let thread = Budget::acquire(&self.services.budget, Resource::Threads, 1).await?;
             let job = self.scope.blocking("verify", move || {
                 let _thread = thread;
                 verify(to_verify)
@@ -164,7 +168,7 @@ impl Pipeline {
         {
             let (verified, rejected) = job.await?;
             let progress = self.progress.clone();
-            self.depot
+            self.services
                 .pool
                 .send(Insert { verified, rejected, delivered: false, progress })
                 .await??;

@@ -1,4 +1,4 @@
-//! The actor that owns the ledger and its store.
+//! The actor that owns the pool's state and its store.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use reknit_store::DataDir;
 use reknit_supervise::{Ctx, Scope};
 
 use super::claims::{Claimed, Claims};
-use super::ledger::Ledger;
 use super::messages::*;
+use super::state::PoolState;
 use super::store::Store;
 use crate::handle::Env;
 use crate::import::verify;
@@ -24,7 +24,7 @@ const DELIVERY_ROUND: usize = 128;
 /// Owns the retained evidence. A host sends it [`Add`], [`Committed`] and [`QuorumSubmitted`].
 pub struct Pool {
     env: Env,
-    ledger: Ledger,
+    state: PoolState,
     claims: Claims,
     /// Taken only to be closed.
     store: Option<Arc<Store>>,
@@ -44,27 +44,27 @@ impl Pool {
         let (datadir, opener) = (datadir.clone(), env.clone());
         let open = scope.blocking("open evidence", move || {
             let store = Store::open(&datadir, opener.lost_writes)?;
-            let mut ledger = store.load(&opener.config)?;
-            ledger.expire(opener.host.now());
-            store.save(&ledger.unsaved())?;
-            ledger.saved();
-            Ok::<_, Error>((store, ledger))
+            let mut state = store.load(&opener.config)?;
+            state.expire(opener.host.now());
+            store.save(&state.unsaved())?;
+            state.saved();
+            Ok::<_, Error>((store, state))
         });
-        let (store, ledger) = open.await??;
+        let (store, state) = open.await??;
         let folder = store.folder().into();
         let store = Some(Arc::new(store));
-        let pool = Self { env, ledger, claims: Claims::default(), store, scope: scope.clone() };
+        let pool = Self { env, state, claims: Claims::default(), store, scope: scope.clone() };
         Ok((scope.supervise(pool), folder))
     }
 
     fn count(&mut self, progress: &Progress, mut tally: Tally, rejected: usize) {
         tally += Tally::rejected(rejected);
-        self.ledger.totals.imported += tally;
+        self.state.totals.imported += tally;
         progress.send_modify(|progress| *progress += tally);
     }
 
     fn save<T: 'static>(&mut self, answer: T, ctx: &Ctx<Self>) -> Saved<T> {
-        let unsaved = self.ledger.unsaved();
+        let unsaved = self.state.unsaved();
         let Some(store) = self.store.clone().filter(|_| !unsaved.is_empty()) else {
             return AtomicResponse::new(Box::pin(fut::ready(Ok(answer))));
         };
@@ -79,14 +79,14 @@ impl Pool {
     fn note_write(&mut self, written: &Result<(), Error>) {
         let error = written.as_ref().err().map(Error::to_string);
         match &error {
-            None => self.ledger.saved(),
-            Some(error) if self.ledger.totals.store_error.is_none() => {
+            None => self.state.saved(),
+            Some(error) if self.state.totals.store_error.is_none() => {
                 tracing::error!(%error, "cannot write the evidence pool");
                 self.env.emit(Event::StoreFailed(error.clone()));
             }
             Some(_) => {}
         }
-        self.ledger.totals.store_error = error;
+        self.state.totals.store_error = error;
     }
 }
 
@@ -115,7 +115,7 @@ impl Handler<Claim> for Pool {
 
     fn handle(&mut self, claim: Claim, ctx: &mut Ctx<Self>) -> Self::Result {
         let only = self.env.active_set().filter(|_| self.env.config.reject_inactive_signers);
-        let (claimed, tally) = self.claims.sort(claim.items, &self.ledger, only.as_deref());
+        let (claimed, tally) = self.claims.sort(claim.items, &self.state, only.as_deref());
         self.count(&claim.progress, tally, claim.rejected);
         // After a failed write, a duplicate is of something that the store still lacks.
         self.save(claimed, ctx)
@@ -126,9 +126,9 @@ impl Handler<Insert> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, insert: Insert, ctx: &mut Ctx<Self>) -> Self::Result {
-        let tally = self.ledger.insert(&insert.verified, insert.delivered, self.env.host.now());
+        let tally = self.state.insert(&insert.verified, insert.delivered, self.env.host.now());
         self.count(&insert.progress, tally, insert.rejected);
-        self.ledger.enforce_quota(self.env.active_set().as_deref());
+        self.state.enforce_quota(self.env.active_set().as_deref());
         self.save((), ctx)
     }
 }
@@ -156,7 +156,7 @@ impl Handler<Committed> for Pool {
     type Result = Saved<bool>;
 
     fn handle(&mut self, Committed(id, signers): Committed, ctx: &mut Ctx<Self>) -> Self::Result {
-        let held = self.ledger.mark_committed(id, &signers);
+        let held = self.state.mark_committed(id, &signers);
         self.save(held, ctx)
     }
 }
@@ -165,7 +165,7 @@ impl Handler<QuorumSubmitted> for Pool {
     type Result = Saved<bool>;
 
     fn handle(&mut self, submitted: QuorumSubmitted, ctx: &mut Ctx<Self>) -> Self::Result {
-        let held = self.ledger.mark_submitted(submitted.0, self.env.host.now());
+        let held = self.state.mark_submitted(submitted.0, self.env.host.now());
         self.save(held, ctx)
     }
 }
@@ -174,7 +174,7 @@ impl Handler<Delivered> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, Delivered(taken): Delivered, ctx: &mut Ctx<Self>) -> Self::Result {
-        taken.iter().for_each(|bucket| self.ledger.mark_delivered(bucket));
+        taken.iter().for_each(|bucket| self.state.mark_delivered(bucket));
         self.save((), ctx)
     }
 }
@@ -183,7 +183,7 @@ impl Handler<Sweep> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, _: Sweep, ctx: &mut Ctx<Self>) -> Self::Result {
-        self.ledger.expire(self.env.host.now());
+        self.state.expire(self.env.host.now());
         self.save((), ctx)
     }
 }
@@ -192,8 +192,8 @@ impl Handler<Snapshot> for Pool {
     type Result = MessageResult<Snapshot>;
 
     fn handle(&mut self, _: Snapshot, _: &mut Ctx<Self>) -> Self::Result {
-        self.ledger.expire(self.env.host.now());
-        MessageResult(self.ledger.snapshot())
+        self.state.expire(self.env.host.now());
+        MessageResult(self.state.snapshot())
     }
 }
 
@@ -201,7 +201,7 @@ impl Handler<Undelivered> for Pool {
     type Result = MessageResult<Undelivered>;
 
     fn handle(&mut self, Undelivered { after }: Undelivered, _: &mut Ctx<Self>) -> Self::Result {
-        MessageResult(self.ledger.undelivered(after, DELIVERY_ROUND))
+        MessageResult(self.state.undelivered(after, DELIVERY_ROUND))
     }
 }
 
@@ -209,6 +209,6 @@ impl Handler<GetPoolStatus> for Pool {
     type Result = MessageResult<GetPoolStatus>;
 
     fn handle(&mut self, _: GetPoolStatus, _: &mut Ctx<Self>) -> Self::Result {
-        MessageResult(self.ledger.status())
+        MessageResult(self.state.status())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::ledger::{Ledger, Verdict};
+use super::state::{PoolState, Verdict};
 use crate::{ActiveSet, Item, Tally};
 
 /// A worker's claim on some attestations. It lapses when dropped, however the worker ends.
@@ -30,7 +30,7 @@ impl Claims {
     pub fn sort(
         &mut self,
         items: Vec<Item>,
-        ledger: &Ledger,
+        state: &PoolState,
         only: Option<&ActiveSet>,
     ) -> (Claimed, Tally) {
         self.0.retain(|_, holder| !holder.is_cancelled());
@@ -41,7 +41,7 @@ impl Claims {
             let (mut claimed, mut taken) = (Vec::new(), Vec::new());
             for attestation in attestations {
                 let excluded = only.is_some_and(|set| set.excludes(&attestation.signer));
-                match ledger.judge(&subject, &attestation) {
+                match state.judge(&subject, &attestation) {
                     _ if excluded => tally.rejected += 1,
                     Verdict::Rejected => tally.rejected += 1,
                     Verdict::Duplicate => tally.duplicates += 1,

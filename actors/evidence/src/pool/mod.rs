@@ -3,15 +3,15 @@
 mod actor;
 mod bucket;
 mod claims;
-mod courier;
-mod ledger;
+mod delivery;
 mod messages;
+mod state;
 mod store;
 
 pub use actor::Pool;
 pub(crate) use bucket::Bucket;
 pub use bucket::Holding;
 pub(crate) use claims::{Claimed, Ticket};
-pub(crate) use courier::Courier;
+pub(crate) use delivery::DeliveryActor;
 pub use messages::{Add, Committed, QuorumSubmitted};
 pub(crate) use messages::{Claim, GetPoolStatus, Insert, Progress, Snapshot};

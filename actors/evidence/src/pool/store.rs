@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::bucket::{Bucket, Entry, attestation};
-use super::ledger::{Ledger, Unsaved};
+use super::state::{PoolState, Unsaved};
 use crate::format::ATTESTATIONS_PER_ITEM;
 use crate::{BucketId, Config, Item, Kind, ThorNetwork};
 
@@ -61,12 +61,12 @@ impl Store {
     }
 
     /// Reads every bucket. A record that fails its checks is counted and deleted.
-    pub fn load(&self, config: &Config) -> Result<Ledger, crate::Error> {
-        let mut ledger = Ledger::new(config.pool_quota.as_u64());
+    pub fn load(&self, config: &Config) -> Result<PoolState, crate::Error> {
+        let mut state = PoolState::new(config.pool_quota.as_u64());
         let mut damaged = Vec::new();
         let mut restore = |(bucket, pages): (Bucket, usize)| {
             let has_gaps = bucket.pages() != pages;
-            ledger.restore(bucket, has_gaps.then_some(pages));
+            state.restore(bucket, has_gaps.then_some(pages));
         };
         let mut open: Option<(Bucket, usize)> = None;
         let mut from = Vec::new();
@@ -99,10 +99,10 @@ impl Store {
         open.into_iter().for_each(restore);
         if !damaged.is_empty() {
             tracing::warn!(records = damaged.len(), "dropped damaged records of the evidence pool");
-            ledger.totals.damaged_records = damaged.len() as u64;
+            state.totals.damaged_records = damaged.len() as u64;
             self.database().commit(damaged)?;
         }
-        Ok(ledger)
+        Ok(state)
     }
 
     /// Writes all of it in one commit.

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::snapshot::SpooledSnapshot;
 use crate::error::Failure;
 use crate::host::ask;
-use crate::import::Depot;
+use crate::import::Services;
 use crate::pool::Snapshot;
 use crate::wire::{Control, DATA, Framed, PIECE};
 use crate::{Error, Kind};
@@ -21,7 +21,7 @@ pub struct Export(pub Finish<Result<(), Failure>>);
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Serve {
-    pub depot: Depot,
+    pub services: Services,
     pub wire: Framed,
 }
 
@@ -32,11 +32,11 @@ impl Actor for Export {
 impl Handler<Serve> for Export {
     type Result = ();
 
-    fn handle(&mut self, Serve { depot, mut wire }: Serve, ctx: &mut Ctx<Self>) {
+    fn handle(&mut self, Serve { services, mut wire }: Serve, ctx: &mut Ctx<Self>) {
         let scope = ctx.scope().clone();
         let run = async move {
-            let exchange = async { send(&mut wire, take(&depot, &scope).await?, &scope).await };
-            let deadline = depot.env.config.state_sync_timeout;
+            let exchange = async { send(&mut wire, take(&services, &scope).await?, &scope).await };
+            let deadline = services.env.config.state_sync_timeout;
             timeout(deadline, exchange).await.unwrap_or(Err(Failure::Deadline))?;
             wire.close().await;
             Ok(())
@@ -45,10 +45,10 @@ impl Handler<Serve> for Export {
     }
 }
 
-async fn take(depot: &Depot, scope: &Scope) -> Result<SpooledSnapshot, Error> {
-    let env = &depot.env;
+async fn take(services: &Services, scope: &Scope) -> Result<SpooledSnapshot, Error> {
+    let env = &services.env;
     let mut buckets = Vec::new();
-    for bucket in depot.pool.send(Snapshot).await? {
+    for bucket in services.pool.send(Snapshot).await? {
         // An errata may have come to block a Monero transaction since it was admitted.
         let subject = &bucket.subject;
         let monero =
@@ -57,7 +57,7 @@ async fn take(depot: &Depot, scope: &Scope) -> Result<SpooledSnapshot, Error> {
             buckets.push(bucket);
         }
     }
-    let (folder, job) = (depot.folder.clone(), scope.clone());
+    let (folder, job) = (services.folder.clone(), scope.clone());
     scope.blocking("spool snapshot", move || SpooledSnapshot::write(&buckets, folder, &job)).await?
 }
 

@@ -10,7 +10,7 @@ use reknit_supervise::{Ctx, Scope};
 
 use super::export::{Export, Serve};
 use crate::error::Failure;
-use crate::import::Depot;
+use crate::import::Services;
 use crate::wire::{Control, Framed};
 use crate::{Event, ExportStatus, PROTOCOL};
 
@@ -21,7 +21,7 @@ pub const EXPORT_SLOTS: usize = 2;
 const MAX_PENDING: usize = 64;
 
 pub struct Exporter {
-    depot: Depot,
+    services: Services,
     transport: Arc<dyn Transport>,
     /// Streams that have not stated their request. Their peers are not told apart.
     pending: Admission<(), Scope>,
@@ -51,9 +51,9 @@ struct ExportEnded {
 pub struct GetExportStatus;
 
 impl Exporter {
-    pub fn new(depot: Depot, transport: Arc<dyn Transport>) -> Self {
+    pub fn new(services: Services, transport: Arc<dyn Transport>) -> Self {
         Self {
-            depot,
+            services,
             transport,
             pending: Admission::new(MAX_PENDING, MAX_PENDING),
             slots: BTreeMap::new(),
@@ -63,7 +63,7 @@ impl Exporter {
     }
 
     fn refusal(&self, peer: PeerId) -> Option<&'static str> {
-        let env = &self.depot.env;
+        let env = &self.services.env;
         if env.config.serve_active_only && !env.active_set().is_some_and(|set| set.contains(peer)) {
             Some("it is not in the active set")
         } else if self.slots.values().any(|served| *served == peer) {
@@ -111,7 +111,7 @@ impl StreamHandler<(PeerId, Stream)> for Exporter {
             oldest.cancel();
         }
         let exporter = ctx.address();
-        let wire = Framed::new(stream, self.depot.env.config.frame_timeout);
+        let wire = Framed::new(stream, self.services.env.config.frame_timeout);
         waiting.spawn(async move {
             if let Some(wire) = read_request(wire).await {
                 let _ = exporter.send(Request { peer, wire }).await;
@@ -142,7 +142,7 @@ impl Handler<Request> for Exporter {
             };
             exporter.do_send(ExportEnded { number, peer, error });
         });
-        export.do_send(Serve { depot: self.depot.clone(), wire });
+        export.do_send(Serve { services: self.services.clone(), wire });
     }
 }
 
@@ -156,7 +156,7 @@ impl Handler<ExportEnded> for Exporter {
             Some(_) => self.status.failed += 1,
         }
         tracing::debug!(%peer, error, "an evidence export ended");
-        self.depot.env.emit(Event::ExportEnded { peer, error });
+        self.services.env.emit(Event::ExportEnded { peer, error });
     }
 }
 

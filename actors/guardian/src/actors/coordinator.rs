@@ -13,15 +13,15 @@ use super::probe::{Dispatch, Probe, Responded};
 use super::{Describe, Shared};
 use crate::call::Call;
 use crate::coordination::{Action, CallId, Coordination};
-use crate::disk::Disk;
-use crate::home::Passes;
+use crate::folder::Folder;
+use crate::store::Passes;
 use crate::{Error, Receipts};
 
 /// Runs the passes, and holds the requests that wait for turns.
 pub struct Coordinator {
     state: Coordination,
     shared: Shared,
-    disk: Disk,
+    folder: Folder,
     origin: Instant,
     /// The scope of each call's [`Probe`].
     calls: BTreeMap<CallId, Scope>,
@@ -54,12 +54,12 @@ struct CallEnded {
 struct Wake;
 
 impl Coordinator {
-    pub(crate) fn new(shared: Shared, disk: Disk, passes: Passes) -> Self {
+    pub(crate) fn new(shared: Shared, folder: Folder, passes: Passes) -> Self {
         let nonces = StdRng::from_seed(rand::random());
         Self {
             state: Coordination::new(shared.public_key(), passes, nonces),
             shared,
-            disk,
+            folder,
             origin: Instant::now(),
             calls: BTreeMap::new(),
             timer: None,
@@ -114,8 +114,8 @@ impl Coordinator {
     }
 
     fn store(&mut self, passes: Passes, ctx: &mut Ctx<Self>) {
-        let disk = self.disk.clone();
-        let write = ctx.scope().blocking("store a pass", move || disk.write(&passes));
+        let folder = self.folder.clone();
+        let write = ctx.scope().blocking("store a pass", move || folder.write(&passes));
         ctx.spawn(write.into_actor(self).map(|result, this, ctx| {
             let result = result.map_err(Error::from).flatten();
             this.state.stored(this.now(), result);

@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 
 use super::{Describe, Shared};
 use crate::call::{Call, check_size};
-use crate::disk::Disk;
 use crate::duty::{Duty, PassId, Task};
+use crate::folder::Folder;
 use crate::limits::MAX_STREAMS_PER_MEMBER;
 use crate::store_error::StoreError;
 use crate::{Error, Event, Hash, Offer, Outcome, Rule, Turn};
@@ -21,7 +21,7 @@ type Consent = oneshot::Sender<Result<Option<Outcome>, Error>>;
 
 pub(crate) struct Guardian {
     shared: Shared,
-    disk: Disk,
+    folder: Folder,
     turn: Arc<dyn Turn>,
     /// As on disk.
     duty: Duty,
@@ -55,10 +55,10 @@ pub(super) struct Serve {
 struct TurnEnded(PassId, Option<Outcome>);
 
 impl Guardian {
-    pub fn new(shared: Shared, disk: Disk, turn: Arc<dyn Turn>, duty: Duty) -> Self {
+    pub fn new(shared: Shared, folder: Folder, turn: Arc<dyn Turn>, duty: Duty) -> Self {
         Self {
             shared,
-            disk,
+            folder,
             turn,
             duty,
             running: None,
@@ -86,8 +86,9 @@ impl Guardian {
         if next == self.duty {
             return then(self, ctx);
         }
-        let disk = self.disk.clone();
-        let write = ctx.scope().blocking("store a duty", move || disk.write(&next).map(|()| next));
+        let folder = self.folder.clone();
+        let write =
+            ctx.scope().blocking("store a duty", move || folder.write(&next).map(|()| next));
         ctx.wait(write.into_actor(self).map(|result, this, ctx| {
             let result = result.map_err(Error::from).flatten();
             let failure = this.store_error.note(&result);

@@ -10,17 +10,17 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Shared;
-use crate::home::Ledger;
 use crate::limits::DISK_INTERVAL;
 use crate::replication::{Action, Found, Replication, Snapshot};
+use crate::store::RosterFile;
 use crate::view::View;
 use crate::wire::Hello;
-use crate::{Bundle, Error, Home, Roster, Status, sync};
+use crate::{Bundle, Error, GuardianStore, Roster, Status, sync};
 
 pub(crate) struct RosterActor {
     state: Replication,
     shared: Shared,
-    home: Home,
+    store: GuardianStore,
     view: watch::Sender<View>,
     hello: Option<Hello>,
 }
@@ -54,14 +54,14 @@ impl RosterActor {
 
     pub fn new(
         shared: Shared,
-        home: Home,
+        store: GuardianStore,
         view: watch::Sender<View>,
         hello: Option<Hello>,
         configured: BTreeSet<PeerId>,
     ) -> Self {
         let local_peer = shared.transport.local_peer();
         let state = Replication::new(shared.public_key(), local_peer, configured, shared.view());
-        Self { state, shared, home, view, hello }
+        Self { state, shared, store, view, hello }
     }
 
     fn carry_out(&mut self, ctx: &mut Ctx<Self>) {
@@ -108,11 +108,11 @@ impl RosterActor {
 
     /// Picks up what a command stored beside the node.
     fn watch_disk(&mut self, ctx: &mut Ctx<Self>) {
-        let home = self.home.clone();
+        let store = self.store.clone();
         let known = self.state.stamp().to_vec();
         let look = ctx.scope().blocking("watch the roster file", move || {
-            let unchanged = home.disk.stamp::<Ledger>().is_ok_and(|stamp| stamp == known);
-            (!unchanged).then(|| Found { stored: reread(&home), wanted: None })
+            let unchanged = store.folder.stamp::<RosterFile>().is_ok_and(|stamp| stamp == known);
+            (!unchanged).then(|| Found { stored: reread(&store), wanted: None })
         });
         ctx.wait(look.into_actor(self).map(|found, this, ctx| {
             if let Ok(Some(found)) = found {
@@ -125,21 +125,25 @@ impl RosterActor {
     }
 }
 
-fn reread(home: &Home) -> Result<Snapshot, Error> {
+fn reread(store: &GuardianStore) -> Result<Snapshot, Error> {
     // In this order, an edit in between only causes one more read.
-    let stamp = home.disk.stamp::<Ledger>()?;
-    let file: Ledger = home.disk.read()?;
+    let stamp = store.folder.stamp::<RosterFile>()?;
+    let file: RosterFile = store.folder.read()?;
     Ok(Snapshot { stamp, roster: file.roster(), floor: file.floor })
 }
 
 /// Stores `bundle` if it adds to `roster`.
-fn store_news(home: &Home, roster: &Roster, bundle: &Bundle) -> Result<Option<Found>, Error> {
+fn store_news(
+    store: &GuardianStore,
+    roster: &Roster,
+    bundle: &Bundle,
+) -> Result<Option<Found>, Error> {
     // Tried in memory first, so that what is bad or old never touches the disk.
     let wanted = roster.merged(bundle)?;
     if wanted == *roster {
         return Ok(None);
     }
-    let stored = home.merge(bundle).and_then(|_| reread(home));
+    let stored = store.merge(bundle).and_then(|_| reread(store));
     Ok(Some(Found { stored, wanted: Some(wanted) }))
 }
 
@@ -168,11 +172,11 @@ impl Handler<Merge> for RosterActor {
             let same = bundle.expect_group(roster.group()).map(|()| roster);
             return AtomicResponse::new(Box::pin(fut::ready(same)));
         }
-        let home = self.home.clone();
+        let store = self.store.clone();
         let unstored = self.state.unstored().clone();
         let job = ctx.scope().blocking("merge a roster", move || {
             let bundle = unstored.with(bundle)?;
-            let found = store_news(&home, &roster, &bundle)?;
+            let found = store_news(&store, &roster, &bundle)?;
             let located = match newcomer {
                 Some((peer, hello)) => Some((hello.verify(roster.group(), peer)?, peer)),
                 None => None,

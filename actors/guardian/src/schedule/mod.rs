@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::progress::{Progress, Terms};
-pub use self::progress::{Seat, Standing};
+pub use self::progress::{Seat, SeatState};
 
 /// Something that happens to one guardian in a pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -225,10 +225,10 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
                 pass.slot = Some(slot(true, timing.turn_limit));
                 actions.push(Action::Offer(seat.guardian.clone()));
             }
-            Step::Skip => (seat.standing, seat.marked) = (Standing::Skipped, true),
-            Step::Lapse => (seat.standing, seat.marked) = (Standing::Lapsed, true),
-            Step::Defer => seat.standing = Standing::Deferred,
-            Step::Done => seat.standing = Standing::Done,
+            Step::Skip => (seat.standing, seat.marked) = (SeatState::Skipped, true),
+            Step::Lapse => (seat.standing, seat.marked) = (SeatState::Lapsed, true),
+            Step::Defer => seat.standing = SeatState::Deferred,
+            Step::Done => seat.standing = SeatState::Done,
         }
         self.unstored = seat.standing != before;
         actions

@@ -20,7 +20,7 @@ pub(crate) struct Terms<K, R> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Standing {
+pub enum SeatState {
     /// It has no outcome yet.
     Waiting,
     /// It was silent when the budget was spent. It gets its turn if it answers.
@@ -33,7 +33,7 @@ pub enum Standing {
     Done,
 }
 
-impl Standing {
+impl SeatState {
     pub(crate) fn is_queued(self) -> bool {
         matches!(self, Self::Deferred | Self::Skipped)
     }
@@ -50,7 +50,7 @@ pub struct Seat<K> {
     /// Who it is.
     pub guardian: K,
     /// How it has fared.
-    pub standing: Standing,
+    pub standing: SeatState,
     /// Whether it gets only the short window, having been skipped or lapsed under this roster.
     pub marked: bool,
 }
@@ -78,22 +78,22 @@ impl<K: Clone + Ord, R: PartialEq> Progress<K, R> {
         let order = last.map_or(terms.guardians.clone(), |last| last.next_order(&terms.guardians));
         let seats = order.into_iter().map(|guardian| {
             let marked = marks.contains(&guardian);
-            Seat { guardian, standing: Standing::Waiting, marked }
+            Seat { guardian, standing: SeatState::Waiting, marked }
         });
         Self { pass: last.map_or(0, |last| last.pass) + 1, seats: seats.collect(), terms }
     }
 
     /// All who are not done. Those whom a restart left with no outcome count as deferred.
     fn carried(&self) -> impl Iterator<Item = &K> {
-        let those = |standings: [Standing; 2]| {
+        let those = |standings: [SeatState; 2]| {
             self.seats.iter().filter(move |s| standings.contains(&s.standing)).map(|s| &s.guardian)
         };
-        those([Standing::Deferred, Standing::Waiting])
-            .chain(those([Standing::Skipped, Standing::Lapsed]))
+        those([SeatState::Deferred, SeatState::Waiting])
+            .chain(those([SeatState::Skipped, SeatState::Lapsed]))
     }
 
     pub fn nobody_served(&self) -> bool {
-        self.seats.iter().all(|seat| seat.standing != Standing::Done)
+        self.seats.iter().all(|seat| seat.standing != SeatState::Done)
     }
 
     /// The carried. If that is everyone, the first holds the next opening slot instead.

@@ -16,8 +16,8 @@ use tokio::time::Instant;
 
 use super::weather::Weather;
 use crate::{
-    Bundle, Event, Guardians, Hash, Home, Key, Offer, Outcome, Proposal, Record, Setup, Timing,
-    Turn,
+    Bundle, Event, GuardianStore, Guardians, Hash, Key, Offer, Outcome, Proposal, Record, Setup,
+    Timing, Turn,
 };
 
 pub(crate) fn key(node: usize) -> Key {
@@ -152,8 +152,8 @@ impl Cluster {
         &self.nodes[node].running.as_ref().expect("the node runs").1
     }
 
-    pub fn home(&self, node: usize) -> Home {
-        Home::open(&self.nodes[node].datadir).expect("the node has joined")
+    pub fn store(&self, node: usize) -> GuardianStore {
+        GuardianStore::open(&self.nodes[node].datadir).expect("the node has joined")
     }
 
     pub fn cut_off(&self, node: usize, cut: bool) {

@@ -9,10 +9,10 @@ use reknit_net::Stream;
 use super::cluster::{founded, key, peer, signed};
 use crate::call::{Call, Payload};
 use crate::duty::Duty;
-use crate::home::{Ledger, Passes};
 use crate::schedule::timeline::TimelineFile;
+use crate::store::{Passes, RosterFile};
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Bundle, Hash, Outcome, Receipt, Roster, Timing, disk};
+use crate::{Bundle, Hash, Outcome, Receipt, Roster, Timing, folder};
 
 static ROSTER: LazyLock<Roster> =
     LazyLock::new(|| Roster::from_bundle(&founded(3, Timing::default())).expect("a valid roster"));
@@ -46,7 +46,11 @@ pub fn fuzz(data: &[u8]) {
     for file in serde_json::from_slice::<TimelineFile>(data).into_iter() {
         file.timelines.iter().for_each(|timeline| drop(timeline.simulate_within(10_000)));
     }
-    drop((disk::decode::<Ledger>(data), disk::decode::<Duty>(data), disk::decode::<Passes>(data)));
+    drop((
+        folder::decode::<RosterFile>(data),
+        folder::decode::<Duty>(data),
+        folder::decode::<Passes>(data),
+    ));
 }
 
 fn check_bundle(bundle: &Bundle) {

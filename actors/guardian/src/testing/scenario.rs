@@ -16,7 +16,7 @@ use super::cluster::{Cluster, founded, key, peer, timing};
 use super::weather::Weather;
 use crate::actors::roster::RosterActor;
 use crate::wire::PROTOCOL;
-use crate::{Bundle, Error, Event, Hash, Home, Step, Timing};
+use crate::{Bundle, Error, Event, GuardianStore, Hash, Step, Timing};
 
 /// Three seats, and one more node that votes may seat.
 const NODES: usize = 5;
@@ -68,7 +68,7 @@ pub async fn simulate(seed: u64, scope: &Scope, recorder: &Recorder, hub: &Hub, 
                 cluster.start(node).await;
             }
             5 => replay(&cluster, &mut rng).await,
-            6 => drop(cluster.home(node).freeze(&key(node))),
+            6 => drop(cluster.store(node).freeze(&key(node))),
             _ => drop(vote(&cluster, &mut rng)),
         }
     }
@@ -103,7 +103,7 @@ async fn replay(cluster: &Cluster, rng: &mut StdRng) {
 
 /// One guardian proposes a change from what it knows, and each votes by the rules.
 fn vote(cluster: &Cluster, rng: &mut StdRng) -> Result<Bundle, Error> {
-    let proposer = cluster.home(rng.random_range(1..NODES));
+    let proposer = cluster.store(rng.random_range(1..NODES));
     let roster = proposer.roster()?;
     let mut record = roster.head().unfreezing_child();
     if !roster.is_frozen() || rng.random() {
@@ -115,8 +115,8 @@ fn vote(cluster: &Cluster, rng: &mut StdRng) -> Result<Bundle, Error> {
     }
     let mut file = proposer.propose(record)?;
     for voter in 1..NODES {
-        let cast = if rng.random_bool(0.9) { Home::sign } else { Home::refuse };
-        file = cast(&cluster.home(voter), &key(voter), &file).unwrap_or(file);
+        let cast = if rng.random_bool(0.9) { GuardianStore::sign } else { GuardianStore::refuse };
+        file = cast(&cluster.store(voter), &key(voter), &file).unwrap_or(file);
     }
     proposer.merge(&file).map(|_| file)
 }
@@ -130,14 +130,14 @@ async fn recover(seed: u64, cluster: &Cluster) {
     }
     let coordinator = cluster.handle(0);
     let agreed = || {
-        let stored = cluster.home(0).roster().expect("a sound disk");
+        let stored = cluster.store(0).roster().expect("a sound disk");
         let seated = (0..NODES).filter(|&node| stored.involves(&key(node).public()));
         seated.into_iter().all(|node| {
-            let (running, home) =
-                (cluster.handle(node), cluster.home(node).roster().expect("a sound disk"));
-            assert!(home.rivals().is_empty(), "seed {seed}: honest guardians forked the roster");
-            *running.roster() == home
-                && home.head() == stored.head()
+            let (running, store) =
+                (cluster.handle(node), cluster.store(node).roster().expect("a sound disk"));
+            assert!(store.rivals().is_empty(), "seed {seed}: honest guardians forked the roster");
+            *running.roster() == store
+                && store.head() == stored.head()
                 && running.is_frozen() == stored.is_frozen()
         })
     };

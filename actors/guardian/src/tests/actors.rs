@@ -157,7 +157,7 @@ fn a_guardian_many_records_behind_catches_up_and_a_deep_fork_is_found() {
         assert!((0..4).all(|node| cluster.handle(node).is_frozen()));
         assert_eq!(count(&cluster, 1, |e| *e == Event::Forked(rival.hash())), 1);
         let chosen = first.head().child().hash();
-        (0..4).for_each(|node| drop(cluster.home(node).pin(chosen).unwrap()));
+        (0..4).for_each(|node| drop(cluster.store(node).pin(chosen).unwrap()));
         sleep(secs(20)).await;
         for node in (0..4).map(|node| cluster.handle(node)) {
             assert_eq!((node.is_frozen(), node.roster().head().version), (false, 21));
@@ -187,7 +187,7 @@ fn a_new_coordinator_starts_at_pass_one_and_the_old_one_stops() {
 fn below_its_floor_a_guardian_alerts_follows_the_chain_and_still_freezes() {
     paused(async |scope, _, dir| {
         let cluster = trio(&scope, dir).await;
-        cluster.home(1).set_floor(secs(30)).unwrap();
+        cluster.store(1).set_floor(secs(30)).unwrap();
         let mut record = cluster.handle(0).roster().head().child();
         (record.timing.short_window, record.timing.probe_interval) = (secs(15), secs(5));
         cluster.handle(0).publish(signed(record, [2, 3])).await.unwrap();

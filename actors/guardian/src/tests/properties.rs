@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use super::seeds;
 use crate::schedule::{Action, Progress, Schedule, Terms};
 use crate::testing::cluster::timing;
-use crate::{Standing, Step, Timing};
+use crate::{SeatState, Step, Timing};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum Climate {
@@ -235,7 +235,7 @@ impl World {
         assert_eq!(order.len(), self.head.guardians.len(), "seed {seed}");
         let Some(last) = last else { return };
         let carried = |who: &u16| {
-            last.seats.iter().any(|s| s.guardian == *who && s.standing != Standing::Done)
+            last.seats.iter().any(|s| s.guardian == *who && s.standing != SeatState::Done)
         };
         assert!(order.is_sorted_by_key(|who| !carried(who)), "seed {seed}: the carried go first");
         match self.frozen {
@@ -297,12 +297,12 @@ impl World {
                     lapsing += to - from.max(self.cut_at[&who]);
                 }
             }
-            assert_ne!(seat.standing, Standing::Waiting, "seed {seed}");
+            assert_ne!(seat.standing, SeatState::Waiting, "seed {seed}");
             if self.climate != Climate::Hostile && !self.cut_at.contains_key(&who) {
-                assert_eq!(seat.standing, Standing::Done, "seed {seed}: {who} lost its turn");
+                assert_eq!(seat.standing, SeatState::Done, "seed {seed}: {who} lost its turn");
             }
             let (earlier_place, run) = self.deferred.get(&who).copied().unwrap_or((usize::MAX, 0));
-            if seat.standing == Standing::Deferred {
+            if seat.standing == SeatState::Deferred {
                 assert!(
                     place < earlier_place && run < 254 && place > 0,
                     "seed {seed}: {who} starves"

@@ -17,10 +17,10 @@ fn roster(guardians: usize) -> Roster {
     Roster::from_bundle(&founded(guardians, Timing::default())).unwrap()
 }
 
-fn home(guardians: usize) -> (Home, TempDir) {
+fn store(guardians: usize) -> (GuardianStore, TempDir) {
     let dir = TempDir::new().unwrap();
     let datadir = DataDir::open(dir.path()).unwrap();
-    (Home::join(&datadir, &founded(guardians, Timing::default())).unwrap(), dir)
+    (GuardianStore::join(&datadir, &founded(guardians, Timing::default())).unwrap(), dir)
 }
 
 fn with_grace(parent: &Record, seconds: u64) -> Record {
@@ -133,51 +133,51 @@ fn a_freeze_counts_by_any_record_of_its_epoch_and_ends_with_it() {
 
 #[test]
 fn a_guardian_says_which_rule_refuses() {
-    let (home, _dir) = home(3);
+    let (store, _dir) = store(3);
     let head = roster(3).head().clone();
     let file = |record| Bundle {
         records: vec![head.clone().into(), Proposal::from(record)],
         ..roster(3).bundle()
     };
-    let sign = |record| home.sign(&key(1), &file(record));
+    let sign = |record| store.sign(&key(1), &file(record));
     let fast = Record { timing: timing([9000, 6000, 3000, 1000, 1000]), ..head.child() };
     assert!(matches!(rule(sign(fast.clone())), Rule::BelowFloor { .. }));
-    home.refuse(&key(1), &file(fast)).unwrap();
+    store.refuse(&key(1), &file(fast)).unwrap();
     assert_eq!(rule(sign(head.unfreezing_child())), Rule::NotFrozen);
-    assert_eq!(rule(home.sign(&key(7), &file(head.child()))), Rule::NotMember(key(7).public()));
+    assert_eq!(rule(store.sign(&key(7), &file(head.child()))), Rule::NotMember(key(7).public()));
 
-    home.freeze(&key(1)).unwrap();
-    assert!(home.freeze(&key(2)).unwrap().is_frozen());
+    store.freeze(&key(1)).unwrap();
+    assert!(store.freeze(&key(2)).unwrap().is_frozen());
     assert!(matches!(rule(sign(with_grace(&head, 59))), Rule::ShortensWhileFrozen(_)));
-    assert!(matches!(rule(home.propose(with_grace(&head, 59))), Rule::ShortensWhileFrozen(_)));
+    assert!(matches!(rule(store.propose(with_grace(&head, 59))), Rule::ShortensWhileFrozen(_)));
     let mut duty = Duty::default();
     let longer =
         Call { pace: with_grace(&head, 80).timing.pace(), ..call(&roster(3), &head, 1, None) };
     duty.admit(&longer, &roster(3), secs(0)).unwrap();
-    home.disk.write(&duty).unwrap();
+    store.folder.write(&duty).unwrap();
     assert!(rule(sign(with_grace(&head, 70))).to_string().contains("from 1m 20s to 1m 10s"));
 
     let (first, second) = (with_grace(&head, 90), with_grace(&head, 100));
     assert_eq!(sign(first.clone()).unwrap(), sign(first.clone()).unwrap());
-    assert_eq!(rule(home.refuse(&key(1), &file(first.clone()))), Rule::AlreadySigned);
+    assert_eq!(rule(store.refuse(&key(1), &file(first.clone()))), Rule::AlreadySigned);
     for refuser in [2, 3] {
         assert_eq!(rule(sign(second.clone())), Rule::SignedRival(first.hash()));
-        home.merge(&home.refuse(&key(refuser), &file(first.clone())).unwrap()).unwrap();
+        store.merge(&store.refuse(&key(refuser), &file(first.clone())).unwrap()).unwrap();
     }
-    assert_eq!(rule(home.sign(&key(2), &file(first))), Rule::AlreadyRefused);
-    assert_eq!(home.merge(&sign(second).unwrap()).unwrap().conflicts(), []);
+    assert_eq!(rule(store.sign(&key(2), &file(first))), Rule::AlreadyRefused);
+    assert_eq!(store.merge(&sign(second).unwrap()).unwrap().conflicts(), []);
 }
 
 #[test]
 fn combined_votes_keep_their_subject_though_one_carries_a_defeated_rival() {
-    let (home, _dir) = home(3);
+    let (store, _dir) = store(3);
     let [loser, winner] =
-        [70, 80].map(|grace| home.propose(with_grace(roster(3).head(), grace)).unwrap());
-    home.sign(&key(1), &loser).unwrap();
+        [70, 80].map(|grace| store.propose(with_grace(roster(3).head(), grace)).unwrap());
+    store.sign(&key(1), &loser).unwrap();
     for refuser in [2, 3] {
-        home.merge(&home.refuse(&key(refuser), &loser).unwrap()).unwrap();
+        store.merge(&store.refuse(&key(refuser), &loser).unwrap()).unwrap();
     }
-    let [released, plain] = [1, 2].map(|signer| home.sign(&key(signer), &winner).unwrap());
+    let [released, plain] = [1, 2].map(|signer| store.sign(&key(signer), &winner).unwrap());
     for (mut all, other) in [(plain.clone(), released.clone()), (released, plain)] {
         all.combine(other).unwrap();
         let subject = all.subject().unwrap().0;
@@ -187,12 +187,12 @@ fn combined_votes_keep_their_subject_though_one_carries_a_defeated_rival() {
 
 #[test]
 fn of_two_rivals_signed_at_once_only_one_is() {
-    let (home, _dir) = home(3);
-    let files = (61..69).map(|grace| home.propose(with_grace(roster(3).head(), grace)).unwrap());
+    let (store, _dir) = store(3);
+    let files = (61..69).map(|grace| store.propose(with_grace(roster(3).head(), grace)).unwrap());
     let files: Vec<_> = files.collect();
     let signed = std::thread::scope(|threads| {
         let signers: Vec<_> =
-            files.iter().map(|file| threads.spawn(|| home.sign(&key(1), file))).collect();
+            files.iter().map(|file| threads.spawn(|| store.sign(&key(1), file))).collect();
         signers.into_iter().filter_map(|signer| signer.join().unwrap().ok()).count()
     });
     assert_eq!(signed, 1);
@@ -241,24 +241,24 @@ fn honest_guardians_never_fork_nor_sign_below_their_floors() {
     let mut certified = 0;
     for seed in seeds(12) {
         let mut rng = StdRng::seed_from_u64(seed);
-        let homes: Vec<_> = (0..4).map(|_| home(4)).collect();
-        homes[0].0.set_floor(secs(40)).unwrap();
+        let stores: Vec<_> = (0..4).map(|_| store(4)).collect();
+        stores[0].0.set_floor(secs(40)).unwrap();
         let mut files = Vec::new();
         for _ in 0..70 {
             let node = rng.random_range(0..4);
-            let (home, key) = (&homes[node].0, key(node + 1));
-            let mut record = with_grace(home.roster().unwrap().head(), rng.random_range(60..120));
+            let (store, key) = (&stores[node].0, key(node + 1));
+            let mut record = with_grace(store.roster().unwrap().head(), rng.random_range(60..120));
             record.timing.short_window = secs(rng.random_range(30..60));
             let recent = files[files.len().saturating_sub(3)..].choose(&mut rng).cloned();
             let made = match (recent, rng.random_range(0..12)) {
-                (None, _) | (_, 0) => home.propose(record),
-                (Some(file), 1) => home.refuse(&key, &file),
-                (Some(file), _) => home.sign(&key, &file).inspect(|vote| {
+                (None, _) | (_, 0) => store.propose(record),
+                (Some(file), 1) => store.refuse(&key, &file),
+                (Some(file), _) => store.sign(&key, &file).inspect(|vote| {
                     let short_window = vote.subject().unwrap().0.record.timing.short_window;
-                    assert!(short_window >= home.floor().unwrap(), "seed {seed}");
+                    assert!(short_window >= store.floor().unwrap(), "seed {seed}");
                 }),
             };
-            files.extend(made.inspect(|file| drop(homes[rng.random_range(0..4)].0.merge(file))));
+            files.extend(made.inspect(|file| drop(stores[rng.random_range(0..4)].0.merge(file))));
         }
         let all = files.iter().fold(roster(4), |all, file| all.merged(file).unwrap());
         assert_eq!((all.rivals(), all.conflicts()), (&[][..], &[][..]), "seed {seed}");
@@ -332,10 +332,10 @@ fn a_guardian_acts_once_a_pass_and_leaves_a_superseded_record_after_one_more() {
 #[test]
 fn damaged_or_missing_state_is_never_trusted() {
     for name in ["roster", "duty", "passes"] {
-        let (home, dir) = home(3);
+        let (store, dir) = store(3);
         let (path, file) = (
             dir.path().join("guardian").join(name),
-            home.propose(roster(3).head().child()).unwrap(),
+            store.propose(roster(3).head().child()).unwrap(),
         );
         let whole = std::fs::read(&path).unwrap();
         let flips = (0..whole.len()).step_by(whole.len() / 20).map(|at| {
@@ -345,9 +345,9 @@ fn damaged_or_missing_state_is_never_trusted() {
         });
         for bytes in flips.chain([Vec::new(), whole[..whole.len() - 2].into()]) {
             std::fs::write(&path, bytes).unwrap();
-            assert!(matches!(home.sign(&key(1), &file), Err(Error::Damaged { .. })), "{name}");
+            assert!(matches!(store.sign(&key(1), &file), Err(Error::Damaged { .. })), "{name}");
         }
         std::fs::remove_file(&path).unwrap();
-        assert!(home.sign(&key(1), &file).unwrap_err().to_string().contains("it is missing"));
+        assert!(store.sign(&key(1), &file).unwrap_err().to_string().contains("it is missing"));
     }
 }

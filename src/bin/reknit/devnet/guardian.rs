@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use reknit::guardian::{PassStatus, Standing, Status};
+use reknit::guardian::{PassStatus, SeatState, Status};
 use serde_json::{Value, json};
 
 use super::stage::{Peer, Stage};
@@ -32,7 +32,7 @@ pub async fn play(stage: &Stage) -> Result<Value> {
     let dial = ["--guardian-peer", &coordinator.address].map(OsStr::new);
     let mut nodes = try_join_all(GUARDIANS.map(|node| stage.serve(node, &dial))).await?;
     let done = |pass: &PassStatus| -> BTreeSet<&str> {
-        let done: Vec<_> = pass.with(Standing::Done).map(String::from).collect();
+        let done: Vec<_> = pass.with(SeatState::Done).map(String::from).collect();
         GUARDIANS
             .into_iter()
             .zip(&keys)
@@ -47,7 +47,7 @@ pub async fn play(stage: &Stage) -> Result<Value> {
         node.process.kill().await?;
     }
     let missed =
-        |pass: &PassStatus| pass.with(Standing::Skipped).count() == 2 && done(pass).len() == 3;
+        |pass: &PassStatus| pass.with(SeatState::Skipped).count() == 2 && done(pass).len() == 3;
     let cut = pass_where(&coordinator, missed).await?;
     stage.say(format!(
         "A and B are cut off. Pass {} skips them after {:.1?} of stall; C, D and E take their turns.",

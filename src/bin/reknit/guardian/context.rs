@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use reknit::guardian::{Home, Key};
+use reknit::guardian::{GuardianStore, Key};
 use reknit::net::PeerAddr;
 
 use super::address;
@@ -31,13 +31,13 @@ impl Context<'_> {
         Ok(Key::load(&path)?)
     }
 
-    pub fn home(&self) -> Result<Home> {
-        Ok(Home::open(&self.app.datadir()?)?)
+    pub fn store(&self) -> Result<GuardianStore> {
+        Ok(GuardianStore::open(&self.app.datadir()?)?)
     }
 
-    pub fn store_floor(&self, home: &Home, flag: Option<Duration>) -> Result<()> {
+    pub fn store_floor(&self, store: &GuardianStore, flag: Option<Duration>) -> Result<()> {
         if let Some(floor) = flag.or(self.settings.floor) {
-            home.set_floor(floor)?;
+            store.set_floor(floor)?;
         }
         Ok(())
     }

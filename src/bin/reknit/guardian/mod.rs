@@ -37,7 +37,7 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         Command::Sign { vote, floor } => offline::sign(context, vote, floor.floor),
         Command::Refuse(vote) => offline::refuse(context, vote),
         Command::Unfreeze { out } => offline::unfreeze(context, out),
-        Command::Pin { record } => Ok(words::tally(&context.home()?.pin(*record)?)),
+        Command::Pin { record } => Ok(words::tally(&context.store()?.pin(*record)?)),
         Command::Export { out } => offline::export(context, out),
         Command::Verify { receipts, roster } => {
             offline::verify(context, receipts, roster.as_deref())

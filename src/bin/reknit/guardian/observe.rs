@@ -1,14 +1,14 @@
 //! The guardian part on the status screen and in the metrics.
 
-use reknit::guardian::{PassStatus, Standing, Status, Step};
+use reknit::guardian::{PassStatus, SeatState, Status, Step};
 
 use super::words::time;
 use crate::metrics::Metrics;
 
-const MISSING: [(&str, Standing); 3] = [
-    ("skipped", Standing::Skipped),
-    ("deferred", Standing::Deferred),
-    ("lapsed", Standing::Lapsed),
+const MISSING: [(&str, SeatState); 3] = [
+    ("skipped", SeatState::Skipped),
+    ("deferred", SeatState::Deferred),
+    ("lapsed", SeatState::Lapsed),
 ];
 
 pub fn lines(status: &Status) -> Vec<String> {
@@ -65,7 +65,7 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
         None => "ended".into(),
     };
     let (done, seats, stall) =
-        (pass.with(Standing::Done).count(), pass.seats.len(), time(pass.stall));
+        (pass.with(SeatState::Done).count(), pass.seats.len(), time(pass.stall));
     let mut lines =
         vec![("pass", format!("{}, {doing}; {done} of {seats} done, stalled {stall}", pass.id))];
     for (label, standing) in MISSING {
@@ -73,7 +73,8 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
         lines.extend((!keys.is_empty()).then(|| (label, keys.join(" "))));
     }
     // Those skipped in an earlier pass, who would otherwise vanish from the screen in this one.
-    let marked = pass.seats.iter().filter(|seat| seat.marked && seat.standing == Standing::Waiting);
+    let marked =
+        pass.seats.iter().filter(|seat| seat.marked && seat.standing == SeatState::Waiting);
     let marked: Vec<_> = marked.map(|seat| format!("{:.10}", seat.guardian)).collect();
     lines.extend((!marked.is_empty()).then(|| ("skipped or lapsed before", marked.join(" "))));
     lines

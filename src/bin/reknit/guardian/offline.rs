@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use reknit::guardian::{
-    Bundle, DEFAULT_FLOOR, Error, Hash, Home, Key, PublicKey, Receipt, Record, Roster, Timeline,
-    Timing,
+    Bundle, DEFAULT_FLOOR, Error, GuardianStore, Hash, Key, PublicKey, Receipt, Record, Roster,
+    Timeline, Timing,
 };
 use serde_json::json;
 
@@ -47,9 +47,9 @@ pub fn join(
     if let Some(expected) = group.filter(|group| *group != bundle.group()) {
         return Err(Error::OtherGroup { expected, found: bundle.group() }.into());
     }
-    let home = Home::join(&context.app.datadir()?, &bundle)?;
-    context.store_floor(&home, floor)?;
-    let (roster, floor) = (home.roster()?, home.floor()?);
+    let store = GuardianStore::join(&context.app.datadir()?, &bundle)?;
+    context.store_floor(&store, floor)?;
+    let (roster, floor) = (store.roster()?, store.floor()?);
     let mut report = words::roster(&roster);
     report.text += &format!("\nJoined. Your floor is {}.", words::time(floor));
     if floor > roster.head().timing.short_window {
@@ -66,8 +66,8 @@ pub fn propose(
     values: &Values,
     out: &Path,
 ) -> anyhow::Result<Report> {
-    let home = context.home()?;
-    let mut record = home.roster()?.head().child();
+    let store = context.store()?;
+    let mut record = store.roster()?.head().child();
     for key in remove {
         ensure!(record.guardians.contains(key), "{key} has no seat to remove");
         record.guardians.retain(|seated| seated != key);
@@ -75,12 +75,12 @@ pub fn propose(
     record.guardians.extend(add);
     record.coordinator = coordinator.unwrap_or(record.coordinator);
     values.apply(&mut record);
-    write_proposal(&home.propose(record)?, out)
+    write_proposal(&store.propose(record)?, out)
 }
 
 pub fn unfreeze(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
-    let home = context.home()?;
-    write_proposal(&home.propose(home.roster()?.head().unfreezing_child())?, out)
+    let store = context.store()?;
+    write_proposal(&store.propose(store.roster()?.head().unfreezing_child())?, out)
 }
 
 fn write_proposal(bundle: &Bundle, out: &Path) -> anyhow::Result<Report> {
@@ -101,7 +101,7 @@ pub fn expect_new(out: &Path) -> anyhow::Result<()> {
 
 pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<Report> {
     if files.is_empty() {
-        return Ok(words::roster(&context.home()?.roster()?));
+        return Ok(words::roster(&context.store()?.roster()?));
     }
     words::proposal(&combine(files)?)
 }
@@ -110,11 +110,11 @@ pub fn sign(context: &Context<'_>, vote: &Vote, floor: Option<Duration>) -> anyh
     cast(context, vote, "Signed", |key, bundle| {
         if bundle.subject()?.1.is_none() {
             let floor = floor.or(context.settings.floor).unwrap_or(DEFAULT_FLOOR);
-            return Ok(Home::sign_first(key, bundle, floor)?);
+            return Ok(GuardianStore::sign_first(key, bundle, floor)?);
         }
-        let home = context.home()?;
-        context.store_floor(&home, floor)?;
-        Ok(home.sign(key, bundle)?)
+        let store = context.store()?;
+        context.store_floor(&store, floor)?;
+        Ok(store.sign(key, bundle)?)
     })
 }
 
@@ -122,7 +122,7 @@ pub fn refuse(context: &Context<'_>, vote: &Vote) -> anyhow::Result<Report> {
     cast(context, vote, "Refused", |key, bundle| {
         let is_first = bundle.subject()?.1.is_none();
         ensure!(!is_first, "a first record needs every signature, so to refuse it, don't sign it");
-        Ok(context.home()?.refuse(key, bundle)?)
+        Ok(context.store()?.refuse(key, bundle)?)
     })
 }
 
@@ -146,7 +146,7 @@ fn cast(
 }
 
 pub fn export(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
-    let roster = context.home()?.roster()?;
+    let roster = context.store()?.roster()?;
     expect_new(out)?;
     roster.bundle().save(out)?;
     let mut report = words::roster(&roster);
@@ -158,7 +158,7 @@ pub fn export(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
 pub fn verify(context: &Context<'_>, path: &Path, roster: Option<&Path>) -> anyhow::Result<Report> {
     let roster = match roster {
         Some(file) => Roster::from_bundle(&Bundle::load(file)?)?,
-        None => context.home()?.roster()?,
+        None => context.store()?.roster()?,
     };
     let receipts = Receipt::load_all(path)?;
     ensure!(!receipts.is_empty(), "{path:?} holds no receipt");

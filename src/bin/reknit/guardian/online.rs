@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use futures::future::join_all;
-use reknit::guardian::{Bundle, Client, Error, Home, Rule, Status};
+use reknit::guardian::{Bundle, Client, Error, GuardianStore, Rule, Status};
 use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
 
@@ -18,7 +18,7 @@ pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in th
 
 /// The stored roster, and lines to its nodes.
 pub struct Group {
-    pub home: Home,
+    pub store: GuardianStore,
     nodes: Vec<(PeerAddr, Client)>,
     _network: Network,
 }
@@ -32,7 +32,7 @@ impl Group {
         let network = Network::start(&context.app.scope, &Identity::generate(), &config).await?;
         let line = |peer: &PeerAddr| (peer.clone(), Client::new(network.transport(), peer.clone()));
         Ok(Self {
-            home: context.home()?,
+            store: context.store()?,
             nodes: peers.iter().map(line).collect(),
             _network: network,
         })
@@ -40,10 +40,10 @@ impl Group {
 
     /// Swaps records and votes with each node, and takes its status.
     pub async fn visit(&self) -> anyhow::Result<Vec<(&PeerAddr, &Client, Result<Status, Error>)>> {
-        let group = self.home.roster()?.group();
+        let group = self.store.roster()?.group();
         let visits = self.nodes.iter().map(async |(peer, client)| {
             let status =
-                async { client.sync(&self.home).await.and(Ok(client))?.status(group).await };
+                async { client.sync(&self.store).await.and(Ok(client))?.status(group).await };
             (peer, client, status.await)
         });
         Ok(join_all(visits).await)
@@ -52,7 +52,7 @@ impl Group {
     /// Sends what is stored to each node, and says how far it got.
     async fn spread(&self) -> anyhow::Result<Report> {
         let visits = self.visit().await?;
-        let mut report = words::tally(&self.home.roster()?);
+        let mut report = words::tally(&self.store.roster()?);
         let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
         for (peer, _, status) in &visits {
             status.as_ref().err().inspect(|error| tracing::warn!(%peer, "{error}"));
@@ -76,7 +76,7 @@ pub async fn submit(
     let bundles = files.iter().map(|file| Bundle::load(file)).collect::<Result<Vec<_>, _>>()?;
     let mut all: Option<Bundle> = None;
     for (file, bundle) in files.iter().zip(bundles) {
-        group.home.merge(&bundle).with_context(|| format!("{file:?}"))?;
+        group.store.merge(&bundle).with_context(|| format!("{file:?}"))?;
         match &mut all {
             Some(all) => all.combine(bundle)?,
             None => all = Some(bundle),
@@ -84,9 +84,9 @@ pub async fn submit(
     }
     let all = all.context("name a file")?;
     // Once more together, since only so many unfinished proposals are kept in between.
-    group.home.merge(&all)?;
+    group.store.merge(&all)?;
     let report = group.spread().await?;
-    let (roster, (subject, _)) = (group.home.roster()?, all.subject()?);
+    let (roster, (subject, _)) = (group.store.roster()?, all.subject()?);
     let held =
         roster.open().iter().chain(roster.rivals()).any(|held| held.record == subject.record);
     if !held && roster.record(subject.record.hash()).is_none() {
@@ -105,21 +105,21 @@ pub async fn freeze(
 ) -> anyhow::Result<Report> {
     out.map(offline::expect_new).transpose()?;
     let (group, key) = (Group::new(context, peers).await?, context.key()?);
-    let epoch = group.home.freeze(&key)?.head().epoch;
+    let epoch = group.store.freeze(&key)?.head().epoch;
     let mut report = group.spread().await?;
     // A vote is for one epoch, and the nodes may have known of a later one.
-    if group.home.roster()?.head().epoch != epoch {
-        group.home.freeze(&key)?;
+    if group.store.roster()?.head().epoch != epoch {
+        group.store.freeze(&key)?;
         report = group.spread().await?;
     }
-    out.map(|out| group.home.roster()?.bundle().save(out)).transpose()?;
+    out.map(|out| group.store.roster()?.bundle().save(out)).transpose()?;
     Ok(report)
 }
 
 pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Report> {
     let group = Group::new(context, peers).await?;
     let visits = group.visit().await?;
-    let mut report = words::tally(&group.home.roster()?);
+    let mut report = words::tally(&group.store.roster()?);
     let mut nodes = Vec::new();
     for (peer, _, status) in &visits {
         let (text, node) = match status {
@@ -147,7 +147,7 @@ pub async fn check(
     let group = Group::new(context, peers).await?;
     ensure!(!group.nodes.is_empty(), "only a running node knows: {NO_PEER}");
     let visits = group.visit().await?;
-    let roster = group.home.roster()?;
+    let roster = group.store.roster()?;
     let (mut statuses, mut frozen) = (Vec::new(), roster.is_frozen());
     for (peer, client, status) in visits {
         match status.inspect_err(|error| tracing::warn!(%peer, "{error}")) {

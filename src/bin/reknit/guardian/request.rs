@@ -19,7 +19,7 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     offline::expect_new(&asked.out)?;
     let (request, key) = (request_bytes(asked)?, context.key()?);
     let group = Group::new(context, &asked.peers).await?;
-    let (coordinator, roster) = (find_coordinator(&group).await?, group.home.roster()?);
+    let (coordinator, roster) = (find_coordinator(&group).await?, group.store.roster()?);
     let seats = roster.head().guardians.len();
     let need = asked.need.map_or(seats, usize::from);
     ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
@@ -55,9 +55,9 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     }
     // A receipt may name a record that was voted meanwhile.
     if receipts.iter().any(|receipt| roster.record(receipt.record()).is_none()) {
-        drop(coordinator.sync(&group.home).await);
+        drop(coordinator.sync(&group.store).await);
     }
-    let mut report = offline::verified(&receipts, &request, &group.home.roster()?)?;
+    let mut report = offline::verified(&receipts, &request, &group.store.roster()?)?;
     if !receipts.is_empty() {
         Receipt::save_all(&receipts, &asked.out)?;
         report.text += &format!("\nWrote {:?}.", asked.out);

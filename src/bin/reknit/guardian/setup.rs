@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reknit::Builder;
-use reknit::guardian::{Bundle, Error, Home, Key, Setup};
+use reknit::guardian::{Bundle, Error, GuardianStore, Key, Setup};
 use reknit::net::PeerAddr;
 use reknit::supervise::duration;
 
@@ -46,7 +46,7 @@ impl RunFlags {
 pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
     let settings = &app.settings.guardian;
     let datadir = app.datadir()?;
-    let is_unjoined = matches!(Home::open(&datadir), Err(Error::NotJoined(_)));
+    let is_unjoined = matches!(GuardianStore::open(&datadir), Err(Error::NotJoined(_)));
     if is_unjoined && *settings == Settings::default() {
         return Ok(builder);
     }

@@ -21,6 +21,7 @@ use tokio::time::sleep;
 
 use super::{Frames, Script, TestHost, samples, serve};
 use crate::format::Verifier;
+use crate::pool::DeliveryActor;
 use crate::{ActiveSet, Config, Event, Evidence, Reason, Setup};
 
 const STEPS: usize = 40;
@@ -41,7 +42,7 @@ const TRAPS: [(&str, &str); 16] = [
     ("Pool", "Delivered"),
     ("Budget", "Acquire"),
     ("Budget", "Release"),
-    ("Courier", "*"),
+    (DeliveryActor::LABEL, "*"),
     ("blocking", "save evidence"),
     ("blocking", "write spool"),
     ("blocking", "spool snapshot"),

@@ -30,7 +30,7 @@ pub struct Stale {
 /// A bucket to write, or to delete if it is gone.
 pub type Unsaved = (BucketId, Stale, Option<Arc<Bucket>>);
 
-pub struct Ledger {
+pub struct PoolState {
     /// Shared with snapshots, and copied when changed under one.
     buckets: BTreeMap<BucketId, Arc<Bucket>>,
     undelivered: BTreeSet<BucketId>,
@@ -38,7 +38,7 @@ pub struct Ledger {
     pub totals: PoolStatus,
 }
 
-impl Ledger {
+impl PoolState {
     pub fn new(quota_bytes: u64) -> Self {
         Self {
             buckets: BTreeMap::new(),
@@ -173,7 +173,7 @@ impl Ledger {
         if bytes <= quota_bytes {
             return;
         }
-        let is_full = |ledger: &Self| ledger.totals.bytes > quota_bytes - quota_bytes / 10;
+        let is_full = |state: &Self| state.totals.bytes > quota_bytes - quota_bytes / 10;
         let rank =
             |held: &Arc<Bucket>| (self.undelivered.contains(&held.id), held.last_new, held.id);
         let mut order: Vec<_> = self.buckets.values().map(rank).collect();

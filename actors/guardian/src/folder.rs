@@ -19,28 +19,28 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 
 /// Every method blocks.
 #[derive(Debug, Clone)]
-pub(crate) struct Disk {
-    folder: PathBuf,
+pub(crate) struct Folder {
+    path: PathBuf,
     /// A node holds this for as long as any of its actors or jobs can write.
     _lock: Option<Arc<PartLock>>,
 }
 
-impl Disk {
-    pub fn shared(folder: PathBuf) -> Self {
-        Self { folder, _lock: None }
+impl Folder {
+    pub fn shared(path: PathBuf) -> Self {
+        Self { path, _lock: None }
     }
 
     pub fn locked(lock: PartLock) -> Self {
-        Self { folder: lock.path().into(), _lock: Some(Arc::new(lock)) }
+        Self { path: lock.path().into(), _lock: Some(Arc::new(lock)) }
     }
 
     pub fn has<T: Stored>(&self) -> Result<bool, Error> {
-        let path = self.folder.join(T::FILE);
+        let path = self.path.join(T::FILE);
         Ok(path.try_exists().map_err(reknit_store::Error::io(&path))?)
     }
 
     pub fn read<T: Stored>(&self) -> Result<T, Error> {
-        let path = self.folder.join(T::FILE);
+        let path = self.path.join(T::FILE);
         let bytes = file::read(&path)?.ok_or_else(|| "it is missing".into());
         bytes.and_then(|bytes| decode(&bytes)).map_err(|cause| Error::Damaged { path, cause })
     }
@@ -48,12 +48,12 @@ impl Disk {
     pub fn write<T: Stored>(&self, value: &T) -> Result<(), Error> {
         let body = json::pretty(value);
         let text = header::<T>(body.as_bytes()) + &body;
-        Ok(file::replace(&self.folder.join(T::FILE), text.as_bytes())?)
+        Ok(file::replace(&self.path.join(T::FILE), text.as_bytes())?)
     }
 
     /// The first line, which changes whenever the contents do.
     pub fn stamp<T: Stored>(&self) -> Result<Vec<u8>, Error> {
-        let (path, mut line) = (self.folder.join(T::FILE), Vec::new());
+        let (path, mut line) = (self.path.join(T::FILE), Vec::new());
         File::open(&path)
             .and_then(|file| BufReader::new(file.take(128)).read_until(b'\n', &mut line))
             .map_err(reknit_store::Error::io(&path))?;
@@ -62,7 +62,7 @@ impl Disk {
 
     /// Keeps other editors out, in this process or another, until the file is dropped.
     pub fn lock_for_edit(&self) -> Result<File, Error> {
-        let path = self.folder.join("EDIT");
+        let path = self.path.join("EDIT");
         let failed = |cause: io::Error| reknit_store::Error::io(&path)(cause);
         let lock = File::options().create(true).append(true).open(&path).map_err(failed)?;
         // An edit takes milliseconds. Waiting without end would let a hung command hang the node.
@@ -77,7 +77,7 @@ impl Disk {
     }
 
     pub fn datadir(&self) -> &Path {
-        self.folder.parent().unwrap_or(&self.folder)
+        self.path.parent().unwrap_or(&self.path)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::handle::Env;
 use crate::host::ask;
 use crate::{BucketId, Error};
 
-pub struct Courier {
+pub struct DeliveryActor {
     env: Env,
     pool: Addr<Pool>,
     /// The last bucket offered. Going on from it keeps one that the host always refuses from
@@ -22,7 +22,10 @@ pub struct Courier {
 #[rtype(result = "()")]
 struct Deliver;
 
-impl Courier {
+impl DeliveryActor {
+    /// Its name in status, metrics and traces, on which operators' dashboards rely.
+    pub const LABEL: &str = "Courier";
+
     pub fn new(env: Env, pool: Addr<Pool>) -> Self {
         Self { env, pool, cursor: None, failing: false }
     }
@@ -55,7 +58,7 @@ async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<BucketId>) ->
     }
 }
 
-impl Actor for Courier {
+impl Actor for DeliveryActor {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
@@ -63,22 +66,22 @@ impl Actor for Courier {
     }
 }
 
-impl Supervised for Courier {}
+impl Supervised for DeliveryActor {}
 
-impl Handler<Deliver> for Courier {
+impl Handler<Deliver> for DeliveryActor {
     type Result = ();
 
     fn handle(&mut self, _: Deliver, ctx: &mut Ctx<Self>) {
         let (env, pool, mut cursor) = (self.env.clone(), self.pool.clone(), self.cursor);
         let round = async move { (deliver(&env, &pool, &mut cursor).await, cursor) };
-        ctx.wait(round.into_actor(self).map(|(result, cursor), courier, ctx| {
-            if let (Err(error), false) = (&result, courier.failing) {
+        ctx.wait(round.into_actor(self).map(|(result, cursor), delivery, ctx| {
+            if let (Err(error), false) = (&result, delivery.failing) {
                 tracing::warn!(%error, "cannot deliver evidence; it stays and is offered again");
             }
             // A pass that only wrapped around says nothing about the host.
-            courier.failing = result.is_err() || (courier.failing && courier.cursor.is_some());
-            courier.cursor = cursor;
-            courier.rest(ctx);
+            delivery.failing = result.is_err() || (delivery.failing && delivery.cursor.is_some());
+            delivery.cursor = cursor;
+            delivery.rest(ctx);
         }));
     }
 }
