@@ -14,7 +14,8 @@ const OVERHEAD: usize = 65 + 16 + 32;
 
 /// The packet that only the owner of `recipient` can open.
 pub fn seal(recipient: &PublicKey, plain: &[u8]) -> Vec<u8> {
-    let (sender, iv) = (NodeKey::generate(), rand::random());
+    let sender = NodeKey::generate();
+    let iv = rand::random();
     let size = ((plain.len() + OVERHEAD) as u16).to_be_bytes();
     let keys = Keys::derive(sender.agree(recipient));
     let mut text = plain.to_vec();

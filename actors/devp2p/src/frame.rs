@@ -71,7 +71,8 @@ impl Cipher {
         if input.len() < padded + BLOCK {
             return Ok(None);
         }
-        let (mut text, claimed) = (input.split_to(padded), input.split_to(BLOCK));
+        let mut text = input.split_to(padded);
+        let claimed = input.split_to(BLOCK);
         if !bool::from(mac(self, &text).as_slice().ct_eq(&claimed)) {
             return Err(Error::BadMac);
         }

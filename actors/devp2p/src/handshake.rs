@@ -37,7 +37,8 @@ pub struct Half {
 
 impl Initiator {
     pub fn new(key: &NodeKey, peer: &PublicKey) -> Self {
-        let (ephemeral, nonce) = (NodeKey::generate(), B256::new(rand::random()));
+        let ephemeral = NodeKey::generate();
+        let nonce = B256::new(rand::random());
         let signed = Message::from_digest((key.agree(peer) ^ nonce).0);
         let (recovery, compact) =
             RecoverableSignature::sign_ecdsa_recoverable(signed, &ephemeral.0).serialize_compact();

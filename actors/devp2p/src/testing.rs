@@ -17,7 +17,7 @@ use crate::{Enode, NodeKey, ecies};
 /// The first byte picks the layer. The rest is encrypted, authenticated and compressed as that
 /// layer needs, so that it reaches the parser behind the checks.
 pub fn fuzz(data: &[u8]) {
-    drop(feed(data));
+    let _ = feed(data);
 }
 
 /// How many messages were accepted.
@@ -26,7 +26,8 @@ pub(crate) fn feed(data: &[u8]) -> Result<usize, Error> {
     let key = NodeKey::from_secret([1; 32]).expect("it is in range");
     let finish = |ack| Initiator::new(&key, &key.0.public_key()).finish(ack).map(|_| 1);
     let cipher = || Cipher::new(B256::ZERO, B256::ZERO, B256::ZERO, &[]);
-    let (mut sender, mut frames) = (Sender::new(cipher()), BytesMut::new());
+    let mut sender = Sender::new(cipher());
+    let mut frames = BytesMut::new();
     match mode % 8 {
         0 => return Ok(String::from_utf8_lossy(data).parse::<Enode>().iter().count()),
         1 => return finish(data.to_vec()),
@@ -51,8 +52,9 @@ pub(crate) fn feed(data: &[u8]) -> Result<usize, Error> {
             bodies.into_iter().try_for_each(|body| sender.encode(body, &mut frames))?;
         }
     }
-    let (mut receiver, mut session, mut accepted) =
-        (Receiver::new(cipher()), Session::default(), 0);
+    let mut receiver = Receiver::new(cipher());
+    let mut session = Session::default();
+    let mut accepted = 0;
     while let Some(body) = receiver.decode(&mut frames)? {
         if let Step::Reply(reply) = session.receive(&body)? {
             snap::decode_reply(&reply.into()).map_err(Error::BadReply)?;
@@ -69,7 +71,9 @@ pub(crate) fn hello(capabilities: &[(&str, u64)]) -> Vec<u8> {
 
 /// The frame body of a peer's Status, on network 7 with the genesis hash `0101…` and a later head.
 pub(crate) fn status(eth: Eth) -> Vec<u8> {
-    let (genesis, head, fork) = (B256::repeat_byte(1), B256::repeat_byte(2), ForkId::default());
+    let genesis = B256::repeat_byte(1);
+    let head = B256::repeat_byte(2);
+    let fork = ForkId::default();
     let status = match eth {
         Eth::V68 => list(&[&68u8, &7u8, &u128::MAX, &head, &genesis, &fork]),
         Eth::V69 => list(&[&69u8, &7u8, &genesis, &fork, &5u8, &9u8, &head]),

@@ -90,7 +90,8 @@ pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
                 Some(greeting) => {
                     deadline = Instant::now() + SILENCE;
                     if ready.is_none() {
-                        let (client, eth) = (&greeting.client, greeting.eth as u8);
+                        let client = &greeting.client;
+                        let eth = greeting.eth as u8;
                         tracing::info!(peer = peer.label(), ?client, eth, "connected");
                     }
                 }

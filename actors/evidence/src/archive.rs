@@ -47,7 +47,8 @@ impl Archive {
     /// Reads the active set from the host, for quorum and eviction. A running part does this at
     /// each tick.
     pub async fn refresh_active_set(&self) -> Result<(), Error> {
-        self.services.env.read_active_set().await.map(drop)
+        self.services.env.read_active_set().await?;
+        Ok(())
     }
 
     /// Imports a `QuorumState` as if a peer had sent it. If it is malformed, nothing is imported.

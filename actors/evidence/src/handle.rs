@@ -79,7 +79,7 @@ impl Env {
     }
 
     pub fn emit(&self, event: Event) {
-        drop(self.events.send(event));
+        let _ = self.events.send(event);
     }
 
     /// The host's latest answer, if it has given one.

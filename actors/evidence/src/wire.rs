@@ -168,7 +168,7 @@ impl Framed {
 
     /// Half-closes, once: at a second FIN, Go's yamux ends the whole connection.
     pub async fn close(mut self) {
-        drop(timeout(LINGER, self.stream.close()).await);
+        let _ = timeout(LINGER, self.stream.close()).await;
     }
 
     /// As [`close`](Self::close), for the side that spoke last.
@@ -177,7 +177,7 @@ impl Framed {
             self.stream.close().await?;
             self.stream.read(&mut [0]).await
         };
-        drop(timeout(LINGER, farewell).await);
+        let _ = timeout(LINGER, farewell).await;
     }
 }
 

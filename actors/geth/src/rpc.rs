@@ -117,7 +117,8 @@ impl Rpc {
         method: &'static str,
         params: &[P],
     ) -> Result<Vec<Answer<T>>, Error> {
-        let (mut answers, mut size) = (Vec::with_capacity(params.len()), params.len());
+        let mut answers = Vec::with_capacity(params.len());
+        let mut size = params.len();
         while let Some(next) = params[answers.len()..].chunks(size.max(1)).next() {
             match self.retry(|| self.try_batch(method, next)).await? {
                 Some(more) => answers.extend(more),
@@ -202,8 +203,10 @@ impl Rpc {
         let broken = |error| Failure::Passing(describe(error), Duration::ZERO);
         let mut response =
             self.client.post(self.url.clone()).json(request).send().await.map_err(broken)?;
-        let wait = response.headers().get(RETRY_AFTER).and_then(|s| s.to_str().ok()?.parse().ok());
-        let (wait, status) = (Duration::from_secs(wait.unwrap_or(0)), response.status());
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let wait = Duration::from_secs(seconds.unwrap_or(0));
+        let status = response.status();
         let answered = format!("it answers HTTP {status}");
         match status {
             StatusCode::TOO_MANY_REQUESTS => {

@@ -78,7 +78,8 @@ impl Duty {
             served.filter(|served| (served.record, served.pace) == (call.record, call.pace));
         let served = served.ok_or(Rule::ChangedPass)?;
         let Some(request) = &call.request else { return Ok(Task::Answer) };
-        let (request, id) = (Hash::of(&request.0), (record.coordinator, call.pass));
+        let request = Hash::of(&request.0);
+        let id = (record.coordinator, call.pass);
         match served.request {
             None => {
                 served.request = Some(request);

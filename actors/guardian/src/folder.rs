@@ -53,7 +53,8 @@ impl Folder {
 
     /// The first line, which changes whenever the contents do.
     pub fn stamp<T: Stored>(&self) -> Result<Vec<u8>, Error> {
-        let (path, mut line) = (self.path.join(T::FILE), Vec::new());
+        let path = self.path.join(T::FILE);
+        let mut line = Vec::new();
         File::open(&path)
             .and_then(|file| BufReader::new(file.take(128)).read_until(b'\n', &mut line))
             .map_err(reknit_store::Error::io(&path))?;

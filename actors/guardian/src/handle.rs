@@ -14,8 +14,9 @@ use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
 use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
 use crate::actors::{Describe, Shared};
+use crate::duty::Duty;
 use crate::folder::Folder;
-use crate::store::{FOLDER, RosterFile};
+use crate::store::{FOLDER, Passes, RosterFile};
 use crate::view::View;
 use crate::wire::Hello;
 use crate::{
@@ -92,14 +93,17 @@ impl Guardians {
         let datadir = datadir.clone();
         let open = scope.blocking("open the guardian folder", move || {
             let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?), roster.as_ref())?;
-            floor.map(|floor| store.set_floor(floor)).transpose()?;
-            let stored =
-                (store.folder.read::<RosterFile>()?, store.folder.read()?, store.folder.read()?);
+            if let Some(floor) = floor {
+                store.set_floor(floor)?;
+            }
+            let roster_file: RosterFile = store.folder.read()?;
+            let duty: Duty = store.folder.read()?;
+            let passes: Passes = store.folder.read()?;
             // Finds a read-only or full disk now, and not at the first probe.
-            store.folder.write(&stored.1)?;
-            Ok::<_, Error>((store, stored))
+            store.folder.write(&duty)?;
+            Ok::<_, Error>((store, roster_file, duty, passes))
         });
-        let (store, (roster_file, duty, passes)) = open.await??;
+        let (store, roster_file, duty, passes) = open.await??;
 
         let roster = Arc::new(roster_file.roster());
         let hello = key.as_ref().map(|key| Hello::new(key, roster.group(), transport.local_peer()));
@@ -108,8 +112,11 @@ impl Guardians {
         }
         let configured: BTreeSet<_> =
             peers.iter().map(PeerAddr::id).chain(directory.values().copied()).collect();
-        peers.into_iter().for_each(|peer| transport.add_peer(peer));
-        let (frozen, directory) = (roster.is_frozen(), Arc::new(directory));
+        for peer in peers {
+            transport.add_peer(peer);
+        }
+        let frozen = roster.is_frozen();
+        let directory = Arc::new(directory);
         let (publisher, view) =
             watch::channel(View { roster, frozen, floor: roster_file.floor, directory });
         let events = broadcast::Sender::new(EVENT_BACKLOG);

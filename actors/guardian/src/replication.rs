@@ -221,7 +221,8 @@ impl Replication {
     }
 
     fn changes_since(&self, before: &View) -> Vec<Event> {
-        let (old, new) = (&before.roster, &self.view.roster);
+        let old = &before.roster;
+        let new = &self.view.roster;
         let mut events = Vec::new();
         if new.head() != old.head() {
             events.push(Event::RosterChanged(new.head().clone()));

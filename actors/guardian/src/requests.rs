@@ -58,8 +58,9 @@ impl Requests {
 
     pub fn deliver(&mut self, receipt: &Receipt) {
         for waiting in self.0.iter_mut().filter(|waiting| waiting.request == receipt.request()) {
-            if waiting.served.insert(receipt.guardian()) {
-                drop(waiting.receipts.try_send(receipt.clone()));
+            let is_first = waiting.served.insert(receipt.guardian());
+            if is_first {
+                let _ = waiting.receipts.try_send(receipt.clone());
             }
         }
     }

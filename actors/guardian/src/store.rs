@@ -87,7 +87,9 @@ impl GuardianStore {
         let store = Self { folder };
         let folder = &store.folder;
         if folder.has::<RosterFile>()? {
-            bundle.map(|bundle| store.merge(bundle)).transpose()?;
+            if let Some(bundle) = bundle {
+                store.merge(bundle)?;
+            }
             return Ok(store);
         }
         let served = folder.has::<Duty>()? && folder.read::<Duty>()? != Duty::default();

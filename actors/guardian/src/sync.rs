@@ -34,7 +34,8 @@ pub(crate) async fn level(
         match roster.record(head).map(|record| record.version) {
             Some(theirs) if theirs == ours => return Ok(()),
             Some(theirs) if given.is_none_or(|given| given <= theirs) => {
-                (from, given) = (ours + 1, Some(theirs + 1));
+                from = ours + 1;
+                given = Some(theirs + 1);
             }
             // It took nothing of the last page: it has forked.
             Some(_) => return Ok(()),

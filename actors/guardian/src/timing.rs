@@ -104,7 +104,8 @@ impl Pace {
 
     /// How this shortens `earlier`, in words, if it does.
     pub fn shortens(&self, earlier: &Self) -> Option<String> {
-        let (was, is) = (earlier, self);
+        let was = earlier;
+        let is = self;
         let changes = [
             ("lowers the turn limit", was.turn_limit, is.turn_limit),
             ("lowers the grace window", was.grace_window, is.grace_window),

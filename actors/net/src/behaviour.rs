@@ -167,7 +167,7 @@ impl NetworkBehaviour for StreamBehaviour {
                     for opening in self.awaiting_dial.remove(&peer).unwrap_or_default() {
                         let error =
                             io::Error::new(io::ErrorKind::NotConnected, explain(failure.error));
-                        drop(opening.reply.send(Err(error)));
+                        let _ = opening.reply.send(Err(error));
                     }
                 }
             }
@@ -207,7 +207,7 @@ impl Transport for Streams {
     }
 
     fn add_peer(&self, peer: PeerAddr) {
-        drop(self.commands.send(Command::AddPeer(peer)));
+        let _ = self.commands.send(Command::AddPeer(peer));
     }
 
     fn open(
@@ -216,7 +216,7 @@ impl Transport for Streams {
         protocol: StreamProtocol,
     ) -> BoxFuture<'static, io::Result<Stream>> {
         let (reply, stream) = oneshot::channel();
-        drop(self.commands.send(Command::Open(peer, Opening { protocol, reply })));
+        let _ = self.commands.send(Command::Open(peer, Opening { protocol, reply }));
         let closed =
             |_| Err(io::Error::new(io::ErrorKind::ConnectionReset, "the connection closed"));
         stream.map(move |stream| stream.unwrap_or_else(closed)).boxed()
@@ -224,7 +224,9 @@ impl Transport for Streams {
 
     fn accept(&self, protocol: StreamProtocol) -> Incoming {
         let (acceptor, mut backlog) = mpsc::channel(BACKLOG);
-        self.acceptors.send_modify(|acceptors| drop(acceptors.insert(protocol, acceptor)));
+        self.acceptors.send_modify(|acceptors| {
+            acceptors.insert(protocol, acceptor);
+        });
         futures::stream::poll_fn(move |task| backlog.poll_recv(task)).boxed()
     }
 }

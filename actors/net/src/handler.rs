@@ -73,11 +73,11 @@ impl ConnectionHandler for Handler {
             }) => {
                 if let Some(acceptor) = self.acceptors.borrow().get(&protocol) {
                     // A full backlog resets the stream.
-                    drop(acceptor.try_send((self.peer, stream)));
+                    let _ = acceptor.try_send((self.peer, stream));
                 }
             }
             ConnectionEvent::FullyNegotiatedOutbound(opened) => {
-                drop(opened.info.reply.send(Ok(opened.protocol.0)));
+                let _ = opened.info.reply.send(Ok(opened.protocol.0));
             }
             ConnectionEvent::DialUpgradeError(failed) => {
                 let error = match failed.error {
@@ -87,7 +87,7 @@ impl ConnectionHandler for Handler {
                     ),
                     other => io::Error::other(other),
                 };
-                drop(failed.info.reply.send(Err(error)));
+                let _ = failed.info.reply.send(Err(error));
             }
             _ => {}
         }

@@ -79,9 +79,8 @@ pub fn check_port_is_free(address: &Multiaddr) -> Result<(), StartError> {
             return Err(StartError::because(format!("listen on {address}"), cause));
         }
     };
-    TcpListener::bind(socket)
-        .map(drop)
-        .map_err(|e| StartError::new(format!("listen on {address}"), &e))
+    TcpListener::bind(socket).map_err(|e| StartError::new(format!("listen on {address}"), &e))?;
+    Ok(())
 }
 
 pub async fn listen(
@@ -95,7 +94,9 @@ pub async fn listen(
     }
     while !starting.is_empty() {
         match swarm.select_next_some().await {
-            SwarmEvent::NewListenAddr { listener_id, .. } => drop(starting.remove(&listener_id)),
+            SwarmEvent::NewListenAddr { listener_id, .. } => {
+                starting.remove(&listener_id);
+            }
             SwarmEvent::ListenerError { error, .. } => {
                 return Err(StartError::new("listen", &error));
             }

@@ -94,10 +94,12 @@ impl Database {
         mut found: impl FnMut(Option<&[u8]>),
     ) -> Result<(), Error> {
         // `found` may read too, so it runs outside the lock.
-        let values: Vec<_> = self.with_db(|db| {
+        let values: Vec<Option<Vec<u8>>> = self.with_db(|db| {
             keys.into_iter().map(|(column, key)| db.get(column + 1, key)).collect()
         })?;
-        values.iter().for_each(|value: &Option<Vec<u8>>| found(value.as_deref()));
+        for value in &values {
+            found(value.as_deref());
+        }
         Ok(())
     }
 
@@ -204,7 +206,8 @@ fn create(options: &Options) -> Result<(), Error> {
     if draft.path.exists() {
         fs::remove_dir_all(&draft.path).map_err(Error::io(&draft.path))?;
     }
-    drop(Db::open_or_create(&draft).map_err(failure(&draft.path))?);
+    let created = Db::open_or_create(&draft).map_err(failure(&draft.path))?;
+    drop(created);
     fs::File::open(draft.path.join("metadata"))
         .and_then(|metadata| metadata.sync_all())
         .and_then(|()| fs::rename(&draft.path, &options.path))

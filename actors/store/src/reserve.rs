@@ -31,7 +31,8 @@ impl Reserve {
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);
         // Some file systems report no size at all.
         if free < needed && disk.f_blocks > 0 {
-            let (free_mib, needed_mib) = (free / MIB, needed.div_ceil(MIB));
+            let free_mib = free / MIB;
+            let needed_mib = needed.div_ceil(MIB);
             return Err(Error::DiskFull { path: folder.into(), free_mib, needed_mib });
         }
         self.0.fetch_add(cost, Ordering::Relaxed);

@@ -184,7 +184,7 @@ impl<A: Actor<Context = Ctx<A>>> Cell<A> {
             ctx.terminate();
         }
         // Dropping runs the actor's `stopping` and `stopped`, which may panic again.
-        drop(catch_unwind(AssertUnwindSafe(|| drop(self))));
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self)));
         children.join().await;
     }
 }

@@ -15,7 +15,8 @@ pub struct Finish<T>(Rc<Slot<Option<T>>>);
 impl<T> Finish<T> {
     /// Stops the actor with `result`. Only the first call counts.
     pub fn with(&self, result: T, ctx: &mut impl ActorContext) {
-        self.0.set(self.0.take().or(Some(result)));
+        let first = self.0.take().unwrap_or(result);
+        self.0.set(Some(first));
         ctx.stop();
     }
 }

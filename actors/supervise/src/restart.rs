@@ -109,7 +109,7 @@ impl Registry {
                 return failure;
             }
             // The sender is in `self`, so this cannot fail.
-            drop(changes.changed().await);
+            let _ = changes.changed().await;
         }
     }
 }

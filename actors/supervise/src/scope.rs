@@ -171,7 +171,9 @@ impl Scope {
         T: Send + 'static,
         F: FnOnce() -> T + Send + 'static,
     {
-        let (scope, hold, sent) = (self.clone(), self.hold(), Sent::now());
+        let scope = self.clone();
+        let hold = self.hold();
+        let sent = Sent::now();
         let dispatch = tracing::dispatcher::get_default(Clone::clone);
         let (reply, result) = tokio::sync::oneshot::channel();
         let run = move || {
@@ -182,7 +184,7 @@ impl Scope {
                 }))
             });
             // An unwanted result may own a store, so it is dropped before the job counts as ended.
-            drop(reply.send(outcome.map_err(Died::from_panic)));
+            let _ = reply.send(outcome.map_err(Died::from_panic));
             drop(hold);
         };
         if self.tree.single_threaded {

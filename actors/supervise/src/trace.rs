@@ -72,7 +72,8 @@ impl Cause {
         let span = if self.flow == 0 {
             Span::none()
         } else {
-            let (cause, flow) = (self.message, self.flow);
+            let cause = self.message;
+            let flow = self.flow;
             tracing::debug_span!(target: TRACE_TARGET, parent: None, "flow", cause, flow)
         };
         Resumed { cause: self, span }
@@ -170,12 +171,16 @@ impl Sent {
         let cause = Cause { message: id, flow: delivery.flow, track: track.id };
         let handling = Resumed { cause, span };
         handling.run(|| {
-            observer.inspect(|observer| observer.before(&delivery));
+            if let Some(observer) = observer {
+                observer.before(&delivery);
+            }
             let result = handler();
             let took = delivery.started.elapsed();
             handling.span.record("handler_us", took.as_micros() as u64);
             tracing::trace!(target: TRACE_TARGET, "handled");
-            observer.inspect(|observer| observer.after(&delivery, took));
+            if let Some(observer) = observer {
+                observer.after(&delivery, took);
+            }
             result
         })
     }

@@ -76,7 +76,9 @@ impl Writer {
     fn message(&mut self, delivery: &Delivery, handler_time: Duration) {
         let micros = |time: Duration| time.as_nanos() as f64 / 1000.0;
         let [sent, started] = [delivery.sent, delivery.started].map(|at| micros(at - self.began));
-        let (tid, name, id) = (self.tracks[&delivery.track], delivery.message, delivery.id);
+        let tid = self.tracks[&delivery.track];
+        let name = delivery.message;
+        let id = delivery.id;
         let args = json!({"id": id, "cause": delivery.cause, "flow": delivery.flow, "mailbox_us": started - sent});
         self.event(json!({"ph": "X", "tid": tid, "ts": started, "dur": micros(handler_time), "name": name, "args": args}));
         if let Some(&sender) = self.tracks.get(&delivery.sender_track) {

@@ -51,7 +51,7 @@ impl Transfer {
     async fn run(self, scope: Scope) -> Result<(), Failure> {
         let exchange = timeout_at(self.deadline, self.exchange(&scope)).await;
         let (wire, imported) = exchange.unwrap_or(Err(Failure::Deadline))?;
-        drop(timeout_at(self.deadline, wire.close_and_linger()).await);
+        let _ = timeout_at(self.deadline, wire.close_and_linger()).await;
         match imported {
             Imported::Whole => Ok(()),
             Imported::Incomplete(cause) => Err(Failure::Incomplete(cause)),
@@ -102,7 +102,7 @@ impl Transfer {
             wire.in_time(BATCH, async |wire| receive_batch(wire, &place, scope).await).await?;
             wire.send(Control::AckData).await?;
             if length > 0 {
-                drop(spooled.unbounded_send(place));
+                let _ = spooled.unbounded_send(place);
             }
         }
         wire.expect(Control::End).await

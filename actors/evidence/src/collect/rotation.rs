@@ -22,7 +22,9 @@ impl Rotation {
             candidates = those(Some(false));
         }
         if candidates.is_empty() && !eligible.is_empty() {
-            self.0.values_mut().for_each(|in_this_cycle| *in_this_cycle = false);
+            for in_this_cycle in self.0.values_mut() {
+                *in_this_cycle = false;
+            }
             candidates = eligible.to_vec();
         }
         let chosen = candidates.partial_shuffle(rng, limit).0.to_vec();

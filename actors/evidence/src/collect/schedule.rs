@@ -94,7 +94,8 @@ impl Schedule {
 
     /// A tick whose status check answered.
     pub fn checked(&mut self, now: Instant, active: bool, eligible: &[PeerId]) {
-        let was_active = self.active.replace(active) == Some(true);
+        let was_active = self.active == Some(true);
+        self.active = Some(active);
         if active && !was_active {
             self.arm(now);
         } else if !active {

@@ -141,7 +141,8 @@ impl Attestation {
 
     /// None if the key or the signature has the wrong length.
     pub(super) fn decode(message: &[u8]) -> Result<Option<Self>, Malformed> {
-        let (mut key, mut signature) = (&[][..], &[][..]);
+        let mut key = &[][..];
+        let mut signature = &[][..];
         for field in Fields(message) {
             let field = field?;
             match field.number {

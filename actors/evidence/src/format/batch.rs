@@ -63,7 +63,8 @@ impl BatchReader {
 
     pub fn next_chunk(&mut self) -> Result<Chunk, Malformed> {
         let mut chunk = Chunk::default();
-        let (mut room, start) = (CHUNK, self.batch.len());
+        let mut room = CHUNK;
+        let start = self.batch.len();
         while room > 0 && start - self.batch.len() < CHUNK_BYTES && !self.is_finished() {
             if self.item.is_empty() {
                 self.open_item()?;
@@ -94,7 +95,8 @@ impl BatchReader {
     /// Up to `limit` that are worth verifying, and how many were read to find them.
     fn read_attestations(&mut self, limit: usize) -> Result<(Vec<Attestation>, usize), Malformed> {
         let mut fields = Fields(&self.item);
-        let (mut attestations, mut read) = (Vec::new(), 0);
+        let mut attestations = Vec::new();
+        let mut read = 0;
         while attestations.len() < limit
             && let Some(field) = fields.next().transpose()?
         {

@@ -155,7 +155,8 @@ fn tx_payload(quorum: &QuorumTx, network: ThorNetwork) -> Vec<u8> {
 fn tx_key(quorum: &QuorumTx) -> Vec<Vec<u8>> {
     let observed = &quorum.obs_tx;
     let ObservedTx { tx, xmr_tx_key, spent_output_refs, xmr_mined_height, .. } = observed;
-    let (chain, coins) = (upper(&tx.chain), text::coins(&tx.coins));
+    let chain = upper(&tx.chain);
+    let coins = text::coins(&tx.coins);
     let height = decimal(observed.block_height);
     let mut unique = hash_joined(&[&chain, &tx.from_address, &coins, &tx.to_address, &height]);
     if chain == b"XMR"

@@ -99,7 +99,8 @@ impl Thornode {
             }
             let parsed = tokio::task::spawn_blocking(move || serde_json::from_slice(&body)).await;
             parsed.map_err(|error| error.to_string())?.map_err(|error| {
-                let (line, column) = (error.line(), error.column());
+                let line = error.line();
+                let column = error.column();
                 format!("the reply is not the expected JSON, at line {line}, column {column}")
             })
         };

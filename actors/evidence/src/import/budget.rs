@@ -103,9 +103,9 @@ impl Budget {
                 account.free -= amount;
                 account.granted.insert(self.next_id, (amount, watcher));
                 let grant = Grant { resource, id: self.next_id, budget: ctx.address(), alive };
-                drop(request.reply.send(Some(grant)));
+                let _ = request.reply.send(Some(grant));
             } else if resource == Resource::Spool || request.reply.is_closed() {
-                drop(request.reply.send(None));
+                let _ = request.reply.send(None);
             } else {
                 return account.waiting.push_front(request);
             }

@@ -110,7 +110,8 @@ impl Spool {
 impl Spooled {
     /// Writes a piece of the batch, and hands the buffer back.
     pub async fn write(&self, scope: &Scope, at: usize, piece: Vec<u8>) -> Result<Vec<u8>, Error> {
-        let (file, offset) = (self.segment.file.clone(), self.offset + at as u64);
+        let file = self.segment.file.clone();
+        let offset = self.offset + at as u64;
         scope.blocking("write spool", move || file.write_at(offset, &piece).map(|()| piece)).await?
     }
 

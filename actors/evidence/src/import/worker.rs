@@ -28,7 +28,8 @@ pub enum Imported {
 
 /// The items with only their valid attestations, and how many were not valid. Slow.
 pub fn verify(mut items: Vec<Item>) -> (Vec<Item>, usize) {
-    let (mut verifier, mut invalid) = (Verifier::default(), 0);
+    let mut verifier = Verifier::default();
+    let mut invalid = 0;
     for Item { subject, attestations } in &mut items {
         invalid += attestations.extract_if(.., |one| !verifier.is_valid(subject, one)).count();
     }
@@ -55,7 +56,11 @@ impl Services {
         progress: Progress,
     ) -> impl Future<Output = Result<Imported, Error>> + use<> {
         let (report, result) = oneshot::channel();
-        let worker = scope.once(ImportWorker, move |result| drop((report.send(result), memory)));
+        let worker = scope.once(ImportWorker, move |result| {
+            let _ = report.send(result);
+            // The grant is held until the worker has been joined.
+            drop(memory);
+        });
         worker.do_send(ImportBatch { services: self.clone(), batch, progress });
         async { result.await.unwrap_or(Err(Died::Cancelled))? }
     }
@@ -101,7 +106,8 @@ struct Pipeline {
 
 impl Pipeline {
     async fn run(mut self, batch: Bytes) -> Result<Imported, Error> {
-        let (whole, scope) = (batch.clone(), self.scope.clone());
+        let whole = batch.clone();
+        let scope = self.scope.clone();
         let check = move || check_batch(&whole, || scope.is_cancelled());
         match self.scope.blocking("check batch", check).await? {
             Err(voided @ Malformed::NoSubject(_)) => {
@@ -117,8 +123,8 @@ impl Pipeline {
         let mut reader = BatchReader::new(batch, config.network);
         while !reader.is_finished() {
             let decode = move || (reader.next_chunk(), reader);
-            let chunk;
-            (chunk, reader) = self.scope.blocking("decode batch", decode).await?;
+            let (chunk, rest) = self.scope.blocking("decode batch", decode).await?;
+            reader = rest;
             let admitted = self.admit(chunk?).await;
             self.claim(admitted).await?;
             // One more than the threads, so that none idles while the oldest is inserted.

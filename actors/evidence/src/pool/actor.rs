@@ -41,7 +41,8 @@ impl Pool {
         datadir: &DataDir,
         env: Env,
     ) -> Result<(Addr<Self>, PathBuf), Error> {
-        let (datadir, opener) = (datadir.clone(), env.clone());
+        let datadir = datadir.clone();
+        let opener = env.clone();
         let open = scope.blocking("open evidence", move || {
             let store = Store::open(&datadir, opener.lost_writes)?;
             let mut state = store.load(&opener.config)?;
@@ -105,7 +106,8 @@ impl Drop for Pool {
     fn drop(&mut self) {
         if self.scope.is_cancelled() && tokio::runtime::Handle::try_current().is_ok() {
             let store = self.store.take();
-            drop(self.scope.blocking("close evidence", move || drop(store)));
+            // The job runs whether or not its result is awaited.
+            let _closing = self.scope.blocking("close evidence", move || drop(store));
         }
     }
 }
@@ -137,7 +139,8 @@ impl Handler<Add> for Pool {
     type Result = ResponseActFuture<Self, Result<Tally, Error>>;
 
     fn handle(&mut self, Add(item): Add, ctx: &mut Ctx<Self>) -> Self::Result {
-        let (pool, scope) = (ctx.address(), ctx.scope().clone());
+        let pool = ctx.address();
+        let scope = ctx.scope().clone();
         let add = async move {
             let progress = Progress::default();
             let claim = Claim { items: vec![item], rejected: 0, progress: progress.clone() };
@@ -174,7 +177,9 @@ impl Handler<Delivered> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, Delivered(taken): Delivered, ctx: &mut Ctx<Self>) -> Self::Result {
-        taken.iter().for_each(|bucket| self.state.mark_delivered(bucket));
+        for bucket in &taken {
+            self.state.mark_delivered(bucket);
+        }
         self.save((), ctx)
     }
 }

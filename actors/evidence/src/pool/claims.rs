@@ -35,10 +35,13 @@ impl Claims {
     ) -> (Claimed, Tally) {
         self.0.retain(|_, holder| !holder.is_cancelled());
         let ours = CancellationToken::new();
-        let (mut to_verify, mut contested, mut rival) = (Vec::new(), Vec::new(), None);
+        let mut to_verify = Vec::new();
+        let mut contested = Vec::new();
+        let mut rival = None;
         let mut tally = Tally::default();
         for Item { subject, attestations } in items {
-            let (mut claimed, mut taken) = (Vec::new(), Vec::new());
+            let mut claimed = Vec::new();
+            let mut taken = Vec::new();
             for attestation in attestations {
                 let excluded = only.is_some_and(|set| set.excludes(&attestation.signer));
                 match state.judge(&subject, &attestation) {
@@ -57,8 +60,12 @@ impl Claims {
                     }
                 }
             }
-            to_verify.extend((!claimed.is_empty()).then(|| Item::new(subject.clone(), claimed)));
-            contested.extend((!taken.is_empty()).then(|| Item::new(subject, taken)));
+            if !claimed.is_empty() {
+                to_verify.push(Item::new(subject.clone(), claimed));
+            }
+            if !taken.is_empty() {
+                contested.push(Item::new(subject, taken));
+            }
         }
         let contested = rival.map(|rival| (contested, rival));
         (Claimed { to_verify, ticket: Ticket { _held: ours.drop_guard() }, contested }, tally)

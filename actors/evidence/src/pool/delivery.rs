@@ -43,7 +43,8 @@ async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<BucketId>) ->
             *cursor = None;
             return Ok(());
         }
-        let (mut taken, mut result) = (Vec::new(), Ok(()));
+        let mut taken = Vec::new();
+        let mut result = Ok(());
         for bucket in buckets {
             *cursor = Some(bucket.id);
             let holding = bucket.holding(env.active_set().as_deref());
@@ -72,7 +73,9 @@ impl Handler<Deliver> for DeliveryActor {
     type Result = ();
 
     fn handle(&mut self, _: Deliver, ctx: &mut Ctx<Self>) {
-        let (env, pool, mut cursor) = (self.env.clone(), self.pool.clone(), self.cursor);
+        let env = self.env.clone();
+        let pool = self.pool.clone();
+        let mut cursor = self.cursor;
         let round = async move { (deliver(&env, &pool, &mut cursor).await, cursor) };
         ctx.wait(round.into_actor(self).map(|(result, cursor), delivery, ctx| {
             if let (Err(error), false) = (&result, delivery.failing) {

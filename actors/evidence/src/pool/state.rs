@@ -231,7 +231,9 @@ impl PoolState {
     /// Edits a bucket, if it is held. `edit` returns the index of the first entry to write again.
     fn change(&mut self, id: BucketId, edit: impl FnOnce(&mut Bucket) -> Option<usize>) -> bool {
         let Some(bucket) = self.buckets.get_mut(&id).map(Arc::make_mut) else { return false };
-        let (cost, entries, pages) = (bucket.cost(), bucket.entries.len(), bucket.pages());
+        let cost = bucket.cost();
+        let entries = bucket.entries.len();
+        let pages = bucket.pages();
         let first_changed = edit(bucket);
         self.totals.bytes = self.totals.bytes - cost + bucket.cost();
         self.totals.attestations -= entries as u64;

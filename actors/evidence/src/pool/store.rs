@@ -91,12 +91,17 @@ impl Store {
                         *pages = index + 1;
                     }
                     (Some((page, index)), _) => {
-                        open.replace((page, index + 1)).into_iter().for_each(&mut restore);
+                        let finished = open.replace((page, index + 1));
+                        if let Some(bucket) = finished {
+                            restore(bucket);
+                        }
                     }
                 }
             }
         }
-        open.into_iter().for_each(restore);
+        if let Some(bucket) = open {
+            restore(bucket);
+        }
         if !damaged.is_empty() {
             tracing::warn!(records = damaged.len(), "dropped damaged records of the evidence pool");
             state.totals.damaged_records = damaged.len() as u64;
@@ -121,7 +126,8 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.database.take().map(Database::close) {
+        let Some(database) = self.database.take() else { return };
+        if let Err(error) = database.close() {
             tracing::error!(%error, "the evidence pool was not saved in full");
             self.lost.send_replace(Some(error.to_string()));
         }
@@ -173,9 +179,11 @@ fn decode(record: &[u8], value: &[u8], network: ThorNetwork) -> Option<(Bucket, 
         && page.marks.len() == attestations.len();
     let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
     let entries = attestations.into_iter().zip(page.marks).map(|(held, marks)| {
-        let (delivered, committed) = (marks & DELIVERED != 0, marks & COMMITTED != 0);
+        let delivered = marks & DELIVERED != 0;
+        let committed = marks & COMMITTED != 0;
         (held.signer, Entry { signature: held.signature, delivered, committed })
     });
-    let (last_new, submitted) = (time(page.last_new_ms), page.submitted_ms.map(time));
+    let last_new = time(page.last_new_ms);
+    let submitted = page.submitted_ms.map(time);
     agrees.then(|| (Bucket { id, subject, entries: entries.collect(), last_new, submitted }, index))
 }

@@ -57,7 +57,8 @@ async fn take(services: &Services, scope: &Scope) -> Result<SpooledSnapshot, Err
             buckets.push(bucket);
         }
     }
-    let (folder, job) = (services.folder.clone(), scope.clone());
+    let folder = services.folder.clone();
+    let job = scope.clone();
     scope.blocking("spool snapshot", move || SpooledSnapshot::write(&buckets, folder, &job)).await?
 }
 

@@ -133,7 +133,8 @@ impl Handler<Request> for Exporter {
             return tracing::debug!(%peer, reason, "refused a request for evidence");
         }
         self.exports += 1;
-        let (number, exporter) = (self.exports, ctx.address());
+        let number = self.exports;
+        let exporter = ctx.address();
         self.slots.insert(number, peer);
         let export = ctx.scope().once(Export, move |result| {
             let error = match result {

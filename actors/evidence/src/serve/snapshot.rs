@@ -25,8 +25,10 @@ impl SpooledSnapshot {
     /// Blocks. The pool's quota bounds the file.
     pub fn write(buckets: &[Arc<Bucket>], folder: Arc<Path>, scope: &Scope) -> Result<Self, Error> {
         let file = SpoolFile::create(folder)?;
-        let (mut lengths, mut filled) = (Vec::new(), 0);
-        let (mut buffer, mut written) = (Vec::new(), 0);
+        let mut lengths = Vec::new();
+        let mut filled = 0;
+        let mut buffer = Vec::new();
+        let mut written = 0;
         for item in buckets.iter().flat_map(|bucket| bucket.served_items()) {
             let encoded = item.encode();
             let size = encoded.len() + ITEM_OVERHEAD;

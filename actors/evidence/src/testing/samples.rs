@@ -47,7 +47,9 @@ pub fn feed(time: i64) -> Subject {
 
 /// One subject of each kind, in field order.
 pub fn of_each_kind() -> [Subject; 5] {
-    let (chain, pub_key, coins) = (b"ETH".to_vec(), "vault".into(), vec![coin("ETH")]);
+    let chain = b"ETH".to_vec();
+    let pub_key = "vault".into();
+    let coins = vec![coin("ETH")];
     let solvency = Solvency { id: Vec::new(), chain: chain.clone(), pub_key, coins, height: 9 };
     let errata = ErrataTx { id: "AB".into(), chain };
     [

@@ -128,7 +128,8 @@ impl Actor for Coordinator {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
-        let (changed, coordinator) = (self.shared.changed.clone(), ctx.address());
+        let changed = self.shared.changed.clone();
+        let coordinator = ctx.address();
         ctx.scope().spawn(async move {
             loop {
                 let next = changed.notified();

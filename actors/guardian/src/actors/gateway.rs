@@ -91,7 +91,8 @@ impl Handler<Inbound> for Gateway {
             tracing::debug!(%peer, "dropping a guardian stream: too many are open");
             return;
         };
-        let (service, scope) = (self.service.clone(), ctx.scope().clone());
+        let service = self.service.clone();
+        let scope = ctx.scope().clone();
         let serve = async move { service.serve(&scope, peer, stream).await };
         ctx.spawn(serve.into_actor(self).map(move |(), this, _| {
             this.streams(is_member).remove(slot);
@@ -113,10 +114,10 @@ impl Service {
                 other => Ok(Reply::Refused(other.to_string())),
             }
         });
-        if let Ok(reply) = reply
-            && wire::write(&mut stream, &reply).await.is_ok()
-        {
-            drop(tokio::time::timeout(EXCHANGE_TIMEOUT, stream.close()).await);
+        let Ok(reply) = reply else { return };
+        let written = wire::write(&mut stream, &reply).await;
+        if written.is_ok() {
+            let _ = tokio::time::timeout(EXCHANGE_TIMEOUT, stream.close()).await;
         }
     }
 
@@ -133,14 +134,17 @@ impl Service {
                 bundle.expect_page()?;
                 let merge = Merge { bundle, from: hello.map(|hello| (peer, hello)) };
                 let roster = self.node.roster_actor.send(merge).await??;
-                let (version, head) = (roster.head().version, roster.head().hash());
-                let (hello, bundle) = (self.hello.clone(), roster.page(from));
+                let version = roster.head().version;
+                let head = roster.head().hash();
+                let hello = self.hello.clone();
+                let bundle = roster.page(from);
                 Ok(Reply::Roster { hello, version, head, bundle })
             }
             Request::Status { group } => {
                 self.expect_group(group)?;
                 let mut status = self.node.status().await.ok_or(Error::Interrupted)?;
-                (status.floor, status.counts.below_floor) = (None, 0);
+                status.floor = None;
+                status.counts.below_floor = 0;
                 status.store_error = status.store_error.map(|_| "its disk failed".into());
                 Ok(Reply::Status(status.into()))
             }
@@ -166,16 +170,16 @@ impl Service {
 
     async fn authorise(&self, scope: &Scope, peer: PeerId, hello: Hello) -> Result<(), Error> {
         let roster = self.shared.view().roster;
-        let coordinator = Some(roster.head().coordinator);
-        let coordinator = coordinator.filter(|key| Some(*key) == self.shared.public_key());
-        if hello.key != coordinator.ok_or(Rule::NotCoordinator)?
-            && !self.requesters.contains(&hello.key)
-        {
+        let coordinator = roster.head().coordinator;
+        if self.shared.public_key() != Some(coordinator) {
+            return Err(Rule::NotCoordinator.into());
+        }
+        if hello.key != coordinator && !self.requesters.contains(&hello.key) {
             return Err(Rule::NotRequester(hello.key).into());
         }
-        scope
-            .blocking("check a requester", move || hello.verify(roster.group(), peer).map(drop))
-            .await?
+        let check = move || hello.verify(roster.group(), peer);
+        scope.blocking("check a requester", check).await??;
+        Ok(())
     }
 
     async fn answer(

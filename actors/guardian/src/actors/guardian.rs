@@ -72,7 +72,9 @@ impl Guardian {
 
     fn next_duty(&self) -> Duty {
         let mut next = self.duty.clone();
-        self.unstored.iter().for_each(|(pass, outcome)| next.finish(*pass, outcome.clone()));
+        if let Some((pass, outcome)) = &self.unstored {
+            next.finish(*pass, outcome.clone());
+        }
         next
     }
 
@@ -96,15 +98,19 @@ impl Guardian {
                 this.shared.emit(event);
             }
             if let Ok(stored) = result {
-                (this.duty, this.unstored) = (stored, None);
+                this.duty = stored;
+                this.unstored = None;
                 then(this, ctx);
             }
         }));
     }
 
     fn act(&mut self, pass: PassId, call: Call, consent: Consent, ctx: &mut Ctx<Self>) {
-        let (scope, guardian, turn) = (ctx.scope().child(), ctx.address(), self.turn.clone());
-        let (limit, frozen) = (call.pace.turn_limit, self.shared.view.borrow().frozen);
+        let scope = ctx.scope().child();
+        let guardian = ctx.address();
+        let turn = self.turn.clone();
+        let limit = call.pace.turn_limit;
+        let frozen = self.shared.view.borrow().frozen;
         let request = call.request.unwrap_or_default().0;
         let action = async move {
             if frozen && !request.is_empty() {
@@ -120,7 +126,9 @@ impl Guardian {
         });
         self.turns_taken += 1;
         let earlier = self.running.replace(Running { pass, scope, waiting: vec![consent] });
-        earlier.inspect(|earlier| earlier.scope.cancel());
+        if let Some(earlier) = earlier {
+            earlier.scope.cancel();
+        }
     }
 }
 
@@ -138,14 +146,15 @@ impl Handler<Serve> for Guardian {
     type Result = ();
 
     fn handle(&mut self, Serve { call, consent }: Serve, ctx: &mut Ctx<Self>) {
-        let (view, mut next) = (self.shared.view(), self.next_duty());
+        let view = self.shared.view();
+        let mut next = self.next_duty();
         let task = match next.admit(&call, &view.roster, view.floor) {
             Ok(task) => task,
             Err(Rule::BelowFloor { short_window, .. }) => {
-                if self
+                let is_news = self
                     .alerted
-                    .is_none_or(|(record, pass)| record != call.record || pass < call.pass)
-                {
+                    .is_none_or(|(record, pass)| record != call.record || pass < call.pass);
+                if is_news {
                     self.alerted = Some((call.record, call.pass));
                     self.below_floor += 1;
                     self.shared.emit(Event::BelowFloor(short_window));
@@ -153,11 +162,18 @@ impl Handler<Serve> for Guardian {
                 // Silence, since the reason would give the floor away.
                 return;
             }
-            Err(rule) => return drop(consent.send(Err(rule.into()))),
+            Err(rule) => {
+                let _ = consent.send(Err(rule.into()));
+                return;
+            }
         };
         self.commit(next, ctx, move |this, ctx| match task {
-            Task::Answer => drop(consent.send(Ok(None))),
-            Task::Repeat(outcome) => drop(consent.send(Ok(Some(outcome)))),
+            Task::Answer => {
+                let _ = consent.send(Ok(None));
+            }
+            Task::Repeat(outcome) => {
+                let _ = consent.send(Ok(Some(outcome)));
+            }
             Task::Act(pass) => this.act(pass, call, consent, ctx),
             Task::Await(pass) => {
                 if let Some(running) = this.running.as_mut().filter(|r| r.pass == pass) {
@@ -181,7 +197,9 @@ impl Handler<TurnEnded> for Guardian {
         };
         self.unstored = Some((pass, outcome.clone()));
         self.commit(self.next_duty(), ctx, move |_, _| {
-            running.waiting.into_iter().for_each(|to| drop(to.send(Ok(Some(outcome.clone())))));
+            for consent in running.waiting {
+                let _ = consent.send(Ok(Some(outcome.clone())));
+            }
         });
     }
 }
@@ -191,8 +209,8 @@ impl Handler<Describe> for Guardian {
 
     fn handle(&mut self, Describe(mut status): Describe, _: &mut Ctx<Self>) -> Self::Result {
         status.served_pass = self.duty.latest().map(|served| served.pass);
-        (status.counts.turns_taken, status.counts.below_floor) =
-            (self.turns_taken, self.below_floor);
+        status.counts.turns_taken = self.turns_taken;
+        status.counts.below_floor = self.below_floor;
         status.store_error = status.store_error.or(self.store_error.message());
         MessageResult(status)
     }

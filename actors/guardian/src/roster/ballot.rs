@@ -65,7 +65,8 @@ impl Ballots {
         proposal: &mut Proposal,
     ) -> Result<Vec<Proposal>, Rule> {
         let rivals = self.0.iter().filter(|ballot| {
-            let (theirs, ours) = (&ballot.proposal.record, &proposal.record);
+            let theirs = &ballot.proposal.record;
+            let ours = &proposal.record;
             ballot.voter == key.public()
                 && ballot.signed
                 && theirs.parent == ours.parent

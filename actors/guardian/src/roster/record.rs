@@ -35,7 +35,8 @@ impl Record {
     /// A first record, whose threshold is a simple majority.
     pub fn first(coordinator: PublicKey, guardians: Vec<PublicKey>, timing: Timing) -> Self {
         let threshold = guardians.len() / 2 + 1;
-        let (group, parent) = (None, None);
+        let group = None;
+        let parent = None;
         Self { group, version: 1, parent, epoch: 0, coordinator, guardians, threshold, timing }
     }
 
@@ -68,7 +69,8 @@ impl Record {
     /// Checks that it may follow `parent`, or be a first record.
     pub fn validate(&self, parent: Option<&Self>) -> Result<(), Error> {
         let invalid = |cause: String| Err(Error::Invalid(cause));
-        let (n, t) = (self.guardians.len(), self.threshold);
+        let n = self.guardians.len();
+        let t = self.threshold;
         if !(1..=MAX_GUARDIANS).contains(&n) {
             return invalid(format!("a roster has 1 to {MAX_GUARDIANS} guardians, not {n}"));
         }
@@ -78,7 +80,8 @@ impl Record {
         }
         let mut seen = BTreeSet::new();
         for key in self.guardians.iter().chain([&self.coordinator]) {
-            if !seen.insert(key) {
+            let is_new = seen.insert(key);
+            if !is_new {
                 return invalid(format!("{key} appears twice: every seat needs a key of its own"));
             }
             if !key.is_sound() {

@@ -28,8 +28,12 @@ impl Unstored {
 
     /// Whether the key is frozen. It forgets a freeze that `stored` has caught up with.
     pub fn freezes(&mut self, stored: &Roster) -> bool {
-        let (epoch, frozen) = (stored.head().epoch, stored.is_frozen());
-        self.frozen.take_if(|at| epoch > *at || (epoch == *at && frozen));
+        let epoch = stored.head().epoch;
+        let frozen = stored.is_frozen();
+        let has_caught_up = self.frozen.is_some_and(|at| epoch > at || (epoch == at && frozen));
+        if has_caught_up {
+            self.frozen = None;
+        }
         frozen || self.frozen.is_some()
     }
 }

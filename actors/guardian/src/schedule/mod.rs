@@ -205,7 +205,8 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
             self.phase = Phase::Paused { until: now + progress.terms.timing.pause };
             return vec![Action::End { stall }];
         };
-        let (timing, seat) = (progress.terms.timing, &mut progress.seats[index]);
+        let timing = progress.terms.timing;
+        let seat = &mut progress.seats[index];
         let mut actions = vec![Action::Step(step, seat.guardian.clone())];
         let slot = |is_turn, length| Slot {
             seat: index,
@@ -225,8 +226,14 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
                 pass.slot = Some(slot(true, timing.turn_limit));
                 actions.push(Action::Offer(seat.guardian.clone()));
             }
-            Step::Skip => (seat.standing, seat.marked) = (SeatState::Skipped, true),
-            Step::Lapse => (seat.standing, seat.marked) = (SeatState::Lapsed, true),
+            Step::Skip => {
+                seat.standing = SeatState::Skipped;
+                seat.marked = true;
+            }
+            Step::Lapse => {
+                seat.standing = SeatState::Lapsed;
+                seat.marked = true;
+            }
             Step::Defer => seat.standing = SeatState::Deferred,
             Step::Done => seat.standing = SeatState::Done,
         }
@@ -244,15 +251,19 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
 
 impl Pass {
     fn meet(&mut self, now: Duration, seat: usize, is_turn: bool) -> bool {
-        let open = |slot: &&mut Slot| {
-            (slot.seat, slot.is_turn, slot.met) == (seat, is_turn, None) && now <= slot.end
-        };
-        self.slot.as_mut().filter(open).map(|slot| slot.met = Some(now)).is_some()
+        let Some(slot) = &mut self.slot else { return false };
+        let is_awaited = slot.seat == seat && slot.is_turn == is_turn && slot.met.is_none();
+        if !is_awaited || now > slot.end {
+            return false;
+        }
+        slot.met = Some(now);
+        true
     }
 
     fn close(&mut self, now: Duration, slot: Slot) -> (Step, usize) {
         self.slot = None;
-        let (met, spent) = (slot.met.is_some(), now - slot.start);
+        let met = slot.met.is_some();
+        let spent = now - slot.start;
         if slot.is_turn {
             self.in_turns += spent;
         }

@@ -62,7 +62,8 @@ impl World<'_> {
                     |of: &Terms<_, _>| timing.pace().shortens(&of.timing.pace()).is_some();
                 if !(self.frozen && (shortens(&self.head) || last.is_some_and(shortens))) {
                     self.head.record += 1;
-                    (self.head.roster_record, self.head.timing) = (self.head.record, timing);
+                    self.head.roster_record = self.head.record;
+                    self.head.timing = timing;
                 }
             }
             Incident::Freeze => self.frozen = true,
@@ -90,10 +91,13 @@ impl World<'_> {
         {
             self.carry_out(Action::Offer(guardian));
         }
-        let (mut actions, mut done) = (self.schedule.roll_call(self.now), 0);
+        let mut actions = self.schedule.roll_call(self.now);
+        let mut done = 0;
         loop {
             done += actions.len();
-            actions.into_iter().for_each(|action| self.carry_out(action));
+            for action in actions {
+                self.carry_out(action);
+            }
             self.schedule.stored();
             actions = self.schedule.advance(self.now);
             if actions.is_empty() {
@@ -103,7 +107,8 @@ impl World<'_> {
     }
 
     fn carry_out(&mut self, action: Action<usize>) {
-        let (now, guardians) = (self.now, &self.timeline.guardians);
+        let now = self.now;
+        let guardians = &self.timeline.guardians;
         let pass = self.schedule.progress().map_or(0, |progress| progress.pass);
         match action {
             Action::Probe(who) | Action::Offer(who) if !guardians[who].is_online(now) => {}

@@ -155,7 +155,8 @@ impl Timeline {
         }
         let mut names = BTreeSet::new();
         for Player { name, online, .. } in &self.guardians {
-            if name.is_empty() || name.len() > 64 || name.contains(',') || !names.insert(name) {
+            let is_new = names.insert(name);
+            if name.is_empty() || name.len() > 64 || name.contains(',') || !is_new {
                 return Err(format!("the name {name:?} is repeated, empty, long or has a comma"));
             }
             if online.iter().any(|(from, to)| to.is_some_and(|to| to.0 < from.0)) {
@@ -173,7 +174,8 @@ impl Timeline {
     /// Its inputs, in order of time.
     pub(crate) fn incidents(&self) -> Result<Vec<(Duration, Incident)>, String> {
         let read = |input: &Input| {
-            let (at, kind) = (input.at.0, input.kind.trim().to_ascii_lowercase());
+            let at = input.at.0;
+            let kind = input.kind.trim().to_ascii_lowercase();
             let incident = match (kind.as_str(), input.params, input.until) {
                 ("change", Some(params), _) => Incident::Change(params.into()),
                 ("freeze", ..) => Incident::Freeze,
@@ -220,7 +222,9 @@ pub(crate) struct Params {
 
 impl From<Params> for Timing {
     fn from(Params { l, g, s, i, p }: Params) -> Self {
-        let (turn_limit, grace_window, short_window) = (l.0, g.0, s.0);
+        let turn_limit = l.0;
+        let grace_window = g.0;
+        let short_window = s.0;
         Self { turn_limit, grace_window, short_window, probe_interval: i.0, pause: p.0 }
     }
 }

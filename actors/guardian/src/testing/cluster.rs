@@ -37,7 +37,8 @@ pub(crate) fn timing(millis: [u64; 5]) -> Timing {
 
 /// `record` with the signatures of `signers`, whatever the rules say.
 pub(crate) fn signed(record: Record, signers: impl IntoIterator<Item = usize>) -> Bundle {
-    let (group, mut proposal) = (record.group_id(), Proposal::from(record));
+    let group = record.group_id();
+    let mut proposal = Proposal::from(record);
     signers.into_iter().for_each(|signer| proposal.sign(&key(signer)));
     Bundle { group, records: vec![proposal], freezes: Vec::new() }
 }
@@ -120,7 +121,8 @@ impl Cluster {
 
     /// Only the coordinator is told of the others.
     pub async fn start(&mut self, index: usize) {
-        let (node, scope) = (&self.nodes[index], self.scope.child());
+        let node = &self.nodes[index];
+        let scope = self.scope.child();
         let known = self.nodes.iter().enumerate().filter(|_| index == 0);
         let setup = Setup {
             key: Some(key(index)),
@@ -133,7 +135,9 @@ impl Cluster {
         let transport = self.weather.over(self.hub.join(node.peer));
         let handle = Guardians::start(&scope, &node.datadir, transport, setup).await;
         let handle = handle.unwrap_or_else(|error| panic!("node {index} does not start: {error}"));
-        let (mut events, log, origin) = (handle.subscribe(), self.log.clone(), self.origin);
+        let mut events = handle.subscribe();
+        let log = self.log.clone();
+        let origin = self.origin;
         self.scope.spawn(async move {
             while let Ok(event) = events.recv().await {
                 log.borrow_mut().push((origin.elapsed(), index, event));

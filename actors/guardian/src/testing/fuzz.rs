@@ -23,8 +23,8 @@ pub fn fuzz(data: &[u8]) {
     let framed = wire::read::<Request>(&mut stream).now_or_never().and_then(Result::ok);
     match framed.or_else(|| serde_json::from_slice(data).ok()) {
         Some(Request::Call(signed)) => {
-            drop(signed.verify(&ROSTER));
-            drop(Duty::default().admit(&signed.call, &ROSTER, Duration::ZERO));
+            let _ = signed.verify(&ROSTER);
+            let _ = Duty::default().admit(&signed.call, &ROSTER, Duration::ZERO);
         }
         Some(Request::Sync { bundle, from, .. }) => {
             ROSTER.page(from);
@@ -41,7 +41,7 @@ pub fn fuzz(data: &[u8]) {
     }
     serde_json::from_slice(data).iter().for_each(check_bundle);
     for receipt in serde_json::from_slice::<Vec<Receipt>>(data).unwrap_or_default() {
-        drop(receipt.verify(&ROSTER));
+        let _ = receipt.verify(&ROSTER);
     }
     for file in serde_json::from_slice::<TimelineFile>(data).into_iter() {
         file.timelines.iter().for_each(|timeline| drop(timeline.simulate_within(10_000)));
@@ -70,11 +70,13 @@ pub(crate) fn call(offer: bool) -> Call {
 }
 
 pub(crate) fn messages() -> (Vec<Request>, Vec<Reply>) {
-    let (group, hello) = (ROSTER.group(), Hello::new(&key(1), ROSTER.group(), peer(1)));
+    let group = ROSTER.group();
+    let hello = Hello::new(&key(1), ROSTER.group(), peer(1));
     let mut bundle = signed(ROSTER.head().child(), [1, 2]);
     bundle.records[0].refuse(&key(3));
     bundle.freezes = ROSTER.freeze_vote(&key(1)).expect("a member").freezes;
-    let (offer, outcome) = (call(true).sign(&key(0)), Outcome::approved("yes"));
+    let offer = call(true).sign(&key(0));
+    let outcome = Outcome::approved("yes");
     let result = offer.call.respond(&key(1), Some(outcome.clone()));
     let requests = vec![
         Request::Call(call(false).sign(&key(0))),

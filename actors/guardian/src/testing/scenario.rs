@@ -95,7 +95,7 @@ async fn replay(cluster: &Cluster, rng: &mut StdRng) {
         if let Ok(mut stream) =
             thief.open(cluster.nodes[rng.random_range(0..NODES)].peer, PROTOCOL).await
         {
-            drop(stream.write_all(&request).await);
+            let _ = stream.write_all(&request).await;
             sleep(Duration::from_millis(1)).await;
         }
     }
@@ -133,8 +133,8 @@ async fn recover(seed: u64, cluster: &Cluster) {
         let stored = cluster.store(0).roster().expect("a sound disk");
         let seated = (0..NODES).filter(|&node| stored.involves(&key(node).public()));
         seated.into_iter().all(|node| {
-            let (running, store) =
-                (cluster.handle(node), cluster.store(node).roster().expect("a sound disk"));
+            let running = cluster.handle(node);
+            let store = cluster.store(node).roster().expect("a sound disk");
             assert!(store.rivals().is_empty(), "seed {seed}: honest guardians forked the roster");
             *running.roster() == store
                 && store.head() == stored.head()
@@ -172,7 +172,8 @@ async fn recover(seed: u64, cluster: &Cluster) {
 
 fn check_passes(seed: u64, cluster: &Cluster, coordinator_disk_failed: bool) {
     let (mut timings, mut steps) = (BTreeMap::<u64, Timing>::new(), BTreeSet::new());
-    let (mut frozen_at, mut open) = (None, None);
+    let mut frozen_at = None;
+    let mut open = None;
     for (at, _, event) in cluster.log.borrow().iter().filter(|(_, node, _)| *node == 0) {
         match *event {
             Event::Frozen | Event::Unfrozen => frozen_at = (*event == Event::Frozen).then_some(*at),

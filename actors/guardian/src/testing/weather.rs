@@ -73,10 +73,12 @@ impl Transport for Exposed {
         peer: PeerId,
         protocol: StreamProtocol,
     ) -> BoxFuture<'static, io::Result<Stream>> {
-        let (weather, inner) = (self.weather.clone(), self.inner.clone());
+        let weather = self.weather.clone();
+        let inner = self.inner.clone();
         let now = &mut *self.weather.now();
         let latency = Duration::from_millis(now.rng.random_range(0..=now.max_latency_ms));
-        let (lost, replayed) = (now.rng.random_bool(now.loss), now.rng.random_bool(now.replay));
+        let lost = now.rng.random_bool(now.loss);
+        let replayed = now.rng.random_bool(now.replay);
         let stale = now.replies.choose(&mut now.rng).filter(|_| replayed).cloned();
         let open = async move {
             if !latency.is_zero() {

@@ -91,7 +91,8 @@ async fn found_roster(stage: &Stage) -> Result<Vec<String>> {
         let made = stage.run(node, ["guardian", "key"]).await?;
         made["key"].as_str().map(String::from).context("no key")
     };
-    let (coordinator, keys) = (key(COORDINATOR).await?, try_join_all(GUARDIANS.map(key)).await?);
+    let coordinator = key(COORDINATOR).await?;
+    let keys = try_join_all(GUARDIANS.map(key)).await?;
     let file = stage.path("roster.json").to_string_lossy().into_owned();
     let seats = keys.iter().flat_map(|key| ["--guardian", key]);
     let create = ["guardian", "create", "--out", &file, "--coordinator", &coordinator];

@@ -29,7 +29,8 @@ pub async fn play(stage: &Stage, state: Option<&Path>) -> Result<Value> {
     // One seed picks the same nodes, so the patchy peer lacks some that the validator needs.
     // That holds the first heal in the middle, however fast the machine is.
     let damaged = (nodes / 8).clamp(2, MAX_DAMAGE);
-    let (dropped, corrupted) = (damaged - damaged / 4, damaged / 4);
+    let dropped = damaged - damaged / 4;
+    let corrupted = damaged / 4;
     let damage = |node, drop: u64, corrupt: u64| {
         stage.run(
             node,

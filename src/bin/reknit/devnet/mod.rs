@@ -28,7 +28,8 @@ pub struct Flags {
 
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let signal = signals::first(1)?;
-    let (stage, began) = (Stage::new(app.json)?, Instant::now());
+    let stage = Stage::new(app.json)?;
+    let began = Instant::now();
     // Dropping a scene kills its processes, and dropping the stage removes their files.
     let mut result = tokio::select! {
         result = play(&stage, &flags) => result?,

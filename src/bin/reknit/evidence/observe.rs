@@ -27,8 +27,8 @@ pub fn lines(status: &Status) -> Vec<String> {
     let Status { collector, exports, pool, .. } = status;
     let state = match (&collector.collection, &collector.last, collector.active) {
         (Some(open), ..) => {
-            let (left, running) =
-                (humantime::format_duration(open.window_left), open.counts.running());
+            let left = humantime::format_duration(open.window_left);
+            let running = open.counts.running();
             format!(
                 "collecting from {running} peers, {left} of the window left\n{}",
                 attempts(&open.counts)

@@ -69,7 +69,8 @@ pub async fn export(app: &App, path: &Path) -> Result<Output> {
     } else {
         file::replace(path, &exported.state)?;
     }
-    let (items, attestations) = (exported.items, exported.attestations);
+    let items = exported.items;
+    let attestations = exported.attestations;
     Output::new(
         &exported,
         format!("Wrote {items} items with {attestations} attestations to {path:?}."),
@@ -87,10 +88,11 @@ pub async fn list(app: &App) -> Result<Output> {
         text += "KIND         CHAIN      SIGNERS  QUORUM   EXPIRES               BUCKET\n";
     }
     for Holding { id, item, quorum, expires, .. } in &holdings {
-        let (kind, chain) = (item.subject.kind().to_string(), item.subject.chain());
+        let kind = item.subject.kind().to_string();
+        let chain = item.subject.chain();
         let quorum = quorum.map_or("unknown", |reached| if reached { "yes" } else { "no" });
-        let (signers, expires) =
-            (item.attestations.len(), humantime::format_rfc3339_seconds(*expires));
+        let signers = item.attestations.len();
+        let expires = humantime::format_rfc3339_seconds(*expires);
         writeln!(text, "{kind:12} {chain:10} {signers:7}  {quorum:8} {expires}  {id}")?;
     }
     let attestations: usize = holdings.iter().map(|held| held.item.attestations.len()).sum();

@@ -53,7 +53,10 @@ async fn follow(
     events: &mut Receiver<Event>,
     mut signal: impl Future<Output = ()> + Unpin,
 ) -> Result<Option<Report>> {
-    let (mut armed, mut found, mut launched, mut ended) = (false, false, 0, 0);
+    let mut armed = false;
+    let mut found = false;
+    let mut launched = 0;
+    let mut ended = 0;
     loop {
         let event = tokio::select! {
             biased;

@@ -37,7 +37,8 @@ impl Flags {
 /// The evidence part as configured.
 pub fn configured(app: &App) -> Result<Setup> {
     let Settings { active, thornode, peer_port, validators } = app.settings.evidence_host.clone();
-    let (config, peers) = (app.settings.evidence.clone(), libp2p_peers(&app.settings.peers));
+    let config = app.settings.evidence.clone();
+    let peers = libp2p_peers(&app.settings.peers);
     if let Some(url) = thornode {
         let host = Thornode::new(url, own_key(app)?, config.network)?;
         let host = host.with_peer_port(peer_port).with_addresses(peers);

@@ -16,7 +16,9 @@ pub fn lines(status: &Status) -> Vec<String> {
 }
 
 fn facts(status: &Status) -> Vec<(&'static str, String)> {
-    let (head, votes, needed) = (&status.head, status.freeze_votes, status.freeze_votes_needed);
+    let head = &status.head;
+    let votes = status.freeze_votes;
+    let needed = status.freeze_votes_needed;
     let key = match status.frozen {
         true if !status.rivals.is_empty() => {
             "FROZEN: the roster has forked; see `guardian show`".into()
@@ -29,7 +31,8 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
         Some(key) if head.guardians.contains(&key) => format!("guardian {key:.10}"),
         _ => "a follower with no seat".into(),
     };
-    let (threshold, seats) = (head.threshold, head.guardians.len());
+    let threshold = head.threshold;
+    let seats = head.guardians.len();
     let in_touch = status.in_touch.map(|age| format!("{} ago", time(age)));
     let mut lines = vec![
         ("key", key),
@@ -43,7 +46,8 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
     }
     let seated = status.key.is_some_and(|key| head.guardians.contains(&key));
     if let Some(floor) = status.floor.filter(|floor| seated && *floor > head.timing.short_window) {
-        let (window, floor) = (time(head.timing.short_window), time(floor));
+        let window = time(head.timing.short_window);
+        let floor = time(floor);
         lines.push((
             "floor",
             format!("NOT ANSWERING: the short window, {window}, is below {floor}"),
@@ -64,8 +68,9 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
         None if pass.running => "running".into(),
         None => "ended".into(),
     };
-    let (done, seats, stall) =
-        (pass.with(SeatState::Done).count(), pass.seats.len(), time(pass.stall));
+    let done = pass.with(SeatState::Done).count();
+    let seats = pass.seats.len();
+    let stall = time(pass.stall);
     let mut lines =
         vec![("pass", format!("{}, {doing}; {done} of {seats} done, stalled {stall}", pass.id))];
     for (label, standing) in MISSING {
@@ -81,7 +86,8 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
 }
 
 pub fn metrics(status: &Status, metrics: &mut Metrics) {
-    let (counts, votes) = (status.counts, status.freeze_votes as f64);
+    let counts = status.counts;
+    let votes = status.freeze_votes as f64;
     let in_touch = status.in_touch.map_or(f64::INFINITY, |age| age.as_secs_f64());
     let pass = status.pass.as_ref();
     let pass_id = pass.map(|pass| pass.id).or(status.served_pass).unwrap_or(0);

@@ -49,7 +49,8 @@ pub fn join(
     }
     let store = GuardianStore::join(&context.app.datadir()?, &bundle)?;
     context.store_floor(&store, floor)?;
-    let (roster, floor) = (store.roster()?, store.floor()?);
+    let roster = store.roster()?;
+    let floor = store.floor()?;
     let mut report = words::roster(&roster);
     report.text += &format!("\nJoined. Your floor is {}.", words::time(floor));
     if floor > roster.head().timing.short_window {
@@ -133,7 +134,8 @@ fn cast(
     cast: impl FnOnce(&Key, &Bundle) -> anyhow::Result<Bundle>,
 ) -> anyhow::Result<Report> {
     vote.out.iter().filter(|out| **out != vote.file).try_for_each(|out| expect_new(out))?;
-    let (key, out) = (context.key()?, vote.out.as_ref().unwrap_or(&vote.file));
+    let key = context.key()?;
+    let out = vote.out.as_ref().unwrap_or(&vote.file);
     let voted = cast(&key, &Bundle::load(&vote.file)?)?;
     voted.save(out)?;
     let mut report = words::proposal(&voted)?;

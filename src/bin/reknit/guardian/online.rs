@@ -55,7 +55,9 @@ impl Group {
         let mut report = words::tally(&self.store.roster()?);
         let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
         for (peer, _, status) in &visits {
-            status.as_ref().err().inspect(|error| tracing::warn!(%peer, "{error}"));
+            if let Err(error) = status {
+                tracing::warn!(%peer, "{error}");
+            }
         }
         report.text += &match visits.len() {
             0 => format!("\nStored, but sent nowhere. To send it, {NO_PEER}."),
@@ -104,7 +106,8 @@ pub async fn freeze(
     peers: &Peers,
 ) -> anyhow::Result<Report> {
     out.map(offline::expect_new).transpose()?;
-    let (group, key) = (Group::new(context, peers).await?, context.key()?);
+    let group = Group::new(context, peers).await?;
+    let key = context.key()?;
     let epoch = group.store.freeze(&key)?.head().epoch;
     let mut report = group.spread().await?;
     // A vote is for one epoch, and the nodes may have known of a later one.
@@ -148,7 +151,8 @@ pub async fn check(
     ensure!(!group.nodes.is_empty(), "only a running node knows: {NO_PEER}");
     let visits = group.visit().await?;
     let roster = group.store.roster()?;
-    let (mut statuses, mut frozen) = (Vec::new(), roster.is_frozen());
+    let mut statuses = Vec::new();
+    let mut frozen = roster.is_frozen();
     for (peer, client, status) in visits {
         match status.inspect_err(|error| tracing::warn!(%peer, "{error}")) {
             Ok(status) => statuses.push(status),
@@ -167,7 +171,8 @@ pub async fn check(
         Some(age) if stale => format!("stale: the last news of the roster is {age} old"),
         Some(age) => format!("ok: not frozen, as of {age} ago"),
     };
-    let (ok, age_ms) = (!frozen && !stale, age.map(|age| age.as_millis() as u64));
+    let ok = !frozen && !stale;
+    let age_ms = age.map(|age| age.as_millis() as u64);
     let json = json!({"ok": ok, "frozen": frozen, "stale": stale, "age_ms": age_ms});
     Ok(Report { complete: ok, ..Report::new(text, json) })
 }

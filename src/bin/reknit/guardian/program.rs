@@ -43,14 +43,16 @@ impl Program {
             .stdout(Stdio::piped())
             .process_group(0);
         let mut group = Group(command.spawn()?);
-        let (stdin, stdout) =
-            group.0.stdin.take().zip(group.0.stdout.take()).expect("both are piped");
+        let mut stdin = group.0.stdin.take().expect("it is piped");
+        let stdout = group.0.stdout.take().expect("it is piped");
         let feed = async move {
             // A program is free not to read its request.
-            drop({ stdin }.write_all(&offer.request).await);
+            let _ = stdin.write_all(&offer.request).await;
         };
-        let (mut output, mut stdout) = (Vec::new(), stdout.take(MAX_PAYLOAD as u64 + 1));
-        tokio::join!(feed, stdout.read_to_end(&mut output)).1?;
+        let mut output = Vec::new();
+        let mut stdout = stdout.take(MAX_PAYLOAD as u64 + 1);
+        let ((), read) = tokio::join!(feed, stdout.read_to_end(&mut output));
+        read?;
         if output.len() > MAX_PAYLOAD {
             return Ok(Outcome::declined(format!("the output is over {MAX_PAYLOAD} bytes")));
         }

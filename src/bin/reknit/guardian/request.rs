@@ -17,9 +17,11 @@ use crate::signals;
 
 pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
     offline::expect_new(&asked.out)?;
-    let (request, key) = (request_bytes(asked)?, context.key()?);
+    let request = request_bytes(asked)?;
+    let key = context.key()?;
     let group = Group::new(context, &asked.peers).await?;
-    let (coordinator, roster) = (find_coordinator(&group).await?, group.store.roster()?);
+    let coordinator = find_coordinator(&group).await?;
+    let roster = group.store.roster()?;
     let seats = roster.head().guardians.len();
     let need = asked.need.map_or(seats, usize::from);
     ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
@@ -55,7 +57,7 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     }
     // A receipt may name a record that was voted meanwhile.
     if receipts.iter().any(|receipt| roster.record(receipt.record()).is_none()) {
-        drop(coordinator.sync(&group.store).await);
+        let _ = coordinator.sync(&group.store).await;
     }
     let mut report = offline::verified(&receipts, &request, &group.store.roster()?)?;
     if !receipts.is_empty() {

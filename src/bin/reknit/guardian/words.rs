@@ -25,7 +25,8 @@ fn values(timing: &Timing) -> [(&'static str, Duration); 5] {
 }
 
 fn terms(record: &Record) -> Vec<String> {
-    let (seats, blocking) = (record.guardians.len(), record.blocking_count());
+    let seats = record.guardians.len();
+    let blocking = record.blocking_count();
     let mut lines = vec![format!("  coordinator     {}", record.coordinator)];
     lines
         .extend(record.guardians.iter().zip(1..).map(|(key, n)| format!("  guardian {n:<7}{key}")));
@@ -60,7 +61,8 @@ fn changes(old: &Record, new: &Record) -> Vec<String> {
         changes.push(format!("makes {} the coordinator", new.coordinator));
     }
     let verb = |lower: bool| if lower { "lowers" } else { "raises" };
-    let (was, is) = (old.threshold, new.threshold);
+    let was = old.threshold;
+    let is = new.threshold;
     if was != is {
         changes.push(format!("{} the threshold from {was} to {is}", verb(is < was)));
     }
@@ -183,9 +185,12 @@ pub fn receipts(receipts: &[Receipt], request: &[u8], roster: &Roster) -> Report
     let as_hex = |bytes: &[u8]| format!("0x{}", hex::encode(bytes));
     let head = roster.head();
     let mut lines = vec![format!("Request {} to group {}", quoted(request), roster.group())];
-    let (mut listed, mut approved) = (Vec::new(), 0);
+    let mut listed = Vec::new();
+    let mut approved = 0;
     for receipt in receipts {
-        let (guardian, pass, outcome) = (receipt.guardian(), receipt.pass(), receipt.outcome());
+        let guardian = receipt.guardian();
+        let pass = receipt.pass();
+        let outcome = receipt.outcome();
         let seated = head.guardians.contains(&guardian);
         let said = match outcome.verdict {
             Verdict::Approved => format!("approved: {}", quoted(&outcome.output)),

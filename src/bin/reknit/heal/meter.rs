@@ -19,7 +19,8 @@ impl Meter {
         let bar = app.progress.add(ProgressBar::new(total)).with_message(doing);
         bar.set_style(ProgressStyle::with_template("{bar:32} {msg} {percent}%, {eta} left")?);
         let (running, ended) = mpsc::channel();
-        let (watched, interval) = (bar.clone(), app.settings.heal.pulse_interval);
+        let watched = bar.clone();
+        let interval = app.settings.heal.pulse_interval;
         std::thread::spawn(move || {
             while watched.is_hidden()
                 && ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)

@@ -69,7 +69,8 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
 
 fn describe(ended: &Ended) -> String {
     let Ended { report, peers, .. } = ended;
-    let (root, counts) = (report.root, report.counts);
+    let root = report.root;
+    let counts = report.counts;
     let mut text = match report.outcome {
         Outcome::Complete => format!("State {root} is complete.\n"),
         Outcome::RootUnavailable => {

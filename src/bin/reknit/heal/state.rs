@@ -78,7 +78,8 @@ async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
         Ok(())
     })
     .await?;
-    let (root, counts) = (ended.report.root, ended.report.counts);
+    let root = ended.report.root;
+    let counts = ended.report.counts;
     let [read, missing, corrupt] =
         [counts.nodes_read, counts.missing, counts.corrupt].map(HumanCount);
     let text = if ended.complete {

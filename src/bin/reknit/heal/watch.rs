@@ -64,7 +64,8 @@ async fn follow(
         begun = begin(node) => begun?,
         () = &mut signal => bail!("interrupted before the walk began"),
     }
-    let (mut redraw, mut resumed) = (tokio::time::interval(REDRAW), None);
+    let mut redraw = tokio::time::interval(REDRAW);
+    let mut resumed = None;
     loop {
         tokio::select! {
             failure = node.failed() => return Err(failure.into()),

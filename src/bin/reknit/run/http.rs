@@ -18,7 +18,8 @@ const MAX_CONNECTIONS: usize = 256;
 pub fn bind(address: SocketAddr, monitor: Monitor) -> Result<(SocketAddr, Server)> {
     let listener =
         TcpListener::bind(address).with_context(|| format!("cannot serve HTTP on {address}"))?;
-    let (bound, monitor) = (listener.local_addr()?, Data::new(monitor));
+    let bound = listener.local_addr()?;
+    let monitor = Data::new(monitor);
     let routes = move || {
         let read = |path| {
             web::resource(path)

@@ -155,12 +155,15 @@ impl World {
         let transport = Arc::new(Spy { inner: hub.join(IDS[0]), dials: notes });
         let setup = Setup { seed: Some(seed), ..Setup::new(config.clone(), host.clone()) };
         let evidence = Evidence::start(&scope, datadir, transport, setup).await.expect("it starts");
-        let (events, hub, audit) = (evidence.subscribe(), hub.clone(), Audit::default());
+        let events = evidence.subscribe();
+        let hub = hub.clone();
+        let audit = Audit::default();
         Self { seed, rng, scope, hub, host, config, evidence, events, dials, honesty, audit }
     }
 
     fn disturb(&mut self) {
-        let (rng, mut host) = (&mut self.rng, self.host.answers());
+        let rng = &mut self.rng;
+        let mut host = self.host.answers();
         let peer = IDS[rng.random_range(1..IDS.len())];
         match rng.random_range(0..20) {
             0 => host.active = Some(false),
@@ -174,11 +177,12 @@ impl World {
             10 => host.admission_delay = Duration::from_secs(rng.random_range(0..15)),
             11 => host.delivery_fails = rng.random(),
             _ => {
-                let (transport, patience) = (self.hub.join(peer), rng.random_range(0..50));
+                let transport = self.hub.join(peer);
+                let patience = rng.random_range(0..50);
                 self.scope.spawn(async move {
                     if let Ok((frames, count)) = Frames::request(&*transport, IDS[0]).await {
                         sleep(Duration::from_secs(patience)).await;
-                        drop(frames.download(count, Duration::ZERO).await);
+                        let _ = frames.download(count, Duration::ZERO).await;
                     }
                 });
             }
