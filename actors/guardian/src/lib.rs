@@ -6,7 +6,7 @@
 //! are outside that bound.
 //!
 //! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
-//! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a running node.
+//! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a node.
 //! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
 //! - [`Client`] talks to a node from outside, and [`Timeline`] runs the schedule in virtual time.
 

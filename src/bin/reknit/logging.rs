@@ -58,7 +58,7 @@ pub fn fatal(error: &anyhow::Error) {
         }
         _ => format!("error: {message}"),
     };
-    drop(writeln!(io::stderr(), "{line}"));
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 struct AboveBars(MultiProgress);

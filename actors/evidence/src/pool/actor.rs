@@ -18,7 +18,7 @@ use crate::{Error, Event, Tally};
 
 /// How often expired buckets are dropped, and a failed write is made again.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
-/// Buckets handed to the courier at once.
+/// Buckets handed to the delivery actor at once.
 const DELIVERY_ROUND: usize = 128;
 
 /// Owns the retained evidence. A host sends it [`Add`], [`Committed`] and [`QuorumSubmitted`].

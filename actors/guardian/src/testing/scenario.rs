@@ -46,7 +46,8 @@ pub async fn simulate(seed: u64, scope: &Scope, recorder: &Recorder, hub: &Hub, 
     {
         let mut weather = cluster.weather.now();
         weather.max_latency_ms = *[0, 50, 700].choose(&mut rng).expect("not empty");
-        (weather.loss, weather.replay) = (rng.random_range(0.0..0.2), rng.random_range(0.0..0.1));
+        weather.loss = rng.random_range(0.0..0.2);
+        weather.replay = rng.random_range(0.0..0.1);
     }
     cluster.start_all().await;
 
@@ -125,7 +126,9 @@ fn vote(cluster: &Cluster, rng: &mut StdRng) -> Result<Bundle, Error> {
 async fn recover(seed: u64, cluster: &Cluster) {
     {
         let mut weather = cluster.weather.now();
-        (weather.max_latency_ms, weather.loss, weather.replay) = (0, 0.0, 0.0);
+        weather.max_latency_ms = 0;
+        weather.loss = 0.0;
+        weather.replay = 0.0;
         weather.outages.clear();
     }
     let coordinator = cluster.handle(0);

@@ -75,13 +75,17 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
         vec![("pass", format!("{}, {doing}; {done} of {seats} done, stalled {stall}", pass.id))];
     for (label, standing) in MISSING {
         let keys: Vec<_> = pass.with(standing).map(|key| format!("{key:.10}")).collect();
-        lines.extend((!keys.is_empty()).then(|| (label, keys.join(" "))));
+        if !keys.is_empty() {
+            lines.push((label, keys.join(" ")));
+        }
     }
     // Those skipped in an earlier pass, who would otherwise vanish from the screen in this one.
     let marked =
         pass.seats.iter().filter(|seat| seat.marked && seat.standing == SeatState::Waiting);
     let marked: Vec<_> = marked.map(|seat| format!("{:.10}", seat.guardian)).collect();
-    lines.extend((!marked.is_empty()).then(|| ("skipped or lapsed before", marked.join(" "))));
+    if !marked.is_empty() {
+        lines.push(("skipped or lapsed before", marked.join(" ")));
+    }
     lines
 }
 

@@ -111,7 +111,9 @@ pub fn proposal(bundle: &Bundle) -> anyhow::Result<Report> {
         ],
     };
     lines.extend(changes.iter().map(|change| format!("  - {change}")));
-    lines.extend(parent.map(|_| "The roster is then:".into()));
+    if parent.is_some() {
+        lines.push("The roster is then:".into());
+    }
     lines.extend(terms(record));
     lines.push(format!("Votes: {}.", votes(&proposal, parent)));
     for (verb, voters) in [("signed", &proposal.signatures), ("refused", &proposal.refusals)] {
