@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix_web::{App, HttpServer, web};
 use anyhow::{Context, Result};
 use reknit::evidence::{self, ActiveSet, StaticHost};
-use reknit::guardian::{self, Bundle, DEFAULT_FLOOR, Home, Key, Record, Timing};
+use reknit::guardian::{self, Bundle, DEFAULT_FLOOR, GuardianStore, Key, Record, Timing};
 use reknit::heal::{Heal, state};
 use reknit::store::DataDir;
 use reknit::{HealSetup, Monitor, Node, Status};
@@ -29,7 +29,8 @@ async fn main() -> Result<()> {
     let (coordinator, member) = (Key::generate(), Key::generate());
     let record = Record::first(coordinator.public(), vec![member.public()], Timing::default());
     let mut guarding = guardian::Setup::default();
-    guarding.roster = Some(Home::sign_first(&member, &Bundle::founding(record)?, DEFAULT_FLOOR)?);
+    guarding.roster =
+        Some(GuardianStore::sign_first(&member, &Bundle::founding(record)?, DEFAULT_FLOOR)?);
     guarding.key = Some(coordinator);
 
     let validators = StaticHost::new(ActiveSet::default().with_peers(peer.listening().to_vec()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt};
 use reknit::guardian::{
-    Bundle, Guardians, Home, Key, Offer, Outcome, Record, Setup, Timing, Turn, Verdict,
+    Bundle, GuardianStore, Guardians, Key, Offer, Outcome, Record, Setup, Timing, Turn, Verdict,
 };
 use reknit::net::{Identity, NetConfig, Network};
 use reknit::store::DataDir;
@@ -35,7 +35,7 @@ async fn main() -> anyhow::Result<()> {
         Record::first(coordinator_key.public(), keys.iter().map(Key::public).collect(), timing);
     let mut roster = Bundle::founding(first)?;
     for key in &keys {
-        roster = Home::sign_first(key, &roster, floor)?;
+        roster = GuardianStore::sign_first(key, &roster, floor)?;
     }
 
     let (scope, folder) = (Scope::default(), tempfile::tempdir()?);

@@ -14,7 +14,7 @@ type Bytes = TableDefinition<'static, &'static [u8], &'static [u8]>;
 
 const STATE: Bytes = Bytes::new("state");
 /// reknit's bookkeeping shares the database, so that one transaction covers both.
-const BOOKS: [Bytes; 3] =
+const RECORDS: [Bytes; 3] =
     [Bytes::new("heal_meta"), Bytes::new("heal_queue"), Bytes::new("heal_frontier")];
 
 struct HostStore(Database);
@@ -38,7 +38,7 @@ impl NodeStore for HostStore {
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        let table = self.0.begin_read()?.open_table(BOOKS[table as usize])?;
+        let table = self.0.begin_read()?.open_table(RECORDS[table as usize])?;
         let records = table.range(from..)?.take(limit);
         Ok(records
             .map(|record| record.map(|(key, value)| (key.value().into(), value.value().into())))
@@ -51,17 +51,17 @@ impl NodeStore for HostStore {
         for (item, value) in &batch.items {
             state.insert(&key(item)[..], &value[..])?;
         }
-        let mut books = BOOKS
+        let mut records = RECORDS
             .iter()
             .map(|table| transaction.open_table(*table))
             .collect::<Result<Vec<_>, _>>()?;
         for (table, key, value) in &batch.records {
             match value {
-                Some(value) => books[*table as usize].insert(&key[..], &value[..])?,
-                None => books[*table as usize].remove(&key[..])?,
+                Some(value) => records[*table as usize].insert(&key[..], &value[..])?,
+                None => records[*table as usize].remove(&key[..])?,
             };
         }
-        drop((state, books));
+        drop((state, records));
         Ok(transaction.commit()?)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use actix::Addr;
 use futures::stream::BoxStream;
 use reknit_evidence::Evidence;
-use reknit_heal::{Healer, ParityStore};
+use reknit_heal::{Healer, Healing, ParityStore};
 use reknit_net::{Identity, Network, PeerAddr, Transport};
 use reknit_supervise::{Died, GaveUp, Scope};
 
@@ -61,6 +61,11 @@ impl Node {
     /// The healer, if that part was started.
     pub fn healer(&self) -> Option<&Addr<Healer>> {
         self.parts.healer.as_ref()
+    }
+
+    /// A handle to the healer, if that part was started.
+    pub fn healing(&self) -> Option<Healing> {
+        self.parts.healer.clone().map(Healing::from)
     }
 
     /// The evidence part, if it was started.

@@ -41,9 +41,7 @@ fn simulate(seed: u64) -> (u64, u64, u64) {
 
 #[test]
 fn every_invariant_holds() {
-    let seeds = std::env::var("REKNIT_SEEDS").unwrap_or("0..20".into());
-    let (first, end) = seeds.split_once("..").expect("REKNIT_SEEDS is a range such as 0..100");
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let seeds = reknit::supervise::seeds::or(0..20);
     let failed: Vec<u64> = seeds.filter(|seed| catch_unwind(|| simulate(*seed)).is_err()).collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }

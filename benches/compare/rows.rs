@@ -174,21 +174,35 @@ fn holes(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
 }
 
 fn pivot(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
-    let (old, new) = (fixtures.state(1_000_000, 0)?, fixtures.state(1_000_000, 1000)?);
-    let dump = fixtures.dump(&new)?;
-    let reads = |move_at: Option<u64>| {
-        let mut pivot = worker("move-pivot", &fixtures.copy(&old.datadir, "scratch")?, &old.root)?;
-        let sample =
-            measure(pivot.arg(&dump).arg(&new.root).args(move_at.map(|at| at.to_string())))?;
-        Ok(Sample { seconds: sample.result["reads"].as_f64().context("no count")? / 1e6, ..sample })
+    let old = fixtures.state(fixtures.accounts, 0)?;
+    let new = fixtures.state(fixtures.accounts, 1000)?;
+    let run = |moment: &str| {
+        let datadir = fixtures.copy(&old.datadir, "scratch")?;
+        warm(&datadir)?;
+        warm(&new.datadir)?;
+        let mut pivot = worker("move-pivot", &datadir, &old.root)?;
+        let sample = measure(pivot.arg(&new.datadir).arg(&new.root).arg(moment))?;
+        eprintln!("{moment}: {}", sample.result);
+        Ok::<_, anyhow::Error>(sample)
     };
-    let [still, after, during] = interleave(
-        runs,
-        [&|| reads(None), &|| reads(Some(u64::MAX)), &|| reads(Some(old.nodes / 2))],
-    )?;
-    let row =
-        |work, moved| Row::new(work, moved, "the walk", &still, 1.0 / 1.02).in_unit("M reads");
-    Ok(vec![row("Walk, then a pivot move", &after), row("Walk with a pivot move halfway", &during)])
+    let move_alone = |sample: Sample| {
+        let seconds = sample.result["move_seconds"].as_f64().context("no time")?;
+        Ok(Sample { seconds, ..sample })
+    };
+    let whole_runs = std::cell::RefCell::new(Series::default());
+    let at_longest_queue = || {
+        let sample = run("at-longest-queue")?;
+        whole_runs.borrow_mut().push(&sample);
+        move_alone(sample)
+    };
+    let after_walk = || move_alone(run("after-walk")?);
+    let [still, after, during] =
+        interleave(runs, [&|| run("never"), &after_walk, &at_longest_queue])?;
+    Ok(vec![
+        Row::new("Pivot move after a walk", &after, "the walk", &still, 20.0),
+        Row::new("Pivot move at the longest queue", &during, "the walk", &still, 20.0),
+        Row::new("Walk with that move", &whole_runs.into_inner(), "the walk", &still, 1.0 / 1.05),
+    ])
 }
 
 fn scale(

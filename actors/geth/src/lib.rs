@@ -4,21 +4,23 @@
 //! - [`repair`] runs reknit's healer on geth's own database. It reads through `debug_dbGet` and
 //!   writes a patch for `geth db import`; it never opens geth's files.
 
-mod complaint;
-mod disk;
 mod error;
+mod error_line;
 mod follow;
-mod node;
 mod patch;
+mod reader;
 mod rebuild;
 mod repair;
 mod report;
 mod rpc;
+mod rpc_state;
 mod salvage;
 mod store;
 
-pub use complaint::Complaint;
 pub use error::Error;
+pub use error_line::GethErrorLine;
+/// The earlier name of [`GethErrorLine`].
+pub use error_line::GethErrorLine as Complaint;
 pub use follow::Follower;
 pub use repair::{Setup, repair};
 pub use report::{Fault, Outcome, Report, Scheme};

@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
 use crate::Error;
-use crate::store::GethStore;
+use crate::store::PatchStore;
 
 const PUT: u8 = 0;
 /// geth only logs it.
@@ -51,7 +51,7 @@ pub(crate) fn check_destination(path: &Path) -> Result<(), Error> {
 
 /// Replaces `path` with the patch in `store`. geth imports a cut-off file without complaint, so
 /// the file appears whole or not at all.
-pub(crate) fn write(path: &Path, store: &GethStore) -> Result<(), Error> {
+pub(crate) fn write(path: &Path, store: &PatchStore) -> Result<(), Error> {
     let failed = |cause| Error::from(reknit_store::Error::io(path)(cause));
     let file = draft(path).map_err(failed)?;
     let mut out = BufWriter::new(file.as_file());
@@ -67,7 +67,7 @@ pub(crate) fn write(path: &Path, store: &GethStore) -> Result<(), Error> {
 }
 
 fn encode(
-    store: &GethStore,
+    store: &PatchStore,
     mut emit: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

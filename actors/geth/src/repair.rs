@@ -8,19 +8,19 @@ use alloy_primitives::Address;
 use reknit_heal::{AddSource, GetStatus, Heal, Healer, Item, NodeSource, unfinished_root};
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
-use tokio::runtime::Handle;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::complaint::{Finding, Way};
-use crate::disk::Disk;
+use crate::error_line::{Finding, Way};
+use crate::reader::RpcReader;
 use crate::rebuild::Rebuilder;
+use crate::rpc_state::RpcState;
 use crate::salvage::{FETCH_TIME, Salvager};
-use crate::store::GethStore;
-use crate::{Complaint, Error, Fault, Follower, Outcome, Report, patch};
+use crate::store::PatchStore;
+use crate::{Error, Fault, Follower, GethErrorLine, Outcome, Report, patch};
 
 /// A chunk is the unit of progress, and reads over RPC are slow, so chunks are kept small.
-const MAX_CHUNK: usize = 4 * crate::disk::KEYS_PER_BATCH;
+const MAX_CHUNK: usize = 4 * crate::rpc_state::KEYS_PER_BATCH;
 
 /// What to repair, and from where.
 #[non_exhaustive]
@@ -32,7 +32,7 @@ pub struct Setup {
     /// Gives a root that the peers serve, for when they have forgotten the one on disk.
     pub follower: Option<Follower>,
     /// Look only at the place that this error names, and below it.
-    pub complaint: Option<Complaint>,
+    pub complaint: Option<GethErrorLine>,
     /// Where to write the patch, gzipped if the name ends in `.gz`.
     pub out: Option<PathBuf>,
     /// Walk from the top even if an earlier walk could be resumed.
@@ -67,67 +67,77 @@ pub async fn repair(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Re
     if let Some(out) = setup.out.clone() {
         blocking(scope, move || patch::check_destination(&out)).await?;
     }
-    let disk = Disk::inspect(&setup.rpc).await?;
-    let mut report = Report::new(disk.scheme.into(), disk.root);
-    tracing::info!(scheme = ?report.scheme, root = %disk.root, "found geth's state on disk");
+    let geth = RpcState::inspect(&setup.rpc).await?;
+    let mut report = Report::new(geth.scheme.into(), geth.root);
+    tracing::info!(scheme = ?report.scheme, root = %geth.root, "found geth's state on disk");
 
     let way = match &setup.complaint {
         None => None,
-        Some(complaint) => match complaint.examine(&disk).await? {
+        Some(complaint) => match complaint.examine(&geth).await? {
             Finding::Pruned => return Ok(Report { outcome: Outcome::Pruned, ..report }),
             Finding::NeedsResync => return Ok(Report { outcome: Outcome::Resync, ..report }),
             Finding::Reached(way) => Some(way),
         },
     };
 
-    let open = (datadir.clone(), disk.clone(), Handle::current(), scope.clone());
-    let store = blocking(scope, move || GethStore::open(&open.0, open.1, open.2, open.3)).await?;
-    let job = Job { scope, setup: &setup, disk, store: Arc::new(store) };
+    let datadir = datadir.clone();
+    let reader = RpcReader::new(geth.clone(), scope.clone());
+    let store_scope = scope.clone();
+    let store = blocking(scope, move || PatchStore::open(&datadir, reader, store_scope)).await?;
+    let job = Job { scope, setup: &setup, geth, store: Arc::new(store) };
     let result = match way {
         None => job.whole_state(&mut report).await,
         Some(way) => job.along(way, &mut report).await,
     };
     let store = Arc::into_inner(job.store);
-    let closed = blocking(scope, || store.map_or(Ok(()), GethStore::close)).await;
+    let closed = blocking(scope, || store.map_or(Ok(()), PatchStore::close)).await;
     result.and(closed).map(|()| report)
 }
 
 struct Job<'a> {
     scope: &'a Scope,
     setup: &'a Setup,
-    disk: Disk,
-    store: Arc<GethStore>,
+    geth: RpcState,
+    store: Arc<PatchStore>,
 }
 
 impl Job<'_> {
     async fn whole_state(&self, report: &mut Report) -> Result<(), Error> {
         let (imported, pending) = self.settle_last_patch().await?;
-        let unfinished = self.on_store(|store| Ok(unfinished_root(store)?)).await?;
+        let state = self.store.patched_state();
+        let unfinished = blocking(self.scope, move || Ok(unfinished_root(&state)?)).await?;
         // A finished walk stands for as long as its patch awaits the import.
         let carries_on = unfinished.is_some() || (pending > 0 && imported == 0);
         if self.setup.rescan || !carries_on {
-            self.on_store(GethStore::forget_walk).await?;
+            self.on_store(PatchStore::forget_walk).await?;
         }
-        let request = Heal::root(self.disk.root);
+        let request = Heal::root(self.geth.root);
         let mut healed = self.heal(request.clone(), report).await?;
         // The damage is gone and no patch is left, so this is not the database that was walked.
-        if healed.is_complete()
-            && self.on_store(|store| Ok(store.is_suspect()? && store.prune_patch()?.1 == 0)).await?
-        {
+        if healed.is_complete() && self.has_damage_vanished().await? {
             tracing::info!("geth has changed since the last run; walking afresh");
-            self.on_store(GethStore::forget_walk).await?;
+            self.on_store(PatchStore::forget_walk).await?;
             healed = self.heal(request, report).await?;
         }
         self.conclude(healed, report).await
     }
 
+    async fn has_damage_vanished(&self) -> Result<bool, Error> {
+        if !self.on_store(PatchStore::is_suspect).await? {
+            return Ok(false);
+        }
+        let (_, pending) = self.on_store(PatchStore::prune_patch).await?;
+        Ok(pending == 0)
+    }
+
     /// Repairs from where `way` is damaged, or confirms a repair that began on it.
     async fn along(&self, Way { sound, damaged }: Way, report: &mut Report) -> Result<(), Error> {
         if let Some(item) = damaged {
-            self.on_store(GethStore::note_damage).await?;
+            self.on_store(PatchStore::note_damage).await?;
             if self.setup.peers.is_empty() {
-                (report.outcome, report.unrepaired) = (Outcome::Damaged, 1);
-                report.faults = describe(&self.disk, &[item]).await?;
+                report.outcome = Outcome::Damaged;
+                report.unrepaired = 1;
+                report.faults = describe(&self.geth, &[item]).await?;
                 return Ok(());
             }
             tracing::info!("{item} is damaged; repairing from there");
@@ -140,7 +150,7 @@ impl Job<'_> {
         };
         self.settle_last_patch().await?;
         self.on_store(move |store| store.set_unconfirmed(&top, true)).await?;
-        let healed = self.heal(Heal::below(self.disk.root, top), report).await?;
+        let healed = self.heal(Heal::below(self.geth.root, top), report).await?;
         self.conclude(healed, report).await?;
         let is_unconfirmed = report.outcome != Outcome::Sound;
         self.on_store(move |store| store.set_unconfirmed(&top, is_unconfirmed)).await
@@ -148,7 +158,7 @@ impl Job<'_> {
 
     /// Counts the keys of the last patch that geth holds, and those that it lacks.
     async fn settle_last_patch(&self) -> Result<(u64, u64), Error> {
-        let (imported, pending) = self.on_store(GethStore::prune_patch).await?;
+        let (imported, pending) = self.on_store(PatchStore::prune_patch).await?;
         if imported > 0 {
             tracing::info!("geth holds {imported} keys of the last patch, and lacks {pending}");
         }
@@ -161,17 +171,18 @@ impl Job<'_> {
         healed: reknit_heal::Report,
         report: &mut Report,
     ) -> Result<(), Error> {
-        (_, report.patched) = self.on_store(GethStore::prune_patch).await?;
+        let (_, pending) = self.on_store(PatchStore::prune_patch).await?;
+        report.patched = pending;
         if report.patched > 0 || healed.holes_left > 0 {
-            self.on_store(GethStore::note_damage).await?;
+            self.on_store(PatchStore::note_damage).await?;
         }
-        self.disk.check_unmoved().await?;
+        self.geth.check_unmoved().await?;
         if let Some(out) = self.setup.out.clone().filter(|_| report.patched > 0) {
             self.on_store(move |store| patch::write(&out, store)).await?;
         }
         report.resumed = healed.resumed;
         report.unrepaired = healed.holes_left;
-        report.faults = describe(&self.disk, &healed.holes).await?;
+        report.faults = describe(&self.geth, &healed.holes).await?;
         report.outcome = match (healed.outcome, report.patched) {
             (reknit_heal::Outcome::Complete, 0) => Outcome::Whole,
             (reknit_heal::Outcome::PartComplete, 0) => Outcome::Sound,
@@ -188,14 +199,15 @@ impl Job<'_> {
     /// Runs a healer for one request, and adds what it did to `report`.
     async fn heal(&self, request: Heal, report: &mut Report) -> Result<reknit_heal::Report, Error> {
         let Setup { peers, follower, patience, heal, .. } = self.setup;
-        let rebuilder = Arc::new(Rebuilder::new(self.disk.clone()).await);
+        let rebuilder = Arc::new(Rebuilder::new(self.geth.clone()).await);
         let mut config = heal.clone();
         config.request_timeout = config.request_timeout.max(FETCH_TIME);
         config.chunk_size = config.chunk_size.min(MAX_CHUNK);
 
-        let (scope, started) = (self.scope.child(), Instant::now());
+        let scope = self.scope.child();
+        let started = Instant::now();
         let run = async {
-            let healer = Healer::start(&scope, self.store.clone(), config)?;
+            let healer = Healer::start(&scope, Arc::new(self.store.patched_state()), config)?;
             for peer in peers {
                 let source = Salvager::new(peer.clone(), follower.clone(), rebuilder.clone());
                 healer.do_send(AddSource(Arc::new(source)));
@@ -218,7 +230,7 @@ impl Job<'_> {
 
     async fn on_store<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&GethStore) -> Result<T, Error> + Send + 'static,
+        job: impl FnOnce(&PatchStore) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let store = self.store.clone();
         blocking(self.scope, move || job(&store)).await
@@ -226,9 +238,9 @@ impl Job<'_> {
 }
 
 /// Names the accounts of `items` by address, where geth keeps preimages.
-async fn describe(disk: &Disk, items: &[Item]) -> Result<Vec<Fault>, Error> {
+async fn describe(geth: &RpcState, items: &[Item]) -> Result<Vec<Fault>, Error> {
     let key = |item: &Item| [b"secure-key-", item.owner.unwrap_or_default().as_slice()].concat();
-    let preimages = disk.get(items.iter().map(key)).await?.into_iter();
+    let preimages = geth.get(items.iter().map(key)).await?.into_iter();
     let addresses = preimages.map(|preimage| Address::try_from(&preimage?[..]).ok());
     Ok(items.iter().zip(addresses).map(|(item, address)| Fault::new(item, address)).collect())
 }

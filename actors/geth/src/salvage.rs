@@ -81,7 +81,8 @@ impl Salvager {
                 }
             }
         }
-        let (guide, deadline) = (newer.unwrap_or(request.root), Instant::now() + WORK_TIME);
+        let guide = newer.unwrap_or(request.root);
+        let deadline = Instant::now() + WORK_TIME;
         // A deep node has little below it, so the slow rebuilds come last.
         let mut lost = lacking(found);
         lost.sort_by_key(|item| Reverse((item.owner.is_some(), item.path.len())));
@@ -91,13 +92,13 @@ impl Salvager {
             }
             let hint = |place| self.hint(guide, place);
             match timeout(REBUILD_TIME, self.rebuilder.rebuild(lost, hint)).await {
-                Ok(Ok(Some(node))) => drop(found.insert(lost.hash, node)),
+                Ok(Ok(Some(node))) => _ = found.insert(lost.hash, node),
                 Ok(Err(failure)) => return Err(failure),
                 // A peer that has yet to reach the newer root may guide us in a moment.
                 _ if newer.is_some() && self.hint(guide, Item::root(guide)).await?.is_none() => {
                     break;
                 }
-                _ => drop(self.failed().put((guide, lost), ())),
+                _ => _ = self.failed().put((guide, lost), ()),
             }
         }
         Ok(())

@@ -1,13 +1,13 @@
-//! geth's database as a node store: reads go to geth, and writes into a patch of our own.
+//! A repair's own database: the patch for geth, and the healer's bookkeeping.
 
-use alloy_primitives::Bytes;
-use reknit_heal::{Batch, Item, Keying, NodeStore, Record, StoreError, Table};
+use std::sync::Arc;
+
+use reknit_heal::{Batch, Item, Journal, Keying, NodeReader, Overlay, Record, StoreError, Table};
 use reknit_store::{Column, DataDir, Database};
 use reknit_supervise::Scope;
-use tokio::runtime::Handle;
 
 use crate::Error;
-use crate::disk::{Disk, KEYS_PER_BATCH};
+use crate::reader::RpcReader;
 
 const PART: &str = "repair";
 /// What is known of the state that the other columns belong to.
@@ -26,25 +26,19 @@ const TABLES: [u8; 3] = [2, 3, 4];
 const PAGE: usize = 256;
 
 /// Every method blocks.
-pub(crate) struct GethStore {
+pub(crate) struct PatchStore {
     database: Database,
-    disk: Disk,
-    runtime: Handle,
+    reader: Arc<RpcReader>,
     scope: Scope,
 }
 
-impl GethStore {
+impl PatchStore {
     /// Opens the stored progress, and drops it if it is for another state.
-    pub fn open(
-        datadir: &DataDir,
-        disk: Disk,
-        runtime: Handle,
-        scope: Scope,
-    ) -> Result<Self, Error> {
-        let scheme = if disk.scheme == Keying::Path { b"path" } else { b"hash" };
-        let subject = [scheme, disk.root.as_slice()].concat();
+    pub fn open(datadir: &DataDir, reader: RpcReader, scope: Scope) -> Result<Self, Error> {
+        let scheme = if reader.keying() == Keying::Path { b"path" } else { b"hash" };
+        let subject = [scheme, reader.root().as_slice()].concat();
         let database = Database::open(datadir, PART, &[Column::Ordered; 5])?;
-        let store = Self { database, disk, runtime, scope };
+        let store = Self { database, reader: Arc::new(reader), scope };
         let stored = store.database.get(SUBJECT, SUBJECT_KEY)?;
         if stored.as_ref() != Some(&subject) {
             if stored.is_some() {
@@ -56,6 +50,11 @@ impl GethStore {
             store.database.commit([(SUBJECT, SUBJECT_KEY.into(), Some(subject))])?;
         }
         Ok(store)
+    }
+
+    /// geth's state as it will be once the patch is imported.
+    pub fn patched_state(self: &Arc<Self>) -> Overlay {
+        Overlay::new(self.reader.clone(), self.clone())
     }
 
     pub fn close(self) -> Result<(), Error> {
@@ -92,7 +91,7 @@ impl GethStore {
     }
 
     fn unconfirmed_key(&self, top: &Item) -> Vec<u8> {
-        [UNCONFIRMED_PREFIX, &self.disk.key(top)].concat()
+        [UNCONFIRMED_PREFIX, &self.reader.key(top)].concat()
     }
 
     fn set_flag(&self, key: Vec<u8>, is_set: bool) -> Result<(), Error> {
@@ -101,10 +100,11 @@ impl GethStore {
 
     /// Drops from the patch what geth already holds, and counts what it dropped and what is left.
     pub fn prune_patch(&self) -> Result<(u64, u64), Error> {
-        let (mut held, mut pending) = (0, 0);
+        let mut held = 0;
+        let mut pending = 0;
         self.for_each_page(PATCH, |page| {
             let keys: Vec<_> = page.iter().map(|(key, _)| key.clone()).collect();
-            let entries = page.into_iter().zip(self.wait(self.disk.get(keys))?);
+            let entries = page.into_iter().zip(self.reader.get(keys)?);
             let (same, different): (Vec<_>, Vec<_>) = entries.partition(|((_, ours), theirs)| {
                 theirs.as_ref().is_some_and(|v| v[..] == ours[..])
             });
@@ -143,60 +143,20 @@ impl GethStore {
         }
         Err(Error::Stopped)
     }
-
-    /// Runs a call to geth from a blocking thread, for as long as the scope lives.
-    fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        self.runtime.block_on(async {
-            tokio::select! {
-                biased;
-                () = self.scope.cancelled() => Err(Error::Stopped),
-                result = call => result,
-            }
-        })
-    }
-
-    fn read_patched(&self, items: &[Item]) -> Result<Vec<Option<Bytes>>, Error> {
-        let patched = items.iter().map(|item| self.database.get(PATCH, &self.disk.key(item)));
-        let patched = patched.collect::<Result<Vec<_>, _>>()?;
-        let others = items.iter().zip(&patched).filter(|(_, value)| value.is_none());
-        let others: Vec<_> = others.map(|(item, _)| *item).collect();
-        let mut from_geth = self.wait(self.disk.read(&others))?.into_iter();
-        Ok(patched
-            .into_iter()
-            .map(|value| value.map(Bytes::from).or_else(|| from_geth.next()?))
-            .collect())
-    }
 }
 
-impl NodeStore for GethStore {
-    fn keying(&self) -> Keying {
-        self.disk.scheme
+impl Journal for PatchStore {
+    fn healed(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.database.get(PATCH, &self.reader.key(item))?)
     }
 
-    fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.read_patched(&[*item])?.pop().flatten().map(Vec::from))
-    }
-
-    fn read_many(
-        &self,
-        items: &[Item],
-        found: &mut dyn FnMut(Option<&[u8]>),
-    ) -> Result<(), StoreError> {
-        for items in items.chunks(KEYS_PER_BATCH) {
-            self.read_patched(items)?
-                .iter()
-                .for_each(|value| found(value.as_ref().map(|v| &v[..])));
-        }
-        Ok(())
-    }
-
-    fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
+    fn scan(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
         Ok(self.database.scan(column(table), from, limit)?)
     }
 
-    fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+    fn append(&self, batch: Batch) -> Result<(), StoreError> {
         let items = batch.items.into_iter();
-        let items = items.map(|(item, value)| (PATCH, self.disk.key(&item), Some(value)));
+        let items = items.map(|(item, value)| (PATCH, self.reader.key(&item), Some(value)));
         let records =
             batch.records.into_iter().map(|(table, key, value)| (column(table), key, value));
         Ok(self.database.commit(items.chain(records))?)

@@ -32,7 +32,7 @@ pub struct Config {
     pub pulse_interval: Duration,
     /// Holes that a report lists one by one.
     pub report_limit: usize,
-    /// Where a pivot move sorts what does not fit in memory; the system's choice if none.
+    /// Where an import sorts what does not fit in memory; the system's choice if none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scratch_dir: Option<PathBuf>,
 }

@@ -1,11 +1,9 @@
 //! Compares a node of a new root with what the old root has at the same place.
 
-use alloy_primitives::B256;
+use reknit_trie::{B256, Item, Kind};
 
 use crate::error::Error;
-use crate::item::{Item, Kind};
 use crate::store::NodeStore;
-use crate::trie;
 
 /// The old root's deepest node at or above a new node's place, in the same trie.
 ///
@@ -73,10 +71,12 @@ impl<'a> OldSide<'a> {
 
     fn children(&mut self, old: &Item) -> Result<Option<&[Item]>, Error> {
         let known = self.read.iter().position(|(node, _)| node == old);
+        let index = known.unwrap_or(self.read.len());
         if known.is_none() {
             let value = self.store.check(old)?.sound();
-            self.read.push((*old, value.map(|value| trie::children(old, &value)).transpose()?));
+            let children = value.map(|value| reknit_trie::children(old, &value));
+            self.read.push((*old, children.transpose().map_err(Error::malformed(old))?));
         }
-        Ok(self.read[known.unwrap_or(self.read.len() - 1)].1.as_deref())
+        Ok(self.read[index].1.as_deref())
     }
 }

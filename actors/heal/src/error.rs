@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::item::Item;
-use crate::store::StoreError;
+use reknit_trie::{Item, Malformed};
+
+/// Any failure of a store. It stops the run: a value that cannot be read is not a hole.
+pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A failure on this node. Progress up to the last commit is kept, and nothing is marked complete.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -41,6 +43,15 @@ pub enum Error {
 impl Error {
     pub(crate) fn store(cause: impl Into<StoreError>) -> Self {
         Self::Store(Arc::new(cause.into()))
+    }
+
+    #[inline]
+    pub(crate) fn malformed(item: &Item) -> impl Fn(Malformed) -> Self {
+        |Malformed(reason)| Self::Malformed { item: Box::new(*item), reason }
+    }
+
+    pub(crate) fn stop_if(cancelled: &dyn Fn() -> bool) -> Result<(), Self> {
+        if cancelled() { Err(Self::stopped("it was interrupted")) } else { Ok(()) }
     }
 
     pub(crate) fn stopped(cause: impl ToString) -> Self {

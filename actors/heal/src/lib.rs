@@ -1,42 +1,50 @@
 //! Finds every hole in a Merkle-Patricia state trie and fetches exactly those.
 //!
 //! Start a [`Healer`] on a [`NodeStore`], give it [`NodeSource`]s with [`AddSource`], and send it
-//! [`Heal`]. [`ParityStore`], [`Libp2pSource`] and [`NodeServer`] are the ready-made pieces.
+//! [`Heal`]; or do the same through a [`Healing`]. The default features add ready-made pieces:
+//! `ParityStore` (`parity`), `Libp2pSource` and `NodeServer` (`serve`), and whole states from
+//! files or seeds (`state`).
 
-mod block;
+mod checkpoint;
 mod config;
 mod diff;
 mod error;
+mod estimate;
 mod fetch;
 mod healer;
-mod item;
-mod ledger;
+mod journal;
+mod lists;
 mod locate;
-mod parity;
-mod progress;
 mod report;
+mod scan;
+mod scheduler;
+#[cfg(feature = "serve")]
 mod serve;
 pub mod snap;
-mod sort;
 mod source;
+#[cfg(feature = "state")]
 pub mod state;
 mod store;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
-mod trie;
-mod walk;
+mod visited;
+mod walker;
 
-pub use alloy_primitives::B256;
-pub use alloy_trie::Nibbles;
 pub use bytes::Bytes;
 pub use config::Config;
 pub use error::Error;
-pub use healer::{Abandon, AddSource, Cancel, GetStatus, Healer, ReportFault, Subscribe};
-pub use item::{Item, Kind};
-pub use ledger::{current_root, unfinished_root};
-pub use parity::ParityStore;
+pub use healer::{
+    Abandon, AddSource, Cancel, GetStatus, Healer, Healing, RemoveSource, ReportFault, Subscribe,
+};
+pub use journal::{current_root, unfinished_root};
+pub use reknit_trie::{B256, Item, Kind, Nibbles};
 pub use report::{Counts, Event, Heal, Outcome, PeerStatus, Report, Status};
+#[cfg(feature = "serve")]
 pub use serve::{GetServerStatus, Libp2pSource, NodeServer, ServerConfig, ServerStatus};
 pub use source::{FetchError, NodeSource, Request};
-pub use store::{Batch, Keying, NodeStore, Record, StoreError, Table};
+#[cfg(feature = "parity")]
+pub use store::ParityStore;
+pub use store::{
+    Batch, Journal, Keying, NodeReader, NodeStore, Overlay, Record, StoreError, Table,
+};

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use actix::Message;
-use alloy_primitives::B256;
+use reknit_trie::{B256, Item};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
-use crate::item::Item;
 
 /// Asks for one root to be made whole, or only checked.
 ///
@@ -20,6 +19,8 @@ pub struct Heal {
     pub(crate) root: B256,
     pub(crate) mode: Mode,
     pub(crate) patience: Option<Duration>,
+    /// Whether the healer began it by itself, so that a host may be writing meanwhile.
+    pub(crate) is_unasked: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,10 +31,17 @@ pub(crate) enum Mode {
     Below(Item),
 }
 
+impl Mode {
+    /// Whether it sets out to make all of its root whole.
+    pub fn is_whole_heal(self) -> bool {
+        matches!(self, Self::Resume | Self::Rescan)
+    }
+}
+
 impl Heal {
     /// Walks or resumes, and fetches what is missing. It waits for peers without limit.
     pub fn root(root: B256) -> Self {
-        Self { root, mode: Mode::Resume, patience: None }
+        Self { root, mode: Mode::Resume, patience: None, is_unasked: false }
     }
 
     /// As [`Self::root`], but walks all of it even if it is recorded as complete. Only an
@@ -53,15 +61,20 @@ impl Heal {
     }
 
     /// Ends as [`Outcome::RootUnavailable`] once only fetching is left and no peer has yielded
-    /// anything for this long.
+    /// anything for this long. A walk that other requests share goes on for them.
     pub fn give_up_after(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
     }
 
     /// Whether the report of this request also answers `other`.
     pub(crate) fn answers(&self, other: &Self) -> bool {
-        let modes = (self.mode, other.mode);
-        self.root == other.root && (modes.0 == modes.1 || modes == (Mode::Rescan, Mode::Resume))
+        let is_stricter = self.mode == Mode::Rescan && other.mode == Mode::Resume;
+        !self.is_unasked && self.root == other.root && (self.mode == other.mode || is_stricter)
+    }
+
+    /// Whether `other` has to make way for this request.
+    pub(crate) fn supersedes(&self, other: &Self) -> bool {
+        self.mode.is_whole_heal() && (self.root != other.root || other.is_unasked)
     }
 }
 
@@ -128,7 +141,7 @@ pub struct Report {
     /// What it did.
     #[serde(flatten)]
     pub counts: Counts,
-    /// Places still in the frontier.
+    /// Places still in the frontier. After a pivot move, some may be the old root's.
     pub holes_left: u64,
     /// The first of them, up to [`crate::Config::report_limit`].
     pub holes: Vec<Item>,

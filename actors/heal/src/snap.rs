@@ -4,8 +4,8 @@ use alloy_primitives::B256;
 use alloy_rlp::{Decodable, Encodable, Header, RlpEncodable};
 use alloy_trie::nodes::encode_path_leaf;
 use bytes::Bytes;
+use reknit_trie::Kind;
 
-use crate::item::Kind;
 use crate::source::Request;
 
 /// The message id of `GetByteCodes`. A reply's id is its request's plus one.

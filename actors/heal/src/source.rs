@@ -1,10 +1,8 @@
 //! Where missing nodes and code come from.
 
-use alloy_primitives::B256;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-
-use crate::item::{Item, Kind};
+use reknit_trie::{B256, Item, Kind};
 
 /// Items to fetch: all nodes or all code, in path order. [`crate::snap`] encodes it.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,10 +9,10 @@ use alloy_trie::{KECCAK_EMPTY, TrieAccount};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reknit_heal::B256;
-use reknit_heal::testing::{Account, State, simulate};
-use reknit_supervise::{Recorder, RestartPolicy, Scope};
+use reknit_heal::testing::{Account, State, simulate, simulate_on_parity};
+use reknit_supervise::{Recorder, RestartPolicy, Scope, seeds};
 
-fn run(seed: u64) -> u64 {
+fn on_a_paused_clock(play: impl AsyncFnOnce(&Scope, &Recorder) -> u64) -> u64 {
     // Pausing any later would leave the clock a random fraction of a millisecond on.
     let paused = || {
         tokio::runtime::Builder::new_current_thread()
@@ -23,19 +23,27 @@ fn run(seed: u64) -> u64 {
     };
     actix_rt::System::with_tokio_rt(paused).block_on(async {
         let recorder = Arc::new(Recorder::default());
-        simulate(
-            seed,
-            &Scope::simulated(RestartPolicy::default(), Some(recorder.clone())),
-            &recorder,
-        )
-        .await
+        let scope = Scope::simulated(RestartPolicy::default(), Some(recorder.clone()));
+        play(&scope, &recorder).await
     })
+}
+
+fn run(seed: u64) -> u64 {
+    on_a_paused_clock(async |scope, recorder| simulate(seed, scope, recorder).await)
 }
 
 #[test]
 fn the_invariant_holds_through_moves_crashes_and_faults() {
-    let seeds = std::env::var("REKNIT_SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
-    (0..seeds).for_each(|seed| _ = run(seed));
+    let fails = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
+    let failed: Vec<u64> = seeds::or(0..600).filter(fails).take(5).collect();
+    assert!(failed.is_empty(), "the first seeds that failed: {failed:?}");
+}
+
+#[test]
+fn the_invariant_holds_on_parity_db() {
+    for seed in seeds::or(0..25) {
+        on_a_paused_clock(async |scope, recorder| simulate_on_parity(seed, scope, recorder).await);
+    }
 }
 
 #[test]

@@ -17,6 +17,9 @@ mod observe;
 mod once;
 mod restart;
 mod scope;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod seeds;
 #[doc(hidden)]
 pub mod text;
 mod trace;

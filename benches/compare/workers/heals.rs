@@ -4,16 +4,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use actix::prelude::*;
 use alloy_primitives::map::B256Map;
 use anyhow::{Result, ensure};
 use futures::future::{BoxFuture, ready};
-use reknit::heal::{
-    AddSource, B256, Batch, Bytes, Config, FetchError, Heal, Healer, Item, Keying, NodeSource,
-    NodeStore, ParityStore, Record, Request, StoreError, Table,
-};
+use reknit::heal::{AddSource, B256, Bytes, Config, FetchError, Heal, Healer, NodeSource, Request};
 use reknit::supervise::{Ctx, Delivery, Observer, RestartPolicy, Scope};
 use serde_json::{Value, json};
 
@@ -98,51 +95,4 @@ async fn seconds_per_traced_message() -> Result<f64> {
         echo.send(Ping).await?;
     }
     Ok(began.elapsed().as_secs_f64() / f64::from(MESSAGES))
-}
-
-/// Counts every lookup of a node or a code, found or not.
-struct Counting(ParityStore, AtomicU64);
-
-impl NodeStore for Counting {
-    fn keying(&self) -> Keying {
-        self.0.keying()
-    }
-
-    fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        self.1.fetch_add(1, Relaxed);
-        self.0.read(item)
-    }
-
-    fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        self.0.records(table, from, limit)
-    }
-
-    fn commit(&self, batch: Batch) -> Result<(), StoreError> {
-        self.0.commit(batch)
-    }
-}
-
-/// Walks `root`, and moves to another after that many reads, or at the end if that is sooner.
-pub async fn pivot(
-    store: ParityStore,
-    root: B256,
-    dump: &Path,
-    moved: Option<(u64, B256)>,
-) -> Result<Value> {
-    let store = Arc::new(Counting(store, AtomicU64::new(0)));
-    let healer = Healer::start(&Scope::default(), store.clone(), Config::default())?;
-    healer.do_send(AddSource(MemorySource::load(dump)?));
-    let halfway = async {
-        while moved.is_none_or(|(at, _)| store.1.load(Relaxed) < at) {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    };
-    tokio::select! {
-        report = healer.send(Heal::rescan(root)) => ensure!(report??.is_complete()),
-        () = halfway => {}
-    }
-    if let Some((_, new_root)) = moved {
-        ensure!(healer.send(Heal::root(new_root)).await??.is_complete());
-    }
-    Ok(json!({"reads": store.1.load(Relaxed)}))
 }

@@ -2,6 +2,7 @@
 
 mod heals;
 mod peers;
+mod pivots;
 mod walks;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +25,7 @@ pub enum Worker {
     #[command(hide = true, name = "heal-from-memory")]
     Heal { datadir: PathBuf, root: B256, dump: PathBuf },
     #[command(hide = true, name = "move-pivot")]
-    Pivot { datadir: PathBuf, root: B256, dump: PathBuf, new_root: B256, move_at: Option<u64> },
+    Pivot { datadir: PathBuf, root: B256, peer: PathBuf, new_root: B256, moment: pivots::Moment },
     #[command(hide = true)]
     Peers { datadir: PathBuf, round_trip_ms: u64 },
 }
@@ -36,8 +37,8 @@ impl Worker {
             Self::SerialWalk { datadir, root } => walks::serial(&open(&datadir)?, root),
             Self::Dump { datadir, root, file } => walks::dump(&open(&datadir)?, root, &file)?,
             Self::Heal { datadir, root, dump } => heals::into_empty(&datadir, root, &dump).await?,
-            Self::Pivot { datadir, root, dump, new_root, move_at } => {
-                heals::pivot(open(&datadir)?, root, &dump, move_at.map(|at| (at, new_root))).await?
+            Self::Pivot { datadir, root, peer, new_root, moment } => {
+                pivots::pivot(open(&datadir)?, root, open(&peer)?, new_root, moment).await?
             }
             Self::Peers { datadir, round_trip_ms } => {
                 peers::serve(open(&datadir)?, round_trip_ms).await?

@@ -19,9 +19,7 @@ fn run(seed: u64) -> u64 {
 
 #[test]
 fn no_world_breaks_a_bound() {
-    let seeds = std::env::var("REKNIT_SEEDS").unwrap_or("0..100".into());
-    let (from, to) = seeds.split_once("..").expect("FROM..TO");
-    for seed in from.parse().unwrap()..to.parse().unwrap() {
+    for seed in reknit_supervise::seeds::or(0..100) {
         run(seed);
     }
 }

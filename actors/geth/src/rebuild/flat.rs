@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use alloy_primitives::{B256, Bytes, U256};
+use alloy_primitives::{B256, Bytes};
 use alloy_rlp::{Decodable, RlpDecodable};
-use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, Nibbles, TrieAccount};
 use reknit_heal::Keying;
+use reknit_trie::{Account, Nibbles, packed};
 
 use crate::Error;
-use crate::disk::Disk;
-use crate::node::packed;
+use crate::rpc_state::RpcState;
 
 const JOURNAL_KEY: &[u8] = b"SnapshotJournal";
 
@@ -32,23 +31,19 @@ struct AccountChange(B256, Bytes);
 #[derive(RlpDecodable)]
 struct StorageChange(B256, Vec<B256>, Vec<Bytes>);
 
-/// An account with empty strings in place of the empty root and the empty code's hash.
-#[derive(RlpDecodable)]
-struct SlimAccount(u64, U256, Bytes, Bytes);
-
 impl Flat {
-    pub async fn load(disk: &Disk) -> Self {
-        if disk.scheme == Keying::Path {
+    pub async fn load(geth: &RpcState) -> Self {
+        if geth.scheme == Keying::Path {
             return Self::default();
         }
         // Without it, fewer nodes can be rebuilt. None comes out wrong, since each is hashed.
-        let journal = disk.get([JOURNAL_KEY.to_vec()]).await.inspect_err(|error| {
+        let journal = geth.get([JOURNAL_KEY.to_vec()]).await.inspect_err(|error| {
             tracing::warn!(
                 "geth's snapshot journal cannot be read, so rebuilds go without: {error}"
             );
         });
         let journal = journal.ok().and_then(|mut values| values.pop()?).unwrap_or_default();
-        Self { journal: decode_journal(&journal, disk.root).unwrap_or_default() }
+        Self { journal: decode_journal(&journal, geth.root).unwrap_or_default() }
     }
 
     /// The keys below `path` that the journal names.
@@ -62,7 +57,7 @@ impl Flat {
     /// The leaves that exist among `keys`, with their values as the trie holds them.
     pub async fn leaves(
         &self,
-        disk: &Disk,
+        geth: &RpcState,
         owner: Option<B256>,
         keys: &[Nibbles],
     ) -> Result<Vec<(Nibbles, Vec<u8>)>, Error> {
@@ -70,28 +65,24 @@ impl Flat {
             None => [b"a", packed(key).as_slice()].concat(),
             Some(owner) => [b"o", owner.as_slice(), packed(key).as_slice()].concat(),
         };
-        let stored = disk.get(keys.iter().map(flat_key).collect::<Vec<_>>()).await?;
+        let stored = geth.get(keys.iter().map(flat_key).collect::<Vec<_>>()).await?;
         let leaves = keys.iter().zip(stored).filter_map(|(key, stored)| {
             let value = self.journal.get(&(owner, *key)).cloned().or(stored)?;
-            let value = if owner.is_some() { value.to_vec() } else { full_account(&value)? };
+            let value = match owner {
+                Some(_) => value.to_vec(),
+                None => Account::decode_slim(&value)?.encode(),
+            };
             (!value.is_empty()).then_some((*key, value))
         });
         Ok(leaves.collect())
     }
 }
 
-fn full_account(slim: &[u8]) -> Option<Vec<u8>> {
-    let SlimAccount(nonce, balance, storage_root, code_hash) =
-        alloy_rlp::decode_exact(slim).ok()?;
-    let storage_root = B256::try_from(&storage_root[..]).unwrap_or(EMPTY_ROOT_HASH);
-    let code_hash = B256::try_from(&code_hash[..]).unwrap_or(KECCAK_EMPTY);
-    Some(alloy_rlp::encode(TrieAccount { nonce, balance, storage_root, code_hash }))
-}
-
 /// The changes of the journal's layers, oldest first, up to that of `root`.
 fn decode_journal(mut journal: &[u8], root: B256) -> alloy_rlp::Result<BTreeMap<Place, Bytes>> {
     let journal = &mut journal;
-    let (version, mut reached) = (u64::decode(journal)?, B256::decode(journal)?);
+    let version = u64::decode(journal)?;
+    let mut reached = B256::decode(journal)?;
     let mut changes = BTreeMap::new();
     while reached != root && !journal.is_empty() {
         reached = B256::decode(journal)?;

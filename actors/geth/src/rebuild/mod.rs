@@ -6,28 +6,27 @@ mod plan;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use alloy_primitives::keccak256;
-use alloy_trie::Nibbles;
 use futures::{StreamExt, TryStreamExt, stream};
-use reknit_heal::{Bytes, FetchError, Item};
+use reknit_heal::{Bytes, FetchError, Item, Nibbles};
 
 use self::flat::Flat;
 use self::plan::{Plan, Trust};
 use crate::Error;
-use crate::disk::Disk;
+use crate::rpc_state::RpcState;
 
 /// Places read in one attempt. A node with more changed below it is given up.
 const MAX_READS: usize = 100_000;
 const HINTS_AT_ONCE: usize = 4;
 
 pub(crate) struct Rebuilder {
-    disk: Disk,
+    geth: RpcState,
     flat: Flat,
     rebuilt: AtomicU64,
 }
 
 impl Rebuilder {
-    pub async fn new(disk: Disk) -> Self {
-        Self { flat: Flat::load(&disk).await, disk, rebuilt: AtomicU64::new(0) }
+    pub async fn new(geth: RpcState) -> Self {
+        Self { flat: Flat::load(&geth).await, geth, rebuilt: AtomicU64::new(0) }
     }
 
     /// How many nodes it has rebuilt.
@@ -58,13 +57,13 @@ impl Rebuilder {
             }
         }
         for trust in [Trust::All, Trust::Vouched] {
-            let mut plan = Plan::new(lost, self.disk.scheme, trust);
+            let mut plan = Plan::new(lost, self.geth.scheme, trust);
             top.iter().for_each(|(path, node)| plan.hint(*path, node));
             if !self.explore(&mut plan, lost.path, &guide).await? {
                 break;
             }
             let keys = plan.open_keys(self.flat.known_keys(lost.owner, lost.path));
-            let leaves = self.flat.leaves(&self.disk, lost.owner, &keys).await.map_err(local)?;
+            let leaves = self.flat.leaves(&self.geth, lost.owner, &keys).await.map_err(local)?;
             if let Some(node) = plan.assemble(leaves) {
                 tracing::debug!("rebuilt {lost}");
                 self.rebuilt.fetch_add(1, Ordering::Relaxed);
@@ -91,10 +90,11 @@ impl Rebuilder {
             if items.is_empty() || reads > MAX_READS {
                 return Ok(items.is_empty());
             }
-            let values = self.disk.read(&items).await.map_err(local)?;
+            let values = self.geth.read(&items).await.map_err(local)?;
             let mut unclear = Vec::new();
             for (item, value) in items.into_iter().zip(values) {
-                if plan.found(item, value.as_ref().map(|value| &value[..])) && item.path != top {
+                let wants_hint = plan.found(item, value.as_ref().map(|value| &value[..]));
+                if wants_hint && item.path != top {
                     unclear.push(item);
                 }
             }

@@ -1,13 +1,11 @@
 //! Collects what lies below a lost node, and assembles the node from it. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 
 use alloy_primitives::{B256, keccak256};
-use alloy_trie::proof::ProofRetainer;
-use alloy_trie::{HashBuilder, Nibbles};
 use reknit_heal::{Item, Keying};
-
-use crate::node::{KEY_NIBBLES, Part, parts};
+use reknit_trie::{KEY_NIBBLES, Nibbles, Part, TrieBuilder, for_each_part};
 
 /// Which nodes on disk stand for their subtrees. The others count only as hints.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +27,7 @@ pub struct Plan {
     /// The children that hints have named.
     vouched: BTreeSet<(Nibbles, B256)>,
     /// Whole subtrees, each by the hash of the branch at its top, and leaves.
-    pieces: BTreeMap<Nibbles, Part>,
+    pieces: BTreeMap<Nibbles, Piece>,
     /// Keys that may have a leaf.
     keys: BTreeSet<Nibbles>,
     /// Places to read next, each with the hash that a hint gave, or zero if it is a guess.
@@ -39,15 +37,14 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(lost: Item, scheme: Keying, trust: Trust) -> Self {
-        let (vouched, pieces, keys, read) = Default::default();
         Self {
             lost,
             scheme,
             trust,
-            vouched,
-            pieces,
-            keys,
-            read,
+            vouched: BTreeSet::new(),
+            pieces: BTreeMap::new(),
+            keys: BTreeSet::new(),
+            read: BTreeSet::new(),
             to_read: [(lost.path, lost.hash)].into(),
         }
     }
@@ -71,7 +68,7 @@ impl Plan {
                 // A branch stands for itself. A leaf or an extension is cut to fit by the builder.
                 match <[_; 1]>::try_from(held) {
                     Ok([(below, part)]) => self.pieces.insert(below, part),
-                    Err(_) => self.pieces.insert(path, Part::Child(keccak256(value))),
+                    Err(_) => self.pieces.insert(path, Piece::Child(keccak256(value))),
                 };
                 return false;
             }
@@ -93,8 +90,8 @@ impl Plan {
         for (path, part) in parts.into_iter().filter(|(path, _)| path.starts_with(&self.lost.path))
         {
             match part {
-                Part::Leaf(_) => drop(self.keys.insert(path)),
-                Part::Child(hash) => {
+                Piece::Leaf(_) => _ = self.keys.insert(path),
+                Piece::Child(hash) => {
                     self.to_read.insert(path, hash);
                     self.vouched.insert((path, hash));
                 }
@@ -113,29 +110,59 @@ impl Plan {
 
     /// The lost node, if the pieces and these leaves give its hash.
     pub fn assemble(mut self, leaves: Vec<(Nibbles, Vec<u8>)>) -> Option<Vec<u8>> {
-        self.pieces.extend(leaves.into_iter().map(|(key, value)| (key, Part::Leaf(value))));
-        let top = Nibbles::new();
-        let mut builder = HashBuilder::default().with_proof_retainer(ProofRetainer::new(vec![top]));
-        let mut last: Option<Nibbles> = None;
-        for (path, part) in self.pieces {
-            // The builder panics on a piece that lies within another.
-            if last.is_some_and(|last| path.starts_with(&last)) || path == self.lost.path {
-                continue;
+        self.pieces.extend(leaves.into_iter().map(|(key, value)| (key, Piece::Leaf(value))));
+        let mut top_node = None;
+        let sink = &mut |item: Item, node: &[u8]| {
+            if item == self.lost {
+                top_node = Some(node.to_vec());
             }
-            last = Some(path);
-            let below = path.slice(self.lost.path.len()..);
-            match part {
-                Part::Leaf(value) => builder.add_leaf(below, &value),
-                Part::Child(hash) => builder.add_branch(below, hash, false),
+            Ok::<(), Infallible>(())
+        };
+        let mut builder = TrieBuilder::below(self.lost.owner, self.lost.path);
+        for (path, piece) in &self.pieces {
+            if builder.accepts(path) {
+                let Ok(()) = builder.add_part(*path, piece.as_part(), sink);
             }
         }
-        let is_right = builder.root() == self.lost.hash;
-        is_right.then(|| builder.take_proof_nodes().get(&top).map(|node| node.to_vec()))?
+        let Ok(_) = builder.finish(sink);
+        top_node
+    }
+}
+
+/// The parts of the node at `path`, each with its own path. None if it is no such node.
+fn parts(path: Nibbles, node: &[u8]) -> Option<Vec<(Nibbles, Piece)>> {
+    let mut pieces = Vec::new();
+    for_each_part(path, node, |path, part| pieces.push((path, Piece::from(part)))).ok()?;
+    Some(pieces)
+}
+
+/// A [`Part`] that owns its value.
+enum Piece {
+    Leaf(Vec<u8>),
+    Child(B256),
+}
+
+impl From<Part<'_>> for Piece {
+    fn from(part: Part<'_>) -> Self {
+        match part {
+            Part::Leaf(value) => Self::Leaf(value.into()),
+            Part::Child(hash) => Self::Child(hash),
+        }
+    }
+}
+
+impl Piece {
+    fn as_part(&self) -> Part<'_> {
+        match self {
+            Self::Leaf(value) => Part::Leaf(value),
+            Self::Child(hash) => Part::Child(*hash),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use alloy_trie::HashBuilder;
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 

@@ -43,7 +43,5 @@ fn paused<T>(test: impl AsyncFnOnce(Scope, Arc<Recorder>, &std::path::Path) -> T
 
 /// The first `count` seeds, or the range in `REKNIT_SEEDS`, such as `0..10000`.
 fn seeds(count: u64) -> std::ops::Range<u64> {
-    let Ok(range) = std::env::var("REKNIT_SEEDS") else { return 0..count };
-    let (from, to) = range.split_once("..").expect("REKNIT_SEEDS is a range such as 0..100");
-    from.parse().unwrap()..to.parse().unwrap()
+    reknit_supervise::seeds::or(0..count)
 }

@@ -3,6 +3,8 @@
 mod peer;
 mod planner;
 mod reply;
+mod table;
 
-pub(crate) use planner::{Job, Planner};
+pub(crate) use planner::{Assignment, Planner};
 pub(crate) use reply::{Answer, Matched};
+pub(crate) use table::{PeerTable, SourceId};

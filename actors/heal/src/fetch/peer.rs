@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reknit_supervise::backoff::Backoff;
 use tokio::time::Instant;
 
 use crate::report::PeerStatus;
@@ -9,8 +10,7 @@ use crate::snap::MAX_ITEMS;
 
 const MIN_REQUEST: usize = 16;
 const FIRST_REQUEST: usize = 256;
-const MIN_COOL_DOWN: Duration = Duration::from_millis(200);
-const MAX_COOL_DOWN: Duration = Duration::from_secs(5);
+const COOL_DOWN: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
 
 pub struct Peer {
     pub status: PeerStatus,
@@ -41,10 +41,7 @@ impl Peer {
         match self.strikes {
             _ if self.status.banned => false,
             None => self.in_flight < max_in_flight,
-            Some((strikes, at)) => {
-                let cool_down = MIN_COOL_DOWN.saturating_mul(1 << (strikes - 1).min(10));
-                self.in_flight == 0 && now >= at + cool_down.min(MAX_COOL_DOWN)
-            }
+            Some((strikes, at)) => self.in_flight == 0 && now >= at + COOL_DOWN.after(strikes),
         }
     }
 
@@ -52,7 +49,8 @@ impl Peer {
     pub fn supplied(&mut self, count: usize, asked: usize, took: Duration, target: Duration) {
         self.status.supplied += count as u64;
         if !self.status.banned {
-            (self.strikes, self.status.trouble) = (None, None);
+            self.strikes = None;
+            self.status.trouble = None;
         }
         // A small request that came back in time shows the round trip, not the rate.
         if took > target || asked * 2 >= self.request_size {
@@ -71,8 +69,8 @@ impl Peer {
         if self.status.banned || self.strikes.is_some_and(|(_, at)| sent <= at) {
             return;
         }
-        self.strikes =
-            Some((self.strikes.map_or(1, |(strikes, _)| strikes.saturating_add(1)), now));
+        let strikes = self.strikes.map_or(0, |(strikes, _)| strikes);
+        self.strikes = Some((strikes.saturating_add(1), now));
         if self.status.trouble.as_ref() != Some(&trouble) {
             tracing::warn!(
                 peer = self.status.name,
@@ -85,13 +83,16 @@ impl Peer {
 
     /// What a peer lacked under the last root says nothing about the next.
     pub fn begin_run(&mut self) {
-        (self.in_flight, self.strikes) = (0, None);
+        self.in_flight = 0;
+        self.strikes = None;
     }
 
     pub fn ban(&mut self, trouble: String) {
-        if !std::mem::replace(&mut self.status.banned, true) {
-            tracing::warn!(peer = self.status.name, trouble, "a peer is banned");
-            self.status.trouble = Some(trouble);
+        if self.status.banned {
+            return;
         }
+        tracing::warn!(peer = self.status.name, trouble, "a peer is banned");
+        self.status.banned = true;
+        self.status.trouble = Some(trouble);
     }
 }

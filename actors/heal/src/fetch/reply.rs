@@ -3,8 +3,8 @@
 use alloy_primitives::keccak256;
 use alloy_primitives::map::B256Map;
 use bytes::Bytes;
+use reknit_trie::Item;
 
-use crate::item::Item;
 use crate::source::FetchError;
 
 /// What came of one request.

@@ -1,15 +1,102 @@
 //! The healer's children: level readers and peer fetchers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Handler, Message, Supervised};
+use actix::{Actor, Addr, Handler, Message, Recipient, Supervised};
 use reknit_supervise::{Ctx, Scope};
 
+use crate::config::Config;
 use crate::error::Error;
-use crate::fetch::{Answer, Matched};
+use crate::fetch::{Answer, Matched, SourceId};
+use crate::scan::{Chunk, Scan};
 use crate::source::{NodeSource, Request};
-use crate::walk::{Chunk, Scan};
+use crate::store::NodeStore;
+
+/// How often cool-downs, patience and the rate are looked at.
+const TICK: Duration = Duration::from_millis(100);
+
+/// All that works for one run, in one scope.
+pub struct Workers {
+    scope: Scope,
+    readers: Vec<Addr<LevelReader>>,
+    /// Cancelled to call the readers back early.
+    reading: Scope,
+    /// Each is started when its source is first asked.
+    fetchers: BTreeMap<SourceId, (Addr<PeerFetcher>, Scope)>,
+    request_timeout: Duration,
+}
+
+impl Workers {
+    pub fn start(scope: Scope, config: &Config) -> Self {
+        Self {
+            readers: (0..config.readers).map(|_| scope.supervise(LevelReader)).collect(),
+            reading: scope.child(),
+            fetchers: BTreeMap::new(),
+            request_timeout: config.request_timeout,
+            scope,
+        }
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// Cancels them all, and returns their scope for joining.
+    pub fn stop(self) -> Scope {
+        self.scope.cancel();
+        self.scope
+    }
+
+    pub fn tick<M: Message<Result = ()> + Send + 'static>(
+        &self,
+        healer: Recipient<M>,
+        tick: fn() -> M,
+    ) {
+        self.scope.spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                healer.send(tick()).await.ok();
+            }
+        });
+    }
+
+    pub fn read(&self, reader: usize, chunk: Arc<Chunk>, reply: Reply<Result<Scan, Error>>) {
+        self.readers[reader].do_send(ReadChunk { chunk, reading: self.reading.clone(), reply });
+    }
+
+    pub fn recall_readers(&self) {
+        self.reading.cancel();
+    }
+
+    pub fn read_ahead(&self, store: Arc<dyn NodeStore>) {
+        let scope = self.scope.clone();
+        let read = move || store.read_ahead(&|| scope.is_cancelled());
+        let _started = self.scope.blocking("read ahead", read);
+    }
+
+    pub fn fetch(
+        &mut self,
+        id: SourceId,
+        source: &Arc<dyn NodeSource>,
+        request: Request,
+        reply: Reply<Answer>,
+    ) {
+        let (fetcher, _) = self.fetchers.entry(id).or_insert_with(|| {
+            let scope = self.scope.child();
+            let fetcher = PeerFetcher { source: source.clone(), timeout: self.request_timeout };
+            (scope.supervise(fetcher), scope)
+        });
+        fetcher.do_send(Fetch(request, reply));
+    }
+
+    pub fn stop_fetcher(&mut self, id: SourceId) {
+        if let Some((_, scope)) = self.fetchers.remove(&id) {
+            scope.cancel();
+        }
+    }
+}
 
 /// The way back for one piece of work. Dropped unanswered, it answers with none, so the healer
 /// hears exactly once, however the worker dies.
@@ -36,7 +123,7 @@ impl<T> Drop for Reply<T> {
 }
 
 /// Reads and checks chunks of one level, off the async threads.
-pub struct LevelReader;
+struct LevelReader;
 
 impl Actor for LevelReader {
     type Context = Ctx<Self>;
@@ -46,11 +133,11 @@ impl Supervised for LevelReader {}
 
 #[derive(Message)]
 #[rtype("()")]
-pub struct ReadChunk {
-    pub chunk: Arc<Chunk>,
+struct ReadChunk {
+    chunk: Arc<Chunk>,
     /// Once this is cancelled, the reader answers with what it has.
-    pub reading: Scope,
-    pub reply: Reply<Result<Scan, Error>>,
+    reading: Scope,
+    reply: Reply<Result<Scan, Error>>,
 }
 
 impl Handler<ReadChunk> for LevelReader {
@@ -58,18 +145,18 @@ impl Handler<ReadChunk> for LevelReader {
 
     fn handle(&mut self, ReadChunk { chunk, reading, reply }: ReadChunk, ctx: &mut Ctx<Self>) {
         let scope = ctx.scope().clone();
-        drop(ctx.scope().blocking("scan chunk", move || {
+        let _started = ctx.scope().blocking("scan chunk", move || {
             let scan = chunk.scan(|| reading.is_cancelled() || scope.is_cancelled());
             drop(chunk);
             reply.send(scan);
-        }));
+        });
     }
 }
 
 /// Sends one source's requests, times them and checks what comes back.
-pub struct PeerFetcher {
-    pub source: Arc<dyn NodeSource>,
-    pub timeout: Duration,
+struct PeerFetcher {
+    source: Arc<dyn NodeSource>,
+    timeout: Duration,
 }
 
 impl Actor for PeerFetcher {
@@ -80,21 +167,23 @@ impl Supervised for PeerFetcher {}
 
 #[derive(Message)]
 #[rtype("()")]
-pub struct Fetch(pub Request, pub Reply<Answer>);
+struct Fetch(Request, Reply<Answer>);
 
 impl Handler<Fetch> for PeerFetcher {
     type Result = ();
 
     fn handle(&mut self, Fetch(request, reply): Fetch, ctx: &mut Ctx<Self>) {
-        let (items, scope) = (request.items.clone(), ctx.scope().clone());
+        let items = request.items.clone();
+        let scope = ctx.scope().clone();
         let fetch = tokio::time::timeout(self.timeout, self.source.fetch(request));
         ctx.scope().spawn(async move {
             match fetch.await {
                 Err(_) => reply.send(Answer::TimedOut),
                 Ok(Err(error)) => reply.send(Answer::Failed(error)),
-                Ok(Ok(values)) => drop(scope.blocking("match reply", move || {
-                    reply.send(Answer::Replied(Matched::new(&items, values)));
-                })),
+                Ok(Ok(values)) => {
+                    let check = move || reply.send(Answer::Replied(Matched::new(&items, values)));
+                    let _started = scope.blocking("match reply", check);
+                }
             }
         });
     }

@@ -1,15 +1,12 @@
 //! Answers one snap/1 request from a store.
 
-use alloy_primitives::B256;
-use alloy_trie::KECCAK_EMPTY;
+use reknit_trie::{B256, Item, KECCAK_EMPTY, decode_compact};
 
 use super::server::ServerConfig;
 use crate::error::Error;
-use crate::item::Item;
-use crate::locate::{Located, Locator};
+use crate::locate::{Locator, Reference};
 use crate::snap::{self, RawPath, Wanted};
 use crate::store::{Held, Keying, NodeStore};
-use crate::trie::decode_compact;
 
 #[derive(Debug, Default)]
 pub struct Served {
@@ -94,7 +91,7 @@ impl Reply {
         max_lookups: usize,
     ) -> Result<(), Error> {
         let mut locator = Locator::new(store, root);
-        if !matches!(locator.locate(&Item::root(root))?, Located::Found(..)) {
+        if locator.read(&Item::root(root))?.sound().is_none() {
             self.holed_root = Some(root);
             return Ok(());
         }
@@ -103,19 +100,27 @@ impl Reply {
                 break;
             }
             let Ok(owner) = account.map(B256::try_from).transpose() else { continue };
-            let located = match decode_compact(compact) {
-                Some((path, false)) => locator.locate(&Item::node(B256::ZERO, owner, path))?,
-                _ => Located::Nowhere,
+            let Some((path, false)) = decode_compact(compact) else {
+                self.push(Vec::new());
+                continue;
             };
-            match located {
-                Located::Found(_, value) => self.push(value.to_vec()),
-                Located::Nowhere => self.push(Vec::new()),
-                // Where nodes are keyed by path, it may only be another root's node.
-                Located::Corrupt(item) if store.keying() == Keying::Hash => {
-                    self.corrupt = Some(item)
+            let (item, held) = match locator.reference(&Item::node(B256::ZERO, owner, path))? {
+                Reference::At(item) => (item, locator.read(&item)?),
+                Reference::Hole(item, Held::Corrupt) => (item, Held::Corrupt),
+                Reference::Hole(item, _) => (item, Held::Missing),
+                Reference::Below(_) => {
+                    // As in geth, an account that does not exist gets no answer at all.
+                    if owner.is_none_or(|account| locator.has_reached(account)) {
+                        self.push(Vec::new());
+                    }
+                    continue;
                 }
-                Located::Missing | Located::Corrupt(_) => self.holed_root = Some(root),
-                Located::NoAccount => {}
+            };
+            match held {
+                Held::Sound(value) => self.push(value.to_vec()),
+                // Where nodes are keyed by path, it may only be another root's node.
+                Held::Corrupt if store.keying() == Keying::Hash => self.corrupt = Some(item),
+                Held::Missing | Held::Corrupt => self.holed_root = Some(root),
             }
         }
         Ok(())

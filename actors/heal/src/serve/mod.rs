@@ -3,7 +3,6 @@
 mod frame;
 pub(crate) mod lookup;
 mod server;
-mod sessions;
 mod source;
 
 pub use server::{GetServerStatus, NodeServer, ServerConfig, ServerStatus};

@@ -10,21 +10,22 @@ use actix::{
 };
 use alloy_primitives::B256;
 use futures::StreamExt;
+use reknit_net::admission::{Admission, SlotId};
 use reknit_net::{PeerId, Stream, Transport};
 use reknit_supervise::{Ctx, Scope};
+use reknit_trie::Item;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::frame::{self, PROTOCOL};
 use super::lookup::answer;
-use super::sessions::{SessionId, Sessions};
 use crate::config::check_ranges;
 use crate::error::Error;
 use crate::healer::ReportFault;
-use crate::item::Item;
-use crate::ledger::Visited;
+use crate::scheduler::Fault;
 use crate::store::NodeStore;
+use crate::visited::Visited;
 
 /// The longest request that an honest peer makes, 1,024 storage paths, is about 70 KB.
 const MAX_REQUEST_BYTES: usize = 128 << 10;
@@ -102,7 +103,7 @@ pub struct NodeServer {
     on_fault: Option<Recipient<ReportFault>>,
     /// Each report costs a walk, so a peer that keeps asking must not cause another.
     reported: Visited,
-    sessions: Sessions<Scope>,
+    sessions: Admission<PeerId, Scope>,
     /// At most one for each session.
     waiting: VecDeque<Lookup>,
     busy_workers: usize,
@@ -116,7 +117,7 @@ struct Accepted(PeerId, Stream);
 #[derive(Message)]
 #[rtype("()")]
 struct Lookup {
-    session: SessionId,
+    session: SlotId,
     message_id: u8,
     body: Vec<u8>,
     reply: oneshot::Sender<Vec<u8>>,
@@ -124,7 +125,7 @@ struct Lookup {
 
 #[derive(Message)]
 #[rtype("()")]
-struct Closed(SessionId);
+struct Closed(SlotId);
 
 impl NodeServer {
     /// Starts serving in `scope`. `on_fault`, usually the healer, hears of damage.
@@ -137,7 +138,7 @@ impl NodeServer {
     ) -> Result<Addr<Self>, Error> {
         config.check()?;
         Ok(scope.supervise(Self {
-            sessions: Sessions::new(config.max_requests_per_peer, config.max_requests),
+            sessions: Admission::new(config.max_requests_per_peer, config.max_requests),
             store,
             transport,
             config,
@@ -151,12 +152,13 @@ impl NodeServer {
 
     fn report(&mut self, corrupt: Option<Item>, holed_root: Option<B256>) {
         let Some(healer) = &self.on_fault else { return };
-        if let Some(item) = corrupt.filter(|item| self.reported.insert(item)) {
+        if let Some(item) = corrupt.filter(|item| !self.reported.contains(item)) {
+            self.reported.insert(&item);
             tracing::warn!("{item} is corrupt in this node's store");
-            healer.do_send(ReportFault::default());
-        } else if holed_root.is_some() {
+            healer.do_send(ReportFault(Fault::CorruptForPeer));
+        } else if let Some(root) = holed_root {
             // Peers can cause any number of these, so a full mailbox drops them.
-            healer.try_send(ReportFault { only_under: holed_root }).ok();
+            healer.try_send(ReportFault(Fault::HoleForPeer(root))).ok();
         }
     }
 
@@ -166,7 +168,8 @@ impl NodeServer {
             && let Some(Lookup { message_id, body, reply, .. }) = self.waiting.pop_front()
         {
             self.busy_workers += 1;
-            let (store, config) = (self.store.clone(), self.config.clone());
+            let store = self.store.clone();
+            let config = self.config.clone();
             let job = ctx
                 .scope()
                 .blocking("answer request", move || answer(&*store, &config, message_id, &body));
@@ -176,7 +179,7 @@ impl NodeServer {
                 if let Ok(Some(served)) = served {
                     server.status.requests += 1;
                     server.status.values += served.values;
-                    drop(reply.send(served.body));
+                    reply.send(served.body).ok();
                     server.report(served.corrupt, served.holed_root);
                 }
                 server.start_lookups(ctx);
@@ -187,7 +190,7 @@ impl NodeServer {
 
 async fn serve(
     server: &Addr<NodeServer>,
-    session: SessionId,
+    session: SlotId,
     mut stream: Stream,
     limit: Duration,
 ) -> Option<()> {
@@ -205,7 +208,8 @@ impl Actor for NodeServer {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
-        let (server, mut incoming) = (ctx.address(), self.transport.accept(PROTOCOL));
+        let server = ctx.address();
+        let mut incoming = self.transport.accept(PROTOCOL);
         ctx.scope().spawn(async move {
             while let Some((peer, stream)) = incoming.next().await {
                 server.send(Accepted(peer, stream)).await.ok();
@@ -216,8 +220,9 @@ impl Actor for NodeServer {
 
 impl Supervised for NodeServer {
     fn restarting(&mut self, _: &mut Ctx<Self>) {
-        self.sessions.close_all();
-        (self.waiting, self.busy_workers) = Default::default();
+        self.sessions.clear();
+        self.waiting.clear();
+        self.busy_workers = 0;
     }
 }
 
@@ -226,9 +231,12 @@ impl Handler<Accepted> for NodeServer {
 
     fn handle(&mut self, Accepted(peer, stream): Accepted, ctx: &mut Ctx<Self>) {
         let scope = ctx.scope().child();
-        let (session, evicted) = self.sessions.open(peer, scope.clone());
-        evicted.inspect(Scope::cancel);
-        let (server, limit) = (ctx.address(), self.config.stream_timeout);
+        let (session, evicted) = self.sessions.admit(peer, scope.clone());
+        if let Some(evicted) = evicted {
+            evicted.cancel();
+        }
+        let server = ctx.address();
+        let limit = self.config.stream_timeout;
         scope.spawn(async move {
             serve(&server, session, stream, limit).await;
             server.do_send(Closed(session));
@@ -250,7 +258,7 @@ impl Handler<Closed> for NodeServer {
     type Result = ();
 
     fn handle(&mut self, Closed(session): Closed, _: &mut Ctx<Self>) {
-        self.sessions.close(session);
+        self.sessions.remove(session);
     }
 }
 
@@ -258,6 +266,6 @@ impl Handler<GetServerStatus> for NodeServer {
     type Result = MessageResult<GetServerStatus>;
 
     fn handle(&mut self, _: GetServerStatus, _: &mut Ctx<Self>) -> Self::Result {
-        MessageResult(ServerStatus { streams: self.sessions.len() as u64, ..self.status.clone() })
+        MessageResult(ServerStatus { streams: self.sessions.count() as u64, ..self.status.clone() })
     }
 }

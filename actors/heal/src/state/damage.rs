@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use alloy_primitives::B256;
+use reknit_trie::{B256, Item, Kind, for_each_child};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::Error;
-use crate::item::{Item, Kind};
-use crate::ledger::Visited;
-use crate::parity::ParityStore;
-use crate::store::NodeStore;
-use crate::trie::for_each_child;
+use crate::store::{NodeStore, ParityStore};
+use crate::visited::Visited;
 
 /// Deletes `drop` and alters `corrupt` distinct trie nodes under `root`, never the root itself,
 /// and tells the bookkeeping nothing. `seed` decides which.
@@ -26,17 +23,23 @@ pub fn damage(
     let count = drop.saturating_add(corrupt);
     // The nodes with the lowest seeded hashes are a uniform sample.
     let mut victims = BTreeMap::new();
-    let (mut stack, mut visited) = (vec![Item::root(root)], Visited::new(1_000_000));
+    let mut stack = vec![Item::root(root)];
+    let mut visited = Visited::new(1_000_000);
     while let Some(item) = stack.pop() {
         let Some(value) = (store as &dyn NodeStore).check(&item)?.sound() else { continue };
-        for_each_child(&item, &value, |child| {
-            if child.kind == Kind::Node && (!child.hangs_from_account() || visited.insert(&child)) {
+        let follow = |child: Item| {
+            if child.kind == Kind::Code {
+                return;
+            }
+            let is_new = !child.hangs_from_account() || visited.insert(&child);
+            if is_new {
                 stack.push(child);
             }
-        })?;
+        };
+        for_each_child(&item, &value, follow).map_err(Error::malformed(&item))?;
         if item.hash != root {
-            victims
-                .insert((xxh3_64_with_seed(item.hash.as_slice(), seed), item.hash), (item, value));
+            let rank = xxh3_64_with_seed(item.hash.as_slice(), seed);
+            victims.insert((rank, item.hash), (item, value));
         }
         if victims.len() > count {
             victims.pop_last();

@@ -1,60 +1,76 @@
-//! Puts whole states into a [`crate::ParityStore`], and damages them for drills. Everything here blocks.
+//! Puts whole states into a [`ParityStore`], and damages them for drills. Everything here blocks.
 
-pub(crate) mod builder;
 mod damage;
-mod file;
-pub(crate) mod generate;
-mod import;
-mod values;
+mod writer;
 
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
-
-use alloy_primitives::B256;
 
 #[doc(hidden)]
 pub use damage::damage;
-pub use generate::{Generated, generate};
-#[cfg(feature = "testing")]
-pub(crate) use import::import_into;
-pub use import::{ImportError, Imported, import};
+use reknit_state::ImportError as Cause;
+pub use reknit_state::{Generated, Imported};
 
+use self::writer::Writer;
 use crate::error::Error;
-use crate::item::Item;
-use crate::ledger::amend;
-use crate::store::{Batch, Claim, Keying, NodeStore};
+use crate::store::{NodeStore, ParityStore};
 
-/// Bytes of values in one commit.
-const BATCH_BYTES: usize = 4 << 20;
-
-/// Writes a new state. Until it is finished, no root refers to what it wrote.
-struct Writer {
-    store: Claim,
-    batch: Batch,
-    batch_bytes: usize,
+/// Why an import failed. The store's roots are as they were.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ImportError {
+    /// The file is malformed, partial, or not what its stated root says.
+    #[error("{0}")]
+    File(String),
+    /// This node failed.
+    #[error(transparent)]
+    Local(#[from] Error),
 }
 
-impl Writer {
-    fn new(store: &Arc<dyn NodeStore>) -> Result<Self, Error> {
-        let store = Claim::take(store)?;
-        Ok(Self { store, batch: Batch::default(), batch_bytes: 0 })
-    }
+/// Stores the genesis or geth dump in `input`, plain or gzip, and makes it the current root.
+///
+/// What does not fit in memory is sorted in unnamed files in `scratch`.
+pub fn import(
+    store: &Arc<ParityStore>,
+    input: impl Read,
+    scratch: &Path,
+) -> Result<Imported, ImportError> {
+    import_into(&(store.clone() as _), input, scratch)
+}
 
-    fn put(&mut self, item: Item, value: &[u8]) -> Result<(), Error> {
-        self.batch.items.push((item, value.to_vec()));
-        self.batch_bytes += value.len();
-        if self.batch_bytes < BATCH_BYTES {
-            return Ok(());
-        }
-        self.batch_bytes = 0;
-        self.store.apply(std::mem::take(&mut self.batch))
-    }
+/// `store` must be keyed by hash, or a bad file would overwrite part of its root.
+pub(crate) fn import_into(
+    store: &Arc<dyn NodeStore>,
+    input: impl Read,
+    scratch: &Path,
+) -> Result<Imported, ImportError> {
+    let mut writer = Writer::new(store)?;
+    let sink = &mut |item, value: &[u8]| writer.put(item, value).map_err(Cause::Sink);
+    let imported = reknit_state::import(input, scratch, sink).map_err(|cause| match cause {
+        Cause::File(reason) => ImportError::File(reason),
+        Cause::Scratch(reason) => Error::Scratch(reason).into(),
+        Cause::Sink(error) => Error::store(error).into(),
+    })?;
+    writer.finish(imported.root)?;
+    Ok(imported)
+}
 
-    /// Records `root` as complete and current.
-    fn finish(self, root: B256) -> Result<(), Error> {
-        self.store.apply(self.batch)?;
-        amend(&**self.store, |checkpoint, batch| {
-            checkpoint.mark_complete(root, Keying::Hash, batch);
-            checkpoint.walk.take_if(|walk| walk.target() == root);
-        })
-    }
+/// Stores the state of `accounts` accounts that `seed` gives, and makes it the current root.
+///
+/// With `changed` above 0 it is the same state with that many accounts changed, every other one
+/// in its storage too. `progress` is told how many accounts are done.
+pub fn generate(
+    store: &Arc<ParityStore>,
+    accounts: u64,
+    seed: u64,
+    changed: u64,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Generated, Error> {
+    let mut writer = Writer::new(&(store.clone() as _))?;
+    store.expect_nodes(accounts.saturating_mul(3)).map_err(Error::store)?;
+    let sink = &mut |item, value: &[u8]| writer.put(item, value).map_err(Error::store);
+    let generated = reknit_state::generate(accounts, seed, changed, sink, progress)?;
+    writer.finish(generated.root)?;
+    Ok(generated)
 }

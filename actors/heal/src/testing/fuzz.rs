@@ -16,11 +16,11 @@ pub fn fuzz_trie_node(data: &[u8]) {
     let Some((&place, value)) = data.split_first() else { return };
     let path = Nibbles::from_nibbles(vec![7; usize::from(place >> 1).min(64)]);
     let item = Item::node(B256::ZERO, (place & 1 == 1).then_some(B256::ZERO), path);
-    if let Ok(children) = crate::trie::children(&item, value) {
+    if let Ok(children) = reknit_trie::children(&item, value) {
         assert!(children.iter().all(|child| item.covers(child) && !item.is_at(child)));
         assert!(children.is_sorted_by(|a, b| a.cmp_place(b).is_lt()));
     }
-    drop(crate::block::Block::from_bytes(value.to_vec(), 0).entries());
+    drop(crate::lists::Block::from_bytes(value.to_vec(), 0).entries());
 }
 
 /// Decodes `data` as a snap reply, and answers it as each kind of request.

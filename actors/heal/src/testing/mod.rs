@@ -1,18 +1,21 @@
 //! Rigs for tests of the healer and of its hosts. Not a stable interface.
 #![allow(missing_docs)]
 
+mod backend;
 mod crowd;
 mod fuzz;
+mod invariant;
 mod peer;
+mod related;
 mod scenario;
 mod state;
 mod store;
 
 pub use fuzz::{fuzz_seeds, fuzz_snap, fuzz_state_file, fuzz_trie_node};
 pub use peer::{FakePeer, Manner};
-pub use scenario::simulate;
+pub use scenario::{simulate, simulate_on_parity};
 pub use state::{Account, State, holes};
-pub use store::MemoryStore;
+pub use store::{MemoryStore, TestStore};
 
 use crate::{Item, NodeStore, ServerConfig};
 
@@ -25,5 +28,5 @@ pub fn serve(store: &dyn NodeStore, message_id: u8, body: &[u8]) -> Option<Vec<u
 /// The healer's own decoder, for reference walks in benchmarks.
 #[inline]
 pub fn for_each_child(item: &Item, value: &[u8], visit: impl FnMut(Item)) {
-    crate::trie::for_each_child(item, value, visit).expect("a node of a state trie");
+    reknit_trie::for_each_child(item, value, visit).expect("a node of a state trie");
 }

@@ -1,15 +1,16 @@
 //! States held in memory, and a plain recursive walk to judge the healer by.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use alloy_primitives::{U256, keccak256};
 use alloy_rlp::Decodable;
 use alloy_trie::nodes::{RlpNode, TrieNode};
 use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, TrieAccount};
 
-use super::MemoryStore;
-use crate::state::builder::TrieBuilder;
-use crate::state::generate::Generator;
+use reknit_trie::TrieBuilder;
+
+use super::TestStore;
 use crate::{B256, Item, Kind, Nibbles, NodeStore};
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +34,7 @@ impl State {
         let mut items = Vec::new();
         let sink = &mut |item, value: &[u8]| {
             items.push((item, value.to_vec()));
-            Ok(())
+            Ok::<(), Infallible>(())
         };
         let mut trie = TrieBuilder::new(None);
         for (&key, account) in accounts {
@@ -41,8 +42,8 @@ impl State {
             for (slot, value) in &account.storage {
                 storage.add(*slot, &alloy_rlp::encode(value), sink).unwrap();
             }
-            let (storage_root, code_hash) =
-                (storage.finish(sink).unwrap(), keccak256(&account.code));
+            let storage_root = storage.finish(sink).unwrap();
+            let code_hash = keccak256(&account.code);
             if code_hash != KECCAK_EMPTY {
                 sink(Item::code(code_hash, key), &account.code).unwrap();
             }
@@ -57,12 +58,10 @@ impl State {
         let mut items = Vec::new();
         let sink = &mut |item, value: &[u8]| {
             items.push((item, value.to_vec()));
-            Ok(())
+            Ok::<(), Infallible>(())
         };
-        Self::sorted(
-            Generator::new(accounts, seed, changed).run(sink, &mut drop).unwrap().root,
-            items,
-        )
+        let Ok(generated) = reknit_state::generate(accounts, seed, changed, sink, &mut drop);
+        Self::sorted(generated.root, items)
     }
 
     fn sorted(root: B256, mut items: Vec<(Item, Vec<u8>)>) -> Self {
@@ -70,7 +69,7 @@ impl State {
         Self { root, items }
     }
 
-    pub fn write_to(&self, store: &MemoryStore) {
+    pub fn write_to(&self, store: &TestStore) {
         self.items.iter().for_each(|(item, value)| store.tamper(item, Some(value.clone())));
     }
 
@@ -78,6 +77,10 @@ impl State {
     pub fn below<'a>(&'a self, top: &'a Item) -> impl Iterator<Item = &'a Item> {
         let first = self.items.partition_point(|(item, _)| item.cmp_place(top).is_lt());
         self.items[first..].iter().map(|(item, _)| item).take_while(|item| top.covers(item))
+    }
+
+    pub fn has(&self, item: &Item) -> bool {
+        self.below(item).next() == Some(item)
     }
 
     pub fn count(&self, kind: Kind) -> usize {

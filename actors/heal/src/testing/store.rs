@@ -1,141 +1,122 @@
-//! A node store in memory, of either keying, that can fail and crash.
+//! A node store, of either keying, that counts, fails and crashes on request.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
-use crate::{Batch, Item, Keying, Kind, NodeStore, Record, StoreError, Table};
+use super::backend::{Backend, Memory, Parity, Writes};
+use crate::{Batch, Item, Keying, NodeStore, Record, StoreError, Table};
 
-type ItemKey = (Kind, Vec<u8>);
+/// Commits that a crash can lose.
+const UNDO_DEPTH: usize = 8;
+
 type Check = Box<dyn Fn(Arc<dyn NodeStore>) + Send + Sync>;
 
+/// A [`TestStore`] from [`TestStore::new`].
+pub type MemoryStore = TestStore;
+
+pub struct TestStore {
+    keying: Keying,
+    backend: Arc<Mutex<dyn Backend>>,
+    meters: Mutex<Meters>,
+    commits: watch::Sender<u64>,
+    check: Option<Check>,
+}
+
 #[derive(Default)]
-struct Contents {
-    items: HashMap<ItemKey, Vec<u8>>,
-    records: BTreeMap<(Table, Vec<u8>), Vec<u8>>,
+struct Meters {
     /// What each commit overwrote, the latest last.
-    undo: Vec<Undo>,
+    undo: Vec<Writes>,
     reads: u64,
+    queue_bytes: usize,
     /// Countdowns to one failure.
     fail_read_in: Option<u64>,
     fail_commit_in: Option<u64>,
 }
 
-#[derive(Default)]
-struct Undo {
-    items: Vec<(ItemKey, Option<Vec<u8>>)>,
-    records: Vec<(Table, Vec<u8>, Option<Vec<u8>>)>,
-}
-
-/// Commits that a crash can lose.
-const UNDO_DEPTH: usize = 8;
-
-pub struct MemoryStore {
-    keying: Keying,
-    contents: Arc<Mutex<Contents>>,
-    commits: watch::Sender<u64>,
-    check: Option<Check>,
-}
-
-impl MemoryStore {
+impl TestStore {
+    /// An empty store in memory.
     pub fn new(keying: Keying) -> Arc<Self> {
-        Arc::new(Self {
-            keying,
-            contents: Arc::default(),
-            commits: Default::default(),
-            check: None,
-        })
+        Arc::new(Self::in_memory(keying))
     }
 
-    /// A store that runs `check` on itself after every commit.
-    pub fn checked(
-        keying: Keying,
-        check: impl Fn(Arc<dyn NodeStore>) + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            keying,
-            contents: Arc::default(),
-            commits: Default::default(),
-            check: Some(Box::new(check)),
-        })
+    pub fn in_memory(keying: Keying) -> Self {
+        Self::over(keying, Arc::new(Mutex::new(Memory::new(keying))))
+    }
+
+    /// An empty [`crate::ParityStore`] in a temporary folder.
+    pub fn on_parity() -> Self {
+        Self::over(Keying::Hash, Arc::new(Mutex::new(Parity::create())))
+    }
+
+    fn over(keying: Keying, backend: Arc<Mutex<dyn Backend>>) -> Self {
+        Self { keying, backend, meters: Mutex::default(), commits: Default::default(), check: None }
+    }
+
+    /// Runs `check` on the contents after every commit.
+    pub fn checked(self, check: impl Fn(Arc<dyn NodeStore>) + Send + Sync + 'static) -> Self {
+        Self { check: Some(Box::new(check)), ..self }
+    }
+
+    /// The same contents, where reads neither count nor fail.
+    pub fn unmetered(&self) -> Arc<dyn NodeStore> {
+        Arc::new(Self::over(self.keying, self.backend.clone()))
     }
 
     /// Writes or deletes a value behind the healer's back.
     pub fn tamper(&self, item: &Item, value: Option<Vec<u8>>) {
-        self.contents().set_item(self.key(item), value);
+        self.write_durably(Writes { items: vec![(*item, value)], records: Vec::new() });
     }
 
     /// As [`Self::tamper`], for the bookkeeping.
     pub fn tamper_record(&self, table: Table, key: Vec<u8>, value: Option<Vec<u8>>) {
-        let mut contents = self.contents();
-        contents.undo.clear();
-        contents.set_record(table, key, value);
+        self.write_durably(Writes { items: Vec::new(), records: vec![(table, key, value)] });
     }
 
-    /// Undoes up to `count` of the latest commits, as a crash does.
+    /// A crash loses only the latest writes, so it can now lose no earlier commit.
+    fn write_durably(&self, writes: Writes) {
+        lock(&self.meters).undo.clear();
+        lock(&self.backend).write(writes);
+    }
+
+    /// Undoes up to `count` of the latest commits, as a crash does, and opens the store again.
     pub fn lose_commits(&self, count: usize) {
-        let mut contents = self.contents();
-        let kept = contents.undo.len().saturating_sub(count);
-        for undo in contents.undo.split_off(kept).into_iter().rev() {
-            for (key, value) in undo.items.into_iter().rev() {
-                contents.set_item(key, value);
-            }
-            for (table, key, value) in undo.records.into_iter().rev() {
-                contents.set_record(table, key, value);
-            }
+        let undo = std::mem::take(&mut lock(&self.meters).undo);
+        let mut backend = lock(&self.backend);
+        for writes in undo.into_iter().rev().take(count) {
+            backend.write(writes);
         }
+        backend.reopen();
     }
 
     pub fn fail_read_in(&self, reads: Option<u64>) {
-        self.contents().fail_read_in = reads;
+        lock(&self.meters).fail_read_in = reads;
     }
 
     pub fn fail_commit_in(&self, commits: Option<u64>) {
-        self.contents().fail_commit_in = commits;
+        lock(&self.meters).fail_commit_in = commits;
     }
 
     /// Reads of nodes and code so far, found or not.
     pub fn reads(&self) -> u64 {
-        self.contents().reads
+        lock(&self.meters).reads
+    }
+
+    /// Bytes of the queue's table that were written or read so far.
+    pub fn queue_bytes(&self) -> usize {
+        lock(&self.meters).queue_bytes
     }
 
     /// Resolves after `count` more commits.
     pub fn after_commits(&self, count: u64) -> impl Future<Output = ()> + use<> {
         let mut commits = self.commits.subscribe();
         let target = *commits.borrow() + count;
-        async move { drop(commits.wait_for(|commits| *commits >= target).await) }
-    }
-
-    fn key(&self, item: &Item) -> ItemKey {
-        let by_place = self.keying == Keying::Path && item.kind == Kind::Node;
-        (item.kind, if by_place { item.place_key().to_vec() } else { item.hash.to_vec() })
-    }
-
-    fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        async move { _ = commits.wait_for(|commits| *commits >= target).await }
     }
 }
 
-impl Contents {
-    fn set_item(&mut self, key: ItemKey, value: Option<Vec<u8>>) -> Option<Vec<u8>> {
-        match value {
-            Some(value) => self.items.insert(key, value),
-            None => self.items.remove(&key),
-        }
-    }
-
-    fn set_record(
-        &mut self,
-        table: Table,
-        key: Vec<u8>,
-        value: Option<Vec<u8>>,
-    ) -> Option<Vec<u8>> {
-        match value {
-            Some(value) => self.records.insert((table, key), value),
-            None => self.records.remove(&(table, key)),
-        }
-    }
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn count_down(countdown: &mut Option<u64>) -> Result<(), StoreError> {
@@ -144,53 +125,57 @@ fn count_down(countdown: &mut Option<u64>) -> Result<(), StoreError> {
     if fails { Err("injected I/O error".into()) } else { Ok(()) }
 }
 
-impl NodeStore for MemoryStore {
+/// The writes that would take `batch` back.
+fn undo_of(batch: &Batch, backend: &dyn Backend) -> Writes {
+    let mut undo = Writes::default();
+    for (item, _) in &batch.items {
+        undo.items.push((*item, backend.read(item)));
+    }
+    for (table, key, _) in &batch.records {
+        let old = backend.records(*table, key, 1).pop().filter(|(found, _)| found == key);
+        undo.records.push((*table, key.clone(), old.map(|(_, value)| value)));
+    }
+    undo
+}
+
+impl NodeStore for TestStore {
     fn keying(&self) -> Keying {
         self.keying
     }
 
     fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        let mut contents = self.contents();
-        contents.reads += 1;
-        count_down(&mut contents.fail_read_in)?;
-        Ok(contents.items.get(&self.key(item)).cloned())
+        let mut meters = lock(&self.meters);
+        meters.reads += 1;
+        count_down(&mut meters.fail_read_in)?;
+        Ok(lock(&self.backend).read(item))
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        let contents = self.contents();
-        let records = contents
-            .records
-            .range((table, from.to_vec())..)
-            .take_while(|((of, _), _)| *of == table);
-        Ok(records.take(limit).map(|((_, key), value)| (key.clone(), value.clone())).collect())
+        let records = lock(&self.backend).records(table, from, limit);
+        if table == Table::Queue {
+            let bytes: usize = records.iter().map(|(_, value)| value.len()).sum();
+            lock(&self.meters).queue_bytes += bytes;
+        }
+        Ok(records)
     }
 
     fn commit(&self, batch: Batch) -> Result<(), StoreError> {
-        let mut contents = self.contents();
-        count_down(&mut contents.fail_commit_in)?;
-        let mut undo = Undo::default();
-        for (item, value) in batch.items {
-            undo.items.push((self.key(&item), contents.set_item(self.key(&item), Some(value))));
+        {
+            let mut meters = lock(&self.meters);
+            let mut backend = lock(&self.backend);
+            count_down(&mut meters.fail_commit_in)?;
+            for (_, _, value) in batch.records.iter().filter(|(table, ..)| *table == Table::Queue) {
+                meters.queue_bytes += value.as_ref().map_or(0, Vec::len);
+            }
+            meters.undo.push(undo_of(&batch, &*backend));
+            if meters.undo.len() > UNDO_DEPTH {
+                meters.undo.remove(0);
+            }
+            backend.commit(batch);
         }
-        for (table, key, value) in batch.records {
-            undo.records.push((table, key.clone(), contents.set_record(table, key, value)));
-        }
-        contents.undo.push(undo);
-        if contents.undo.len() > UNDO_DEPTH {
-            contents.undo.remove(0);
-        }
-        // The check's own reads neither count nor fail.
-        let counters = (contents.reads, contents.fail_read_in.take());
-        drop(contents);
         if let Some(check) = &self.check {
-            let (keying, contents) = (self.keying, self.contents.clone());
-            check(Arc::new(Self { keying, contents, commits: Default::default(), check: None }));
+            check(self.unmetered());
         }
-        let mut contents = self.contents();
-        if self.check.is_some() {
-            contents.reads = counters.0;
-        }
-        contents.fail_read_in = counters.1;
         self.commits.send_modify(|commits| *commits += 1);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use reknit_heal::testing::{Manner, State};
 use reknit_heal::{Abandon, Cancel, Error, Heal, Keying, Kind, NodeStore, Outcome, Table};
 
-use crate::rig::{Rig, deepest};
+use crate::rig::{MINUTE, Rig, deepest};
 
 #[actix_rt::test]
 async fn two_requests_make_one_walk() {
@@ -14,7 +14,7 @@ async fn two_requests_make_one_walk() {
     assert_eq!(first, second);
     assert_eq!(first.counts.nodes_read, state.count(Kind::Node) as u64);
     assert_eq!(rig.store.reads(), state.items.len() as u64);
-    assert_eq!(rig.recorder.count("blocking", "open ledger"), 1);
+    assert_eq!(rig.recorder.count("blocking", "open walk"), 1);
 }
 
 #[actix_rt::test]
@@ -28,8 +28,8 @@ async fn a_panic_anywhere_loses_no_work_and_leaves_the_gate_open() {
         ("blocking", "match reply"),
         ("Healer", "Scanned"),
         ("Healer", "Fetched"),
-        ("blocking", "step ledger"),
-        ("blocking", "close ledger"),
+        ("blocking", "step walk"),
+        ("blocking", "close walk"),
     ] {
         let rig = Rig::new(Keying::Hash, &[&state], |_| {});
         state.write_to(&rig.store);
@@ -96,7 +96,37 @@ async fn a_walk_is_one_flow_from_its_request_to_its_result() {
     let deliveries = rig.recorder.deliveries();
     let request = deliveries.iter().position(|delivery| delivery.message == "Heal").unwrap();
     let walk = &deliveries[request + 1..];
-    assert_eq!((walk[0].message, walk[0].cause), ("open ledger", deliveries[request].id));
+    assert_eq!((walk[0].message, walk[0].cause), ("open walk", deliveries[request].id));
     assert!(walk.iter().all(|delivery| delivery.flow == walk[0].flow), "{walk:?}");
-    assert!(walk.iter().any(|delivery| delivery.message == "close ledger"));
+    assert!(walk.iter().any(|delivery| delivery.message == "close walk"));
+}
+
+#[actix_rt::test]
+async fn each_request_that_shares_a_walk_keeps_its_own_patience() {
+    tokio::time::pause();
+    let state = State::generated(50, 7, 0);
+    for minutes in [[1, 5], [5, 1]] {
+        let rig = Rig::new(Keying::Hash, &[&state], |_| {});
+        rig.stall_after(0);
+        let began = tokio::time::Instant::now();
+        let wait = async |minutes: u32| {
+            let report = rig.ask(Heal::root(state.root).give_up_after(minutes * MINUTE)).await;
+            assert_eq!((report.outcome, report.holes.len()), (Outcome::RootUnavailable, 1));
+            began.elapsed().as_secs() as u32 / 60
+        };
+        let waited = futures::join!(wait(minutes[0]), wait(minutes[1]));
+        assert_eq!([waited.0, waited.1], minutes);
+    }
+}
+
+#[actix_rt::test]
+async fn a_request_with_no_limit_outlasts_the_one_that_it_joined() {
+    let state = State::generated(50, 8, 0);
+    let rig = Rig::empty(&[&state], |_| {});
+    rig.stall_after(0);
+    let impatient = rig.healer.send(Heal::root(state.root).give_up_after(MINUTE));
+    let patient = rig.healer.send(Heal::root(state.root));
+    assert_eq!(impatient.await.unwrap().unwrap().outcome, Outcome::RootUnavailable);
+    rig.recover();
+    assert!(patient.await.unwrap().unwrap().is_complete());
 }

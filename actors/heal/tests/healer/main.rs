@@ -2,6 +2,7 @@
 
 mod actors;
 mod field_faults;
+mod hosts;
 mod peers;
 mod pivots;
 mod records;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use reknit_heal::testing::{FakePeer, Manner, MemoryStore, State};
-use reknit_heal::{Heal, Keying, Kind, Outcome};
+use reknit_heal::{Heal, Healing, Keying, Kind, Outcome};
 
 use crate::rig::{MINUTE, Rig, contract, key, plain_accounts};
 
@@ -94,4 +94,22 @@ async fn a_source_that_fails_locally_is_not_asked_in_a_tight_loop() {
     rig.peers[0].take_asked();
     rig.until(|status| !status.running).await;
     assert!(rig.peers[0].take_asked().len() < 1000);
+}
+
+#[actix_rt::test]
+async fn a_peer_that_leaves_gives_its_requests_to_the_next_at_once() {
+    let state = State::of(&plain_accounts(200));
+    let rig = Rig::empty(&[&state], |config| config.request_timeout = 60 * MINUTE);
+    let healing = Healing::from(rig.healer.clone());
+    rig.stall_after(1);
+    rig.healer.do_send(Heal::root(state.root));
+    rig.until(|status| status.holes > 1).await;
+
+    let began = tokio::time::Instant::now();
+    healing.remove_source("first");
+    healing.add_source(FakePeer::new("second", rig.remote.clone()));
+    assert!(healing.heal(Heal::root(state.root)).await.unwrap().is_complete());
+    assert!(began.elapsed() < Duration::from_secs(1));
+    let peers = healing.status().await.unwrap().peers;
+    assert_eq!(peers.iter().map(|peer| &peer.name).collect::<Vec<_>>(), ["second"]);
 }

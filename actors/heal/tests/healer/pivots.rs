@@ -126,3 +126,24 @@ async fn a_long_move_shows_its_progress() {
     let status = rig.until(|status| status.healed_by_walk > 2000).await;
     assert!(status.percent > 20.0 && status.seconds_left.is_some(), "{status:?}");
 }
+
+#[actix_rt::test]
+async fn a_move_neither_reads_nor_rewrites_a_long_queue() {
+    tokio::time::pause();
+    let mut accounts = plain_accounts(20_000);
+    let old = State::of(&accounts);
+    accounts.insert(key(0), contract(3, 1));
+    let new = State::of(&accounts);
+    for keying in [Keying::Hash, Keying::Path] {
+        let [still, moved] = [old.root, new.root].map(async |target| {
+            let rig = Rig::new(keying, &[&new], |config| config.chunk_size = 100);
+            old.write_to(&rig.store);
+            rig.healer.do_send(Heal::root(old.root));
+            rig.until(|status| status.queued > 12_000).await;
+            rig.heal(target).await;
+            rig.store.queue_bytes()
+        });
+        let (still, moved) = (still.await, moved.await);
+        assert!(moved < still + still / 5, "{keying:?}: {moved} bytes against {still}");
+    }
+}

@@ -42,7 +42,7 @@ async fn a_record_lost_in_mid_run_is_noticed() {
     rig.store.tamper_record(Table::Frontier, last, None);
 
     assert_eq!(healing.await.unwrap().unwrap().counts.nodes_healed, state.count(Kind::Node) as u64);
-    assert_eq!(rig.recorder.count("blocking", "open ledger"), 2);
+    assert_eq!(rig.recorder.count("blocking", "open walk"), 2);
 }
 
 #[actix_rt::test]
@@ -179,4 +179,34 @@ async fn a_mistyped_root_or_a_damaged_checkpoint_is_no_unfinished_heal() {
     assert_eq!(reknit_heal::unfinished_root(&*rig.store).unwrap(), None);
     rig.store.tamper_record(Table::Meta, b"checkpoint".into(), Some(b"rot".into()));
     assert_eq!(reknit_heal::unfinished_root(&*rig.store).unwrap(), None);
+}
+
+#[actix_rt::test]
+async fn a_request_that_does_no_walking_leaves_another_roots_unfinished_walk() {
+    tokio::time::pause();
+    let whole = State::of(&plain_accounts(20));
+    let unfinished = State::generated(1000, 8, 0);
+    let empty = State::of(&Default::default());
+    for keying in [Keying::Hash, Keying::Path] {
+        for request in [
+            Heal::root(whole.root),
+            Heal::rescan(key(1)),
+            Heal::verify(key(1)),
+            Heal::root(empty.root),
+            Heal::rescan(empty.root),
+            Heal::verify(empty.root),
+        ] {
+            let mut rig = Rig::new(keying, &[&whole, &unfinished], |_| {});
+            rig.heal(whole.root).await;
+            rig.stall_after(2);
+            rig.ask(Heal::root(unfinished.root).give_up_after(MINUTE)).await;
+            rig.ask(request.clone().give_up_after(MINUTE)).await;
+            rig.kill().await;
+
+            let stored = reknit_heal::unfinished_root(&*rig.store).unwrap();
+            assert_eq!(stored, Some(unfinished.root), "{keying:?} {request:?}");
+            rig.recover();
+            assert!(rig.heal(unfinished.root).await.resumed, "{keying:?} {request:?}");
+        }
+    }
 }

@@ -1,0 +1,141 @@
+//! Turns what readers and fetchers brought into one commit.
+
+use std::sync::Arc;
+
+use reknit_trie::{Content, Item, Kind};
+
+use super::Walker;
+use super::changes::Changes;
+use crate::checkpoint::Event;
+use crate::error::Error;
+use crate::lists::{Blocks, Entry, List};
+use crate::scan::{Chunk, Scan, expand};
+
+/// What happened since the last step.
+#[derive(Default)]
+pub(crate) struct Input {
+    pub scans: Vec<(Arc<Chunk>, Scan)>,
+    /// Values that match their hashes.
+    pub fetched: Vec<(Item, Vec<u8>)>,
+    /// Holes that no peer has now, and that should make room for others.
+    pub shelved: Vec<Content>,
+    pub fault_reported: bool,
+}
+
+impl Input {
+    /// Whether it may lead to new work.
+    pub fn has_news(&self) -> bool {
+        !self.scans.is_empty() || !self.fetched.is_empty() || self.fault_reported
+    }
+}
+
+impl Walker {
+    pub(super) fn absorb(&mut self, input: Input) -> Result<(), Error> {
+        if input.has_news() {
+            let mut changes = Changes::default();
+            if input.fault_reported {
+                self.checkpoint.apply(Event::FaultReported, &mut changes.batch)?;
+            }
+            for (chunk, scan) in input.scans {
+                self.absorb_scan(&chunk, scan, &mut changes)?;
+            }
+            self.absorb_fetched(input.fetched, &mut changes)?;
+            self.commit(changes)?;
+        }
+        self.window.shelve(&input.shelved);
+        Ok(())
+    }
+
+    fn absorb_scan(
+        &mut self,
+        chunk: &Chunk,
+        scan: Scan,
+        changes: &mut Changes,
+    ) -> Result<(), Error> {
+        let (read, unread) = chunk.records.split_at(scan.records_read);
+        self.queue.settle(read, unread.to_vec());
+        self.counts.nodes_read += scan.nodes_read;
+        changes.shape.merge(&scan.shape);
+
+        let admitted = self.admit_all(scan.skippable, changes);
+        let next_level = chunk.records[0].level.saturating_add(1);
+        let (lists, _) = self.checkpoint.walk_mut().active_mut();
+        for record in read {
+            lists.remove(&mut changes.batch, &record.receipt);
+        }
+        for block in scan.children.finish().chain(admitted.finish()) {
+            lists.append(&mut changes.batch, List::Queue, next_level, block);
+        }
+        if self.is_staging() {
+            changes.staged.extend(scan.compared.into_iter().map(Entry::from));
+        }
+        if let Some(hole) = scan.unreadable_base {
+            self.checkpoint.apply(Event::BaseUnreadable(hole), &mut changes.batch)?;
+        }
+        for (entry, held) in self.replace_stale_holes(scan.holes, changes)? {
+            self.add_hole(entry, held, changes)?;
+        }
+        Ok(())
+    }
+
+    fn admit_all(&mut self, items: Vec<Item>, changes: &mut Changes) -> Blocks {
+        let mut admitted = Blocks::new(self.block_len());
+        for item in items {
+            if !self.admit(item.into(), changes) {
+                continue;
+            }
+            admitted.push(&item.into());
+            let (_, estimate) = self.checkpoint.walk_mut().active_mut();
+            if item.kind == Kind::Node && estimate.wants_tries(self.new_tries.len()) {
+                self.new_tries.push(item);
+            }
+        }
+        admitted
+    }
+
+    fn absorb_fetched(
+        &mut self,
+        fetched: Vec<(Item, Vec<u8>)>,
+        changes: &mut Changes,
+    ) -> Result<(), Error> {
+        let contents: Vec<Content> = fetched.iter().map(|(item, _)| item.content()).collect();
+        let (lists, _) = self.checkpoint.walk_mut().active_mut();
+        let resolved = self.window.resolve(lists, &mut changes.batch, &contents);
+
+        let store = self.view();
+        let is_path_keyed = self.is_path_keyed();
+        let is_staging = self.is_staging();
+        let mut children = Vec::new();
+        let mut is_used = vec![false; fetched.len()];
+        for (entry, index) in resolved {
+            let (_, value) = &fetched[index];
+            let expanded = expand(&*store, &entry, value, |child| children.push(child))?;
+            changes.shape.done(&entry.item, expanded.is_account);
+            self.counts.nodes_read += expanded.old_nodes_read;
+            if let Some(hole) = expanded.unreadable_base {
+                self.checkpoint.apply(Event::BaseUnreadable(hole), &mut changes.batch)?;
+            }
+            if is_path_keyed {
+                changes.batch.items.push((entry.item, value.clone()));
+            }
+            if is_staging {
+                changes.staged.push(entry.item.into());
+            }
+            is_used[index] = true;
+        }
+
+        let mut healed = 0;
+        for ((item, value), _) in fetched.into_iter().zip(is_used).filter(|(_, is_used)| *is_used) {
+            healed += 1;
+            match item.kind {
+                Kind::Node => self.counts.nodes_healed += 1,
+                Kind::Code => self.counts.codes_healed += 1,
+            }
+            if !is_path_keyed {
+                changes.batch.items.push((item, value));
+            }
+        }
+        self.checkpoint.apply(Event::Healed(healed), &mut changes.batch)?;
+        self.add_likely_holes(children, changes)
+    }
+}

@@ -1,0 +1,107 @@
+//! One step of a run: commit what readers and fetchers brought, then hand out more work.
+
+use reknit_trie::Item;
+use tracing::info;
+
+use super::changes::Changes;
+use super::{Input, Progress, Walker};
+use crate::error::Error;
+use crate::lists::List;
+use crate::report::Mode;
+use crate::scan::Chunk;
+use crate::store::Held;
+
+/// After this many fetched nodes, the estimate of the total is good enough to tell the store.
+const HINT_EVERY: u64 = 500_000;
+
+#[derive(Default)]
+pub(crate) struct Output {
+    pub chunks: Vec<Chunk>,
+    pub wanted: Vec<Item>,
+    pub progress: Progress,
+}
+
+impl Walker {
+    /// Commits `input`, and finds work for `idle_readers` and for the fetchers.
+    pub fn step(
+        &mut self,
+        input: Input,
+        idle_readers: usize,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<Output, Error> {
+        let healed_before = self.counts.nodes_healed;
+        self.absorb(input)?;
+        if self.counts.nodes_healed / HINT_EVERY > healed_before / HINT_EVERY {
+            let (done, left) = self.walk().work();
+            self.store.expect_nodes(done + left as u64).map_err(Error::store)?;
+        }
+        if self.has_pivot_work() {
+            self.do_pivot_work()?;
+        }
+        let mut output = Output::default();
+        // In a store keyed by path, neither root can be read until the switch is over.
+        if !self.walk().is_switching() {
+            if self.request.mode != Mode::Verify {
+                output.wanted = self.load_holes(cancelled)?;
+            }
+            output.chunks = self.take_chunks(idle_readers)?;
+        }
+        output.progress = self.progress();
+        Ok(output)
+    }
+
+    /// Fills the window from the frontier, and returns what is to be fetched.
+    fn load_holes(&mut self, cancelled: &dyn Fn() -> bool) -> Result<Vec<Item>, Error> {
+        let store = self.view();
+        let capacity = self.config.frontier_window;
+        let mut wanted = Vec::new();
+        while !cancelled() {
+            let lists = self.checkpoint.walk().active();
+            let Some(page) = self.window.next_page(&*store, lists, capacity)? else { break };
+            let entries = page.block.entries()?;
+            let items: Vec<Item> = entries.iter().map(|entry| entry.item).collect();
+            let mut changes = Changes::default();
+            let mut holes = Vec::with_capacity(entries.len());
+            // Another place may have had the same hash fetched since this one was found.
+            store.read_each(&items, |index, value| {
+                match Held::judge(&items[index], value) {
+                    Held::Sound(_) => changes.queued.push(entries[index]),
+                    Held::Missing | Held::Corrupt => holes.push(entries[index]),
+                }
+                Ok(())
+            })?;
+            if self.walk().predates_move(page.receipt.sequence()) {
+                holes = self.drop_stale_frontier(holes, &mut changes)?;
+            }
+            let has_shrunk = holes.len() < entries.len();
+            let (lists, _) = self.checkpoint.walk_mut().active_mut();
+            wanted.extend(self.window.load(lists, &mut changes.batch, page, holes));
+            if has_shrunk {
+                self.commit(changes)?;
+            }
+        }
+        Ok(wanted)
+    }
+
+    fn take_chunks(&mut self, count: usize) -> Result<Vec<Chunk>, Error> {
+        let store = self.view();
+        let lists = self.checkpoint.walk().active();
+        let queued = lists.len(List::Queue);
+        // A short level is still spread over all readers.
+        let share = (queued as usize).div_ceil(self.config.readers);
+        let chunk_size = share.clamp(1, self.config.chunk_size);
+        let chunks = self.queue.take(&*store, lists, count, chunk_size)?;
+        let deepest = chunks.iter().map(|records| records[0].level).max();
+        if let Some(level) = deepest.filter(|_| deepest > self.level) {
+            let read = self.counts.nodes_read;
+            let holes = lists.len(List::Frontier);
+            info!(
+                "[HEAL-BFS] level {level}: {queued} queued, {read} read, {holes} in the frontier"
+            );
+            self.level = deepest;
+        }
+        let block_len = self.block_len();
+        let chunk = |records| Chunk { store: store.clone(), records, block_len };
+        Ok(chunks.into_iter().map(chunk).collect())
+    }
+}
