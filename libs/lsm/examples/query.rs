@@ -1,0 +1,91 @@
+//! Answers questions about a database, one to a line of standard input.
+//!
+//!     printf 'cursor 41 42\nnext 10\n' | cargo run -p reknit-lsm --example query CHAINDATA
+//!
+//! Keys and values are in hex, and `-` is the empty string. An empty line ends each answer.
+//!
+//! | Question         | Answer                                                   |
+//! |------------------|----------------------------------------------------------|
+//! | `engine`         | Its name                                                 |
+//! | `get KEY`        | The value, if there is one                               |
+//! | `cursor FROM TO` | None. It replaces the cursor, which at first has no ends |
+//! | `seek KEY`       | None                                                     |
+//! | `next COUNT`     | The cursor's next keys, each with its value              |
+//! | `size FROM TO`   | The range's approximate size                             |
+//! | `verify`         | None. It checks every checksum                           |
+//! | `damage`         | Kind, file, offset and any lost range of each fault met  |
+
+use std::error::Error;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use reknit_lsm::{Damage, Database};
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
+    let dir = std::env::args_os().nth(1).ok_or("usage: query CHAINDATA")?;
+    let database = Database::open(dir.as_ref())?;
+    let mut cursor = database.cursor(&[], &[]);
+    let mut output = BufWriter::new(io::stdout().lock());
+    for line in io::stdin().lines() {
+        let line = line?;
+        let words: Vec<_> = line.split_whitespace().collect();
+        match words[..] {
+            ["engine"] => writeln!(output, "{}", database.engine())?,
+            ["get", key] => {
+                if let Some(value) = database.get(&decode(key)?)? {
+                    writeln!(output, "{}", encode(&value))?;
+                }
+            }
+            ["cursor", from, to] => cursor = database.cursor(&decode(from)?, &decode(to)?),
+            ["seek", key] => cursor.seek(&decode(key)?),
+            ["next", count] => {
+                for _ in 0..count.parse::<u64>()? {
+                    let Some((key, value)) = cursor.next()? else { break };
+                    writeln!(output, "{} {}", encode(key), encode(value))?;
+                }
+            }
+            ["size", from, to] => {
+                writeln!(output, "{}", database.approximate_size(&decode(from)?, &decode(to)?))?;
+            }
+            ["verify"] => {
+                database.verify_metadata(&|| false)?;
+                database.verify(&[], &[], &|| false)?;
+            }
+            ["damage"] => {
+                for damage in database.damage() {
+                    print_damage(&mut output, &damage)?;
+                }
+            }
+            _ => return Err(format!("unknown question: {line}").into()),
+        }
+        writeln!(output)?;
+        output.flush()?;
+    }
+    Ok(())
+}
+
+fn print_damage(output: &mut impl Write, damage: &Damage) -> io::Result<()> {
+    write!(output, "{:?} {} {}", damage.kind, damage.file, damage.offset)?;
+    if let Some(lost) = &damage.lost {
+        write!(output, " {} {}", encode(&lost.from), encode(&lost.to))?;
+    }
+    writeln!(output)
+}
+
+fn decode(word: &str) -> Result<Vec<u8>, hex::FromHexError> {
+    if word == "-" { Ok(Vec::new()) } else { hex::decode(word) }
+}
+
+fn encode(bytes: &[u8]) -> String {
+    if bytes.is_empty() { "-".to_owned() } else { hex::encode(bytes) }
+}

@@ -1,0 +1,149 @@
+//! The read-only database.
+
+use std::path::Path;
+
+use crate::cursor::Cursor;
+use crate::damage::{Damage, DamageList};
+use crate::directory::Listing;
+use crate::error::{Error, Result};
+use crate::identity::{Engine, Identity};
+use crate::key;
+use crate::recover;
+use crate::table::store::Store;
+use crate::table::walk::Walk;
+use crate::table::window::{LARGEST_READ, Window};
+use crate::table::{Layout, TableMeta};
+use crate::view::View;
+
+/// A stopped engine's files, read as the engine would read them.
+///
+/// Every range is `[from, to)`, and an empty `to` means no end.
+pub struct Database {
+    store: Store,
+    view: View,
+}
+
+impl Database {
+    /// Reads the manifest and indexes the unflushed logs. If the manifest is lost, it reads in
+    /// full every table that no surviving manifest describes.
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        let listing = Listing::read(dir)?;
+        let damage = DamageList::default();
+        let identity = Identity::read(dir, &listing, &damage)?;
+        let store = Store::new(dir.to_owned(), identity.engine, damage);
+        let view = recover::recover(&store, &listing, &identity)?;
+        Ok(Self { store, view })
+    }
+
+    /// The engine that wrote it.
+    pub fn engine(&self) -> Engine {
+        self.store.engine
+    }
+
+    /// The value of `key`.
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let Some(version) = self.view.newest(&self.store, key)? else { return Ok(None) };
+        Ok(version.trailer.is_value()?.then_some(version.value))
+    }
+
+    /// The live keys of a range. It reads nothing until its first [`Cursor::next`].
+    pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
+        Cursor::new(self.view.merge(&self.store, from, to), from)
+    }
+
+    /// The bytes that a range takes in the files, to the block. The sizes of adjoining ranges add
+    /// up to the size of both.
+    pub fn approximate_size(&self, from: &[u8], to: &[u8]) -> u64 {
+        let in_table = |meta: &TableMeta| {
+            let end = if to.is_empty() { meta.size } else { self.offset_of(meta, to) };
+            end.saturating_sub(self.offset_of(meta, from))
+        };
+        let tables = self.view.runs.iter().flat_map(|run| run.overlapping(from, to));
+        let logs =
+            self.view.unflushed.segments.iter().map(|segment| segment.approximate_size(from, to));
+        tables.map(|meta| in_table(meta)).chain(logs).fold(0, u64::saturating_add)
+    }
+
+    fn offset_of(&self, meta: &TableMeta, key: &[u8]) -> u64 {
+        if *key <= *meta.smallest.user {
+            return 0;
+        }
+        if meta.ends_before(key) {
+            return meta.size;
+        }
+        // An estimate need not fail: the read that follows will.
+        let block = Walk::new(&self.store, meta, key).and_then(|mut walk| walk.next());
+        block.ok().flatten().map_or(meta.size, |handle| handle.offset)
+    }
+
+    /// Checks the checksum of every data block that overlaps a range, without decompressing it.
+    /// What it finds goes to [`Self::damage`]. It returns `Ok` early once `cancelled` is true.
+    pub fn verify(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<(), Error> {
+        let mut window = Window::new(LARGEST_READ);
+        let tables = self.view.runs.iter().flat_map(|run| run.overlapping(from, to));
+        for meta in tables.take_while(|_| !cancelled()) {
+            self.verify_blocks(meta, from, to, &mut window, cancelled)?;
+        }
+        Ok(())
+    }
+
+    fn verify_blocks(
+        &self,
+        meta: &TableMeta,
+        from: &[u8],
+        to: &[u8],
+        window: &mut Window,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        // A table of range deletions alone has one empty block, indexed before its smallest key.
+        let from = if *from <= *meta.smallest.user { &[] } else { from };
+        let mut walk = Walk::new(&self.store, meta, from)?;
+        while let Some(handle) = walk.next()? {
+            let stored = window.read(&self.store, meta, handle.offset, handle.stored_length())?;
+            if !self.store.check(meta, handle, stored) {
+                walk.note_bad_block();
+            }
+            if !key::is_before(walk.separator(), to) || cancelled() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks all of every table but its data blocks: footer, metaindex, properties, index, filter
+    /// and range deletions. It returns `Ok` early once `cancelled` is true.
+    pub fn verify_metadata(&self, cancelled: &dyn Fn() -> bool) -> Result<(), Error> {
+        let mut tables = self.view.tables().take_while(|_| !cancelled());
+        tables.try_for_each(|meta| self.verify_table_metadata(meta))
+    }
+
+    fn verify_table_metadata(&self, meta: &TableMeta) -> Result<()> {
+        let table = self.store.table(meta)?;
+        if let Some(handle) = table.filter {
+            self.store.read_filter(meta, handle)?;
+        }
+        if let Layout::Partitioned(top) = &table.layout {
+            for position in 0..top.len() {
+                self.store.partition(meta, top, position)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All damage met so far, by file and offset. Beyond 10,000 entries, a file's further faults
+    /// share one entry of each kind.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.store.damage.all()
+    }
+
+    /// A digest of the names, sizes and times of modification of the engine's files as they are
+    /// now. It is the same in every process, and 0 if the folder cannot be listed.
+    pub fn fingerprint(&self) -> u64 {
+        Listing::read(&self.store.dir).map_or(0, |listing| listing.fingerprint)
+    }
+}

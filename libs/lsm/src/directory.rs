@@ -1,0 +1,181 @@
+//! The engine's files in a folder, by name.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::disk;
+use crate::error::{At, Error, Result};
+
+pub(crate) const CURRENT: &str = "CURRENT";
+pub(crate) const MANIFEST_MARKER: &str = "marker.manifest";
+pub(crate) const FORMAT_MARKER: &str = "marker.format-version";
+
+/// Far above any real file number, and low enough to count on from without overflow.
+pub(crate) const MAX_FILE_NUMBER: u64 = 1 << 56;
+
+/// Whether `dir` holds the files of Pebble or LevelDB, even if its manifest or `CURRENT` is lost.
+pub fn is_database(dir: &Path) -> bool {
+    let Ok(entries) = fs::read_dir(dir) else { return false };
+    let mut names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    names.any(|name| Name::parse(&name).is_some_and(Name::proves_database))
+}
+
+pub(crate) fn manifest_name(number: u64) -> String {
+    format!("MANIFEST-{number:06}")
+}
+
+pub(crate) fn log_name(number: u64) -> String {
+    format!("{number:06}.log")
+}
+
+pub(crate) fn options_name(number: u64) -> String {
+    format!("OPTIONS-{number:06}")
+}
+
+pub(crate) fn manifest_number(name: &str) -> Option<u64> {
+    parse_number(name.strip_prefix("MANIFEST-")?)
+}
+
+fn parse_number(digits: &str) -> Option<u64> {
+    let number = digits.parse().ok().filter(|number| *number < MAX_FILE_NUMBER)?;
+    (digits == format!("{number:06}")).then_some(number)
+}
+
+/// Pebble's tables end in `.sst`, as do those of early LevelDB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Suffix {
+    #[default]
+    Sst,
+    Ldb,
+}
+
+impl Suffix {
+    pub fn table_name(self, number: u64) -> String {
+        match self {
+            Self::Sst => format!("{number:06}.sst"),
+            Self::Ldb => format!("{number:06}.ldb"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Name<'a> {
+    Table(u64, Suffix),
+    Log(u64),
+    Manifest(u64),
+    Options(u64),
+    /// `CURRENT`, or LevelDB's `CURRENT.N`, which is about to replace it.
+    Current,
+    Marker {
+        subject: &'a str,
+        iteration: u64,
+        value: &'a str,
+    },
+}
+
+impl<'a> Name<'a> {
+    fn parse(name: &'a str) -> Option<Self> {
+        for subject in [MANIFEST_MARKER, FORMAT_MARKER] {
+            if let Some(rest) = name.strip_prefix(subject) {
+                let (iteration, value) = rest.strip_prefix('.')?.split_once('.')?;
+                return Some(Self::Marker { subject, iteration: parse_number(iteration)?, value });
+            }
+        }
+        if let Some(number) = name.strip_prefix("OPTIONS-") {
+            return parse_number(number).map(Self::Options);
+        }
+        match name.split_once('.') {
+            Some((number, "sst")) => Some(Self::Table(parse_number(number)?, Suffix::Sst)),
+            Some((number, "ldb")) => Some(Self::Table(parse_number(number)?, Suffix::Ldb)),
+            Some((number, "log")) => parse_number(number).map(Self::Log),
+            Some((CURRENT, number)) => number.parse::<u64>().ok().map(|_| Self::Current),
+            None if name == CURRENT => Some(Self::Current),
+            _ => manifest_number(name).map(Self::Manifest),
+        }
+    }
+
+    /// Other programs also have numbered logs, or a file called `CURRENT`.
+    fn proves_database(self) -> bool {
+        !matches!(self, Self::Log(_) | Self::Current)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TableFile {
+    pub suffix: Suffix,
+    pub size: u64,
+}
+
+/// Files by number, with their sizes, and markers by iteration. A marker is an empty file of
+/// Pebble's whose name holds a value. The highest iteration counts.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub tables: BTreeMap<u64, TableFile>,
+    pub logs: BTreeMap<u64, u64>,
+    pub manifests: BTreeMap<u64, u64>,
+    pub options: BTreeMap<u64, u64>,
+    pub currents: Vec<String>,
+    pub manifest_markers: BTreeMap<u64, String>,
+    pub format_markers: BTreeMap<u64, String>,
+    /// A digest of every name, size and time of modification.
+    pub fingerprint: u64,
+}
+
+impl Listing {
+    pub fn read(dir: &Path) -> Result<Self> {
+        let entries = fs::read_dir(dir).map_err(|source| match source.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Error::NoDatabase(dir.to_owned()),
+            _ => Error::Io { path: dir.to_owned(), source },
+        })?;
+        let mut listing = Self::default();
+        let mut is_database = false;
+        for entry in entries {
+            let entry = entry.at(dir)?;
+            let Ok(text) = entry.file_name().into_string() else { continue };
+            let Some(name) = Name::parse(&text) else { continue };
+            let path = entry.path();
+            let metadata = match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_file() => metadata,
+                Err(error) if !disk::is_lost(&error) => return Err(error).at(&path),
+                _ => continue,
+            };
+            is_database |= name.proves_database();
+            listing.add(name, &text, metadata.len());
+            let (seconds, nanoseconds) = (metadata.mtime(), metadata.mtime_nsec());
+            let stamp = format!("{text} {} {seconds} {nanoseconds}", metadata.len());
+            // A sum, because a folder lists its files in no fixed order.
+            listing.fingerprint = listing.fingerprint.wrapping_add(xxh3_64(stamp.as_bytes()));
+        }
+        if is_database { Ok(listing) } else { Err(Error::NoDatabase(dir.to_owned())) }
+    }
+
+    fn add(&mut self, name: Name<'_>, text: &str, size: u64) {
+        match name {
+            Name::Table(number, suffix) => {
+                self.tables.insert(number, TableFile { suffix, size });
+            }
+            Name::Log(number) => {
+                self.logs.insert(number, size);
+            }
+            Name::Manifest(number) => {
+                self.manifests.insert(number, size);
+            }
+            Name::Options(number) => {
+                self.options.insert(number, size);
+            }
+            Name::Current => self.currents.push(text.to_owned()),
+            Name::Marker { subject, iteration, value } => {
+                let markers = match subject {
+                    MANIFEST_MARKER => &mut self.manifest_markers,
+                    _ => &mut self.format_markers,
+                };
+                markers.insert(iteration, value.to_owned());
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What stops a read. Damage does not.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why the files cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The folder holds no file of a storage engine.
+    #[error("{} holds no Pebble or LevelDB database", .0.display())]
+    NoDatabase(PathBuf),
+    /// The database uses the named feature, which geth does not write.
+    #[error("the database uses {0}, which this version of reknit cannot read")]
+    Unsupported(String),
+    /// The operating system refused.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file or folder concerned.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// A cursor was used again after it had returned an error.
+    #[error("an earlier read of this range failed")]
+    CursorFailed,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Adds the path to an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { path: path.to_owned(), source: source.into() })
+    }
+}

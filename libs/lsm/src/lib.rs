@@ -1,0 +1,39 @@
+//! Reads the files of Pebble v1, Pebble v2 and LevelDB, as geth configures them.
+//!
+//! A [`Database`] shows the keys and values that the engine would show, and opens nothing for
+//! writing. Damage never stops a read: it is noted as a [`Damage`], and reading goes on with what
+//! survives.
+//!
+//! Of all versions of a key, in whatever table or log, the one with the highest sequence number
+//! counts. Levels only spare a lookup some work, so the same code reads a database whose manifest
+//! is lost.
+
+mod cache;
+mod checksum;
+mod coding;
+mod cursor;
+mod damage;
+mod database;
+mod directory;
+mod disk;
+mod error;
+mod identity;
+mod key;
+mod lock;
+mod log;
+mod manifest;
+mod merge;
+mod recover;
+mod source;
+mod table;
+mod tombstones;
+mod view;
+
+pub use cursor::Cursor;
+pub use damage::{Damage, DamageKind};
+pub use database::Database;
+pub use directory::is_database;
+pub use error::Error;
+pub use identity::Engine;
+pub use key::KeyRange;
+pub use lock::is_locked;

@@ -1,0 +1,31 @@
+//! The lock files of geth and its engines. geth and LevelDB use `flock`, and Pebble `fcntl`.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+
+/// Whether another process holds `lock_file`, by `flock` or by `fcntl`. Creates and writes nothing.
+///
+/// It opens and closes the file, which drops any `fcntl` lock that this process has on it.
+pub fn is_locked(lock_file: &Path) -> io::Result<bool> {
+    let file = match File::open(lock_file) {
+        Ok(file) => file,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        Err(error) => return Err(error),
+    };
+    if fcntl_getlk(&file, &Flock::from(FlockType::WriteLock))?.is_some() {
+        return Ok(true);
+    }
+    // `flock` has no query, so the lock is taken for an instant.
+    match flock(&file, FlockOperation::NonBlockingLockExclusive) {
+        Ok(()) => Ok(false),
+        Err(Errno::WOULDBLOCK) => Ok(true),
+        // NFS maps `flock` to `fcntl`, which has answered, and wants a writable file for it.
+        Err(Errno::BADF) => Ok(false),
+        Err(errno) => Err(errno.into()),
+    }
+}

@@ -1,0 +1,103 @@
+//! The bytes of a log, with the bits that were found flipped put back.
+
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use super::BLOCK_SIZE;
+use crate::checksum::Flip;
+use crate::disk::ReadOnlyFile;
+use crate::error::Result;
+
+/// A place in a record's payload. The payload goes on after the chunk header of each next block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub offset: u64,
+    pub header_length: usize,
+}
+
+impl Position {
+    pub fn advanced_by(self, distance: u64) -> Self {
+        let block = BLOCK_SIZE as u64;
+        let header = self.header_length as u64;
+        // No payload starts a block, so such an offset is the end of the block before.
+        let room = self.offset.next_multiple_of(block) - self.offset;
+        let headers = match distance.checked_sub(room) {
+            Some(beyond) => 1 + beyond / (block - header),
+            None => 0,
+        };
+        Self { offset: self.offset + distance + headers * header, ..self }
+    }
+}
+
+pub(crate) struct LogFile {
+    pub number: u64,
+    file: ReadOnlyFile,
+    /// The whole file, which spares a system call for each entry.
+    held: Option<Vec<u8>>,
+    flips: RwLock<Vec<Flip>>,
+}
+
+impl LogFile {
+    /// `None` if the file is absent.
+    pub fn open(path: &Path, number: u64, hold: bool) -> Result<Option<Self>> {
+        let Some(file) = ReadOnlyFile::open(path)? else { return Ok(None) };
+        let mut held = None;
+        if hold {
+            let mut bytes = vec![0; file.size() as usize];
+            held = file.read(0, &mut bytes)?.then_some(bytes);
+        }
+        Ok(Some(Self { number, file, held, flips: RwLock::default() }))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    pub fn flips(&self) -> Vec<Flip> {
+        self.flips.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn correct(&self, flip: Flip) {
+        self.flips.write().unwrap_or_else(PoisonError::into_inner).push(flip);
+    }
+
+    /// Tells whether every byte could be read.
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<bool> {
+        let span = offset..offset + buffer.len() as u64;
+        let held =
+            self.held.as_ref().and_then(|all| all.get(span.start as usize..span.end as usize));
+        let is_whole = match held {
+            Some(bytes) => {
+                buffer.copy_from_slice(bytes);
+                true
+            }
+            None => self.file.read(offset, buffer)?,
+        };
+        let flips = self.flips.read().unwrap_or_else(PoisonError::into_inner);
+        for flip in flips.iter().filter(|flip| span.contains(&flip.offset)) {
+            buffer[(flip.offset - offset) as usize] ^= flip.mask;
+        }
+        Ok(is_whole)
+    }
+
+    /// Appends `length` bytes of a payload to `output`, and tells whether all could be read.
+    pub fn read_payload(
+        &self,
+        start: Position,
+        length: usize,
+        output: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let mut position = start.advanced_by(0);
+        let mut done = output.len();
+        let mut is_whole = true;
+        output.resize(done + length, 0);
+        while done < output.len() {
+            let room = BLOCK_SIZE - position.offset as usize % BLOCK_SIZE;
+            let piece = room.min(output.len() - done);
+            is_whole &= self.read(position.offset, &mut output[done..done + piece])?;
+            position = position.advanced_by(piece as u64);
+            done += piece;
+        }
+        Ok(is_whole)
+    }
+}

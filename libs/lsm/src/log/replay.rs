@@ -1,0 +1,196 @@
+//! Indexes the unflushed logs, and decides which of their writes count.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::batch::{self, Header, Operation};
+use super::file::LogFile;
+use super::records::{Event, Records};
+use super::segment::{Segment, SegmentBuilder};
+use crate::damage::{DamageKind, DamageList};
+use crate::directory::{self, Listing};
+use crate::error::Result;
+use crate::identity::Engine;
+use crate::key::KeyRange;
+use crate::tombstones::{Tombstone, Tombstones};
+
+/// Logs up to this size in all are kept in memory. Others are read again entry by entry.
+const HELD_BYTES: u64 = 24 << 20;
+
+/// Batches of one log with no fault between them.
+struct Stretch {
+    log: u64,
+    segments: Vec<Segment>,
+    tombstones: Vec<Tombstone>,
+    /// The first sequence number, and the one after the last.
+    sequences: Option<(u64, u64)>,
+    /// Where the fault that ends it lies.
+    broken_at: Option<u64>,
+}
+
+impl Stretch {
+    fn new(log: u64) -> Self {
+        Self { log, segments: Vec::new(), tombstones: Vec::new(), sequences: None, broken_at: None }
+    }
+}
+
+/// The logs as they were read, oldest first.
+pub(crate) struct Logs {
+    engine: Engine,
+    files: Vec<Arc<LogFile>>,
+    stretches: Vec<Stretch>,
+}
+
+/// The writes that the engine would replay.
+#[derive(Default)]
+pub(crate) struct Unflushed {
+    pub segments: Vec<Segment>,
+    pub tombstones: Arc<Tombstones>,
+}
+
+impl Logs {
+    pub fn read(dir: &Path, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
+        let mut logs = Self { engine, files: Vec::new(), stretches: Vec::new() };
+        let mut room = HELD_BYTES;
+        let newest = listing.logs.keys().next_back();
+        for (number, size) in listing.logs.range(first_log..) {
+            let hold = *size <= room;
+            room -= if hold { *size } else { 0 };
+            let path = dir.join(directory::log_name(*number));
+            match LogFile::open(&path, *number, hold)? {
+                Some(file) => logs.index(Arc::new(file), &path, Some(number) == newest)?,
+                None => {
+                    logs.stretches.push(Stretch { broken_at: Some(0), ..Stretch::new(*number) })
+                }
+            }
+        }
+        Ok(logs)
+    }
+
+    fn index(&mut self, file: Arc<LogFile>, path: &Path, is_newest: bool) -> Result<()> {
+        let mut builder = SegmentBuilder::new(Arc::clone(&file), path.to_owned());
+        let mut stretch = Stretch::new(file.number);
+        let mut records = Records::new(&file, batch::PIECE);
+        while let Some(event) = records.next()? {
+            let offset = match event {
+                Event::Break { offset } => offset,
+                Event::Record(record) => {
+                    let visit = |operation: Operation<'_>| match operation {
+                        Operation::Point { key, trailer, position, length } => {
+                            builder.add(key, trailer, position, length);
+                        }
+                        Operation::RangeDeletion { start, end, sequence } => {
+                            let (start, end) = (start.to_vec(), end.to_vec());
+                            stretch.tombstones.push(Tombstone { start, end, sequence });
+                        }
+                    };
+                    if let Some(header) = Header::parse(records.payload()) {
+                        let is_sound =
+                            batch::for_each(&file, record, header, records.payload(), visit)?;
+                        let (first, end) = stretch.sequences.unwrap_or((header.sequence, 0));
+                        stretch.sequences = Some((first, end.max(header.sequence + header.count)));
+                        if is_sound {
+                            continue;
+                        }
+                    }
+                    record.offset
+                }
+            };
+            stretch.segments = builder.take();
+            stretch.broken_at = Some(offset);
+            self.stretches.push(std::mem::replace(&mut stretch, Stretch::new(file.number)));
+        }
+        stretch.segments = builder.take();
+        // A log is complete before the next one begins, so only the newest can be torn.
+        stretch.broken_at = records.torn_at().filter(|_| !is_newest);
+        self.stretches.push(stretch);
+        self.files.push(file);
+        Ok(())
+    }
+
+    pub fn first_sequence(&self) -> Option<u64> {
+        self.stretches.iter().find_map(|stretch| Some(stretch.sequences?.0))
+    }
+
+    /// Whether writes are missing between two logs.
+    pub fn has_gap(&self) -> bool {
+        self.last_gap().is_some()
+    }
+
+    /// Without a manifest, flushed logs that wait to be recycled look like unflushed ones.
+    /// Replaying them is harmless only if every later write is replayed too, so this drops the
+    /// logs that do not lead without a gap to `flushed`, the tables' highest sequence number.
+    pub fn drop_stale(&mut self, flushed: u64) {
+        let is_flushed =
+            |stretch: &Stretch| stretch.sequences.is_none_or(|(_, end)| end <= flushed);
+        let is_intact = |stretch: &Stretch| stretch.broken_at.is_none();
+        let last_written = self.stretches.iter().rposition(|stretch| stretch.sequences.is_some());
+        let stale = match last_written {
+            Some(last)
+                if self.stretches.iter().all(is_flushed)
+                    && self.stretches[last..].iter().all(is_intact) =>
+            {
+                last + 1
+            }
+            _ => self
+                .last_gap()
+                .filter(|gap| self.stretches[..*gap].iter().all(is_flushed))
+                .unwrap_or(0),
+        };
+        self.stretches.drain(..stale);
+        let first_log = self.stretches.first().map_or(u64::MAX, |stretch| stretch.log);
+        self.files.retain(|file| file.number >= first_log);
+    }
+
+    /// The last stretch that does not begin where the one before it ends.
+    fn last_gap(&self) -> Option<usize> {
+        (1..self.stretches.len()).rfind(|next| self.continues_at(*next) == Some(false))
+    }
+
+    /// Whether the writes from stretch `next` on follow directly on those before. `None` if either
+    /// side has none.
+    fn continues_at(&self, next: usize) -> Option<bool> {
+        let (before, after) = self.stretches.split_at(next);
+        let (_, end) = before.iter().rev().find_map(|stretch| stretch.sequences)?;
+        let (first, _) = after.iter().find_map(|stretch| stretch.sequences)?;
+        Some(first <= end)
+    }
+
+    /// Pebble stops at a fault, so that what remains is the database of an earlier moment. LevelDB
+    /// skips it and goes on.
+    pub fn replay(self, damage: &DamageList) -> Unflushed {
+        for file in &self.files {
+            for flip in file.flips() {
+                damage.note_flip(&directory::log_name(file.number), flip);
+            }
+        }
+        let mut counted = self.stretches.len();
+        for (position, stretch) in self.stretches.iter().enumerate() {
+            let name = directory::log_name(stretch.log);
+            let continues = self.continues_at(position + 1);
+            match stretch.broken_at {
+                Some(offset) if continues == Some(true) => {
+                    damage.note(&name, DamageKind::BadLog, offset, None)
+                }
+                Some(offset) => {
+                    damage.note(&name, DamageKind::BadLog, offset, Some(KeyRange::ALL));
+                    if self.engine == Engine::Pebble {
+                        counted = counted.min(position + 1);
+                    }
+                }
+                // LevelDB writes a large batch straight to a table, which leaves a gap.
+                None if continues == Some(false) && self.engine == Engine::Pebble => {
+                    damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
+                }
+                None => {}
+            }
+        }
+
+        let (mut segments, mut tombstones) = (Vec::new(), Vec::new());
+        for stretch in self.stretches.into_iter().take(counted) {
+            segments.extend(stretch.segments);
+            tombstones.extend(stretch.tombstones);
+        }
+        Unflushed { segments, tombstones: Arc::new(Tombstones::fragment(tombstones)) }
+    }
+}

@@ -1,0 +1,298 @@
+//! Decides which tables and logs make up the database: by the manifest if the files agree with it,
+//! and otherwise by the files themselves.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread;
+
+use crate::damage::DamageKind;
+use crate::directory::{self, Listing, TableFile};
+use crate::error::Result;
+use crate::identity::{Engine, Identity};
+use crate::key::{KeyRange, MAX_SEQUENCE};
+use crate::log::replay::Logs;
+use crate::manifest::Manifest;
+use crate::source::{Scope, Source};
+use crate::table::footer::BadFooter;
+use crate::table::store::Store;
+use crate::table::window::LARGEST_READ;
+use crate::table::{Bounds, TableMeta, open};
+use crate::view::{Run, View};
+
+/// Pebble numbers its first write 10.
+const FIRST_SEQUENCE: u64 = 10;
+
+/// How many entries of a table without a footer are compared with the rest of the database.
+const SAMPLED_ENTRIES: usize = 1000;
+
+pub(crate) fn recover(store: &Store, listing: &Listing, identity: &Identity) -> Result<View> {
+    let recovery = Recovery::begin(store, listing, identity)?;
+    let logs = Logs::read(&store.dir, listing, store.engine, recovery.manifest.first_log)?;
+    let has_unlisted_tables = || -> Result<bool> {
+        for (number, file) in recovery.unlisted() {
+            if has_footer(store, &unlisted_meta(number, file))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    // Unlisted tables alone are usual after a crash, and absent files alone are lost files.
+    // Together they show that the engine went on beyond the manifest's last edit.
+    let misses_files = recovery.absent().next().is_some() || recovery.misses_writes(&logs);
+    if recovery.manifest.broken_at.is_some() || (misses_files && has_unlisted_tables()?) {
+        recovery.rebuild(logs)
+    } else {
+        recovery.follow_manifest(logs)
+    }
+}
+
+struct Recovery<'a> {
+    store: &'a Store,
+    listing: &'a Listing,
+    manifest: Manifest,
+    manifest_name: String,
+    /// The manifest is a stand-in for a lost one, so it may be any number of edits behind.
+    is_stand_in: bool,
+}
+
+impl<'a> Recovery<'a> {
+    fn begin(store: &'a Store, listing: &'a Listing, identity: &Identity) -> Result<Self> {
+        let read = |number| Manifest::read(&store.dir, number, listing, &store.damage);
+        let mut found = identity.manifest.map(read).transpose()?.flatten();
+        let is_stand_in = found.is_none();
+        let newest = listing.manifests.keys().next_back().copied();
+        let manifest_name =
+            identity.manifest.or(newest).map_or("MANIFEST".into(), directory::manifest_name);
+        if is_stand_in && identity.manifest.is_some() {
+            store.damage.note(&manifest_name, DamageKind::BadManifest, 0, None);
+        }
+        for number in listing.manifests.keys().rev() {
+            if found.is_none() {
+                found = read(*number)?;
+            }
+        }
+        let mut manifest = found.unwrap_or(Manifest { broken_at: Some(0), ..Manifest::default() });
+        for table in manifest.tables.values_mut() {
+            let file = listing.tables.get(&table.number);
+            table.suffix = file.map_or(identity.table_suffix(), |file| file.suffix);
+        }
+        Ok(Self { store, listing, manifest, manifest_name, is_stand_in })
+    }
+
+    /// Tables that the manifest lists, but the folder lacks.
+    fn absent(&self) -> impl Iterator<Item = &TableMeta> {
+        self.manifest
+            .tables
+            .values()
+            .filter(|table| !self.listing.tables.contains_key(&table.number))
+    }
+
+    /// Tables in the folder that the manifest knows nothing of.
+    fn unlisted(&self) -> impl Iterator<Item = (u64, TableFile)> {
+        let is_known = |number| {
+            self.manifest.tables.contains_key(number) || self.manifest.obsolete.contains(number)
+        };
+        let unlisted = self.listing.tables.iter().filter(move |(number, _)| !is_known(*number));
+        unlisted.map(|(number, file)| (*number, *file))
+    }
+
+    fn misses_first_log(&self) -> bool {
+        let first_log = self.manifest.first_log;
+        let lacks = |numbers: Range<u64>| self.listing.logs.range(numbers).next().is_none();
+        if self.store.engine == Engine::LevelDb {
+            return first_log > 0 && lacks(first_log..first_log + 1);
+        }
+        // Pebble opens by numbering a log, then writing a manifest, a log and its options, in that
+        // order. Version 2 gives that log a second, later number.
+        let Some(&options) = self.listing.options.keys().next_back() else {
+            return !self.listing.tables.is_empty() && lacks(first_log..u64::MAX);
+        };
+        if first_log < options {
+            return lacks(first_log..options);
+        }
+        let was_opening = first_log < self.manifest.number;
+        !was_opening && lacks(first_log..first_log + 1)
+    }
+
+    /// Whether some writes are neither in the manifest's tables nor in the logs.
+    fn misses_writes(&self, logs: &Logs) -> bool {
+        let expected = (self.manifest.last_sequence + 1).max(FIRST_SEQUENCE);
+        let starts_late = match logs.first_sequence() {
+            Some(first) => first > expected,
+            None => self.manifest.first_log == 0,
+        };
+        self.misses_first_log() || starts_late || logs.has_gap()
+    }
+
+    fn note_lost_log(&self) {
+        let name = directory::log_name(self.manifest.first_log);
+        self.store.damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
+    }
+
+    fn follow_manifest(self, logs: Logs) -> Result<View> {
+        if self.misses_first_log() {
+            self.note_lost_log();
+        }
+        let tables: Vec<_> = self.manifest.tables.into_values().map(Arc::new).collect();
+        open_suspect_tables(self.store, self.listing, &tables)?;
+        let unflushed = logs.replay(&self.store.damage);
+        Ok(View { runs: Run::pack(tables), unflushed })
+    }
+
+    /// Takes every table in the folder that is not known to be obsolete, all as level 0, where
+    /// sequence numbers alone decide. That is usually exact, but no key is certain: a lost table
+    /// leaves no trace, and an obsolete one brings back what was deleted since.
+    fn rebuild(self, mut logs: Logs) -> Result<View> {
+        let store = self.store;
+        let offset = self.manifest.broken_at.unwrap_or(0);
+        store.damage.note(&self.manifest_name, DamageKind::BadManifest, offset, Some(KeyRange::ALL));
+
+        let (mut finished, mut unfinished) = (Vec::new(), Vec::new());
+        for (number, file) in self.unlisted() {
+            let meta = unlisted_meta(number, file);
+            if has_footer(store, &meta)? { &mut finished } else { &mut unfinished }.push(meta);
+        }
+        let mut tables = survey_all(store, &finished)?;
+        self.note_lost_files(&tables, &logs);
+
+        let present = self.manifest.tables.into_values();
+        let present = present.filter(|table| self.listing.tables.contains_key(&table.number));
+        let listed: Vec<_> =
+            present.map(|table| Arc::new(TableMeta { level: 0, ..table })).collect();
+        open_suspect_tables(store, self.listing, &listed)?;
+        tables.extend(listed);
+
+        // LevelDB's manifest has no sequence numbers for a table, but its own covers them all.
+        let sequences = tables.iter().map(|table| table.largest_sequence);
+        let flushed = sequences.filter(|sequence| *sequence < MAX_SEQUENCE).max().unwrap_or(0);
+        logs.drop_stale(flushed);
+        let mut view =
+            View { runs: Run::pack(tables.clone()), unflushed: logs.replay(&store.damage) };
+
+        for meta in unfinished {
+            if is_redundant(store, &view, &meta)? {
+                store.damage.forget(&meta.name());
+            } else if let Some(table) = survey(store, &meta)? {
+                tables.push(Arc::new(table));
+            }
+        }
+        view.runs = Run::pack(tables);
+        Ok(view)
+    }
+
+    /// A file that the manifest expects may be lost, or may have given way to unlisted tables.
+    /// Where the files leave that open, it is called lost.
+    fn note_lost_files(&self, unlisted: &[Arc<TableMeta>], logs: &Logs) {
+        let has_later_log = self.listing.logs.range(self.manifest.first_log..).next().is_some();
+        if !has_later_log {
+            self.note_lost_log();
+        }
+        let is_behind = self.is_stand_in
+            || self.manifest.broken_at.is_some()
+            || self.manifest.is_torn
+            || (has_later_log && self.misses_writes(logs))
+            || self.absent().nth(1).is_some();
+        let successors = Run::pack(unlisted.to_vec());
+        for table in self.absent() {
+            let range = table.key_range();
+            let has_successor =
+                successors.iter().any(|run| !run.overlapping(&range.from, &range.to).is_empty());
+            if !is_behind || !has_successor {
+                self.store.note(table, DamageKind::LostTable, 0, Some(range));
+            }
+        }
+    }
+}
+
+/// Notes at once the tables that are absent or have the wrong size, since Pebble would not open.
+/// The newest table is opened too, so that a foreign format is refused before any reading.
+fn open_suspect_tables(store: &Store, listing: &Listing, tables: &[Arc<TableMeta>]) -> Result<()> {
+    let has_its_size = |table: &TableMeta| {
+        listing.tables.get(&table.number).is_some_and(|file| file.size == table.size)
+    };
+    for table in tables.iter().filter(|table| !has_its_size(table)).chain(tables.last()) {
+        store.table(table)?;
+    }
+    Ok(())
+}
+
+fn unlisted_meta(number: u64, file: TableFile) -> TableMeta {
+    TableMeta {
+        number,
+        suffix: file.suffix,
+        size: file.size,
+        is_unbounded: true,
+        ..TableMeta::default()
+    }
+}
+
+fn has_footer(store: &Store, meta: &TableMeta) -> Result<bool> {
+    let Some(file) = store.file(meta)? else { return Ok(false) };
+    Ok(!matches!(open::read_footer(&file, meta.size)?, Err(BadFooter::Absent)))
+}
+
+/// Visits a table's entries for as long as `visit` returns true.
+fn scan(
+    store: &Store,
+    meta: &TableMeta,
+    mut visit: impl FnMut(&Source<'_>) -> Result<bool>,
+) -> Result<()> {
+    let tables = [Arc::new(meta.clone())];
+    let mut scope = Scope::until(&[]);
+    let mut source = Source::of_tables(store, &tables, LARGEST_READ);
+    let mut has_entry = source.seek(&[], &mut scope)?;
+    while has_entry && visit(&source)? {
+        has_entry = source.next_version(&mut scope)?;
+    }
+    Ok(())
+}
+
+/// Whether a table without a footer only repeats what is elsewhere, as the output of an interrupted
+/// flush or compaction does. If not, it is a live table that was cut.
+fn is_redundant(store: &Store, view: &View, meta: &TableMeta) -> Result<bool> {
+    let mut is_redundant = true;
+    let mut sampled = 0;
+    scan(store, meta, |entry| {
+        let elsewhere = view.newest(store, entry.key())?;
+        is_redundant = elsewhere
+            .is_some_and(|version| version.trailer.sequence() >= entry.trailer().sequence());
+        sampled += 1;
+        Ok(is_redundant && sampled < SAMPLED_ENTRIES)
+    })?;
+    Ok(is_redundant)
+}
+
+/// Reads a whole table for what a manifest would say of it. `None` if nothing survives.
+fn survey(store: &Store, meta: &TableMeta) -> Result<Option<TableMeta>> {
+    let mut bounds = Bounds::default();
+    scan(store, meta, |entry| {
+        bounds.add(entry.key(), entry.trailer());
+        Ok(true)
+    })?;
+    for tombstone in store.table(meta)?.tombstones.fragments() {
+        bounds.add_tombstone(tombstone);
+    }
+    Ok(bounds.describe(meta.clone()))
+}
+
+/// With no manifest at all this reads the whole database, so it uses every core.
+fn survey_all(store: &Store, tables: &[TableMeta]) -> Result<Vec<Arc<TableMeta>>> {
+    let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get).min(tables.len());
+    let survey_share = |share: usize| -> Result<Vec<Arc<TableMeta>>> {
+        let own = tables.iter().skip(share).step_by(threads);
+        own.filter_map(|meta| survey(store, meta).transpose())
+            .map(|table| table.map(Arc::new))
+            .collect()
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..threads).map(|share| scope.spawn(move || survey_share(share))).collect();
+        let mut surveyed = Vec::new();
+        for worker in workers {
+            surveyed
+                .extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(surveyed)
+    })
+}
