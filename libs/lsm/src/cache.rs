@@ -4,9 +4,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
 
-/// Enough locks that a check's threads seldom meet at one.
-const SHARDS: usize = 8;
-
 /// A file's number and an offset in it.
 pub(crate) type Place = (u64, u64);
 
@@ -16,14 +13,18 @@ struct Shard<V> {
 }
 
 pub(crate) struct Cache<V> {
-    shards: [Mutex<Shard<V>>; SHARDS],
+    shards: Vec<Mutex<Shard<V>>>,
     shard_capacity: usize,
 }
 
 impl<V> Cache<V> {
-    pub fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize, shards: usize) -> Self {
         let shard = |_| Mutex::new(Shard { entries: LruCache::unbounded(), weight: 0 });
-        Self { shards: std::array::from_fn(shard), shard_capacity: capacity / SHARDS }
+        Self { shards: (0..shards).map(shard).collect(), shard_capacity: capacity / shards }
+    }
+
+    pub fn has_room_for(&self, weight: usize) -> bool {
+        weight <= self.shard_capacity
     }
 
     pub fn get(&self, place: Place) -> Option<Arc<V>> {
@@ -33,7 +34,7 @@ impl<V> Cache<V> {
     /// Keeps `value` unless it alone outweighs its shard.
     pub fn insert(&self, place: Place, value: V, weight: usize) -> Arc<V> {
         let value = Arc::new(value);
-        if weight > self.shard_capacity {
+        if !self.has_room_for(weight) {
             return value;
         }
         let mut shard = self.shard(place);
@@ -50,7 +51,7 @@ impl<V> Cache<V> {
     }
 
     fn shard(&self, (number, offset): Place) -> MutexGuard<'_, Shard<V>> {
-        let shard = &self.shards[(number ^ offset) as usize % SHARDS];
+        let shard = &self.shards[(number ^ offset) as usize % self.shards.len()];
         shard.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -26,6 +26,9 @@ mod merge;
 mod recover;
 mod source;
 mod table;
+#[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
+pub mod testing;
 mod tombstones;
 mod view;
 

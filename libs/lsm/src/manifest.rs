@@ -17,7 +17,7 @@ pub(crate) const COMPARER: &str = "leveldb.BytewiseComparator";
 /// LevelDB adds levels as it grows, each ten times the last, so it never comes near this.
 const MAX_LEVEL: u64 = 32;
 
-mod tag {
+pub(crate) mod tag {
     pub const COMPARER: u64 = 1;
     pub const LOG_NUMBER: u64 = 2;
     pub const NEXT_FILE_NUMBER: u64 = 3;
@@ -133,6 +133,7 @@ pub(crate) struct Manifest {
     /// Where an edit is lost, other than in a torn tail.
     pub broken_at: Option<u64>,
     pub is_torn: bool,
+    pub edits: u64,
 }
 
 impl Manifest {
@@ -178,6 +179,7 @@ impl Manifest {
         if let Some(comparer) = edit.comparer.filter(|comparer| comparer != COMPARER) {
             return Err(Error::Unsupported(format!("the comparer {comparer:?}")));
         }
+        self.edits += 1;
         self.first_log = edit.first_log.unwrap_or(self.first_log);
         self.last_sequence = edit.last_sequence.unwrap_or(self.last_sequence);
         for number in edit.deleted {

@@ -23,6 +23,9 @@ use crate::view::{Run, View};
 /// Pebble numbers its first write 10.
 const FIRST_SEQUENCE: u64 = 10;
 
+/// The manifest with which Pebble creates a database.
+const FIRST_MANIFEST: u64 = 1;
+
 /// How many entries of a table without a footer are compared with the rest of the database.
 const SAMPLED_ENTRIES: usize = 1000;
 
@@ -73,6 +76,11 @@ impl<'a> Recovery<'a> {
             }
         }
         let mut manifest = found.unwrap_or(Manifest { broken_at: Some(0), ..Manifest::default() });
+        // Pebble points at a new manifest only once an edit follows its snapshot.
+        if store.engine == Engine::Pebble && manifest.number > FIRST_MANIFEST && manifest.edits < 2
+        {
+            manifest.broken_at = manifest.broken_at.or(Some(0));
+        }
         for table in manifest.tables.values_mut() {
             let file = listing.tables.get(&table.number);
             table.suffix = file.map_or(identity.table_suffix(), |file| file.suffix);
@@ -146,7 +154,12 @@ impl<'a> Recovery<'a> {
     fn rebuild(self, mut logs: Logs) -> Result<View> {
         let store = self.store;
         let offset = self.manifest.broken_at.unwrap_or(0);
-        store.damage.note(&self.manifest_name, DamageKind::BadManifest, offset, Some(KeyRange::ALL));
+        store.damage.note(
+            &self.manifest_name,
+            DamageKind::BadManifest,
+            offset,
+            Some(KeyRange::ALL),
+        );
 
         let (mut finished, mut unfinished) = (Vec::new(), Vec::new());
         for (number, file) in self.unlisted() {

@@ -7,9 +7,8 @@ use crate::key::{self, Trailer, kind};
 use crate::log::replay::Unflushed;
 use crate::merge::Merge;
 use crate::source::{Scope, Source};
-use crate::table::TableMeta;
 use crate::table::store::Store;
-use crate::table::walk::Walk;
+use crate::table::{TableMeta, lookup};
 
 /// The read buffers of one cursor, which its runs share.
 const CURSOR_BUFFERS: usize = 1 << 20;
@@ -121,11 +120,13 @@ impl View {
             if newest.is_newer_than(meta.largest_sequence) {
                 continue;
             }
-            let mut walk = Walk::new(store, meta, key)?;
+            let table = store.table(meta)?;
+            newest.offer_range_deletion(table.tombstones.covering(key));
             // A lookup that reaches the deepest level usually ends there, so its filters are idle.
             let is_deepest = level > 0 && self.runs.last().is_some_and(|last| last.level == level);
-            newest.offer(meta.number, walk.find(key, !is_deepest)?);
-            newest.offer_range_deletion(walk.table.tombstones.covering(key));
+            let filter = if is_deepest { None } else { store.filter(meta, &table)? };
+            let filter = filter.as_deref().unwrap_or_default();
+            newest.offer(meta.number, lookup::find(store, meta, table, filter, key)?);
         }
         Ok(newest.0)
     }

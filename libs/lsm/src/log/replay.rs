@@ -14,8 +14,8 @@ use crate::identity::Engine;
 use crate::key::KeyRange;
 use crate::tombstones::{Tombstone, Tombstones};
 
-/// Logs up to this size in all are kept in memory. Others are read again entry by entry.
-const HELD_BYTES: u64 = 24 << 20;
+/// Logs up to this size in all are kept in memory. Others cost a system call for each entry.
+const HELD_BYTES: u64 = 64 << 20;
 
 /// Batches of one log with no fault between them.
 struct Stretch {

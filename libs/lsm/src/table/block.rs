@@ -123,7 +123,7 @@ impl Row {
         (self.next, self.end, self.value) = (0, length, 0..0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, contents: &[u8]) -> Step {
         if self.next >= self.end {
             return Step::End;
@@ -131,7 +131,7 @@ impl Row {
         self.decode(contents).unwrap_or(Step::Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, contents: &[u8]) -> Option<Step> {
         let mut rest = contents.get(self.next..self.end)?;
         let shared = take_length(&mut rest)?;

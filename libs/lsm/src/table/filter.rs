@@ -6,17 +6,17 @@ use crate::identity::Engine;
 pub(crate) const PEBBLE_FILTER: &[u8] = b"fullfilter.rocksdb.BuiltinBloomFilter";
 pub(crate) const LEVELDB_FILTER: &[u8] = b"filter.leveldb.BuiltinBloomFilter";
 
-/// Whether the block at `block_offset` may hold `key`. A malformed filter rules nothing out.
-pub(crate) fn may_contain(engine: Engine, filter: &[u8], block_offset: u64, key: &[u8]) -> bool {
-    let hash = hash(engine, key);
-    let answer = match engine {
-        Engine::Pebble => ask_pebble(filter, hash),
-        Engine::LevelDb => ask_leveldb(filter, block_offset, hash),
-    };
-    answer.unwrap_or(true)
+/// Whether a table may hold `key`. A malformed filter rules nothing out.
+pub(crate) fn table_may_contain(engine: Engine, filter: &[u8], key: &[u8]) -> bool {
+    engine != Engine::Pebble || ask_pebble(filter, hash(engine, key)).unwrap_or(true)
 }
 
-/// One filter for the table, in which all of a key's bits share a cache line.
+/// The same for the block at `offset`.
+pub(crate) fn block_may_contain(engine: Engine, filter: &[u8], offset: u64, key: &[u8]) -> bool {
+    engine != Engine::LevelDb || ask_leveldb(filter, offset, hash(engine, key)).unwrap_or(true)
+}
+
+/// Pebble has one filter for the table, in which all of a key's bits share a cache line.
 fn ask_pebble(filter: &[u8], hash: u32) -> Option<bool> {
     let (lines, [probes, line_count @ ..]) = filter.split_last_chunk::<5>()?;
     let line_count = u32::from_le_bytes(*line_count) as usize;
@@ -24,7 +24,7 @@ fn ask_pebble(filter: &[u8], hash: u32) -> Option<bool> {
     probe(&lines[hash as usize % line_count * line_length..][..line_length], *probes, hash)
 }
 
-/// One filter for each span of file offsets.
+/// LevelDB has one filter for each span of file offsets.
 fn ask_leveldb(filters: &[u8], block_offset: u64, hash: u32) -> Option<bool> {
     let (&span_bits, filters) = filters.split_last()?;
     let offsets = u32::from_le_bytes(*filters.last_chunk()?) as usize;

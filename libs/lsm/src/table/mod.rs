@@ -4,6 +4,7 @@ pub(crate) mod block;
 pub(crate) mod filter;
 pub(crate) mod footer;
 pub(crate) mod index;
+pub(crate) mod lookup;
 pub(crate) mod open;
 pub(crate) mod salvage;
 pub(crate) mod store;

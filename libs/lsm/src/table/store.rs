@@ -19,13 +19,15 @@ use crate::key::KeyRange;
 /// Leaves room for a second database and the caller under the usual limit of 1,024.
 const OPEN_FILES: usize = 256;
 const TABLE_CACHE: usize = 16 << 20;
-const PARTITION_CACHE: usize = 8 << 20;
-/// For lookups only. Scans would just flush it.
-const BLOCK_CACHE: usize = 4 << 20;
-/// Holds the index of a table of 128 MB in each shard. Salvaging one again reads all of it.
-const SALVAGE_CACHE: usize = 32 << 20;
+/// LevelDB flushes a memtable of hundreds of MB into one table, whose index outweighs a shard.
+const LARGE_TABLE_CACHE: usize = 32 << 20;
+const PARTITION_CACHE: usize = 24 << 20;
+/// Salvaging a table again reads all of it.
+const SALVAGE_CACHE: usize = 16 << 20;
 /// Filters are never evicted: loading one costs more than hundreds of the reads that it spares.
-const FILTER_BUDGET: u64 = 16 << 20;
+const FILTER_BUDGET: u64 = 24 << 20;
+/// Enough locks that a check's threads seldom meet at one.
+const SHARDS: usize = 8;
 
 pub(crate) struct Store {
     pub dir: PathBuf,
@@ -33,8 +35,8 @@ pub(crate) struct Store {
     pub damage: DamageList,
     files: Cache<ReadOnlyFile>,
     tables: Cache<Table>,
+    large_tables: Cache<Table>,
     partitions: Cache<Index>,
-    blocks: Cache<Vec<u8>>,
     salvaged: Cache<Salvage>,
     filters: RwLock<HashMap<u64, Arc<[u8]>>>,
     filter_room: AtomicU64,
@@ -46,11 +48,11 @@ impl Store {
             dir,
             engine,
             damage,
-            files: Cache::new(OPEN_FILES),
-            tables: Cache::new(TABLE_CACHE),
-            partitions: Cache::new(PARTITION_CACHE),
-            blocks: Cache::new(BLOCK_CACHE),
-            salvaged: Cache::new(SALVAGE_CACHE),
+            files: Cache::new(OPEN_FILES, SHARDS),
+            tables: Cache::new(TABLE_CACHE, SHARDS),
+            large_tables: Cache::new(LARGE_TABLE_CACHE, 1),
+            partitions: Cache::new(PARTITION_CACHE, SHARDS),
+            salvaged: Cache::new(SALVAGE_CACHE, 1),
             filters: RwLock::default(),
             filter_room: AtomicU64::new(FILTER_BUDGET),
         }
@@ -76,12 +78,14 @@ impl Store {
 
     pub fn table(&self, meta: &TableMeta) -> Result<Arc<Table>> {
         let place = (meta.number, 0);
-        if let Some(table) = self.tables.get(place) {
+        if let Some(table) = self.tables.get(place).or_else(|| self.large_tables.get(place)) {
             return Ok(table);
         }
         let table = open::open(self, meta)?;
         let weight = table.weight();
-        Ok(self.tables.insert(place, table, weight))
+        let cache =
+            if self.tables.has_room_for(weight) { &self.tables } else { &self.large_tables };
+        Ok(cache.insert(place, table, weight))
     }
 
     pub fn salvage(&self, meta: &TableMeta) -> Result<Arc<Salvage>> {
@@ -139,16 +143,6 @@ impl Store {
             self.note(meta, DamageKind::BadTableIndex, handle.offset, None);
         }
         Ok(filter.unwrap_or_default())
-    }
-
-    pub fn cached_block(&self, meta: &TableMeta, handle: Handle) -> Result<Option<Arc<Vec<u8>>>> {
-        let place = (meta.number, handle.offset);
-        if let Some(contents) = self.blocks.get(place) {
-            return Ok(Some(contents));
-        }
-        let Some(contents) = self.read_block(meta, handle)? else { return Ok(None) };
-        let weight = contents.len();
-        Ok(Some(self.blocks.insert(place, contents, weight)))
     }
 
     /// A block's contents. `None` if it is bad, which the caller notes with what that loses.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::block::{self, Handle, Row, Step};
+use super::block::Handle;
 use super::index::Index;
 use super::store::Store;
-use super::{Layout, Table, TableMeta, filter};
+use super::{Layout, Table, TableMeta};
 use crate::damage::DamageKind;
 use crate::error::Result;
-use crate::key::{KeyRange, Trailer};
+use crate::key::KeyRange;
 
 pub(crate) struct Walk<'a> {
     store: &'a Store,
@@ -24,7 +24,15 @@ pub(crate) struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Stands before the first block that may hold `key` or a later one.
     pub fn new(store: &'a Store, meta: &'a TableMeta, key: &[u8]) -> Result<Self> {
-        let table = store.table(meta)?;
+        Self::of_open_table(store, meta, store.table(meta)?, key)
+    }
+
+    pub fn of_open_table(
+        store: &'a Store,
+        meta: &'a TableMeta,
+        table: Arc<Table>,
+        key: &[u8],
+    ) -> Result<Self> {
         let mut walk = Self { store, meta, table, next_partition: 0, blocks: None, next_block: 0 };
         walk.seek(key)?;
         Ok(walk)
@@ -98,43 +106,5 @@ impl<'a> Walk<'a> {
             blocks.handle(position).offset,
             Some(lost),
         );
-    }
-
-    /// The newest version of `key`, for a walk that was started at it.
-    pub fn find(&mut self, key: &[u8], use_filter: bool) -> Result<Option<(Trailer, Vec<u8>)>> {
-        let filter = if use_filter { self.store.filter(self.meta, &self.table)? } else { None };
-        while let Some(handle) = self.next()? {
-            let may_contain =
-                |filter| filter::may_contain(self.store.engine, filter, handle.offset, key);
-            if filter.as_deref().is_none_or(may_contain)
-                && let Some(found) = self.find_in_block(handle, key)?
-            {
-                return Ok(Some(found));
-            }
-            if self.separator() > key {
-                break;
-            }
-        }
-        Ok(None)
-    }
-
-    fn find_in_block(&self, handle: Handle, key: &[u8]) -> Result<Option<(Trailer, Vec<u8>)>> {
-        if let Some(contents) = self.store.cached_block(self.meta, handle)?
-            && let Some(length) = block::rows_length(&contents)
-        {
-            let mut row = Row::default();
-            row.rewind(length);
-            loop {
-                match row.advance(&contents) {
-                    Step::Malformed => break,
-                    Step::End => return Ok(None),
-                    _ if row.user_key() < key => {}
-                    _ if row.user_key() > key => return Ok(None),
-                    _ => return Ok(Some((row.trailer(), row.value(&contents).to_vec()))),
-                }
-            }
-        }
-        self.note_bad_block();
-        Ok(None)
     }
 }

@@ -58,7 +58,7 @@ func (e engine) openAsGeth(dir string) (writer, error) {
 }
 
 func (e engine) openRoomy(dir string) (writer, error) {
-	db, err := e.open(dir, 1024)
+	db, err := e.open(dir, 2048)
 	return gethWriter{db}, err
 }
 

@@ -18,10 +18,11 @@ func TestFixtures(t *testing.T) {
 		dir := t.TempDir()
 		var flushed []operation
 		for id := range 200 {
-			flushed = append(flushed, operation{put, fixtureKey(id), bytes.Repeat([]byte{byte(id)}, 100)})
+			flushed = append(flushed, operation{put, fixtureKey(id), bytes.Repeat([]byte{byte(id)}, 300)})
 		}
-		session(t, e.openAsGeth, dir, flushed)
-		session(t, e.openAsGeth, dir,
+		session(t, e.openAsGeth, dir, flushed, []operation{{removeRange, fixtureKey(190), fixtureKey(195)}})
+		// The small sizes give Pebble's table an index of two levels.
+		session(t, e.openSmall, dir,
 			[]operation{{put, fixtureKey(1), []byte("logged")}, {remove, fixtureKey(2), nil}},
 			[]operation{{removeRange, fixtureKey(10), fixtureKey(20)}},
 			// It spans two of the log's blocks.

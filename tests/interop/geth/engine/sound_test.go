@@ -93,18 +93,23 @@ func TestLargeValuesAndBatches(t *testing.T) {
 	})
 }
 
-func TestLogThatIsNotHeldInMemory(t *testing.T) {
+// geth's usual cache lets the logs grow to hundreds of MB.
+func TestLogsLargerThanTheReadersMemory(t *testing.T) {
 	t.Parallel()
-	dir, w := t.TempDir(), newWorkload(20_000, 0)
-	batches := w.batches(5_000)
-	for i := range batches {
-		key := w.key()
-		batches[i] = append(batches[i], operation{put, key, w.value(key, 600<<10)})
+	const megabytes = 120
+	dir, w := t.TempDir(), newWorkload(5_000, 0)
+	key, value := w.key(), bytes.Repeat([]byte("large"), 1<<20/5)
+	var batches [][]operation
+	for range megabytes {
+		batches = append(batches, append(w.batch(30), operation{put, key, value}))
 	}
 	session(t, pebbleV2.openRoomy, dir, batches...)
+	if size := logBytes(t, dir); size < megabytes<<20 {
+		t.Fatalf("the logs have only %d bytes", size)
+	}
 	r := openReader(t, dir)
 	r.scan()
-	r.requireMemoryBelow(logBytes(t, dir) >> 20)
+	r.requireMemoryBelow(90)
 	requireAgreement(t, pebbleV2, dir, w)
 }
 
