@@ -7,6 +7,7 @@
 //! | Question         | Answer                                                   |
 //! |------------------|----------------------------------------------------------|
 //! | `engine`         | Its name                                                 |
+//! | `locked`         | Whether an engine has it open                            |
 //! | `get KEY`        | The value, if there is one                               |
 //! | `cursor FROM TO` | None. It replaces the cursor, which at first has no ends |
 //! | `seek KEY`       | None                                                     |
@@ -17,9 +18,10 @@
 
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use reknit_lsm::{Damage, Database};
+use reknit_lsm::{Damage, Database, is_locked};
 
 fn main() -> ExitCode {
     match run() {
@@ -32,8 +34,8 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Box<dyn Error>> {
-    let dir = std::env::args_os().nth(1).ok_or("usage: query CHAINDATA")?;
-    let database = Database::open(dir.as_ref())?;
+    let dir: PathBuf = std::env::args_os().nth(1).ok_or("usage: query CHAINDATA")?.into();
+    let database = Database::open(&dir)?;
     let mut cursor = database.cursor(&[], &[]);
     let mut output = BufWriter::new(io::stdout().lock());
     for line in io::stdin().lines() {
@@ -41,6 +43,7 @@ fn run() -> Result<(), Box<dyn Error>> {
         let words: Vec<_> = line.split_whitespace().collect();
         match words[..] {
             ["engine"] => writeln!(output, "{}", database.engine())?,
+            ["locked"] => writeln!(output, "{}", is_locked(&dir.join("LOCK"))?)?,
             ["get", key] => {
                 if let Some(value) = database.get(&decode(key)?)? {
                     writeln!(output, "{}", encode(&value))?;

@@ -192,6 +192,16 @@ fn a_damaged_log_is_told_from_a_torn_one() {
 }
 
 #[test]
+fn only_leveldb_may_have_an_empty_log_after_a_torn_one() {
+    for engine in ENGINES {
+        let folder = Folder::copy_of(engine);
+        edit(&folder.log(), |bytes| bytes.truncate(1000));
+        File::create(folder.0.path().join("000020.log")).unwrap();
+        assert_eq!(folder.open().damage().is_empty(), engine == "leveldb", "{engine}");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_by_name() {
     let folder = Folder::copy_of("pebble-v2");
     File::create(folder.0.path().join("marker.format-version.000002.019")).unwrap();

@@ -52,13 +52,17 @@ impl Logs {
     pub fn read(dir: &Path, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
         let mut logs = Self { engine, files: Vec::new(), stretches: Vec::new() };
         let mut room = HELD_BYTES;
-        let newest = listing.logs.keys().next_back();
+        // A log is complete before the next one begins, so only the last can be torn. But LevelDB
+        // creates the next, still empty, before it has finished recovering from a crash.
+        let is_begun = |size: u64| size > 0 || engine == Engine::Pebble;
+        let last = listing.logs.iter().rfind(|(_, size)| is_begun(**size));
+        let last = last.map(|(number, _)| number);
         for (number, size) in listing.logs.range(first_log..) {
             let hold = *size <= room;
             room -= if hold { *size } else { 0 };
             let path = dir.join(directory::log_name(*number));
             match LogFile::open(&path, *number, hold)? {
-                Some(file) => logs.index(Arc::new(file), &path, Some(number) == newest)?,
+                Some(file) => logs.index(Arc::new(file), &path, Some(number) == last)?,
                 None => {
                     logs.stretches.push(Stretch { broken_at: Some(0), ..Stretch::new(*number) })
                 }
@@ -67,7 +71,7 @@ impl Logs {
         Ok(logs)
     }
 
-    fn index(&mut self, file: Arc<LogFile>, path: &Path, is_newest: bool) -> Result<()> {
+    fn index(&mut self, file: Arc<LogFile>, path: &Path, is_last: bool) -> Result<()> {
         let mut builder = SegmentBuilder::new(Arc::clone(&file), path.to_owned());
         let mut stretch = Stretch::new(file.number);
         let mut records = Records::new(&file, batch::PIECE);
@@ -101,8 +105,7 @@ impl Logs {
             self.stretches.push(std::mem::replace(&mut stretch, Stretch::new(file.number)));
         }
         stretch.segments = builder.take();
-        // A log is complete before the next one begins, so only the newest can be torn.
-        stretch.broken_at = records.torn_at().filter(|_| !is_newest);
+        stretch.broken_at = records.torn_at().filter(|_| !is_last);
         self.stretches.push(stretch);
         self.files.push(file);
         Ok(())
