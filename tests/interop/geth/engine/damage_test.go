@@ -93,8 +93,8 @@ var harms = []struct {
 		return v.cut(path, 0)
 	}},
 	{"lost table", "LostTable", someKeys, func(v victim) string {
-		deepest := v.levels[len(v.levels)-1]
-		return v.remove(filepath.Join(v.dir, deepest[v.Intn(len(deepest))]))
+		widest := slices.MaxFunc(v.levels[1:], func(a, b []string) int { return len(a) - len(b) })
+		return v.remove(filepath.Join(v.dir, widest[v.Intn(len(widest))]))
 	}},
 	{"lost table of the top level", "LostTable", anyKeys, func(v victim) string {
 		return v.remove(filepath.Join(v.dir, v.levels[0][0]))
