@@ -9,6 +9,7 @@ pub use builder::{Builder, HealSetup};
 pub use bytesize::ByteSize;
 pub use monitor::{Event, Monitor, Status};
 pub use node::{Error, Node};
+pub use reknit_check as check;
 pub use reknit_devp2p as devp2p;
 pub use reknit_evidence as evidence;
 pub use reknit_geth as geth;

@@ -2,7 +2,7 @@
 //! `REKNIT_CORPUS`, if that is set, for `.fuzz/run` to start from.
 
 use reknit::evidence::testing::samples;
-use reknit::{devp2p, evidence, guardian, heal};
+use reknit::{check, devp2p, evidence, guardian, heal};
 
 /// How many damaged copies of each input are tried.
 const DAMAGES: usize = 24;
@@ -17,6 +17,7 @@ fn no_parser_panics_on_a_cut_or_altered_input() {
         ("trie_node", heal::testing::fuzz_trie_node as fn(&[u8]), nodes),
         ("snap_body", heal::testing::fuzz_snap, requests),
         ("state_file", heal::testing::fuzz_state_file, files),
+        ("geth_records", check::testing::fuzz, check::testing::fuzz_seeds()),
         ("rlpx", devp2p::testing::fuzz, layers),
         ("evidence_frame", evidence::testing::fuzz, batches),
         ("guardian_message", guardian::testing::fuzz, guardian::testing::fuzz_seeds()),

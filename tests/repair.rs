@@ -63,6 +63,16 @@ fn diagnoses_then_patches_from_a_reknit_peer_and_says_what_to_do_next() {
 }
 
 #[test]
+fn a_whole_trie_is_not_passed_off_as_a_whole_database() {
+    let (geth, site) = (geth_without("0"), Site::new());
+    let result = site.ok(&["repair", "--rpc", &geth]);
+    assert_eq!(result["outcome"], "whole");
+    assert_eq!(result["not_checked"].as_array().unwrap()[..2], ["flat", "files"]);
+    let (_, text) = run_plainly(&site, &["repair", "--rpc", &geth]);
+    assert!(text.trim_end().ends_with("run `reknit check DIR`."), "{text}");
+}
+
+#[test]
 fn a_patch_stored_in_format_1_is_written_whole_with_no_walk_and_no_peer() {
     let (geth, site) = (geth_without("7"), Site::unpacked("format-1/repair.tar.gz"));
     let result =

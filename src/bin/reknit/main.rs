@@ -1,6 +1,7 @@
 //! The `reknit` binary: a host for the library, for operators.
 
 mod app;
+mod check;
 mod config;
 mod devnet;
 mod evidence;
@@ -49,6 +50,8 @@ enum Command {
     Status(status::Flags),
     /// Find the holes in a state and fetch exactly those
     Heal(heal::Flags),
+    /// Find the damage in a stopped geth's database, by reading its files
+    Check(check::Flags),
     /// Mend the database of a geth that fails with "missing trie node"
     Repair(repair::Flags),
     /// Import or verify a state
@@ -99,6 +102,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::Run(flags) => run::run(app, flags).await,
         Command::Status(flags) => status::run(app, flags).await,
         Command::Heal(flags) => heal::run(app, flags).await,
+        Command::Check(flags) => check::run(app, flags).await,
         Command::Repair(flags) => repair::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,

@@ -33,7 +33,11 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let Some(report) = ended? else {
         let text = "Interrupted, and no patch was written. Run the same command again: \
                     what was fetched is kept.";
-        let json = serde_json::json!({"complete": false, "outcome": "interrupted"});
+        let json = serde_json::json!({
+            "complete": false,
+            "outcome": "interrupted",
+            "not_checked": ["state", "files", "journal", "blocks", "history", "indexes"],
+        });
         return Ok(Output::new(&json, text)?.done_if(false));
     };
 
@@ -42,7 +46,9 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
         Outcome::Whole | Outcome::Patched | Outcome::Sound | Outcome::Pruned
     );
     let patch = out.filter(|_| report.patched > 0);
-    let repaired = Repaired { complete: report.outcome == Outcome::Whole, report, patch };
+    let complete = report.outcome == Outcome::Whole;
+    let not_checked = text::not_checked(&report, &flags);
+    let repaired = Repaired { complete, report, patch, not_checked };
     Ok(Output::new(&repaired, text::describe(&repaired, &flags))?.done_if(is_done))
 }
 

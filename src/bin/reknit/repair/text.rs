@@ -8,7 +8,10 @@ use serde::Serialize;
 use super::flags::Flags;
 
 const FAULTS_SHOWN: usize = 20;
-const CHECK_ALL: &str = "Run this without --error to check the whole state.";
+const CHECK_ALL: &str = "Run this without --error to check the whole trie.";
+const NOT_CHECKED: &str = "Not checked: the flat state, from which geth answers; the engine's \
+                           files; the journal; blocks; older states; indexes. For the first two, \
+                           stop geth and run `reknit check DIR`.";
 
 #[derive(Serialize)]
 pub struct Repaired {
@@ -18,6 +21,20 @@ pub struct Repaired {
     pub report: Report,
     /// The file that was written.
     pub patch: Option<String>,
+    pub not_checked: Vec<&'static str>,
+}
+
+/// What a repair that ended so says nothing about, in the words of `check`.
+pub fn not_checked(report: &Report, flags: &Flags) -> Vec<&'static str> {
+    let mut words = Vec::new();
+    if flags.error.is_some() {
+        words.push("rest_of_trie");
+    }
+    if report.unrepaired > 0 {
+        words.push("below_holes");
+    }
+    words.extend(["flat", "files", "journal", "blocks", "history", "indexes"]);
+    words
 }
 
 pub fn describe(Repaired { report, patch, .. }: &Repaired, flags: &Flags) -> String {
@@ -44,6 +61,7 @@ pub fn describe(Repaired { report, patch, .. }: &Repaired, flags: &Flags) -> Str
             .extend(report.peer_trouble.iter().map(|line| format!("Peer {}", line.escape_debug())));
         lines.push(advice(flags).into());
     }
+    lines.push(NOT_CHECKED.into());
     match patch {
         Some(patch) => lines.push(import_steps(patch)),
         None if report.patched > 0 => {
@@ -59,19 +77,20 @@ fn verdict(report: &Report, flags: &Flags) -> String {
         [report.patched, report.rebuilt, report.unrepaired].map(HumanCount);
     let patch = format!("The patch holds {patched} keys ({rebuilt} rebuilt in this run).");
     match report.outcome {
-        Outcome::Whole => "The state is whole, and needs no patch. Run geth as usual.".into(),
+        Outcome::Whole => "The trie and the code are whole, and need no patch.".into(),
         Outcome::Sound => format!("The place that the error names is intact. {CHECK_ALL}"),
         Outcome::Pruned => format!(
             "That error is about pruned history, and shows no damage: geth keeps only recent \
              states, and an archive node has the older ones. {CHECK_ALL}"
         ),
-        Outcome::Resync => "geth needs a resync: the files of its storage engine are damaged, and \
-                            no patch can mend them. Check the disk and the RAM first."
+        Outcome::Resync => "The files of geth's storage engine are damaged, and no patch can mend \
+                            them. Test the disk and the RAM, and see what is lost before you \
+                            restore a backup or resync."
             .into(),
         Outcome::Patched if flags.error.is_some() => {
             format!("Repairable. {patch} Only the place that the error names was checked.")
         }
-        Outcome::Patched => format!("Repairable. {patch} It mends all the damage."),
+        Outcome::Patched => format!("Repairable. {patch} It mends all the damage found."),
         Outcome::Partial => {
             format!("Only partly repaired. {patch} Unrecoverable from these peers: {left}.")
         }

@@ -23,6 +23,8 @@ pub const DEFAULT_TOML: &str = concat!(
     "\n",
     include_str!("../heal/default.toml"),
     "\n",
+    include_str!("../check/default.toml"),
+    "\n",
     include_str!("../evidence/default.toml"),
     "\n",
     include_str!("../guardian/default.toml")
@@ -46,6 +48,7 @@ pub struct Settings {
     pub restarts: RestartPolicy,
     pub heal: heal::Config,
     pub node_server: heal::ServerConfig,
+    pub check: reknit::check::Config,
     pub evidence: reknit::evidence::Config,
     pub evidence_host: evidence_host::Settings,
     pub guardian: guardian::Settings,
@@ -65,6 +68,7 @@ impl Default for Settings {
             restarts: RestartPolicy::default(),
             heal: heal::Config::default(),
             node_server: heal::ServerConfig::default(),
+            check: Default::default(),
             evidence: Default::default(),
             evidence_host: Default::default(),
             guardian: Default::default(),
@@ -93,6 +97,7 @@ impl Settings {
         ensure!(self.root.is_none() || self.follow.is_none(), "set root or follow, not both");
         self.heal.check()?;
         self.node_server.check()?;
+        self.check.check()?;
         self.evidence.check()?;
         self.evidence_host.check()?;
         self.net.check()?;

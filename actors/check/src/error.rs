@@ -1,0 +1,143 @@
+//! Why a check gave no verdict. None of this is damage.
+
+use std::io;
+use std::path::PathBuf;
+
+use reknit_supervise::Died;
+use reknit_sweep::StoreError;
+use serde::Serialize;
+
+/// Why a check gave no verdict.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The folder leads to no database.
+    #[error(
+        "there is no geth database in {0:?}: name geth's data directory, or the folder \
+         `chaindata` in it"
+    )]
+    NoDatabase(PathBuf),
+    /// The folder leads to these databases.
+    #[error("there are several databases, so name one: {0:?}")]
+    SeveralDatabases(Vec<PathBuf>),
+    /// Another process holds this lock file.
+    #[error(
+        "geth is running, or another program holds {0:?}: stop it, wait for it to exit, and \
+         check again"
+    )]
+    Running(PathBuf),
+    /// The database was written to during the check.
+    #[error("the database changed during the check: keep geth stopped, and check again")]
+    Changed,
+    /// The engine's files use the named feature.
+    #[error(
+        "the database uses {0}, which is newer than this version of reknit can read: upgrade reknit"
+    )]
+    NewerFormat(String),
+    /// The engine's files are sound, but hold no state that can be checked.
+    #[error("the engine's files are sound, but the state was not checked: {0}")]
+    NoState(NoState),
+    /// The scope was cancelled.
+    #[error("the check was interrupted")]
+    #[non_exhaustive]
+    Interrupted {
+        /// Whether the next check of this database will carry on from here.
+        is_saved: bool,
+    },
+    /// A setting is out of range.
+    #[error("check setting {0}")]
+    Config(String),
+    /// The system refused to read the database.
+    #[error("cannot read the database: {0}")]
+    Read(StoreError),
+    /// The system refused to use this file or folder.
+    #[error("cannot use {path:?}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// The healer's queue, in reknit's data directory, failed.
+    #[error(transparent)]
+    Store(#[from] reknit_store::Error),
+    /// The healer failed, in the hash scheme.
+    #[error(transparent)]
+    Heal(#[from] reknit_heal::Error),
+    /// A part of the check died, and again when it was retried.
+    #[error("a part of the check {0}")]
+    Died(#[from] Died),
+}
+
+impl Error {
+    pub(crate) const INTERRUPTED: Self = Self::Interrupted { is_saved: false };
+
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { path: path.into(), cause }
+    }
+}
+
+impl From<reknit_lsm::Error> for Error {
+    fn from(error: reknit_lsm::Error) -> Self {
+        match error {
+            reknit_lsm::Error::Unsupported(feature) => {
+                Self::NewerFormat(reknit_supervise::text::printable(feature.chars()))
+            }
+            reknit_lsm::Error::NoDatabase(folder) => Self::NoDatabase(folder),
+            other => Self::Read(other.into()),
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        error.downcast::<reknit_lsm::Error>().map_or_else(Self::Read, |error| (*error).into())
+    }
+}
+
+impl From<reknit_sweep::Error> for Error {
+    fn from(error: reknit_sweep::Error) -> Self {
+        match error {
+            reknit_sweep::Error::Store(error) => error.into(),
+            _ => Self::INTERRUPTED,
+        }
+    }
+}
+
+/// Why a database holds no state that can be checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoState {
+    /// A snap sync has begun and not ended.
+    #[error(
+        "geth has not finished its first sync, and until then the state has holes by design. Let \
+         it finish, then check again"
+    )]
+    FirstSync,
+    /// There is a flat state, and next to no trie.
+    #[error(
+        "it has a flat state and no trie, as a BSC fast node does. If this node was not set up \
+         that way, its trie has been deleted"
+    )]
+    NoTrie,
+    /// No block is recorded as the head.
+    #[error("it has no head block, so it is new, or not geth's `chaindata`")]
+    NoChain,
+    /// The hash scheme's root is in a header, which could not be read.
+    #[error(
+        "the block header that names its root is neither in the database nor in the folder \
+         `ancient` there. If geth runs with --datadir.ancient, link `ancient` to that folder"
+    )]
+    NoHeader,
+    /// The state is spread over two databases.
+    #[error("it is split between `chaindata` and `chaindata/state`, which reknit cannot join")]
+    SplitDatabase,
+    /// geth's own version of the layout is newer than any that is known here.
+    #[error("its layout is newer than this version of reknit can read: upgrade reknit")]
+    NewerLayout,
+    /// The state is a Verkle or binary trie.
+    #[error("it is not a Merkle-Patricia trie")]
+    OtherTrie,
+}

@@ -1,0 +1,88 @@
+//! Carries out one task. It blocks, and knows no actor.
+
+use std::sync::{Arc, OnceLock};
+
+use reknit_sweep::{CodeIndex, Counts, Fault, Span, Sweep};
+
+use crate::error::Error;
+use crate::files::Files;
+use crate::plan::Task;
+use crate::survey::State;
+use crate::tally::Tally;
+use crate::workspace::{Recorder, Workspace};
+
+/// What all the tasks of a check share.
+pub struct Shared {
+    pub files: Arc<dyn Files>,
+    pub state: Option<State>,
+    pub workspace: Workspace,
+    /// Set between the tasks that read the codes and those that read the state.
+    pub codes: OnceLock<CodeIndex>,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub shared: Arc<Shared>,
+    pub task: Task,
+    /// Its number in the plan. None if it is repeated only for its codes, and its faults are known.
+    pub part: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub tally: Tally,
+    pub nodes_read: u64,
+    pub codes: CodeIndex,
+}
+
+impl Job {
+    pub fn run(&self, is_cancelled: &dyn Fn() -> bool) -> Result<Found, Error> {
+        let files = &*self.shared.files;
+        let mut recorder = self.part.map(|part| self.shared.workspace.recorder(part));
+        let record = &mut |fault| recorder.iter_mut().for_each(|recorder| recorder.record(fault));
+        let mut codes = CodeIndex::default();
+        let mut counts = Counts::default();
+        match self.task {
+            Task::Metadata => files.verify(None, is_cancelled)?,
+            Task::Checksums(span) => files.verify(Some(&span.keys_under(&[])), is_cancelled)?,
+            Task::Codes(span) => codes = CodeIndex::scan(files, span, is_cancelled, record)?,
+            Task::Sweep(span) => counts = self.sweep().run(span, is_cancelled, record)?,
+            Task::Compare(span) => counts.hidden = self.compare(span, is_cancelled, record)?,
+        }
+        // A verification that was cut short does not say so itself.
+        if is_cancelled() {
+            return Err(Error::INTERRUPTED);
+        }
+        let mut tally = recorder.map(Recorder::close).unwrap_or_default();
+        tally.hidden = counts.hidden;
+        Ok(Found { tally, nodes_read: counts.nodes, codes })
+    }
+
+    /// Under the flat state's root, if there is one to compare. In the path scheme both are one.
+    fn sweep(&self) -> Sweep<'_> {
+        let state = self.shared.state.as_ref().expect("only a state is planned to be swept");
+        Sweep {
+            store: &*self.shared.files,
+            scheme: state.scheme,
+            root: state.flat.as_ref().map_or(state.root, |flat| flat.root),
+            flat: state.flat.as_ref().map(|flat| &flat.extent),
+            codes: self.shared.codes.get(),
+        }
+    }
+
+    /// Gives the number of flat entries below holes. The holes themselves are the healer's to
+    /// report: one that it does not meet is in an older state alone, and harms nothing.
+    fn compare(
+        &self,
+        span: Span,
+        is_cancelled: &dyn Fn() -> bool,
+        record: &mut dyn FnMut(Fault),
+    ) -> Result<u64, Error> {
+        let record_flat = &mut |fault| {
+            if !matches!(fault, Fault::Node { .. }) {
+                record(fault);
+            }
+        };
+        Ok(Sweep { codes: None, ..self.sweep() }.run(span, is_cancelled, record_flat)?.hidden)
+    }
+}

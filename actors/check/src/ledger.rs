@@ -1,0 +1,230 @@
+//! Keeps account of one check: what is done, what was found, and what that amounts to.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reknit_lsm::Damage;
+use reknit_sweep::{CodeIndex, Scheme};
+use tracing::info;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, NoState};
+use crate::files::Files;
+use crate::job::{Found, Job, Shared};
+use crate::locate;
+use crate::plan::{Plan, Task};
+use crate::progress::{Progress, Work};
+use crate::report::{FaultCounts, FlatState, Report, Unchecked};
+use crate::setup::Setup;
+use crate::survey::records::Records;
+use crate::survey::survey;
+use crate::workspace::{Checkpoint, Workspace};
+
+/// The parts of a check are the plan's tasks, by their numbers, and then the healer's walk.
+pub struct Ledger {
+    pub shared: Arc<Shared>,
+    no_state: Option<NoState>,
+    plan: Plan,
+    fingerprint: u64,
+    checkpoint: Checkpoint,
+    resumed: bool,
+    work: Work,
+    nodes_read: u64,
+    codes: CodeIndex,
+}
+
+impl Ledger {
+    /// Surveys and plans, and takes over what an interrupted check of the same files found. Blocks.
+    pub fn open(files: Arc<dyn Files>, setup: &Setup) -> Result<Self, Error> {
+        let fingerprint = files.fingerprint();
+        let survey = survey(&*files)?;
+        let folder = files.folder();
+        match &survey {
+            Ok(state) => info!(scheme = ?state.scheme, root = %state.root, "checking {folder:?}"),
+            Err(reason) => info!("checking only the files of {folder:?}, not its state: {reason}"),
+        }
+        let plan = Plan::new(&*files, survey.as_ref().ok());
+        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, &survey, &plan);
+        let subject = xxh3_64(&serde_json::to_vec(&subject).expect("these have only plain fields"));
+
+        let workspace = Workspace::open(setup.datadir.as_deref(), &setup.dir, folder)?;
+        let stored = if setup.rescan { None } else { workspace.resume(subject) };
+        let resumed = stored.is_some();
+        let checkpoint = stored.map_or_else(|| workspace.restart(subject), Ok)?;
+        let no_state = survey.as_ref().err().copied();
+        let shared = Shared { files, state: survey.ok(), workspace, codes: OnceLock::new() };
+        let mut ledger = Self {
+            shared: Arc::new(shared),
+            no_state,
+            plan,
+            fingerprint,
+            checkpoint,
+            resumed,
+            work: Work::default(),
+            nodes_read: 0,
+            codes: CodeIndex::default(),
+        };
+        ledger.work.total = (0..=ledger.walk_part()).map(|part| ledger.cost(part)).sum();
+        ledger.work.done = ledger.checkpoint.done.iter().map(|part| ledger.cost(*part)).sum();
+        ledger.work.inherited = ledger.work.done;
+        if resumed {
+            info!("resuming an interrupted check at {:.1}%", ledger.work.percent());
+        }
+        Ok(ledger)
+    }
+
+    /// The jobs that are left of those that read the state, or of those that come before them.
+    pub fn jobs(&self, reads_state: bool) -> Vec<Job> {
+        let is_left = |part: &usize| !self.checkpoint.done.contains(part);
+        let tasks = self.plan.tasks.iter().map(|(task, _)| *task).enumerate();
+        let needs_codes =
+            tasks.clone().any(|(part, task)| is_left(&part) && matches!(task, Task::Sweep(_)));
+        let job = |(part, task): (usize, Task)| {
+            let part = Some(part).filter(is_left);
+            let is_needed = part.is_some() || needs_codes && matches!(task, Task::Codes(_));
+            is_needed.then(|| Job { shared: self.shared.clone(), task, part })
+        };
+        tasks.filter(|(_, task)| task.reads_state() == reads_state).filter_map(job).collect()
+    }
+
+    /// The number of the healer's walk, if that is still to do.
+    pub fn walk_left(&self) -> Option<usize> {
+        let part = self.walk_part();
+        (self.plan.walk_cost > 0 && !self.checkpoint.done.contains(&part)).then_some(part)
+    }
+
+    pub fn record(&mut self, part: Option<usize>, found: Found) {
+        self.codes.merge(found.codes);
+        let Some(part) = part else { return };
+        self.checkpoint.done.insert(part);
+        self.checkpoint.tally.merge(found.tally);
+        self.work.done += self.cost(part);
+        self.nodes_read += found.nodes_read;
+    }
+
+    /// Hands the codes that have been read to the jobs that read the state.
+    pub fn share_codes(&mut self) {
+        self.shared.codes.get_or_init(|| std::mem::take(&mut self.codes));
+    }
+
+    /// With the damage to the files that reads have met so far.
+    pub fn checkpoint(&mut self) -> &Checkpoint {
+        let known = &mut self.checkpoint.damage;
+        // The reader's entry comes first, and so stays: its range may have widened.
+        known.splice(..0, self.shared.files.damage());
+        let place = |damage: &Damage| (damage.file.clone(), damage.offset, damage.kind);
+        known.sort_by_cached_key(place);
+        known.dedup_by_key(|damage| place(damage));
+        &self.checkpoint
+    }
+
+    pub fn progress(&self, elapsed: Duration) -> Progress {
+        self.progress_of(self.work, elapsed)
+    }
+
+    /// While the healer walks. `percent` is its own estimate, which was `inherited` at its start.
+    pub fn walk_progress(&self, percent: f64, inherited: f64, elapsed: Duration) -> Progress {
+        let mut work = self.work;
+        work.done += self.plan.walk_cost as f64 * percent / 100.0;
+        work.inherited += self.plan.walk_cost as f64 * inherited / 100.0;
+        self.progress_of(work, elapsed)
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.resumed
+    }
+
+    /// Fails if the database is in use or has been written to, which voids all that was found.
+    pub fn ensure_unchanged(&self) -> Result<(), Error> {
+        let files = &self.shared.files;
+        locate::ensure_stopped(files.folder())?;
+        if files.fingerprint() == self.fingerprint { Ok(()) } else { Err(Error::Changed) }
+    }
+
+    /// Gives the verdict, once every part is done. Blocks.
+    pub fn close(mut self, elapsed: Duration) -> Result<Report, Error> {
+        let shared = self.shared.clone();
+        let mut findings = std::mem::take(&mut self.checkpoint.tally.findings);
+        for finding in &mut findings {
+            if let Some(account) = finding.fault.account() {
+                finding.address = Records(&*shared.files).address(account)?;
+            }
+        }
+        let damage = self.checkpoint().damage.clone();
+        let fault_list = shared.workspace.finish(&self.checkpoint.done);
+        self.ensure_unchanged()?;
+        if let Some(reason) = self.no_state.filter(|_| damage.is_empty()) {
+            return Err(Error::NoState(reason));
+        }
+
+        let faults = self.faults();
+        let state = shared.state.as_ref();
+        Ok(Report {
+            database: shared.files.folder().to_owned(),
+            engine: shared.files.engine(),
+            scheme: state.map(|state| state.scheme),
+            root: state.map(|state| state.root),
+            no_state: self.no_state,
+            rewind: state.and_then(|state| state.rewind),
+            flat_state: self.flat_state(),
+            resumed: self.resumed,
+            nodes_read: self.nodes_read,
+            seconds: elapsed.as_secs_f64(),
+            faults,
+            findings,
+            damage,
+            fault_list,
+            unlisted: self.checkpoint.tally.unlisted,
+            out_of_reach: if faults.nodes > 0 { self.checkpoint.tally.hidden } else { 0 },
+            not_checked: self.not_checked(),
+        })
+    }
+
+    fn flat_state(&self) -> Option<FlatState> {
+        let state = self.shared.state.as_ref()?;
+        let has_holes_of_its_own = self.checkpoint.tally.hidden > 0 && self.faults().nodes == 0;
+        Some(match state.scheme {
+            Scheme::Hash if has_holes_of_its_own => FlatState::OtherRoot,
+            _ => state.flat_state,
+        })
+    }
+
+    fn not_checked(&self) -> Vec<Unchecked> {
+        let mut unchecked = Vec::new();
+        if self.faults().nodes > 0 {
+            unchecked.push(Unchecked::BelowHoles);
+        }
+        match self.flat_state() {
+            None => unchecked.push(Unchecked::State),
+            Some(FlatState::Checked) => {}
+            Some(_) => unchecked.push(Unchecked::Flat),
+        }
+        let always =
+            [Unchecked::Journal, Unchecked::Blocks, Unchecked::History, Unchecked::Indexes];
+        unchecked.extend(always);
+        unchecked
+    }
+
+    fn faults(&self) -> FaultCounts {
+        let files: BTreeSet<_> = self.checkpoint.damage.iter().map(|damage| &damage.file).collect();
+        FaultCounts { files: files.len() as u64, ..self.checkpoint.tally.counts() }
+    }
+
+    fn progress_of(&self, work: Work, elapsed: Duration) -> Progress {
+        Progress {
+            percent: work.percent(),
+            seconds_left: work.seconds_left(elapsed),
+            nodes_read: self.nodes_read,
+            faults: self.faults(),
+        }
+    }
+
+    fn walk_part(&self) -> usize {
+        self.plan.tasks.len()
+    }
+
+    fn cost(&self, part: usize) -> f64 {
+        self.plan.tasks.get(part).map_or(self.plan.walk_cost, |(_, cost)| *cost) as f64
+    }
+}

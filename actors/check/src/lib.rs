@@ -1,0 +1,34 @@
+//! Checks a stopped geth's database by reading its files, and writes nothing there.
+//!
+//! [`check`] finds the database, works out which state it holds, and cuts the work into shards of
+//! about equal size. Each shard is an actor. What the finished ones found is saved as it comes in,
+//! so an interrupted check resumes.
+
+mod error;
+mod files;
+mod job;
+mod ledger;
+mod locate;
+mod plan;
+mod progress;
+mod report;
+mod run;
+mod setup;
+mod shard;
+mod survey;
+mod tally;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod walk;
+mod workspace;
+
+pub use error::{Error, NoState};
+pub use progress::Progress;
+pub use reknit_lsm::{Damage, DamageKind, Engine};
+pub use reknit_sweep::{Defect, Fault, Scheme};
+pub use report::{FaultCounts, Finding, FlatState, Report, Unchecked};
+pub use run::check;
+pub use setup::{Config, Setup};

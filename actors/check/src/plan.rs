@@ -1,0 +1,118 @@
+//! Cuts a check into tasks that between them read every block of every file.
+
+use reknit_sweep::{KeyRange, Position, Scheme, Span, keys};
+use serde::Serialize;
+
+use crate::files::Files;
+use crate::survey::State;
+
+/// Enough tasks that no worker idles for long at the end.
+const TASKS: u64 = 128;
+/// Below this, opening its cursors costs a task more than reading them.
+const MIN_TASK_BYTES: u64 = 64 << 10;
+/// About a second of work, which is the most that an interruption wastes.
+const MAX_TASK_BYTES: u64 = 256 << 20;
+
+// The time that a stored byte takes, roughly, in multiples of the time for its checksum.
+const SWEEP_COST: u64 = 12;
+const WALK_COST: u64 = 100;
+/// For a byte of the flat state, whose nodes are looked up one by one.
+const COMPARE_COST: u64 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Task {
+    /// Verifies the checksums of the parts of tables that hold no keys.
+    Metadata,
+    /// Verifies the checksums of keys that no other task reads in full.
+    Checksums(Span),
+    /// Hashes the stored codes.
+    Codes(Span),
+    /// The path scheme's trie, flat state and references to code.
+    Sweep(Span),
+    /// The hash scheme's flat state.
+    Compare(Span),
+}
+
+impl Task {
+    /// Whether it comes after all that do not.
+    pub fn reads_state(self) -> bool {
+        matches!(self, Self::Sweep(_) | Self::Compare(_))
+    }
+}
+
+/// It follows from the files alone, so a resumed check makes the same one.
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    /// Each with its cost.
+    pub tasks: Vec<(Task, u64)>,
+    /// The cost of the healer's walk; 0 if there is none.
+    pub walk_cost: u64,
+}
+
+impl Plan {
+    pub fn new(files: &dyn Files, state: Option<&State>) -> Self {
+        let all_bytes = files.size(&Span::ALL.keys_under(&[]));
+        let task_bytes = (all_bytes / TASKS).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES);
+        let mut plan = Self { tasks: vec![(Task::Metadata, all_bytes / 100)], walk_cost: 0 };
+        let mut add = |task: fn(Span) -> Task, span: Span, cost, ranges: &dyn Fn(Span) -> _| {
+            let size = |span| size_of_all(files, ranges(span));
+            let slowness = u64::div_ceil(cost, SWEEP_COST * 4);
+            let parts = span.split(MIN_TASK_BYTES.max(task_bytes / slowness), size);
+            let costed = |(span, bytes): (Span, u64)| (task(span), bytes.saturating_mul(cost));
+            plan.tasks.extend(parts.into_iter().map(costed));
+        };
+
+        for gap in gaps(&prefixes_read(state)) {
+            add(Task::Checksums, gap, 1, &|span| vec![span.keys_under(&[])]);
+        }
+        let Some(state) = state else { return plan };
+        add(Task::Codes, Span::ALL, SWEEP_COST, &|span| vec![span.keys_under(&[keys::CODE])]);
+        let flat = |span: Span| match state.flat {
+            Some(_) => vec![span.flat_accounts(), span.flat_slots()],
+            None => Vec::new(),
+        };
+        if state.scheme == Scheme::Path {
+            let all = |span: Span| [vec![span.account_nodes(), span.storage_nodes()], flat(span)];
+            add(Task::Sweep, Span::ALL, SWEEP_COST, &|span| all(span).concat());
+            return plan;
+        }
+        if state.flat.is_some() {
+            add(Task::Compare, Span::ALL, COMPARE_COST, &flat);
+        }
+        // Only hashes start beyond ASCII, and half of them do.
+        let half_of_nodes = files.size(&KeyRange { from: vec![0x80], to: Vec::new() });
+        plan.walk_cost = half_of_nodes.saturating_mul(2 * WALK_COST).max(1);
+        plan
+    }
+}
+
+fn size_of_all(files: &dyn Files, ranges: Vec<KeyRange>) -> u64 {
+    ranges.iter().map(|range| files.size(range)).fold(0, u64::saturating_add)
+}
+
+/// The prefixes of which checking the state reads every key, in order.
+fn prefixes_read(state: Option<&State>) -> Vec<u8> {
+    let Some(state) = state else { return Vec::new() };
+    let mut prefixes = vec![keys::CODE];
+    if state.scheme == Scheme::Path {
+        prefixes.extend([keys::ACCOUNT_NODE, keys::STORAGE_NODE]);
+    }
+    if state.flat.is_some() {
+        prefixes.extend([keys::FLAT_ACCOUNT, keys::FLAT_SLOT]);
+    }
+    prefixes.sort_unstable();
+    prefixes
+}
+
+/// The keys that start with none of `prefixes`, as spans of the whole key space. Each reaches a
+/// little into the prefixes beside it, so that no key of an odd length falls between them.
+fn gaps(prefixes: &[u8]) -> Vec<Span> {
+    let starting_with = |prefix: u8, mut position: Position| {
+        position.account[0] = prefix;
+        position
+    };
+    let firsts = prefixes.iter().map(|prefix| starting_with(*prefix, Position::MAX));
+    let lasts = prefixes.iter().map(|prefix| starting_with(prefix - 1, Position::MAX));
+    let firsts = [Position::MIN].into_iter().chain(firsts);
+    firsts.zip(lasts.chain([Position::MAX])).map(|(first, last)| Span { first, last }).collect()
+}

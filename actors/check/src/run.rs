@@ -1,0 +1,154 @@
+//! One check, from finding the database to the verdict.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use reknit_supervise::Scope;
+use tokio::time::Instant;
+use tracing::warn;
+
+use crate::error::Error;
+use crate::files::{Files, GethFiles};
+use crate::job::Job;
+use crate::ledger::Ledger;
+use crate::progress::Progress;
+use crate::report::Report;
+use crate::setup::Setup;
+use crate::shard;
+use crate::walk::Walk;
+
+/// Checks the checksums of the engine's files, and the trie, flat state and code on disk.
+///
+/// Damage is a [`Report`], not an error. To interrupt it, cancel `scope` and go on awaiting: it
+/// saves its progress and fails with [`Error::Interrupted`]. It needs a running actix system.
+pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
+    let began = Instant::now();
+    setup.config.check()?;
+    let dir = setup.dir.clone();
+    let files = scope.blocking("open database", move || GethFiles::open(&dir)).await??;
+    check_files(scope, Arc::new(files), setup, began).await
+}
+
+pub(crate) async fn check_files(
+    scope: &Scope,
+    files: Arc<dyn Files>,
+    setup: Setup,
+    began: Instant,
+) -> Result<Report, Error> {
+    let open = move || (Ledger::open(files, &setup), setup);
+    let (ledger, setup) = scope.blocking("plan check", open).await?;
+    let now = Instant::now();
+    let mut run = Run {
+        scope: scope.child(),
+        setup,
+        ledger: ledger?,
+        began: now,
+        saved: now,
+        can_save: true,
+    };
+    let result = run.all_parts().await;
+    run.scope.shutdown().await;
+    if let Err(error) = result {
+        return Err(run.give_up(error).await);
+    }
+
+    let Run { ledger, setup, .. } = run;
+    let report = scope.blocking("close check", move || ledger.close(began.elapsed())).await??;
+    let Report { nodes_read, faults, .. } = report;
+    setup.progress.send_replace(Progress {
+        percent: 100.0,
+        seconds_left: Some(0),
+        nodes_read,
+        faults,
+    });
+    Ok(report)
+}
+
+struct Run {
+    scope: Scope,
+    setup: Setup,
+    ledger: Ledger,
+    began: Instant,
+    saved: Instant,
+    /// Whether the last save worked.
+    can_save: bool,
+}
+
+impl Run {
+    async fn all_parts(&mut self) -> Result<(), Error> {
+        self.publish();
+        self.run_jobs(self.ledger.jobs(false)).await?;
+        self.ledger.share_codes();
+        self.walk().await?;
+        self.run_jobs(self.ledger.jobs(true)).await
+    }
+
+    async fn run_jobs(&mut self, jobs: Vec<Job>) -> Result<(), Error> {
+        let scope = self.scope.clone();
+        let run_job = async |job: Job| (job.part, shard::run(&scope, job).await);
+        let mut ended =
+            stream::iter(jobs).map(run_job).buffer_unordered(self.setup.config.worker_count());
+        while let Some((part, found)) = ended.next().await {
+            self.ledger.record(part, found?);
+            if self.saved.elapsed() >= self.setup.config.save_interval {
+                self.save().await;
+            }
+            self.publish();
+        }
+        Ok(())
+    }
+
+    async fn walk(&mut self) -> Result<(), Error> {
+        let shared = self.ledger.shared.clone();
+        let root = shared.state.as_ref().map(|state| state.root);
+        let (Some(part), Some(root)) = (self.ledger.walk_left(), root) else { return Ok(()) };
+        // The healer saves its own queue, which counts only beside a checkpoint.
+        self.save().await;
+        let mut inherited = (!self.ledger.is_resumed()).then_some(0.0);
+        let observe = |status: &reknit_heal::Status| {
+            let inherited = *inherited.get_or_insert(status.percent);
+            let progress =
+                self.ledger.walk_progress(status.percent, inherited, self.began.elapsed());
+            let nodes_read = status.counts.nodes_read;
+            self.setup.progress.send_replace(Progress { nodes_read, ..progress });
+        };
+        let walk = Walk { shared, root, readers: self.setup.config.worker_count(), part };
+        let found = walk.run(&self.scope, observe).await?;
+        self.ledger.record(Some(part), found);
+        self.save().await;
+        self.publish();
+        Ok(())
+    }
+
+    fn publish(&self) {
+        self.setup.progress.send_replace(self.ledger.progress(self.began.elapsed()));
+    }
+
+    async fn save(&mut self) {
+        let checkpoint = self.ledger.checkpoint().clone();
+        let shared = self.ledger.shared.clone();
+        let save = move || shared.workspace.save(&checkpoint).map_err(Error::from);
+        let result = self.scope.blocking("save check", save).await.map_err(Error::from).flatten();
+        if let Err(error) = &result
+            && self.can_save
+        {
+            warn!(%error, "the check goes on, but its progress is not saved");
+        }
+        self.can_save = result.is_ok();
+        self.saved = Instant::now();
+    }
+
+    /// Saves what is done, and gives the reason that tells the operator most.
+    async fn give_up(mut self, error: Error) -> Error {
+        self.save().await;
+        if matches!(error, Error::Interrupted { .. }) {
+            return Error::Interrupted {
+                is_saved: self.can_save && self.ledger.shared.workspace.is_kept(),
+            };
+        }
+        // A geth that starts meanwhile takes files away from under the reader.
+        let unchanged =
+            self.scope.blocking("compare files", move || self.ledger.ensure_unchanged());
+        unchanged.await.ok().and_then(Result::err).unwrap_or(error)
+    }
+}

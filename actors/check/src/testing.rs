@@ -1,0 +1,165 @@
+//! A client's files in memory, and the fuzz entry point.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use alloy_primitives::{Address, keccak256};
+use alloy_rlp::Encodable;
+use reknit_lsm::{Damage, Engine};
+use reknit_sweep::testing::{MemoryStore, State};
+use reknit_sweep::{CodeIndex, Cursor, KeyRange, Scheme, Span, Store, StoreError, Sweep};
+use reknit_trie::B256;
+
+use crate::error::Error;
+use crate::files::Files;
+use crate::survey::{headers, survey};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct MemoryFiles {
+    pub store: MemoryStore,
+    pub freezer: BTreeMap<String, Vec<u8>>,
+    pub damage: Vec<Damage>,
+    pub fingerprint: u64,
+}
+
+impl MemoryFiles {
+    /// With a finished flat state, and one block.
+    pub fn of(state: &State) -> Self {
+        let mut files = Self { store: state.store.clone(), ..Self::default() };
+        files.store.put("SnapshotRoot", state.root);
+        files.set_generator(true, &[]);
+        files.set_chain(&[state.root], 0);
+        files
+    }
+
+    pub fn set_generator(&mut self, is_done: bool, marker: &[u8]) {
+        self.store
+            .put("SnapshotGenerator", list(&[&false, &is_done, &marker, &0_u8, &0_u8, &0_u8]));
+    }
+
+    /// Writes a block for each of `roots`. The first `frozen` go to the freezer, two to a file.
+    pub fn set_chain(&mut self, roots: &[B256], frozen: u64) {
+        let mut hash = B256::ZERO;
+        let mut index = vec![0; 6];
+        self.freezer.clear();
+        for (number, root) in (0_u64..).zip(roots) {
+            let header = list(&[&hash, &B256::ZERO, &Address::ZERO, root, &number]);
+            hash = keccak256(&header);
+            self.store.put([b"H", hash.as_slice()].concat(), number.to_be_bytes());
+            if number >= frozen {
+                self.store.put([b"h", &number.to_be_bytes()[..], hash.as_slice()].concat(), header);
+                continue;
+            }
+            let file = number as u16 / 2;
+            let data = self.freezer.entry(format!("headers.{file:04}.cdat")).or_default();
+            data.extend(snap::raw::Encoder::new().compress_vec(&header).expect("it is small"));
+            index.extend(file.to_be_bytes());
+            index.extend((data.len() as u32).to_be_bytes());
+        }
+        self.freezer.insert("headers.cidx".into(), index);
+        self.store.put("LastBlock", hash);
+    }
+}
+
+fn list(fields: &[&dyn Encodable]) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    alloy_rlp::encode_list::<_, dyn Encodable>(fields, &mut encoded);
+    encoded
+}
+
+impl Store for MemoryFiles {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.store.get(key)
+    }
+
+    fn cursor<'a>(&'a self, range: &KeyRange) -> Box<dyn Cursor + 'a> {
+        self.store.cursor(range)
+    }
+}
+
+impl Files for MemoryFiles {
+    fn folder(&self) -> &Path {
+        Path::new("/nonexistent/chaindata")
+    }
+
+    fn engine(&self) -> Engine {
+        Engine::Pebble
+    }
+
+    fn size(&self, range: &KeyRange) -> u64 {
+        self.store.size(range)
+    }
+
+    fn verify(&self, _: Option<&KeyRange>, _: &dyn Fn() -> bool) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn damage(&self) -> Vec<Damage> {
+        self.damage.clone()
+    }
+
+    fn read_frozen(&self, file: &str, offset: u64, bytes: &mut [u8]) -> Result<bool, Error> {
+        let stored = self.freezer.get(file).and_then(|file| file.get(offset as usize..));
+        let stored = stored.and_then(|rest| rest.get(..bytes.len()));
+        Ok(stored.map(|stored| bytes.copy_from_slice(stored)).is_some())
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+}
+
+static FUZZ_BASES: LazyLock<[MemoryFiles; 2]> =
+    LazyLock::new(|| [Scheme::Path, Scheme::Hash].map(fuzz_base));
+
+/// A small database with every record that a check reads, and a head that has no state.
+fn fuzz_base(scheme: Scheme) -> MemoryFiles {
+    let state = State::generate(0, 4, scheme);
+    let mut files = MemoryFiles::of(&state);
+    files.set_chain(&[1, 0, 2, 3, 4].map(|byte| state.root ^ B256::repeat_byte(byte)), 4);
+    files.store.put("DatabaseVersion", [9]);
+    files.store.put("LastPivot", [1]);
+    files.store.put("SnapSyncStatus", [2]);
+    files.store.put("unclean-shutdown", [0xc3, 0x80, 0xc1, 0x01]);
+    files.store.put("LastStateID", [0; 8]);
+    files
+}
+
+fn values(files: &mut MemoryFiles) -> Vec<&mut Vec<u8>> {
+    files.freezer.values_mut().chain(files.store.0.values_mut()).collect()
+}
+
+/// Inputs for [`fuzz`] that each put one value back as it is.
+pub fn fuzz_seeds() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for (choice, mut files) in (0..).zip(FUZZ_BASES.clone()) {
+        for (index, value) in (0..=u8::MAX).zip(values(&mut files)) {
+            let length = value.len().min(u8::MAX.into());
+            seeds.push([&[choice, index, length as u8], &value[..length]].concat());
+        }
+    }
+    seeds
+}
+
+/// Surveys and sweeps a database in which the input has replaced values and freezer files. After a
+/// byte for the scheme, each replacement is an index, a length and the value.
+pub fn fuzz(input: &[u8]) {
+    let Some((choice, mut edits)) = input.split_first() else { return };
+    let mut files = FUZZ_BASES[usize::from(choice % 2)].clone();
+    while let [index, length, rest @ ..] = edits {
+        let value;
+        (value, edits) = rest.split_at(rest.len().min(usize::from(*length)));
+        // No input has the hash that would get it this far.
+        headers::decode(0, value);
+        let mut values = values(&mut files);
+        let index = usize::from(*index) % values.len();
+        *values[index] = value.to_vec();
+    }
+    let Ok(state) = survey(&files).expect("memory can be read") else { return };
+    let codes = CodeIndex::scan(&files, Span::ALL, &|| false, &mut drop).expect("likewise");
+    let flat = state.flat.as_ref().map(|flat| &flat.extent);
+    let sweep =
+        Sweep { store: &files, scheme: state.scheme, root: state.root, flat, codes: Some(&codes) };
+    sweep.run(Span::ALL, &|| false, &mut drop).expect("likewise");
+}

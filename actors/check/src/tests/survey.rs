@@ -1,0 +1,148 @@
+//! Which state a database is taken to hold.
+
+use alloy_primitives::keccak256;
+use reknit_sweep::testing::State;
+use reknit_sweep::{FlatExtent, Scheme};
+use reknit_trie::{B256, EMPTY_ROOT_HASH};
+
+use crate::survey::{Survey, survey};
+use crate::testing::MemoryFiles;
+use crate::{FlatState, NoState};
+
+const CRASHED_ONCE: [u8; 4] = [0xc3, 0x80, 0xc1, 0x01];
+
+fn sound(scheme: Scheme) -> (MemoryFiles, B256) {
+    let state = State::generate(1, 200, scheme);
+    (MemoryFiles::of(&state), state.root)
+}
+
+fn surveyed(files: &MemoryFiles) -> Survey {
+    survey(files).unwrap()
+}
+
+fn unwritten(number: u8) -> B256 {
+    B256::repeat_byte(number)
+}
+
+fn set_state_id(files: &mut MemoryFiles, root: B256, id: u64) {
+    files.store.put([b"L", root.as_slice()].concat(), id.to_be_bytes());
+}
+
+#[test]
+fn a_lost_or_altered_root_node_does_not_pass_for_another_state() {
+    let (sound, root) = sound(Scheme::Path);
+    let node = &sound.store.0[&b"A"[..]];
+    let mut altered = node.clone();
+    altered[10] ^= 1;
+    let mut without_first_child = [&node[..3], &[0x80], &node[36..]].concat();
+    let length = without_first_child.len() as u16 - 3;
+    without_first_child[1..3].copy_from_slice(&length.to_be_bytes());
+
+    for value in [Vec::new(), b"no node".to_vec(), altered, without_first_child] {
+        let mut files = sound.clone();
+        files.store.put("A", value);
+        let state = surveyed(&files).unwrap();
+        assert_eq!((state.scheme, state.root), (Scheme::Path, root));
+    }
+}
+
+#[test]
+fn the_state_ids_decide_between_the_root_node_and_the_flat_root() {
+    let (mut files, root) = sound(Scheme::Path);
+    files.store.put("SnapshotRoot", unwritten(1));
+    let found = |files: &_| surveyed(files).map(|state| (state.root, state.flat_state)).unwrap();
+    assert_eq!(found(&files), (root, FlatState::OtherRoot));
+
+    set_state_id(&mut files, root, 7);
+    set_state_id(&mut files, unwritten(1), 9);
+    files.store.put("LastStateID", 7_u64.to_be_bytes());
+    assert_eq!(found(&files), (root, FlatState::OtherRoot));
+    // The whole top of an older trie is back, as when a newer table is lost.
+    files.store.put("LastStateID", 9_u64.to_be_bytes());
+    assert_eq!(found(&files), (unwritten(1), FlatState::Checked));
+}
+
+#[test]
+fn the_flat_state_counts_as_far_as_geth_trusts_it() {
+    let (mut files, _) = sound(Scheme::Path);
+    let found = |files: &_| {
+        let state = surveyed(files).unwrap();
+        (state.flat.map(|flat| flat.extent), state.flat_state)
+    };
+    assert_eq!(found(&files), (Some(FlatExtent::Whole), FlatState::Checked));
+    files.set_generator(false, &[7; 64]);
+    assert_eq!(found(&files), (Some(FlatExtent::UpTo(vec![7; 64])), FlatState::Unfinished));
+    files.store.put("SnapshotGenerator", "no list");
+    assert_eq!(found(&files), (None, FlatState::Absent));
+    files.set_generator(true, &[]);
+    files.store.remove("SnapshotRoot");
+    assert_eq!(found(&files), (None, FlatState::Absent));
+}
+
+#[test]
+fn after_a_crash_the_hash_scheme_goes_back_through_the_freezer() {
+    let (sound, root) = sound(Scheme::Hash);
+    for frozen in 0..=6 {
+        let mut files = sound.clone();
+        files.set_chain(
+            &[unwritten(1), root, unwritten(2), unwritten(3), unwritten(4), unwritten(5)],
+            frozen,
+        );
+        let state = surveyed(&files).unwrap();
+        assert_eq!((state.scheme, state.root, state.rewind), (Scheme::Hash, root, Some(4)));
+    }
+}
+
+#[test]
+fn a_rewind_passes_states_that_are_newer_than_the_flat_state() {
+    let (mut files, root) = sound(Scheme::Hash);
+    let newer = keccak256("a newer root node");
+    files.store.put(newer, "a newer root node");
+    files.set_chain(&[root, unwritten(1), newer, unwritten(2), unwritten(3)], 0);
+    files.store.put("SnapshotRoot", unwritten(1));
+    let state = surveyed(&files).unwrap();
+    assert_eq!((state.root, state.flat_state), (root, FlatState::OtherRoot));
+    files.store.remove("SnapshotRoot");
+    assert_eq!(surveyed(&files).unwrap().root, newer);
+}
+
+#[test]
+fn a_head_without_state_is_damage_after_a_clean_stop_or_with_nothing_to_go_back_to() {
+    let (mut files, root) = sound(Scheme::Hash);
+    let found = |files: &_| surveyed(files).map(|state| (state.root, state.rewind)).unwrap();
+    files.set_chain(&[unwritten(1), root, unwritten(2)], 0);
+    assert_eq!(found(&files), (unwritten(2), None));
+    files.store.put("unclean-shutdown", CRASHED_ONCE);
+    assert_eq!(found(&files), (root, Some(1)));
+    files.store.put("LastPivot", [2]);
+    assert_eq!(found(&files), (unwritten(2), None));
+}
+
+#[test]
+fn an_empty_state_is_a_state() {
+    let mut files = MemoryFiles::default();
+    assert_eq!(surveyed(&files), Err(NoState::NoChain));
+    files.set_chain(&[EMPTY_ROOT_HASH, unwritten(1)], 0);
+    assert_eq!(surveyed(&files).unwrap().root, EMPTY_ROOT_HASH);
+}
+
+#[test]
+fn what_cannot_be_checked_is_named() {
+    let with = |scheme, key: &str, value: &[u8]| {
+        let (mut files, _) = sound(scheme);
+        files.store.put(key, value);
+        surveyed(&files).err()
+    };
+    assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[1]), Some(NoState::FirstSync));
+    assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[2]), None);
+    assert_eq!(with(Scheme::Hash, "LastPivot", &[9]), Some(NoState::FirstSync));
+    assert_eq!(with(Scheme::Hash, "SnapshotDisabled", b"42"), Some(NoState::FirstSync));
+    assert_eq!(with(Scheme::Hash, "LastBlock", &[1; 32]), Some(NoState::NoHeader));
+    assert_eq!(with(Scheme::Path, "DatabaseVersion", &[9]), None);
+    assert_eq!(with(Scheme::Path, "DatabaseVersion", &[10]), Some(NoState::NewerLayout));
+    assert_eq!(with(Scheme::Hash, "vA", &[1]), Some(NoState::OtherTrie));
+
+    let (mut files, _) = sound(Scheme::Hash);
+    files.store.0.retain(|key, _| key.len() != 32);
+    assert_eq!(surveyed(&files), Err(NoState::NoTrie));
+}

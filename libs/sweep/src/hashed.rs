@@ -1,0 +1,81 @@
+//! A cursor that reads ahead, so that values can be hashed together.
+
+use reknit_trie::B256;
+
+use crate::lanes::hash_each;
+use crate::store::{Cancellation, Cursor, Error};
+
+/// Enough values that the lanes are seldom idle, and few enough to stay in the processor's cache.
+const BATCH_BYTES: usize = 48 << 10;
+
+pub struct HashedEntry<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub hash: &'a B256,
+}
+
+/// Where an entry's key begins in the batch, where its value does, and where that ends.
+type Offsets = [usize; 3];
+
+pub struct HashedCursor<'a> {
+    cursor: Box<dyn Cursor + 'a>,
+    cancellation: Cancellation<'a>,
+    bytes: Vec<u8>,
+    entries: Vec<Offsets>,
+    hashes: Vec<B256>,
+    current: usize,
+}
+
+impl<'a> HashedCursor<'a> {
+    pub fn new(cursor: Box<dyn Cursor + 'a>, is_cancelled: &'a dyn Fn() -> bool) -> Self {
+        Self {
+            cursor,
+            cancellation: Cancellation::new(is_cancelled),
+            bytes: Vec::new(),
+            entries: Vec::new(),
+            hashes: Vec::new(),
+            current: 0,
+        }
+    }
+
+    /// The key of the next entry, which stays the next.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<&[u8]>, Error> {
+        if self.current == self.entries.len() {
+            self.refill()?;
+        }
+        Ok(self.entries.get(self.current).map(|&[key, value, _]| &self.bytes[key..value]))
+    }
+
+    /// Moves past the entry that [`Self::peek`] has found.
+    #[inline]
+    pub fn take(&mut self) -> HashedEntry<'_> {
+        let [key, value, end] = self.entries[self.current];
+        let hash = &self.hashes[self.current];
+        self.current += 1;
+        HashedEntry { key: &self.bytes[key..value], value: &self.bytes[value..end], hash }
+    }
+
+    fn refill(&mut self) -> Result<(), Error> {
+        self.bytes.clear();
+        self.entries.clear();
+        self.current = 0;
+        while self.bytes.len() < BATCH_BYTES
+            && let Some((key, value)) = self.cursor.next()?
+        {
+            self.cancellation.step()?;
+            // geth reads an empty value as no value.
+            if value.is_empty() {
+                continue;
+            }
+            let start = self.bytes.len();
+            self.bytes.extend_from_slice(key);
+            self.bytes.extend_from_slice(value);
+            self.entries.push([start, start + key.len(), self.bytes.len()]);
+        }
+        self.hashes.resize(self.entries.len(), B256::ZERO);
+        let values = self.entries.iter().map(|&[_, value, end]| &self.bytes[value..end]);
+        hash_each(values, &mut self.hashes);
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! `check`: reads a stopped geth's own files, and says what is damaged.
+
+mod http;
+mod json;
+mod text;
+mod watch;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::pin::pin;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use reknit::check::{Error, Setup, check};
+
+use self::json::Checked;
+use crate::app::{App, Output};
+use crate::settings::values::parse_http_address;
+use crate::signals;
+
+#[derive(Args)]
+pub struct Flags {
+    /// geth's data directory, or any folder on the way to its `chaindata`; it is only read
+    #[arg(value_name = "DIR")]
+    dir: PathBuf,
+    /// Start afresh, even if an interrupted check could be resumed
+    #[arg(long)]
+    rescan: bool,
+    /// Serve /metrics here while the check runs
+    #[arg(long, value_name = "ADDR", value_parser = parse_http_address)]
+    http: Option<SocketAddr>,
+}
+
+pub async fn run(app: &App, flags: Flags) -> Result<Output> {
+    let mut setup = Setup::new(flags.dir);
+    setup.datadir = app.settings.datadir.clone();
+    setup.rescan = flags.rescan;
+    setup.config = app.settings.check.clone();
+
+    let signal = signals::first(1)?;
+    let scope = app.scope.child();
+    if let Some(address) = flags.http {
+        scope.spawn(http::serve(address, setup.progress())?);
+    }
+    scope.spawn(watch::show(app, setup.progress())?);
+    let mut checking = pin!(check(&scope, setup));
+    let result = tokio::select! {
+        result = &mut checking => result,
+        () = signal => {
+            scope.cancel();
+            checking.await
+        }
+    };
+    scope.shutdown().await;
+
+    match result {
+        Ok(report) => {
+            let output = Output::new(&Checked::new(&report), text::describe(&report))?;
+            Ok(output.done_if(report.is_complete()))
+        }
+        Err(Error::Interrupted { is_saved: true, .. }) => {
+            bail!("the check was interrupted: run it again, and it carries on from here")
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,198 @@
+//! A check's result and the next step, for a tired operator.
+
+use indicatif::HumanCount;
+use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Scheme, Unchecked};
+use reknit::heal::{B256, Nibbles};
+
+/// Of the files, and of the state.
+const FAULTS_SHOWN: usize = 20;
+/// Deletes the key `SnapshotRoot`, without which geth compares its flat state with the trie.
+const REBUILD_FLAT: &str = "`geth --datadir DIR db delete 0x536e617073686f74526f6f74`";
+
+pub fn describe(report: &Report) -> String {
+    let mut lines = vec![format!("Database: {:?} ({})", report.database, report.engine)];
+    lines.extend(state(report));
+    if !report.is_complete() {
+        lines.push(format!("\nDamaged: {}.", counts(&report.faults)));
+        lines.extend(faults(report));
+        lines.push(String::new());
+    }
+    let not_checked = report.not_checked.iter().map(|what| unchecked(*what, report));
+    lines.push(format!("Not checked: {}.", not_checked.collect::<Vec<_>>().join("; ")));
+    lines.push(next_step(report));
+    lines.join("\n")
+}
+
+fn state(report: &Report) -> Vec<String> {
+    let (Some(scheme), Some(root)) = (report.scheme, report.root) else {
+        let reason = report.no_state.iter();
+        let line = |reason| format!("State: not checked. Unless the damage misleads, {reason}.");
+        return reason.map(line).collect();
+    };
+    let scheme = if scheme == Scheme::Path { "path" } else { "hash" };
+    let root = if root.is_zero() { "root unknown".into() } else { root.to_string() };
+    let mut lines = vec![format!("State: {root} ({scheme} scheme)")];
+    if let Some(blocks) = report.rewind {
+        lines.push(format!(
+            "geth stopped before it wrote the head's state. It will go back {} to this one, which \
+             is no damage.",
+            count(blocks, "block")
+        ));
+    }
+    let read = if report.resumed { "Resumed, and read" } else { "Read" };
+    lines.push(format!(
+        "{read} {} in {:.1} s.",
+        count(report.nodes_read, "trie node"),
+        report.seconds
+    ));
+    lines
+}
+
+fn counts(faults: &FaultCounts) -> String {
+    let kinds = [
+        (faults.files, "file", " of the engine"),
+        (faults.nodes, "trie node", ""),
+        (faults.codes, "code", ""),
+        (faults.flat, "value", " of the flat state"),
+    ];
+    let found = kinds.into_iter().filter(|(number, ..)| *number > 0);
+    found.map(|(number, noun, rest)| count(number, noun) + rest).collect::<Vec<_>>().join(", ")
+}
+
+fn faults(report: &Report) -> Vec<String> {
+    let files = report.damage.iter().take(FAULTS_SHOWN).map(|damage| format!("  {damage}"));
+    let mut lines: Vec<_> = files.collect();
+    if report.damage.len() > FAULTS_SHOWN {
+        lines.push("  and more in the files, which --json lists".into());
+    }
+    let findings = report.findings.iter().take(FAULTS_SHOWN);
+    lines.extend(findings.map(|found| format!("  {}", finding(found))));
+    if report.findings.len() > FAULTS_SHOWN {
+        lines.push("  and more in the state".into());
+    }
+    if report.scheme == Some(Scheme::Hash) && report.faults.nodes + report.faults.codes > 0 {
+        lines.push("Other accounts with the same storage or code are affected too.".into());
+    }
+    match (&report.fault_list, report.unlisted) {
+        (None, _) => {}
+        (Some(list), 0) => lines.push(format!("Every fault in the state is listed in {list:?}.")),
+        (Some(list), unlisted) => lines.push(format!(
+            "All but {} in the state are listed in {list:?}.",
+            count(unlisted, "fault")
+        )),
+    }
+    lines
+}
+
+fn finding(finding: &Finding) -> String {
+    let name = |account: B256| match finding.address {
+        Some(address) => format!("account {address:#x}"),
+        None => format!("the account with hashed address {account}"),
+    };
+    match finding.fault {
+        Fault::Node { defect, hash, account, path } => {
+            let affected = match (account, path.is_empty()) {
+                (None, true) => "every account".into(),
+                (None, false) => {
+                    format!("every account whose hashed address starts with {}", hex(&path))
+                }
+                (Some(account), true) => format!("all storage of {}", name(account)),
+                (Some(account), false) => {
+                    format!("the hashed slots {}… of {}", hex(&path), name(account))
+                }
+            };
+            format!("{} node {hash}: affects {affected}", adjective(defect))
+        }
+        Fault::Code { defect, hash, account } => {
+            let affected = match (account, finding.count) {
+                (None, _) => "any account that has it".into(),
+                (Some(account), ..=1) => name(account),
+                (Some(account), all) => {
+                    format!("{} and {}", name(account), count(all - 1, "other"))
+                }
+            };
+            format!("{} code {hash}: affects {affected}", adjective(defect))
+        }
+        Fault::FlatAccount { defect, account } => {
+            format!("{} flat account: affects {}", adjective(defect), name(account))
+        }
+        Fault::FlatSlot { defect, account, .. } => {
+            let slots = count(finding.count, &format!("{} flat slot", adjective(defect)));
+            format!("{slots}: affects {}", name(account))
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+fn adjective(defect: Defect) -> &'static str {
+    match defect {
+        Defect::Missing => "missing",
+        Defect::Extra => "extra",
+        Defect::Malformed => "malformed",
+        _ => "wrong",
+    }
+}
+
+fn unchecked(what: Unchecked, report: &Report) -> String {
+    match what {
+        Unchecked::State => "the trie, the flat state and code".into(),
+        Unchecked::BelowHoles if report.out_of_reach == 0 => "all below the damaged nodes".into(),
+        Unchecked::BelowHoles => format!(
+            "all below the damaged nodes, where the flat state has {}",
+            count(report.out_of_reach, "value")
+        ),
+        Unchecked::Flat => match report.flat_state {
+            Some(FlatState::Unfinished) => "the part of the flat state that geth has yet to build",
+            Some(FlatState::OtherRoot) => "the flat state, whose own trie is not whole on disk",
+            _ => "the flat state, as there is none in use",
+        }
+        .into(),
+        Unchecked::Journal => "the journal of the newest states".into(),
+        Unchecked::Blocks => "blocks and receipts".into(),
+        Unchecked::History => "older states".into(),
+        Unchecked::Indexes => "geth's indexes".into(),
+        other => format!("{other:?}"),
+    }
+}
+
+/// One line, which must be true whatever else was found.
+fn next_step(report: &Report) -> String {
+    const COPY: &str = "Keep geth stopped and keep this database. Test the disk and the RAM, then \
+                        restore a backup or copy another node's database.";
+    let FaultCounts { files, nodes, codes, flat, .. } = report.faults;
+    let is_root_damaged = report.findings.iter().any(|finding| {
+        matches!(finding.fault, Fault::Node { account: None, path, .. } if path.is_empty())
+    });
+    if report.is_complete() {
+        return "No damage in what was checked, so there is nothing here to repair. If geth still \
+                fails, look at what was not checked."
+            .into();
+    }
+    if files > 0 {
+        let is_state_sound = report.root.is_some() && nodes + codes + flat == 0;
+        let state = if is_state_sound { "The state has survived, but " } else { "" };
+        return format!("{state}reknit cannot mend the engine's files yet. {COPY}");
+    }
+    if is_root_damaged {
+        return format!("reknit cannot mend a state's root node yet. {COPY}");
+    }
+    if nodes + codes == 0 {
+        return format!(
+            "geth can rebuild its flat state from the trie, which is sound: run {REBUILD_FLAT}, \
+             start geth until it logs \"Generated\" for the snapshot, stop it and check again."
+        );
+    }
+    let then = if flat > 0 { ", which will say how to mend the flat state" } else { "" };
+    format!(
+        "A peer can supply nodes and code: start geth without peers or a consensus client, run \
+         `reknit repair --rpc URL --peer ENODE --out FILE`, then check again{then}."
+    )
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+fn hex(path: &Nibbles) -> String {
+    path.iter().fold("0x".into(), |text, nibble| format!("{text}{nibble:x}"))
+}
