@@ -1,7 +1,9 @@
 //! Runs reknit and each reference on the same state, interleaved, and prints how they compare.
 //! docs/performance.md describes the method.
 
+mod check;
 mod child;
+mod contest;
 mod fixtures;
 mod report;
 mod rows;

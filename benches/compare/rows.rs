@@ -7,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::Value;
 
+use crate::check;
 use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
+use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
 
@@ -15,6 +17,10 @@ const HOLES: u64 = 1000;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Group {
+    Check,
+    CheckBesideGeth,
+    ColdCheck,
+    ScaleCheck,
     Walk,
     ColdWalk,
     Heal,
@@ -24,30 +30,6 @@ pub enum Group {
     ScaleWalk,
     ScaleHeal,
     Evidence,
-}
-
-type Contestant<'a> = &'a dyn Fn() -> Result<Sample>;
-
-fn interleave<const N: usize>(
-    runs: usize,
-    contestants: [Contestant<'_>; N],
-) -> Result<[Series; N]> {
-    let mut all: [Series; N] = std::array::from_fn(|_| Series::default());
-    for run in 0..runs {
-        // Each takes its turn to go first.
-        for index in (0..N).map(|index| (index + run) % N) {
-            let sample = contestants[index]()?;
-            eprintln!("run {run}, contestant {index}: {:.3} s", sample.seconds);
-            all[index].push(&sample);
-        }
-    }
-    Ok(all)
-}
-
-/// Fails unless the contestant did all of the work.
-fn counted(sample: Sample, field: &str, expected: u64) -> Result<Sample> {
-    ensure!(sample.result[field] == expected, "{field} is not {expected}: {}", sample.result);
-    Ok(sample)
 }
 
 fn walk(state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
@@ -79,6 +61,10 @@ impl Group {
     pub fn run(self, fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
         let main_state = || fixtures.state(fixtures.accounts, 0);
         match self {
+            Self::Check => check::beside_the_limit(fixtures, runs),
+            Self::CheckBesideGeth => check::beside_geth(fixtures, runs),
+            Self::ColdCheck => check::cold(fixtures, runs),
+            Self::ScaleCheck => check::scale(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {
                 let state = &main_state()?;
