@@ -105,11 +105,13 @@ impl<'a> Recovery<'a> {
         unlisted.map(|(number, file)| (*number, *file))
     }
 
-    fn misses_first_log(&self) -> bool {
+    fn misses_first_log(&self, logs: &Logs) -> bool {
         let first_log = self.manifest.first_log;
         let lacks = |numbers: Range<u64>| self.listing.logs.range(numbers).next().is_none();
         if self.store.engine == Engine::LevelDb {
-            return first_log > 0 && lacks(first_log..first_log + 1);
+            // A manual compaction replaces an empty log, and does not tell the manifest.
+            let may_be_replaced = !lacks(first_log..u64::MAX) && !self.starts_late(logs);
+            return first_log > 0 && lacks(first_log..first_log + 1) && !may_be_replaced;
         }
         // Pebble opens by numbering a log, then writing a manifest, a log and its options, in that
         // order. Version 2 gives that log a second, later number.
@@ -125,12 +127,15 @@ impl<'a> Recovery<'a> {
 
     /// Whether some writes are neither in the manifest's tables nor in the logs.
     fn misses_writes(&self, logs: &Logs) -> bool {
+        self.misses_first_log(logs) || self.starts_late(logs) || logs.has_gap()
+    }
+
+    fn starts_late(&self, logs: &Logs) -> bool {
         let expected = (self.manifest.last_sequence + 1).max(FIRST_SEQUENCE);
-        let starts_late = match logs.first_sequence() {
+        match logs.first_sequence() {
             Some(first) => first > expected,
             None => self.manifest.first_log == 0,
-        };
-        self.misses_first_log() || starts_late || logs.has_gap()
+        }
     }
 
     fn note_lost_log(&self) {
@@ -139,7 +144,7 @@ impl<'a> Recovery<'a> {
     }
 
     fn follow_manifest(self, logs: Logs) -> Result<View> {
-        if self.misses_first_log() {
+        if self.misses_first_log(&logs) {
             self.note_lost_log();
         }
         let tables: Vec<_> = self.manifest.tables.into_values().map(Arc::new).collect();
