@@ -193,7 +193,8 @@ fn any_sharding_finds_what_the_model_finds() {
 
 #[test]
 fn the_ranges_of_any_sharding_tile_their_prefixes() {
-    let ranges: [(u8, fn(&Span) -> KeyRange); 4] = [
+    type KeysOf = fn(&Span) -> KeyRange;
+    let ranges: [(u8, KeysOf); 4] = [
         (b'A', Span::account_nodes),
         (b'O', Span::storage_nodes),
         (b'a', Span::flat_accounts),

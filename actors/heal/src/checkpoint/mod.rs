@@ -382,10 +382,10 @@ impl Checkpoint {
         match (outcome, request.side_walk, &mut self.stored.walk) {
             // A finished check with its frontier is the best checkpoint there is. The walk that
             // it replaces is doubted by now.
-            (Outcome::Incomplete, Some(check), stored) => {
-                if request.expects_top || check.has_begun() {
-                    *stored = Some(check);
-                }
+            (Outcome::Incomplete, Some(check), stored)
+                if request.expects_top || check.has_begun() =>
+            {
+                *stored = Some(check);
             }
             // The rescan has seen all of the state, so the next one is a new question.
             (Outcome::RootUnavailable, None, Some(walk)) if walk.basis == Basis::Rescanned => {

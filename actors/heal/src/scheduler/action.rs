@@ -35,6 +35,7 @@ pub struct Reading {
     pub chunk: Arc<Chunk>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "an event is handled at once, and never stored")]
 pub enum Event<W, A> {
     Heal(Heal, Option<W>),
     Cancel,
