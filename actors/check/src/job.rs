@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use reknit_sweep::{CodeIndex, Counts, Fault, Span, Sweep};
+use reknit_sweep::{CodeIndex, Counts, Fault, Overlay, Span, Sweep};
 
 use crate::error::Error;
 use crate::files::Files;
@@ -83,6 +83,10 @@ impl Job {
                 record(fault);
             }
         };
-        Ok(Sweep { codes: None, ..self.sweep() }.run(span, is_cancelled, record_flat)?.hidden)
+        let flat = self.shared.state.as_ref().and_then(|state| state.flat.as_ref());
+        let changes = &flat.expect("only a flat state is planned to be compared").changes;
+        let store = &Overlay { store: &*self.shared.files, changes };
+        let sweep = Sweep { store, codes: None, ..self.sweep() };
+        Ok(sweep.run(span, is_cancelled, record_flat)?.hidden)
     }
 }

@@ -7,12 +7,12 @@
 mod error;
 mod files;
 mod job;
-mod ledger;
 mod locate;
 mod plan;
 mod progress;
 mod report;
 mod run;
+mod session;
 mod setup;
 mod shard;
 mod survey;

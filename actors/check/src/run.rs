@@ -10,9 +10,9 @@ use tracing::warn;
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::job::Job;
-use crate::ledger::Ledger;
 use crate::progress::Progress;
 use crate::report::Report;
+use crate::session::Session;
 use crate::setup::Setup;
 use crate::shard;
 use crate::walk::Walk;
@@ -35,13 +35,13 @@ pub(crate) async fn check_files(
     setup: Setup,
     began: Instant,
 ) -> Result<Report, Error> {
-    let open = move || (Ledger::open(files, &setup), setup);
-    let (ledger, setup) = scope.blocking("plan check", open).await?;
+    let open = move || (Session::open(files, &setup), setup);
+    let (session, setup) = scope.blocking("plan check", open).await?;
     let now = Instant::now();
     let mut run = Run {
         scope: scope.child(),
         setup,
-        ledger: ledger?,
+        session: session?,
         began: now,
         saved: now,
         can_save: true,
@@ -52,8 +52,8 @@ pub(crate) async fn check_files(
         return Err(run.give_up(error).await);
     }
 
-    let Run { ledger, setup, .. } = run;
-    let report = scope.blocking("close check", move || ledger.close(began.elapsed())).await??;
+    let Run { session, setup, .. } = run;
+    let report = scope.blocking("close check", move || session.close(began.elapsed())).await??;
     let Report { nodes_read, faults, .. } = report;
     setup.progress.send_replace(Progress {
         percent: 100.0,
@@ -67,7 +67,7 @@ pub(crate) async fn check_files(
 struct Run {
     scope: Scope,
     setup: Setup,
-    ledger: Ledger,
+    session: Session,
     began: Instant,
     saved: Instant,
     /// Whether the last save worked.
@@ -77,10 +77,10 @@ struct Run {
 impl Run {
     async fn all_parts(&mut self) -> Result<(), Error> {
         self.publish();
-        self.run_jobs(self.ledger.jobs(false)).await?;
-        self.ledger.share_codes();
+        self.run_jobs(self.session.jobs(false)).await?;
+        self.session.share_codes();
         self.walk().await?;
-        self.run_jobs(self.ledger.jobs(true)).await
+        self.run_jobs(self.session.jobs(true)).await
     }
 
     async fn run_jobs(&mut self, jobs: Vec<Job>) -> Result<(), Error> {
@@ -89,7 +89,7 @@ impl Run {
         let mut ended =
             stream::iter(jobs).map(run_job).buffer_unordered(self.setup.config.worker_count());
         while let Some((part, found)) = ended.next().await {
-            self.ledger.record(part, found?);
+            self.session.record(part, found?);
             if self.saved.elapsed() >= self.setup.config.save_interval {
                 self.save().await;
             }
@@ -99,34 +99,34 @@ impl Run {
     }
 
     async fn walk(&mut self) -> Result<(), Error> {
-        let shared = self.ledger.shared.clone();
+        let shared = self.session.shared.clone();
         let root = shared.state.as_ref().map(|state| state.root);
-        let (Some(part), Some(root)) = (self.ledger.walk_left(), root) else { return Ok(()) };
+        let (Some(part), Some(root)) = (self.session.walk_left(), root) else { return Ok(()) };
         // The healer saves its own queue, which counts only beside a checkpoint.
         self.save().await;
-        let mut inherited = (!self.ledger.is_resumed()).then_some(0.0);
+        let mut inherited = (!self.session.is_resumed()).then_some(0.0);
         let observe = |status: &reknit_heal::Status| {
             let inherited = *inherited.get_or_insert(status.percent);
             let progress =
-                self.ledger.walk_progress(status.percent, inherited, self.began.elapsed());
+                self.session.walk_progress(status.percent, inherited, self.began.elapsed());
             let nodes_read = status.counts.nodes_read;
             self.setup.progress.send_replace(Progress { nodes_read, ..progress });
         };
         let walk = Walk { shared, root, readers: self.setup.config.worker_count(), part };
         let found = walk.run(&self.scope, observe).await?;
-        self.ledger.record(Some(part), found);
+        self.session.record(Some(part), found);
         self.save().await;
         self.publish();
         Ok(())
     }
 
     fn publish(&self) {
-        self.setup.progress.send_replace(self.ledger.progress(self.began.elapsed()));
+        self.setup.progress.send_replace(self.session.progress(self.began.elapsed()));
     }
 
     async fn save(&mut self) {
-        let checkpoint = self.ledger.checkpoint().clone();
-        let shared = self.ledger.shared.clone();
+        let checkpoint = self.session.checkpoint().clone();
+        let shared = self.session.shared.clone();
         let save = move || shared.workspace.save(&checkpoint).map_err(Error::from);
         let result = self.scope.blocking("save check", save).await.map_err(Error::from).flatten();
         if let Err(error) = &result
@@ -143,12 +143,12 @@ impl Run {
         self.save().await;
         if matches!(error, Error::Interrupted { .. }) {
             return Error::Interrupted {
-                is_saved: self.can_save && self.ledger.shared.workspace.is_kept(),
+                is_saved: self.can_save && self.session.shared.workspace.is_kept(),
             };
         }
         // A geth that starts meanwhile takes files away from under the reader.
         let unchanged =
-            self.scope.blocking("compare files", move || self.ledger.ensure_unchanged());
+            self.scope.blocking("compare files", move || self.session.ensure_unchanged());
         unchanged.await.ok().and_then(Result::err).unwrap_or(error)
     }
 }

@@ -38,6 +38,27 @@ impl MemoryFiles {
             .put("SnapshotGenerator", list(&[&false, &is_done, &marker, &0_u8, &0_u8, &0_u8]));
     }
 
+    /// A journal of one block, which changes these accounts, and slot zero of those.
+    pub fn set_flat_journal(
+        &mut self,
+        from: B256,
+        to: B256,
+        accounts: &[(B256, &[u8])],
+        slots: &[(B256, &[u8])],
+    ) {
+        let accounts = accounts.iter().map(|(account, value)| list(&[account, value]));
+        let slots =
+            slots.iter().map(|(owner, value)| list(&[owner, &vec![B256::ZERO], &vec![*value]]));
+        let mut journal = vec![1];
+        from.encode(&mut journal);
+        to.encode(&mut journal);
+        for entries in [accounts.collect::<Vec<_>>().concat(), slots.collect::<Vec<_>>().concat()] {
+            alloy_rlp::Header { list: true, payload_length: entries.len() }.encode(&mut journal);
+            journal.extend(entries);
+        }
+        self.store.put("SnapshotJournal", journal);
+    }
+
     /// Writes a block for each of `roots`. The first `frozen` go to the freezer, two to a file.
     pub fn set_chain(&mut self, roots: &[B256], frozen: u64) {
         let mut hash = B256::ZERO;
@@ -123,6 +144,11 @@ fn fuzz_base(scheme: Scheme) -> MemoryFiles {
     files.store.put("SnapSyncStatus", [2]);
     files.store.put("unclean-shutdown", [0xc3, 0x80, 0xc1, 0x01]);
     files.store.put("LastStateID", [0; 8]);
+    if scheme == Scheme::Hash {
+        let deletion: [(B256, &[u8]); 1] = [(B256::ZERO, &[])];
+        files.store.put("SnapshotRoot", B256::ZERO);
+        files.set_flat_journal(B256::ZERO, state.root, &deletion, &deletion);
+    }
     files
 }
 

@@ -16,6 +16,7 @@ mod hashed;
 pub mod keys;
 mod lanes;
 mod nodes;
+mod overlay;
 mod span;
 mod store;
 #[cfg(feature = "testing")]
@@ -27,6 +28,7 @@ pub use code::{CodeIndex, judge_code, read_code};
 pub use fault::{Defect, Fault};
 pub use flat::FlatExtent;
 pub use nodes::{Scheme, read_node};
+pub use overlay::{Changes, Overlay};
 pub use span::{KeyRange, Position, Span};
 pub use store::{Cursor, Entry, Error, Store, StoreError};
 pub use walk::{Counts, Sweep};

@@ -31,6 +31,7 @@ func TestCheckCallsAnImportedChainSound(t *testing.T) {
 		result := p.finds(faultCounts{})
 		equal(t, "the engine", result.Engine, strings.Split(engine, "-")[0])
 		equal(t, "the scheme", result.Scheme, scheme)
+		equal(t, "the flat state", result.FlatState, "checked")
 		equal(t, "what is not checked", strings.Join(result.NotChecked, " "), "journal blocks history indexes")
 		p.harm(func(v *vandal) {
 			equal(t, "the root", result.Root, v.nodes[0].hash.Hex())

@@ -2,10 +2,14 @@
 
 mod by_hash;
 mod by_path;
+mod flat_journal;
 pub mod headers;
 pub mod records;
+pub mod rlp;
 
-use reknit_sweep::{FlatExtent, KeyRange, Scheme, Span};
+use std::sync::Arc;
+
+use reknit_sweep::{Changes, FlatExtent, KeyRange, Scheme, Span};
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 use serde::Serialize;
 
@@ -34,9 +38,12 @@ pub struct State {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Flat {
-    /// In the hash scheme it trails the head.
+    /// In the hash scheme it trails the head, unless the journal leads there.
     pub root: B256,
     pub extent: FlatExtent,
+    /// What the journal lays over the flat state on disk.
+    #[serde(skip)]
+    pub changes: Arc<Changes>,
 }
 
 /// The state, or why there is none to check.
@@ -82,11 +89,15 @@ fn find_flat(
     let (Some(root), Some(extent)) = (records.flat_root()?, records.flat_extent()?) else {
         return Ok((None, FlatState::Absent));
     };
+    let journal = if scheme == Scheme::Hash { records.flat_journal()? } else { None };
+    let changes = journal.and_then(|journal| flat_journal::changes(&journal, root, trie_root));
+    let root = if changes.is_some() { trie_root } else { root };
+    let changes = Arc::new(changes.unwrap_or_default());
     let has_trie = root == trie_root || scheme == Scheme::Hash && by_hash::has_state(files, root)?;
     Ok(match extent {
         _ if !has_trie => (None, FlatState::OtherRoot),
-        FlatExtent::Whole => (Some(Flat { root, extent }), FlatState::Checked),
-        FlatExtent::UpTo(_) => (Some(Flat { root, extent }), FlatState::Unfinished),
+        FlatExtent::Whole => (Some(Flat { root, extent, changes }), FlatState::Checked),
+        FlatExtent::UpTo(_) => (Some(Flat { root, extent, changes }), FlatState::Unfinished),
     })
 }
 

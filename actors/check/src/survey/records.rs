@@ -57,6 +57,10 @@ impl Records<'_> {
         self.read(b"SnapshotRoot", |value| value.try_into().ok())
     }
 
+    pub fn flat_journal(self) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.0.get(b"SnapshotJournal")?)
+    }
+
     pub fn flat_extent(self) -> Result<Option<FlatExtent>, Error> {
         if self.is_flat_disabled()? {
             return Ok(None);

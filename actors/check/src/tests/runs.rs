@@ -21,10 +21,12 @@ use crate::{
 
 const SCHEMES: [Scheme; 2] = [Scheme::Path, Scheme::Hash];
 
+type BeforeRead = dyn Fn(u64, &Watched) + Send + Sync;
+
 /// Calls `before` with the count of reads so far, and notes the ranges that are read or verified.
 struct Watched {
     files: MemoryFiles,
-    before: Box<dyn Fn(u64, &Self) + Send + Sync>,
+    before: Box<BeforeRead>,
     reads: AtomicU64,
     writes: AtomicU64,
     ranges: Mutex<Vec<KeyRange>>,
@@ -315,4 +317,24 @@ async fn a_data_directory_inside_the_checked_folder_is_not_used() {
     let report = run(&Scope::default(), Arc::new(files), setup).await.unwrap();
     assert_eq!((report.faults.flat, report.fault_list), (expected[2], None));
     assert_eq!(std::fs::read_dir(rig.0.path()).unwrap().count(), 0);
+}
+
+#[actix_rt::test]
+async fn a_flat_state_that_trails_the_head_is_compared_through_its_journal() {
+    let (state, mut files) = large(Scheme::Hash);
+    let accounts: Vec<_> = state.accounts.keys().copied().collect();
+    let (older_root, deleted) = (!state.root, !accounts[7]);
+    let created = files.store.remove(keys::flat_account(accounts[1]));
+    let changed = files.store.remove(keys::flat_account(accounts[2]));
+    files.store.put(keys::flat_account(accounts[2]), &created);
+    files.store.put(keys::flat_account(deleted), &created);
+    files.store.put("SnapshotRoot", older_root);
+    assert_eq!(Rig::new().check(&files).await.unwrap().flat_state, Some(FlatState::OtherRoot));
+
+    let changes = [(accounts[1], &created[..]), (accounts[2], &changed[..]), (deleted, &[][..])];
+    files.set_flat_journal(older_root, state.root, &changes, &[]);
+    files.store.remove(keys::flat_account(accounts[3]));
+    let report = Rig::new().check(&files).await.unwrap();
+    assert_eq!((report.flat_state, report.faults.flat), (Some(FlatState::Checked), 1));
+    assert_eq!(report.findings[0].fault.account(), Some(accounts[3]));
 }

@@ -22,7 +22,7 @@ use crate::survey::survey;
 use crate::workspace::{Checkpoint, Workspace};
 
 /// The parts of a check are the plan's tasks, by their numbers, and then the healer's walk.
-pub struct Ledger {
+pub struct Session {
     pub shared: Arc<Shared>,
     no_state: Option<NoState>,
     plan: Plan,
@@ -34,7 +34,7 @@ pub struct Ledger {
     codes: CodeIndex,
 }
 
-impl Ledger {
+impl Session {
     /// Surveys and plans, and takes over what an interrupted check of the same files found. Blocks.
     pub fn open(files: Arc<dyn Files>, setup: &Setup) -> Result<Self, Error> {
         let fingerprint = files.fingerprint();
@@ -54,7 +54,7 @@ impl Ledger {
         let checkpoint = stored.map_or_else(|| workspace.restart(subject), Ok)?;
         let no_state = survey.as_ref().err().copied();
         let shared = Shared { files, state: survey.ok(), workspace, codes: OnceLock::new() };
-        let mut ledger = Self {
+        let mut session = Self {
             shared: Arc::new(shared),
             no_state,
             plan,
@@ -65,13 +65,13 @@ impl Ledger {
             nodes_read: 0,
             codes: CodeIndex::default(),
         };
-        ledger.work.total = (0..=ledger.walk_part()).map(|part| ledger.cost(part)).sum();
-        ledger.work.done = ledger.checkpoint.done.iter().map(|part| ledger.cost(*part)).sum();
-        ledger.work.inherited = ledger.work.done;
+        session.work.total = (0..=session.walk_part()).map(|part| session.cost(part)).sum();
+        session.work.done = session.checkpoint.done.iter().map(|part| session.cost(*part)).sum();
+        session.work.inherited = session.work.done;
         if resumed {
-            info!("resuming an interrupted check at {:.1}%", ledger.work.percent());
+            info!("resuming an interrupted check at {:.1}%", session.work.percent());
         }
-        Ok(ledger)
+        Ok(session)
     }
 
     /// The jobs that are left of those that read the state, or of those that come before them.
