@@ -15,13 +15,14 @@
 //! | `size FROM TO`   | The range's approximate size                             |
 //! | `verify`         | None. It checks every checksum                           |
 //! | `damage`         | Kind, file, offset and any lost range of each fault met  |
+//! | `rewrite`        | None. It **replaces the files** that were found damaged  |
 
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use reknit_lsm::{Damage, Database, is_locked};
+use reknit_lsm::{Damage, Database, Layer, Rewrite, Swap, is_locked};
 
 fn main() -> ExitCode {
     match run() {
@@ -68,6 +69,11 @@ fn run() -> Result<(), Box<dyn Error>> {
                 for damage in database.damage() {
                     print_damage(&mut output, &damage)?;
                 }
+            }
+            ["rewrite"] => {
+                let patient = Database::open_for_repair(&dir)?;
+                let rewrite = Rewrite::plan(&patient, &Layer::default(), &database.damage())?;
+                Swap::prepare(&rewrite, Default::default(), &|| false)?.finish()?;
             }
             _ => return Err(format!("unknown question: {line}").into()),
         }

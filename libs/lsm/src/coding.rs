@@ -35,6 +35,11 @@ pub(crate) fn put_varint(output: &mut Vec<u8>, mut value: u64) {
     output.push(value as u8);
 }
 
+pub(crate) fn put_bytes(output: &mut Vec<u8>, bytes: &[u8]) {
+    put_varint(output, bytes.len() as u64);
+    output.extend_from_slice(bytes);
+}
+
 pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
     bytes.get(offset..)?.first_chunk().copied().map(u32::from_le_bytes)
 }

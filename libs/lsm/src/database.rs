@@ -1,6 +1,8 @@
 //! The read-only database.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::cursor::Cursor;
 use crate::damage::{Damage, DamageList};
@@ -8,7 +10,9 @@ use crate::directory::Listing;
 use crate::error::{Error, Result};
 use crate::identity::{Engine, Identity};
 use crate::key;
+use crate::log::replay::Replay;
 use crate::recover;
+use crate::source::Scope;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
 use crate::table::window::{LARGEST_READ, Window};
@@ -18,21 +22,49 @@ use crate::view::View;
 /// A stopped engine's files, read as the engine would read them.
 ///
 /// Every range is `[from, to)`, and an empty `to` means no end.
+#[derive(Clone)]
 pub struct Database {
-    store: Store,
-    view: View,
+    pub(crate) store: Arc<Store>,
+    pub(crate) view: View,
+    pub(crate) identity: Identity,
+    pub(crate) opened_fingerprint: u64,
+    /// For the files of layers and rewrites.
+    next_number: Arc<AtomicU64>,
 }
 
 impl Database {
     /// Reads the manifest and indexes the unflushed logs. If the manifest is lost, it reads in
     /// full every table that no surviving manifest describes.
     pub fn open(dir: &Path) -> Result<Self, Error> {
+        Self::open_with(dir, Replay::AsTheEngine)
+    }
+
+    /// As [`Self::open`], but where a log has lost writes, all later ones are left out too.
+    pub fn open_for_repair(dir: &Path) -> Result<Self, Error> {
+        Self::open_with(dir, Replay::UpToFirstLoss)
+    }
+
+    fn open_with(dir: &Path, replay: Replay) -> Result<Self> {
         let listing = Listing::read(dir)?;
         let damage = DamageList::default();
         let identity = Identity::read(dir, &listing, &damage)?;
         let store = Store::new(dir.to_owned(), identity.engine, damage);
-        let view = recover::recover(&store, &listing, &identity)?;
-        Ok(Self { store, view })
+        let view = recover::recover(&store, &listing, &identity, replay)?;
+        // A lost table keeps its number.
+        let highest =
+            view.tables().map(|table| table.number).fold(listing.highest_number(), u64::max);
+        let next_number = Arc::new(AtomicU64::new(highest + 1));
+        Ok(Self {
+            store: Arc::new(store),
+            view,
+            identity,
+            opened_fingerprint: listing.fingerprint,
+            next_number,
+        })
+    }
+
+    pub(crate) fn new_file_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
     }
 
     /// The engine that wrote it.
@@ -49,6 +81,27 @@ impl Database {
     /// The live keys of a range. It reads nothing until its first [`Cursor::next`].
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
         Cursor::new(self.view.merge(&self.store, from, to), from)
+    }
+
+    /// Visits every value that the files hold in a range, also those that were replaced or deleted
+    /// since, in no fixed order. It stops when `visit` returns false.
+    pub fn for_each_version(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), Error> {
+        for mut source in self.view.sources(&self.store, from, to) {
+            let mut scope = Scope::until(to);
+            let mut has_entry = source.seek(from, &mut scope)?;
+            while has_entry {
+                if source.trailer().is_value()? && !visit(source.key(), source.value()) {
+                    return Ok(());
+                }
+                has_entry = source.next_version(&mut scope)?;
+            }
+        }
+        Ok(())
     }
 
     /// The bytes that a range takes in the files, to the block. The sizes of adjoining ranges add
@@ -120,6 +173,16 @@ impl Database {
     pub fn verify_metadata(&self, cancelled: &dyn Fn() -> bool) -> Result<(), Error> {
         let mut tables = self.view.tables().take_while(|_| !cancelled());
         tables.try_for_each(|meta| self.verify_table_metadata(meta))
+    }
+
+    /// Checks all of the tables whose names are wanted.
+    pub fn verify_tables(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), Error> {
+        let mut window = Window::new(LARGEST_READ);
+        for meta in self.view.tables().filter(|meta| is_wanted(&meta.name())) {
+            self.verify_table_metadata(meta)?;
+            self.verify_blocks(meta, &[], &[], &mut window, &|| false)?;
+        }
+        Ok(())
     }
 
     fn verify_table_metadata(&self, meta: &TableMeta) -> Result<()> {

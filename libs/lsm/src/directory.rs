@@ -122,6 +122,8 @@ pub(crate) struct Listing {
     pub currents: Vec<String>,
     pub manifest_markers: BTreeMap<u64, String>,
     pub format_markers: BTreeMap<u64, String>,
+    /// All of the above.
+    pub sizes: BTreeMap<String, u64>,
     /// A digest of every name, size and time of modification.
     pub fingerprint: u64,
 }
@@ -146,12 +148,19 @@ impl Listing {
             };
             is_database |= name.proves_database();
             listing.add(name, &text, metadata.len());
+            listing.sizes.insert(text.clone(), metadata.len());
             let (seconds, nanoseconds) = (metadata.mtime(), metadata.mtime_nsec());
             let stamp = format!("{text} {} {seconds} {nanoseconds}", metadata.len());
             // A sum, because a folder lists its files in no fixed order.
             listing.fingerprint = listing.fingerprint.wrapping_add(xxh3_64(stamp.as_bytes()));
         }
         if is_database { Ok(listing) } else { Err(Error::NoDatabase(dir.to_owned())) }
+    }
+
+    pub fn highest_number(&self) -> u64 {
+        let others = [&self.logs, &self.manifests, &self.options];
+        let numbers = others.into_iter().flat_map(BTreeMap::keys).chain(self.tables.keys());
+        numbers.copied().max().unwrap_or(0)
     }
 
     fn add(&mut self, name: Name<'_>, text: &str, size: u64) {

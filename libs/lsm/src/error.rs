@@ -24,6 +24,12 @@ pub enum Error {
     /// A cursor was used again after it had returned an error.
     #[error("an earlier read of this range failed")]
     CursorFailed,
+    /// A rewrite met damage in this file that its plan did not know of.
+    #[error("{0} has lost more data since it was checked, so the disk is failing")]
+    MoreDamage(String),
+    /// The caller asked it to stop.
+    #[error("cancelled")]
+    Cancelled,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

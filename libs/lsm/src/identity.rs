@@ -12,9 +12,11 @@ use crate::manifest::COMPARER;
 use crate::table::footer::Magic;
 
 /// The format of a Pebble database without a format marker, which `CURRENT` points into.
-const LEGACY_FORMAT: u64 = 1;
+pub(crate) const LEGACY_FORMAT: u64 = 1;
 /// The format that geth creates and upgrades to.
 const NEWEST_FORMAT: u64 = 13;
+/// From this format on, Pebble takes only tables with its own magic number.
+const PEBBLE_MAGIC_FORMAT: u64 = 9;
 
 /// `CURRENT` and `OPTIONS` are a few lines and a few KiB. More than this is damage.
 const MAX_TEXT_FILE: u64 = 1 << 20;
@@ -44,6 +46,8 @@ impl std::fmt::Display for Engine {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
     pub engine: Engine,
+    /// Pebble's format version. LevelDB counts as the legacy one.
+    pub format: u64,
     /// The manifest that `CURRENT` or the marker names. It may not exist.
     pub manifest: Option<u64>,
 }
@@ -83,7 +87,15 @@ impl Identity {
         if is_pebble {
             check_options(dir, listing, format, damage)?;
         }
-        Ok(Self { engine, manifest })
+        Ok(Self { engine, format, manifest })
+    }
+
+    pub fn table_magic(&self) -> Magic {
+        match self.engine {
+            Engine::LevelDb => Magic::LevelDb,
+            Engine::Pebble if self.format < PEBBLE_MAGIC_FORMAT => Magic::RocksDb,
+            Engine::Pebble => Magic::Pebble,
+        }
     }
 
     pub fn table_suffix(&self) -> Suffix {

@@ -73,6 +73,10 @@ impl InternalKey {
         Self { user: user.into(), trailer }
     }
 
+    pub fn encode(&self) -> Vec<u8> {
+        [&self.user[..], &self.trailer.0.to_le_bytes()].concat()
+    }
+
     pub fn decode(internal: &[u8]) -> Option<Self> {
         split(internal).map(|(user, trailer)| Self::new(user, trailer))
     }

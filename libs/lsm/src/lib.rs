@@ -7,6 +7,9 @@
 //! Of all versions of a key, in whatever table or log, the one with the highest sequence number
 //! counts. Levels only spare a lookup some work, so the same code reads a database whose manifest
 //! is lost.
+//!
+//! A repair lays new values over it as a [`Layer`], plans a sound set of files as a [`Rewrite`], and
+//! puts those in place with a [`Swap`], which can be undone.
 
 mod cache;
 mod checksum;
@@ -31,6 +34,7 @@ mod table;
 pub mod testing;
 mod tombstones;
 mod view;
+mod write;
 
 pub use cursor::Cursor;
 pub use damage::{Damage, DamageKind};
@@ -39,4 +43,5 @@ pub use directory::is_database;
 pub use error::Error;
 pub use identity::Engine;
 pub use key::KeyRange;
-pub use lock::is_locked;
+pub use lock::{Lock, is_locked};
+pub use write::{Layer, LayerWriter, Owner, Phase, Rewrite, Swap};

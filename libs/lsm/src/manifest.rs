@@ -91,7 +91,7 @@ impl Edit {
             ..TableMeta::default()
         };
         if tag != tag::NEW_TABLE {
-            let _smallest_sequence = take_at_most(input, MAX_SEQUENCE)?;
+            table.smallest_sequence = take_at_most(input, MAX_SEQUENCE)?;
             table.largest_sequence = take_at_most(input, MAX_SEQUENCE)?;
         }
         if tag == tag::NEW_TABLE_WITH_FIELDS {

@@ -11,7 +11,7 @@ use crate::directory::{self, Listing, TableFile};
 use crate::error::Result;
 use crate::identity::{Engine, Identity};
 use crate::key::{KeyRange, MAX_SEQUENCE};
-use crate::log::replay::Logs;
+use crate::log::replay::{Logs, Replay};
 use crate::manifest::Manifest;
 use crate::source::{Scope, Source};
 use crate::table::footer::BadFooter;
@@ -29,7 +29,12 @@ const FIRST_MANIFEST: u64 = 1;
 /// How many entries of a table without a footer are compared with the rest of the database.
 const SAMPLED_ENTRIES: usize = 1000;
 
-pub(crate) fn recover(store: &Store, listing: &Listing, identity: &Identity) -> Result<View> {
+pub(crate) fn recover(
+    store: &Store,
+    listing: &Listing,
+    identity: &Identity,
+    replay: Replay,
+) -> Result<View> {
     let recovery = Recovery::begin(store, listing, identity)?;
     let logs = Logs::read(&store.dir, listing, store.engine, recovery.manifest.first_log)?;
     let has_unlisted_tables = || -> Result<bool> {
@@ -44,9 +49,9 @@ pub(crate) fn recover(store: &Store, listing: &Listing, identity: &Identity) -> 
     // Together they show that the engine went on beyond the manifest's last edit.
     let misses_files = recovery.absent().next().is_some() || recovery.misses_writes(&logs);
     if recovery.manifest.broken_at.is_some() || (misses_files && has_unlisted_tables()?) {
-        recovery.rebuild(logs)
+        recovery.rebuild(logs, replay)
     } else {
-        recovery.follow_manifest(logs)
+        recovery.follow_manifest(logs, replay)
     }
 }
 
@@ -143,20 +148,24 @@ impl<'a> Recovery<'a> {
         self.store.damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
     }
 
-    fn follow_manifest(self, logs: Logs) -> Result<View> {
+    fn follow_manifest(self, mut logs: Logs, replay: Replay) -> Result<View> {
+        let last_sequence = self.manifest.last_sequence.max(logs.last_sequence());
         if self.misses_first_log(&logs) {
             self.note_lost_log();
+            if replay == Replay::UpToFirstLoss {
+                logs.discard();
+            }
         }
         let tables: Vec<_> = self.manifest.tables.into_values().map(Arc::new).collect();
         open_suspect_tables(self.store, self.listing, &tables)?;
-        let unflushed = logs.replay(&self.store.damage);
-        Ok(View { runs: Run::pack(tables), unflushed })
+        let unflushed = logs.replay(&self.store.damage, replay);
+        Ok(View { runs: Run::pack(tables), unflushed, last_sequence, has_lost_levels: false })
     }
 
     /// Takes every table in the folder that is not known to be obsolete, all as level 0, where
     /// sequence numbers alone decide. That is usually exact, but no key is certain: a lost table
     /// leaves no trace, and an obsolete one brings back what was deleted since.
-    fn rebuild(self, mut logs: Logs) -> Result<View> {
+    fn rebuild(self, mut logs: Logs, replay: Replay) -> Result<View> {
         let store = self.store;
         let offset = self.manifest.broken_at.unwrap_or(0);
         store.damage.note(
@@ -184,14 +193,20 @@ impl<'a> Recovery<'a> {
         // LevelDB's manifest has no sequence numbers for a table, but its own covers them all.
         let sequences = tables.iter().map(|table| table.largest_sequence);
         let flushed = sequences.filter(|sequence| *sequence < MAX_SEQUENCE).max().unwrap_or(0);
+        let last_sequence = flushed.max(self.manifest.last_sequence).max(logs.last_sequence());
         logs.drop_stale(flushed);
-        let mut view =
-            View { runs: Run::pack(tables.clone()), unflushed: logs.replay(&store.damage) };
+        let mut view = View {
+            runs: Run::pack(tables.clone()),
+            unflushed: logs.replay(&store.damage, replay),
+            last_sequence,
+            has_lost_levels: true,
+        };
 
         for meta in unfinished {
             if is_redundant(store, &view, &meta)? {
                 store.damage.forget(&meta.name());
             } else if let Some(table) = survey(store, &meta)? {
+                view.last_sequence = view.last_sequence.max(table.largest_sequence);
                 tables.push(Arc::new(table));
             }
         }

@@ -91,6 +91,10 @@ impl<'a> Source<'a> {
         self.row.value(&self.contents)
     }
 
+    pub fn file(&self) -> u64 {
+        self.file
+    }
+
     /// Orders two versions of one key, the newest first. Sequence numbers tie only among tables
     /// that no manifest vouches for, and there the later file is the better guess.
     pub fn cmp_age(&self, other: &Self) -> Ordering {

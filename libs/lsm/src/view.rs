@@ -14,6 +14,7 @@ use crate::table::{TableMeta, lookup};
 const CURSOR_BUFFERS: usize = 1 << 20;
 
 /// Tables of one level, in key order, that do not overlap.
+#[derive(Clone)]
 pub(crate) struct Run {
     level: u8,
     tables: Vec<Arc<TableMeta>>,
@@ -78,11 +79,15 @@ impl Newest {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct View {
     /// By level.
     pub runs: Vec<Run>,
-    pub unflushed: Unflushed,
+    pub unflushed: Arc<Unflushed>,
+    /// No write has a higher sequence number.
+    pub last_sequence: u64,
+    /// No manifest says which level a table belongs to.
+    pub has_lost_levels: bool,
 }
 
 impl View {
@@ -90,7 +95,7 @@ impl View {
         self.runs.iter().flat_map(|run| &run.tables)
     }
 
-    fn sources<'a>(&'a self, store: &'a Store, from: &[u8], to: &[u8]) -> Vec<Source<'a>> {
+    pub fn sources<'a>(&'a self, store: &'a Store, from: &[u8], to: &[u8]) -> Vec<Source<'a>> {
         let runs = self.runs.iter().map(|run| run.overlapping(from, to));
         let runs: Vec<_> = runs.filter(|tables| !tables.is_empty()).collect();
         let largest_read = CURSOR_BUFFERS / runs.len().max(1);

@@ -1,11 +1,14 @@
-//! Reads small databases that the three engines wrote, sound and damaged. The suite `engine` of
+//! Reads and rewrites small databases that the three engines wrote, sound and damaged. The suite `engine` of
 //! `tests/interop/run` goes much further, and writes these with its flag `-fixtures`.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use reknit_lsm::{DamageKind, Database, Engine, Error, is_database, is_locked};
+use reknit_lsm::{
+    DamageKind, Database, Engine, Error, Layer, LayerWriter, Phase, Rewrite, Swap, is_database,
+    is_locked,
+};
 use tempfile::TempDir;
 
 const ENGINES: [&str; 3] = ["pebble-v1", "pebble-v2", "leveldb"];
@@ -239,4 +242,65 @@ fn a_lock_counts_while_it_is_held() {
     assert!(is_locked(&path).unwrap());
     file.unlock().unwrap();
     assert!(!is_locked(&path).unwrap());
+}
+
+fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap_or_default())).collect()
+}
+
+#[test]
+fn a_rewrite_is_sound_has_its_patch_and_can_be_undone() {
+    let harms: [fn(&Folder); 3] = [
+        |_| {},
+        |folder| edit(&folder.table(), |bytes| bytes[100] ^= 1),
+        |folder| fs::remove_file(folder.manifest()).unwrap(),
+    ];
+    for (engine, harm) in ENGINES.into_iter().flat_map(|engine| harms.map(|harm| (engine, harm))) {
+        let (folder, scratch) = (Folder::copy_of(engine), tempfile::tempdir().unwrap());
+        harm(&folder);
+        let before = files(folder.0.path());
+        let database = Database::open_for_repair(folder.0.path()).unwrap();
+        database.verify_tables(|_| true).unwrap();
+        let mut patch = LayerWriter::new(&database, scratch.path());
+        patch.put(&key(1), &[]).unwrap();
+        patch.put(&key(2), b"patched").unwrap();
+        let layer = patch.flush().unwrap();
+        let mut patched = expected();
+        patched.remove(&key(1));
+        patched.insert(key(2), b"patched".to_vec());
+        assert_eq!(scan(&database.with(layer)), patched);
+
+        let rewrite = Rewrite::plan(&database, layer, &database.damage()).unwrap();
+        drop(Swap::prepare(&rewrite, "a note".into(), &|| false).unwrap());
+        assert_eq!(scan(&folder.open()), expected(), "{engine}");
+        let mut swap = Swap::last(folder.0.path()).unwrap().unwrap();
+        assert_eq!((swap.phase(), swap.note().as_str()), (Phase::Swapping, Some("a note")));
+        swap.finish().unwrap();
+        let rewritten = folder.open();
+        rewritten.verify_tables(|_| true).unwrap();
+        assert_eq!((scan(&rewritten), rewritten.damage()), (patched, Vec::new()), "{engine}");
+
+        let later_log = folder.0.path().join("000099.log");
+        fs::write(&later_log, "").unwrap();
+        assert!(swap.is_outdated().unwrap());
+        fs::remove_file(later_log).unwrap();
+        assert!(!swap.is_outdated().unwrap());
+        swap.undo().unwrap();
+        assert_eq!(files(folder.0.path()), before, "{engine}");
+    }
+}
+
+#[test]
+fn a_rewrite_refuses_damage_that_came_after_its_plan() {
+    let folder = Folder::copy_of("pebble-v2");
+    edit(&folder.table(), |bytes| bytes[100] ^= 1);
+    let database = folder.open();
+    database.verify_tables(|_| true).unwrap();
+    let rewrite = Rewrite::plan(&database, &Layer::default(), &database.damage()).unwrap();
+    edit(&folder.table(), |bytes| bytes[1000..1100].fill(7));
+    let before = files(folder.0.path());
+    let refused = Swap::prepare(&rewrite, Default::default(), &|| false);
+    assert!(matches!(refused, Err(Error::MoreDamage(_))), "{refused:?}");
+    assert_eq!(files(folder.0.path()), before);
 }

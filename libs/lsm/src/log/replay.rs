@@ -17,6 +17,14 @@ use crate::tombstones::{Tombstone, Tombstones};
 /// Logs up to this size in all are kept in memory. Others cost a system call for each entry.
 const HELD_BYTES: u64 = 64 << 20;
 
+/// Which writes count, where some are lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replay {
+    AsTheEngine,
+    /// Later writes build on the lost ones. Without them the database is that of an earlier moment.
+    UpToFirstLoss,
+}
+
 /// Batches of one log with no fault between them.
 struct Stretch {
     log: u64,
@@ -115,6 +123,16 @@ impl Logs {
         self.stretches.iter().find_map(|stretch| Some(stretch.sequences?.0))
     }
 
+    pub fn last_sequence(&self) -> u64 {
+        let ends = self.stretches.iter().filter_map(|stretch| Some(stretch.sequences?.1));
+        ends.max().unwrap_or(0)
+    }
+
+    /// Forgets every write, as when those before them are lost.
+    pub fn discard(&mut self) {
+        self.stretches.clear();
+    }
+
     /// Whether writes are missing between two logs.
     pub fn has_gap(&self) -> bool {
         self.last_gap().is_some()
@@ -161,7 +179,7 @@ impl Logs {
 
     /// Pebble stops at a fault, so that what remains is the database of an earlier moment. LevelDB
     /// skips it and goes on.
-    pub fn replay(self, damage: &DamageList) -> Unflushed {
+    pub fn replay(self, damage: &DamageList, replay: Replay) -> Arc<Unflushed> {
         for file in &self.files {
             for flip in file.flips() {
                 damage.note_flip(&directory::log_name(file.number), flip);
@@ -177,13 +195,16 @@ impl Logs {
                 }
                 Some(offset) => {
                     damage.note(&name, DamageKind::BadLog, offset, Some(KeyRange::ALL));
-                    if self.engine == Engine::Pebble {
+                    if self.engine == Engine::Pebble || replay == Replay::UpToFirstLoss {
                         counted = counted.min(position + 1);
                     }
                 }
                 // LevelDB writes a large batch straight to a table, which leaves a gap.
                 None if continues == Some(false) && self.engine == Engine::Pebble => {
                     damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
+                    if replay == Replay::UpToFirstLoss {
+                        counted = counted.min(position + 1);
+                    }
                 }
                 None => {}
             }
@@ -194,6 +215,6 @@ impl Logs {
             segments.extend(stretch.segments);
             tombstones.extend(stretch.tombstones);
         }
-        Unflushed { segments, tombstones: Arc::new(Tombstones::fragment(tombstones)) }
+        Arc::new(Unflushed { segments, tombstones: Arc::new(Tombstones::fragment(tombstones)) })
     }
 }

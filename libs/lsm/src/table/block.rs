@@ -30,6 +30,13 @@ impl Handle {
         (end <= limit).then_some(handle)
     }
 
+    pub fn encode(self) -> Vec<u8> {
+        let mut encoded = Vec::new();
+        put_varint(&mut encoded, self.offset);
+        put_varint(&mut encoded, self.length);
+        encoded
+    }
+
     pub fn stored_length(self) -> usize {
         (self.length + BLOCK_TRAILER) as usize
     }

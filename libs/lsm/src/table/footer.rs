@@ -39,6 +39,26 @@ pub(crate) struct Footer {
     pub index: Handle,
 }
 
+impl Footer {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut footer = Vec::new();
+        if self.magic != Magic::LevelDb {
+            footer.push(CHECKSUM_CRC32C);
+        }
+        footer.extend(self.metaindex.encode());
+        footer.extend(self.index.encode());
+        if self.magic == Magic::LevelDb {
+            footer.resize(LEVELDB_FOOTER_LENGTH - 8, 0);
+        } else {
+            let version: u32 = if self.magic == Magic::RocksDb { 2 } else { 1 };
+            footer.resize(VERSION_OFFSET, 0);
+            footer.extend(version.to_le_bytes());
+        }
+        footer.extend(self.magic.bytes());
+        footer
+    }
+}
+
 pub(crate) enum BadFooter {
     /// The table does not end in a magic number.
     Absent,

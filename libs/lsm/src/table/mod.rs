@@ -11,6 +11,7 @@ pub(crate) mod store;
 pub(crate) mod walk;
 pub(crate) mod window;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use self::block::Handle;
@@ -28,10 +29,13 @@ pub(crate) struct TableMeta {
     pub size: u64,
     pub smallest: InternalKey,
     pub largest: InternalKey,
+    pub smallest_sequence: u64,
     /// LevelDB records no sequence numbers, so its tables claim the highest.
     pub largest_sequence: u64,
     /// No manifest lists it and it has not been read yet, so the keys above mean nothing.
     pub is_unbounded: bool,
+    /// Where it lies, if that is not the database's folder.
+    pub folder: Option<Arc<Path>>,
 }
 
 impl TableMeta {
@@ -93,6 +97,7 @@ pub(crate) struct Bounds {
     first: Option<InternalKey>,
     last: (Vec<u8>, Trailer),
     ranges: Option<(InternalKey, InternalKey)>,
+    smallest_sequence: Option<u64>,
     largest_sequence: u64,
 }
 
@@ -117,6 +122,7 @@ impl Bounds {
     }
 
     fn add_sequence(&mut self, sequence: u64) {
+        self.smallest_sequence = Some(sequence.min(self.smallest_sequence.unwrap_or(sequence)));
         self.largest_sequence = self.largest_sequence.max(sequence);
     }
 
@@ -126,7 +132,13 @@ impl Bounds {
         let keys: Vec<_> =
             points.into_iter().chain(self.ranges.map(<[_; 2]>::from)).flatten().collect();
         let (smallest, largest) = (keys.iter().min()?.clone(), keys.iter().max()?.clone());
-        let largest_sequence = self.largest_sequence;
-        Some(TableMeta { smallest, largest, largest_sequence, is_unbounded: false, ..meta })
+        Some(TableMeta {
+            smallest,
+            largest,
+            smallest_sequence: self.smallest_sequence?,
+            largest_sequence: self.largest_sequence,
+            is_unbounded: false,
+            ..meta
+        })
     }
 }

@@ -69,7 +69,8 @@ impl Store {
         if let Some(file) = self.files.get(place) {
             return Ok(Some(file));
         }
-        let Some(file) = ReadOnlyFile::open(&self.dir.join(meta.name()))? else {
+        let folder = meta.folder.as_deref().unwrap_or(&self.dir);
+        let Some(file) = ReadOnlyFile::open(&folder.join(meta.name()))? else {
             self.note(meta, DamageKind::LostTable, 0, Some(meta.key_range()));
             return Ok(None);
         };

@@ -1,0 +1,96 @@
+//! New values over a database, as tables of level 0 in a folder of their own.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::table::TableWriter;
+use crate::database::Database;
+use crate::error::Error;
+use crate::key::{Trailer, kind};
+use crate::table::TableMeta;
+use crate::view::Run;
+
+/// The memory in which writes are sorted.
+const BUFFER_BYTES: usize = 32 << 20;
+const ENTRY_OVERHEAD: usize = 100;
+/// From this size on, a table ends where the first byte of its keys changes. Each kind of key is
+/// written in order, so such tables seldom overlap, and the engine has little to compact.
+const MIN_TABLE_BYTES: u64 = 1 << 20;
+
+/// Writes that are newer than all of a database.
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    pub(super) tables: Vec<Arc<TableMeta>>,
+}
+
+impl Layer {
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        self.tables.iter().map(|table| table.size).sum()
+    }
+}
+
+impl Database {
+    /// This database with `layer` over it.
+    pub fn with(&self, layer: &Layer) -> Self {
+        let mut layered = self.clone();
+        layered.view.runs.splice(..0, Run::pack(layer.tables.clone()));
+        layered
+    }
+}
+
+/// Takes writes in any order, in bounded memory.
+pub struct LayerWriter {
+    database: Database,
+    folder: PathBuf,
+    sequence: u64,
+    buffer: BTreeMap<Vec<u8>, Vec<u8>>,
+    buffered: usize,
+    layer: Layer,
+}
+
+impl LayerWriter {
+    /// A database takes one layer, since each numbers its writes from the same start.
+    pub fn new(database: &Database, folder: &Path) -> Self {
+        Self {
+            database: database.clone(),
+            folder: folder.to_owned(),
+            // A rewrite may need the number in between.
+            sequence: database.view.last_sequence + 2,
+            buffer: BTreeMap::new(),
+            buffered: 0,
+            layer: Layer::default(),
+        }
+    }
+
+    /// An empty value deletes the key. Of two writes to a key, the later one counts.
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), Error> {
+        self.buffer.insert(key.to_vec(), value.to_vec());
+        self.buffered += key.len() + value.len() + ENTRY_OVERHEAD;
+        if self.buffered >= BUFFER_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Gives all that has been put so far.
+    pub fn flush(&mut self) -> Result<&Layer, Error> {
+        self.buffered = 0;
+        let mut entries = std::mem::take(&mut self.buffer).into_iter().peekable();
+        while entries.peek().is_some() {
+            let mut table = TableWriter::create(&self.database, &self.folder, 0)?;
+            while let Some((key, value)) = entries.next() {
+                let kind = if value.is_empty() { kind::DELETE } else { kind::SET };
+                table.add(&key, Trailer::new(self.sequence, kind), &value)?;
+                let ends_kind = entries.peek().is_some_and(|(next, _)| next.first() != key.first());
+                if ends_kind && table.size() >= MIN_TABLE_BYTES {
+                    break;
+                }
+            }
+            self.layer.tables.extend(table.finish(&[])?.map(Arc::new));
+            self.sequence += 1;
+        }
+        Ok(&self.layer)
+    }
+}

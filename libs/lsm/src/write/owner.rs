@@ -1,0 +1,46 @@
+//! Gives new files the owner and mode of the client's own, so that a repair as root leaves a
+//! database that the client's user can open.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use crate::error::{At, Error};
+
+/// The user, group and mode of a file or folder.
+#[derive(Clone, Copy, Debug)]
+pub struct Owner {
+    user: u32,
+    group: u32,
+    mode: u32,
+}
+
+impl Owner {
+    /// Those of `path`.
+    pub fn of(path: &Path) -> Result<Self, Error> {
+        let metadata = fs::metadata(path).at(path)?;
+        Ok(Self { user: metadata.uid(), group: metadata.gid(), mode: metadata.mode() & 0o7777 })
+    }
+
+    /// For a file in the folder that has these.
+    pub fn for_file(self) -> Self {
+        Self { mode: self.mode & 0o666, ..self }
+    }
+
+    /// Gives them to `path`, and syncs it.
+    pub fn adopt(self, path: &Path) -> Result<(), Error> {
+        File::open(path).and_then(|file| self.adopt_open(&file)).at(path)
+    }
+
+    fn adopt_open(self, file: &File) -> io::Result<()> {
+        let metadata = file.metadata()?;
+        if (metadata.uid(), metadata.gid()) != (self.user, self.group) {
+            fchown(file, Some(self.user), Some(self.group))?;
+        }
+        if metadata.mode() & 0o7777 != self.mode {
+            file.set_permissions(Permissions::from_mode(self.mode))?;
+        }
+        file.sync_all()
+    }
+}

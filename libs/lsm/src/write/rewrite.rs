@@ -1,0 +1,248 @@
+//! A sound set of files with the keys and values that a database shows, and a patch over them.
+//!
+//! Sound tables stay as they are. What survives of a damaged one goes to a new table in its place,
+//! the logs go to level 0, and the patch above them. One new manifest lists it all, so the engine
+//! sees either the old database or the new one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::layer::Layer;
+use super::manifest::NewManifest;
+use super::table::TableWriter;
+use crate::damage::{Damage, DamageKind};
+use crate::database::Database;
+use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER};
+use crate::error::{At, Error, Result};
+use crate::identity::{Engine, LEGACY_FORMAT};
+use crate::key::{Trailer, kind};
+use crate::manifest::COMPARER;
+use crate::table::TableMeta;
+use crate::view::{Run, View};
+
+/// Pebble's deepest. LevelDB takes any.
+const BOTTOM_LEVEL: u8 = 6;
+const MERGED_TABLE_BYTES: u64 = 32 << 20;
+/// A generous size for a table's entry in the manifest, and for all the small files together.
+const MANIFEST_ENTRY_BYTES: u64 = 512;
+const SMALL_FILES_BYTES: u64 = 1 << 20;
+
+/// The plan for the new files. Making it writes nothing.
+pub struct Rewrite {
+    pub(super) database: Database,
+    pub(super) listing: Listing,
+    patch: Layer,
+    /// The tables that stay.
+    sound: Vec<TableMeta>,
+    /// The tables that are written anew.
+    replaced: Vec<Arc<TableMeta>>,
+    damage: Vec<Damage>,
+}
+
+impl Rewrite {
+    /// `damage` must be that of a check of every block.
+    pub fn plan(database: &Database, patch: &Layer, damage: &[Damage]) -> Result<Self, Error> {
+        let damaged: BTreeSet<&str> = damage.iter().map(|damage| damage.file.as_str()).collect();
+        let mut tables: Vec<_> = database.view.tables().cloned().collect();
+        // Taken in this order, the most tables fit side by side in the bottom level.
+        tables.sort_by(|a, b| a.largest.cmp(&b.largest));
+        let mut sound: Vec<TableMeta> = Vec::new();
+        let mut replaced = Vec::new();
+        for table in tables {
+            let fits_bottom =
+                sound.last().is_none_or(|last| last.ends_before(&table.smallest.user));
+            match (damaged.contains(table.name().as_str()), database.view.has_lost_levels) {
+                (false, false) => sound.push((*table).clone()),
+                (false, true) if fits_bottom => {
+                    sound.push(TableMeta { level: BOTTOM_LEVEL, ..(*table).clone() });
+                }
+                _ => replaced.push(table),
+            }
+        }
+        Ok(Self {
+            listing: Listing::read(&database.store.dir)?,
+            database: database.clone(),
+            patch: patch.clone(),
+            sound,
+            replaced,
+            damage: damage.to_vec(),
+        })
+    }
+
+    /// About how much space the new files take, and rather more than less.
+    pub fn bytes(&self) -> u64 {
+        let present =
+            self.replaced.iter().filter_map(|table| self.listing.tables.get(&table.number));
+        let tables: u64 = present.map(|file| file.size).sum();
+        let segments = self.database.view.unflushed.segments.iter();
+        let logs: u64 = segments.map(|segment| segment.approximate_size(&[], &[])).sum();
+        let manifest = (self.sound.len() + self.replaced.len()) as u64 * MANIFEST_ENTRY_BYTES;
+        (tables + logs) / 4 * 5 + self.patch.bytes() + manifest + SMALL_FILES_BYTES
+    }
+
+    /// Whether the files have changed since the database was opened.
+    pub fn is_outdated(&self) -> bool {
+        self.database.fingerprint() != self.database.opened_fingerprint
+    }
+
+    /// The space that is free where the new files go.
+    pub fn free_bytes(&self) -> Result<u64, Error> {
+        let dir = &self.database.store.dir;
+        let system = rustix::fs::statvfs(dir).at(dir)?;
+        Ok(system.f_bavail.saturating_mul(system.f_frsize))
+    }
+
+    /// The files of the database that have no place in the new one.
+    pub(super) fn outdated(&self) -> BTreeMap<String, u64> {
+        let tables: BTreeSet<String> = self.sound.iter().map(TableMeta::name).collect();
+        let has_decoy_current = self.database.identity.format != LEGACY_FORMAT;
+        let stays = |name: &String| {
+            tables.contains(name)
+                || name.starts_with(FORMAT_MARKER)
+                || name.starts_with("OPTIONS") && !self.has_bad_options()
+                || name == CURRENT && has_decoy_current
+        };
+        let mut outdated = self.listing.sizes.clone();
+        outdated.retain(|name, _| !stays(name));
+        outdated
+    }
+
+    /// Writes the new files to an empty `folder`, and syncs none.
+    pub(super) fn write(&self, folder: &Path, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
+        let mut tables = self.sound.clone();
+        if self.database.view.has_lost_levels {
+            tables.extend(self.merge_upper_levels(folder, is_cancelled)?);
+        } else {
+            for table in self.replaced.iter().take_while(|_| !is_cancelled()) {
+                tables.extend(self.copy_table(table, folder)?);
+            }
+            tables.extend(self.flush_logs(folder)?);
+        }
+        for table in self.patch.tables.iter().take_while(|_| !is_cancelled()) {
+            let source = table.folder.as_deref().unwrap_or(folder).join(table.name());
+            let target = folder.join(table.name());
+            fs::copy(source, &target).at(&target)?;
+            tables.push((**table).clone());
+        }
+        if is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        self.ensure_no_more_damage()?;
+        self.write_manifest(folder, &tables)
+    }
+
+    fn has_bad_options(&self) -> bool {
+        self.damage.iter().any(|damage| damage.kind == DamageKind::BadOptions)
+    }
+
+    /// The patch makes up only for the losses that were known when it was made.
+    fn ensure_no_more_damage(&self) -> Result<()> {
+        let place = |damage: &Damage| (damage.file.clone(), damage.offset, damage.kind);
+        let known: BTreeSet<_> = self.damage.iter().map(place).collect();
+        let mut met = self.database.damage().into_iter();
+        match met.find(|damage| damage.lost.is_some() && !known.contains(&place(damage))) {
+            Some(damage) => Err(Error::MoreDamage(damage.file)),
+            None => Ok(()),
+        }
+    }
+
+    fn copy_table(&self, table: &Arc<TableMeta>, folder: &Path) -> Result<Option<TableMeta>> {
+        let view = View { runs: Run::pack(vec![table.clone()]), ..View::default() };
+        let mut writer = TableWriter::create(&self.database, folder, table.level)?;
+        self.copy_entries(&view, &mut writer)?;
+        let copy = writer.finish(self.database.store.table(table)?.tombstones.fragments())?;
+        // Pebble orders level 0 by these.
+        let TableMeta { smallest_sequence, largest_sequence, .. } = **table;
+        Ok(copy.map(|copy| TableMeta { smallest_sequence, largest_sequence, ..copy }))
+    }
+
+    fn flush_logs(&self, folder: &Path) -> Result<Option<TableMeta>> {
+        let view = View { unflushed: self.database.view.unflushed.clone(), ..View::default() };
+        let mut writer = TableWriter::create(&self.database, folder, 0)?;
+        self.copy_entries(&view, &mut writer)?;
+        writer.finish(view.unflushed.tombstones.fragments())
+    }
+
+    /// Deletions are copied too, since they hide what lies in lower levels.
+    fn copy_entries(&self, view: &View, writer: &mut TableWriter) -> Result<()> {
+        let mut merge = view.merge(&self.database.store, &[], &[]);
+        merge.seek(&[])?;
+        while let Some(newest) = merge.newest() {
+            writer.add(newest.key(), newest.trailer(), newest.value())?;
+            merge.next_key()?;
+        }
+        Ok(())
+    }
+
+    /// Writes all that the bottom level alone would show wrongly, as one level above it.
+    ///
+    /// The engines trust a higher level to be newer. Sequence numbers cannot order whole tables
+    /// that way, since each holds writes of many ages.
+    fn merge_upper_levels(
+        &self,
+        folder: &Path,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<TableMeta>> {
+        let Database { store, view, .. } = &self.database;
+        let bottom: BTreeSet<u64> = self.sound.iter().map(|table| table.number).collect();
+        let sequence = view.last_sequence + 1;
+        let create = || TableWriter::create(&self.database, folder, BOTTOM_LEVEL - 1);
+        let mut tables = Vec::new();
+        let mut writer = create()?;
+        let mut merge = view.merge(store, &[], &[]);
+        merge.seek(&[])?;
+        loop {
+            let is_covered = merge.is_covered();
+            let Some(newest) = merge.newest().filter(|_| !is_cancelled()) else { break };
+            let is_in_bottom = bottom.contains(&newest.file());
+            if is_covered || !is_in_bottom && !newest.trailer().is_value()? {
+                writer.add(newest.key(), Trailer::new(sequence, kind::DELETE), &[])?;
+            } else if !is_in_bottom {
+                writer.add(newest.key(), Trailer::new(sequence, kind::SET), newest.value())?;
+            }
+            if writer.size() >= MERGED_TABLE_BYTES {
+                tables.extend(std::mem::replace(&mut writer, create()?).finish(&[])?);
+            }
+            merge.next_key()?;
+        }
+        tables.extend(writer.finish(&[])?);
+        Ok(tables)
+    }
+
+    /// With an empty log, and the files by which geth finds the manifest and knows the engine.
+    fn write_manifest(&self, folder: &Path, tables: &[TableMeta]) -> Result<()> {
+        let write = |name: &str, contents: &[u8]| {
+            let path = folder.join(name);
+            fs::write(&path, contents).at(&path)
+        };
+        let identity = self.database.identity;
+        let name = directory::manifest_name(self.database.new_file_number());
+        let first_log = self.database.new_file_number();
+        write(&directory::log_name(first_log), &[])?;
+        if self.has_bad_options() && identity.engine == Engine::Pebble {
+            let options = format!("[Options]\n  comparer={COMPARER}\n  strict_wal_tail=true\n");
+            write(&directory::options_name(self.database.new_file_number()), options.as_bytes())?;
+        }
+
+        let patch_sequences = self.patch.tables.iter().map(|table| table.largest_sequence);
+        let manifest = NewManifest {
+            engine: identity.engine,
+            tables,
+            first_log,
+            next_file_number: self.database.new_file_number(),
+            last_sequence: patch_sequences.fold(self.database.view.last_sequence + 1, u64::max),
+        };
+        write(&name, &manifest.encode())?;
+
+        if identity.format == LEGACY_FORMAT {
+            return write(CURRENT, format!("{name}\n").as_bytes());
+        }
+        if self.listing.format_markers.is_empty() {
+            write(&format!("{FORMAT_MARKER}.000001.{:03}", identity.format), &[])?;
+        }
+        let iteration = self.listing.manifest_markers.keys().next_back().unwrap_or(&0) + 1;
+        write(&format!("{MANIFEST_MARKER}.{iteration:06}.{name}"), &[])
+    }
+}

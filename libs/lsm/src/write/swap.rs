@@ -1,0 +1,268 @@
+//! Exchanges a database's files for those of a rewrite, and back, by renames alone.
+//!
+//! Each swap has a numbered folder in the database's `reknit-repair`, which the engines ignore:
+//!
+//! - `new/` has the new files until they move in, and `old/` the old ones once they have moved out;
+//! - a record lists both, and its name is the [`Phase`].
+//!
+//! Files move in before any moves out, and the pointer to the manifest changes in between. So the
+//! engine finds a whole database at every moment, and every step can be repeated after a crash.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::owner::Owner;
+use super::rewrite::Rewrite;
+use crate::directory::{CURRENT, Listing, MANIFEST_MARKER};
+use crate::error::{At, Error, Result};
+
+const REPAIRS: &str = "reknit-repair";
+/// A swap's folder before it is complete and after it is undone. Nothing in it is ever needed.
+const SCRATCH: &str = "scratch";
+const NEW: &str = "new";
+const OLD: &str = "old";
+
+/// How far a swap has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The new files are on disk, and some may have moved in.
+    Swapping,
+    /// The database is the new one.
+    Done,
+    /// Some old files may have moved back.
+    Undoing,
+}
+
+impl Phase {
+    fn record_name(self) -> &'static str {
+        match self {
+            Self::Swapping => "swapping.json",
+            Self::Done => "done.json",
+            Self::Undoing => "undoing.json",
+        }
+    }
+}
+
+/// Files by name, with their sizes.
+type Sizes = BTreeMap<String, u64>;
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Record {
+    new: Sizes,
+    old: Sizes,
+    /// A digest of the engine's other files. An engine adds files whenever it opens to write.
+    others: u64,
+    note: serde_json::Value,
+}
+
+impl Record {
+    fn digest_of_others(&self, files: &Sizes) -> u64 {
+        let is_other = |(name, size): &(&String, &u64)| {
+            ![&self.new, &self.old].iter().any(|listed| listed.get(*name) == Some(size))
+        };
+        let others = files.iter().filter(is_other).map(|(name, size)| format!("{name} {size}\n"));
+        xxh3_64(others.collect::<String>().as_bytes())
+    }
+}
+
+/// One exchange of files. The caller holds the client's locks.
+#[derive(Debug)]
+pub struct Swap {
+    database: PathBuf,
+    folder: PathBuf,
+    phase: Phase,
+    record: Record,
+}
+
+impl Swap {
+    /// The newest swap of a database that has not been undone.
+    pub fn last(database: &Path) -> Result<Option<Self>, Error> {
+        let Some(number) = last_number(database)? else { return Ok(None) };
+        let folder = database.join(REPAIRS).join(number.to_string());
+        for phase in [Phase::Swapping, Phase::Done, Phase::Undoing] {
+            let path = folder.join(phase.record_name());
+            let Some(json) = unless_absent(fs::read(&path)).at(&path)? else { continue };
+            let record: Record = serde_json::from_slice(&json).at(&path)?;
+            if record.new.keys().chain(record.old.keys()).any(|name| name.contains('/')) {
+                return Err(io::Error::other("it names a file outside the database")).at(&path);
+            }
+            return Ok(Some(Self { database: database.to_owned(), folder, phase, record }));
+        }
+        Ok(None)
+    }
+
+    /// Writes and syncs the new files, and keeps `note` with them. The database stays as it is.
+    pub fn prepare(
+        rewrite: &Rewrite,
+        note: serde_json::Value,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Error> {
+        let database = rewrite.database.store.dir.clone();
+        Self::clear_scratch(&database)?;
+        let staged = stage(rewrite, note, is_cancelled);
+        // A full disk gets its space back. The first error is the one to tell.
+        let record = staged.inspect_err(|_| _ = Self::clear_scratch(&database))?;
+
+        let repairs = database.join(REPAIRS);
+        let folder = repairs.join((last_number(&database)?.unwrap_or(0) + 1).to_string());
+        fs::rename(repairs.join(SCRATCH), &folder).at(&folder)?;
+        sync(&repairs)?;
+        Ok(Self { database, folder, phase: Phase::Swapping, record })
+    }
+
+    /// Removes what a swap left that never began, or that was undone.
+    pub fn clear_scratch(database: &Path) -> Result<(), Error> {
+        let scratch = database.join(REPAIRS).join(SCRATCH);
+        unless_absent(fs::remove_dir_all(&scratch)).at(&scratch)?;
+        // It stays if it holds earlier swaps.
+        fs::remove_dir(database.join(REPAIRS)).ok();
+        Ok(())
+    }
+
+    /// How far it has come.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// The folder that holds it, and with it the old files.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// What [`Self::prepare`] was given.
+    pub fn note(&self) -> &serde_json::Value {
+        &self.record.note
+    }
+
+    /// Whether it brings the file of this name.
+    pub fn brings(&self, name: &str) -> bool {
+        self.record.new.contains_key(name)
+    }
+
+    /// Whether the engine has written since it was prepared. Then it can be neither finished nor
+    /// undone.
+    pub fn is_outdated(&self) -> Result<bool, Error> {
+        let files = Listing::read(&self.database)?.sizes;
+        Ok(self.record.digest_of_others(&files) != self.record.others)
+    }
+
+    /// Makes the database the new one.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        let Record { new, old, .. } = &self.record;
+        self.ensure_present(new, NEW)?;
+        self.exchange((new, NEW), (old, OLD))?;
+        self.enter(Phase::Done)
+    }
+
+    /// Makes the database the old one, and removes all trace of the swap.
+    pub fn undo(mut self) -> Result<(), Error> {
+        self.ensure_present(&self.record.old, OLD)?;
+        self.enter(Phase::Undoing)?;
+        self.exchange((&self.record.old, OLD), (&self.record.new, NEW))?;
+        Self::clear_scratch(&self.database)?;
+        let repairs = self.database.join(REPAIRS);
+        fs::rename(&self.folder, repairs.join(SCRATCH)).at(&self.folder)?;
+        sync(&repairs)?;
+        Self::clear_scratch(&self.database)
+    }
+
+    /// Fails before anything has moved if a file that is to move in has been removed.
+    fn ensure_present(&self, files: &Sizes, shelf: &str) -> Result<()> {
+        for name in files.keys().filter(|name| !self.database.join(name).exists()) {
+            let path = self.folder.join(shelf).join(name);
+            fs::metadata(&path).at(&path)?;
+        }
+        Ok(())
+    }
+
+    fn exchange(&self, incoming: (&Sizes, &str), outgoing: (&Sizes, &str)) -> Result<()> {
+        let source = self.folder.join(incoming.1);
+        let target = self.folder.join(outgoing.1);
+        let is_pointer = |name: &&String| *name == CURRENT || name.starts_with(MANIFEST_MARKER);
+        // `CURRENT` is replaced and never absent: without it, geth starts a new database.
+        let leaving = outgoing.0.keys().filter(|name| !incoming.0.contains_key(*name));
+        let (old_pointers, old_files): (Vec<_>, Vec<_>) = leaving.partition(is_pointer);
+        let (new_pointers, new_files): (Vec<_>, Vec<_>) = incoming.0.keys().partition(is_pointer);
+        move_all(&new_files, &source, &self.database)?;
+        move_all(&new_pointers, &source, &self.database)?;
+        move_all(&old_pointers, &self.database, &target)?;
+        move_all(&old_files, &self.database, &target)
+    }
+
+    fn enter(&mut self, phase: Phase) -> Result<()> {
+        let record = self.folder.join(self.phase.record_name());
+        fs::rename(&record, self.folder.join(phase.record_name())).at(&record)?;
+        self.phase = phase;
+        sync(&self.folder)
+    }
+}
+
+fn stage(
+    rewrite: &Rewrite,
+    note: serde_json::Value,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Record> {
+    let database = &rewrite.database.store.dir;
+    let files = &rewrite.listing.sizes;
+    let first_file = files.keys().next().ok_or_else(|| Error::NoDatabase(database.clone()))?;
+    let file_owner = Owner::of(&database.join(first_file))?;
+    let folder_owner = Owner::of(database)?;
+    let scratch = database.join(REPAIRS).join(SCRATCH);
+    let folders = [scratch.join(NEW), scratch.join(OLD), scratch.clone(), database.join(REPAIRS)];
+    for folder in &folders {
+        fs::create_dir_all(folder).at(folder)?;
+        folder_owner.adopt(folder)?;
+    }
+
+    rewrite.write(&scratch.join(NEW), is_cancelled)?;
+    let new = Listing::read(&scratch.join(NEW))?.sizes;
+    for name in new.keys() {
+        file_owner.adopt(&scratch.join(NEW).join(name))?;
+    }
+    let old = rewrite.outdated();
+    for name in old.keys().filter(|name| new.contains_key(*name)) {
+        let (original, copy) = (database.join(name), scratch.join(OLD).join(name));
+        fs::copy(&original, &copy).at(&original)?;
+        Owner::of(&original)?.adopt(&copy)?;
+    }
+
+    let mut record = Record { new, old, others: 0, note };
+    record.others = record.digest_of_others(files);
+    let path = scratch.join(Phase::Swapping.record_name());
+    fs::write(&path, serde_json::to_vec(&record).at(&path)?).at(&path)?;
+    file_owner.adopt(&path)?;
+    folders.iter().chain([database]).try_for_each(|folder| sync(folder))?;
+    Ok(record)
+}
+
+fn last_number(database: &Path) -> Result<Option<u32>> {
+    let repairs = database.join(REPAIRS);
+    let entries = unless_absent(fs::read_dir(&repairs)).at(&repairs)?.into_iter().flatten();
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    Ok(names.filter_map(|name| name.parse::<u16>().ok()).max().map(u32::from))
+}
+
+/// A file that is absent has moved already.
+fn move_all(names: &[&String], from: &Path, to: &Path) -> Result<()> {
+    for name in names.iter().filter(|name| from.join(name).symlink_metadata().is_ok()) {
+        fs::rename(from.join(name), to.join(name)).at(&to.join(name))?;
+    }
+    sync(to)?;
+    sync(from)
+}
+
+fn sync(folder: &Path) -> Result<()> {
+    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,201 @@
+//! Writes a table. It has no filter, which only slows lookups until the engine compacts it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::block::BlockBuilder;
+use crate::checksum::checksum;
+use crate::coding::put_varint;
+use crate::database::Database;
+use crate::error::{At, Result};
+use crate::key::{InternalKey, Trailer, kind};
+use crate::manifest::COMPARER;
+use crate::table::block::{Handle, SNAPPY, UNCOMPRESSED};
+use crate::table::footer::{Footer, Magic};
+use crate::table::open::{PROPERTIES, RANGE_DELETIONS, property};
+use crate::table::{Bounds, TableMeta};
+use crate::tombstones::Tombstone;
+
+const BLOCK_SIZE: usize = 4096;
+const RESTART_INTERVAL: usize = 16;
+const WRITE_BUFFER: usize = 256 << 10;
+
+/// What Pebble plans its compactions by.
+#[derive(Default)]
+struct Statistics {
+    entries: u64,
+    deletions: u64,
+    key_bytes: u64,
+    value_bytes: u64,
+    data_blocks: u64,
+}
+
+pub(super) struct TableWriter {
+    meta: TableMeta,
+    magic: Magic,
+    path: PathBuf,
+    file: BufWriter<File>,
+    compressor: snap::raw::Encoder,
+    data: BlockBuilder,
+    index: BlockBuilder,
+    key: Vec<u8>,
+    bounds: Bounds,
+    statistics: Statistics,
+}
+
+impl TableWriter {
+    /// A new table for `database`, in another folder.
+    pub fn create(database: &Database, folder: &Path, level: u8) -> Result<Self> {
+        let meta = TableMeta {
+            number: database.new_file_number(),
+            suffix: database.identity.table_suffix(),
+            level,
+            folder: Some(Arc::from(folder)),
+            ..TableMeta::default()
+        };
+        let path = folder.join(meta.name());
+        let file = File::create(&path).at(&path)?;
+        Ok(Self {
+            meta,
+            magic: database.identity.table_magic(),
+            path,
+            file: BufWriter::with_capacity(WRITE_BUFFER, file),
+            compressor: snap::raw::Encoder::new(),
+            data: BlockBuilder::new(RESTART_INTERVAL),
+            index: BlockBuilder::new(1),
+            key: Vec::new(),
+            bounds: Bounds::default(),
+            statistics: Statistics::default(),
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.meta.size
+    }
+
+    /// Keys come in order, and once each.
+    pub fn add(&mut self, key: &[u8], trailer: Trailer, value: &[u8]) -> Result<()> {
+        key.clone_into(&mut self.key);
+        self.key.extend(trailer.0.to_le_bytes());
+        self.data.add(&self.key, value);
+        self.bounds.add(key, trailer);
+        self.statistics.entries += 1;
+        self.statistics.deletions += u64::from(!trailer.is_value()?);
+        self.statistics.key_bytes += self.key.len() as u64;
+        self.statistics.value_bytes += value.len() as u64;
+        if self.data.size() >= BLOCK_SIZE {
+            self.close_data_block()?;
+        }
+        Ok(())
+    }
+
+    /// Ends the file, which is not synced. `None`, and no file, if there is nothing in it.
+    pub fn finish(mut self, tombstones: &[Tombstone]) -> Result<Option<TableMeta>> {
+        // Pebble expects a data block even in a table of range deletions alone.
+        if self.data.size() > 0 || self.statistics.data_blocks == 0 {
+            self.close_data_block()?;
+        }
+        let footer = match self.magic {
+            Magic::LevelDb => self.write_leveldb_metadata()?,
+            _ => self.write_pebble_metadata(tombstones)?,
+        };
+        self.write(&footer.encode())?;
+        self.file.flush().at(&self.path)?;
+        let meta = self.bounds.describe(self.meta);
+        if meta.is_none() {
+            std::fs::remove_file(&self.path).at(&self.path)?;
+        }
+        Ok(meta)
+    }
+
+    fn close_data_block(&mut self) -> Result<()> {
+        let separator = match self.data.last_key() {
+            [] => InternalKey::default().encode(),
+            last => last.to_vec(),
+        };
+        let contents = self.data.take();
+        let handle = match self.compressor.compress_vec(&contents) {
+            Ok(packed) if packed.len() < contents.len() => self.write_block(packed, SNAPPY)?,
+            _ => self.write_block(contents, UNCOMPRESSED)?,
+        };
+        self.index.add(&separator, &handle.encode());
+        self.statistics.data_blocks += 1;
+        Ok(())
+    }
+
+    fn write_leveldb_metadata(&mut self) -> Result<Footer> {
+        let metaindex = self.write_block(BlockBuilder::new(1).take(), UNCOMPRESSED)?;
+        let index = self.index.take();
+        let index = self.write_block(index, UNCOMPRESSED)?;
+        Ok(Footer { magic: self.magic, metaindex, index })
+    }
+
+    fn write_pebble_metadata(&mut self, tombstones: &[Tombstone]) -> Result<Footer> {
+        let index = self.index.take();
+        let index = self.write_block(index, UNCOMPRESSED)?;
+        let mut blocks = BTreeMap::new();
+        if !tombstones.is_empty() {
+            blocks.insert(RANGE_DELETIONS, self.write_tombstones(tombstones)?.encode());
+        }
+        let properties = self.properties(index, tombstones.len() as u64);
+        blocks.insert(PROPERTIES, self.write_block(properties, UNCOMPRESSED)?.encode());
+        let metaindex = self.write_block(named_rows(&blocks), UNCOMPRESSED)?;
+        Ok(Footer { magic: self.magic, metaindex, index })
+    }
+
+    fn write_tombstones(&mut self, tombstones: &[Tombstone]) -> Result<Handle> {
+        let mut block = BlockBuilder::new(1);
+        for tombstone in tombstones {
+            let trailer = Trailer::new(tombstone.sequence, kind::RANGE_DELETE);
+            block.add(&InternalKey::new(&tombstone.start, trailer).encode(), &tombstone.end);
+            self.bounds.add_tombstone(tombstone);
+        }
+        self.write_block(block.take(), UNCOMPRESSED)
+    }
+
+    fn properties(&self, index: Handle, range_deletions: u64) -> Vec<u8> {
+        let statistics = &self.statistics;
+        let numbers: [(&[u8], u64); 8] = [
+            (b"rocksdb.data.size", index.offset),
+            (b"rocksdb.deleted.keys", statistics.deletions + range_deletions),
+            (property::INDEX_SIZE, index.stored_length() as u64),
+            (b"rocksdb.num.data.blocks", statistics.data_blocks),
+            (b"rocksdb.num.entries", statistics.entries + range_deletions),
+            (property::RANGE_DELETIONS, range_deletions),
+            (b"rocksdb.raw.key.size", statistics.key_bytes),
+            (b"rocksdb.raw.value.size", statistics.value_bytes),
+        ];
+        let mut properties = BTreeMap::from([
+            (property::COMPARER, COMPARER.as_bytes().to_vec()),
+            (property::INDEX_TYPE, 0_u32.to_le_bytes().to_vec()),
+        ]);
+        for (name, number) in numbers {
+            put_varint(properties.entry(name).or_default(), number);
+        }
+        named_rows(&properties)
+    }
+
+    fn write_block(&mut self, mut stored: Vec<u8>, compression: u8) -> Result<Handle> {
+        let handle = Handle { offset: self.meta.size, length: stored.len() as u64 };
+        stored.push(compression);
+        stored.extend(checksum(&stored).to_le_bytes());
+        self.write(&stored)?;
+        Ok(handle)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.meta.size += bytes.len() as u64;
+        self.file.write_all(bytes).at(&self.path)
+    }
+}
+
+fn named_rows(rows: &BTreeMap<&[u8], Vec<u8>>) -> Vec<u8> {
+    let mut block = BlockBuilder::new(1);
+    for (name, value) in rows {
+        block.add(name, value);
+    }
+    block.take()
+}
