@@ -1,7 +1,12 @@
 //! What can be wrong with a state.
 
-use reknit_trie::{B256, Nibbles};
+use reknit_trie::{B256, Item, Nibbles};
 use serde::{Deserialize, Serialize};
+
+use crate::span::{Position, Span};
+
+/// Takes a fault, and the trie's leaf if the flat state lacks that or has it wrong.
+pub type Report<'a> = dyn FnMut(Fault, &[u8]) + 'a;
 
 /// How a stored value differs from what the state calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,6 +67,31 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The span whose sweep finds it, and all that it hides. For a code without an account, that
+    /// is a span of the stored codes.
+    pub fn span(&self) -> Span {
+        let at = |account| Position { account, ..Position::MIN };
+        let position = match *self {
+            Self::Node { account, path, .. } => return Span::below(account, &path),
+            // A code's key is shorter than a position, so it sorts right before its own.
+            Self::Code { hash, account: None, .. } => at(hash).previous().unwrap_or(Position::MIN),
+            Self::Code { account: Some(account), .. } | Self::FlatAccount { account, .. } => {
+                at(account)
+            }
+            Self::FlatSlot { account, slot, .. } => Position { account, slot },
+        };
+        Span { first: position, last: position }
+    }
+
+    /// The node or code that it is about.
+    pub fn item(&self) -> Option<Item> {
+        match *self {
+            Self::Node { hash, account, path, .. } => Some(Item::node(hash, account, path)),
+            Self::Code { hash, account, .. } => Some(Item::code(hash, account.unwrap_or_default())),
+            Self::FlatAccount { .. } | Self::FlatSlot { .. } => None,
+        }
+    }
+
     /// The one account that it affects, unless it affects many or that is not known.
     pub fn account(&self) -> Option<B256> {
         match *self {

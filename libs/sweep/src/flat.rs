@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use reknit_trie::B256;
 use serde::Serialize;
 
-use crate::fault::{Defect, Fault};
+use crate::fault::{Defect, Fault, Report};
 use crate::span::{KeyRange, Span};
 use crate::store::{Cancellation, Cursor, Error, Store};
 
@@ -51,7 +51,7 @@ impl<'a> Flat<'a> {
         &mut self,
         hole: Span,
         is_in_storage: bool,
-        report: &mut dyn FnMut(Fault),
+        report: &mut Report<'_>,
     ) -> Result<u64, Error> {
         let mut hidden = self.slots.pass(&hole.first.bytes(), &hole.last.bytes(), report)?;
         if !is_in_storage {
@@ -61,7 +61,7 @@ impl<'a> Flat<'a> {
     }
 
     /// Reports all that is left as extra.
-    pub fn finish(mut self, report: &mut dyn FnMut(Fault)) -> Result<(), Error> {
+    pub fn finish(mut self, report: &mut Report<'_>) -> Result<(), Error> {
         self.accounts.finish(report)?;
         self.slots.finish(report)
     }
@@ -93,19 +93,20 @@ impl<'a, const N: usize> Entries<'a, N> {
     pub fn compare(
         &mut self,
         key: &[u8; N],
+        leaf: &[u8],
         agrees: impl FnOnce(&[u8]) -> bool,
-        report: &mut dyn FnMut(Fault),
+        report: &mut Report<'_>,
     ) -> Result<(), Error> {
         if !self.extent.covers(key) {
             return Ok(());
         }
         if !self.advance_to(key, report)? {
-            report(fault(Defect::Missing, key));
+            report(fault(Defect::Missing, key), leaf);
             return Ok(());
         }
         self.ahead = None;
         if !agrees(&self.value) {
-            report(fault(Defect::Wrong, key));
+            report(fault(Defect::Wrong, key), leaf);
         }
         Ok(())
     }
@@ -114,7 +115,7 @@ impl<'a, const N: usize> Entries<'a, N> {
         &mut self,
         first: &[u8; N],
         last: &[u8; N],
-        report: &mut dyn FnMut(Fault),
+        report: &mut Report<'_>,
     ) -> Result<u64, Error> {
         self.advance_to(first, report)?;
         let mut passed = 0;
@@ -125,9 +126,9 @@ impl<'a, const N: usize> Entries<'a, N> {
         Ok(passed)
     }
 
-    fn finish(&mut self, report: &mut dyn FnMut(Fault)) -> Result<(), Error> {
+    fn finish(&mut self, report: &mut Report<'_>) -> Result<(), Error> {
         while let Some(key) = self.peek()? {
-            report(fault(Defect::Extra, key));
+            report(fault(Defect::Extra, key), &[]);
             self.ahead = None;
         }
         Ok(())
@@ -135,14 +136,10 @@ impl<'a, const N: usize> Entries<'a, N> {
 
     /// Reports the entries before `wanted` as extra, and says whether it is there itself.
     #[inline]
-    fn advance_to(
-        &mut self,
-        wanted: &[u8; N],
-        report: &mut dyn FnMut(Fault),
-    ) -> Result<bool, Error> {
+    fn advance_to(&mut self, wanted: &[u8; N], report: &mut Report<'_>) -> Result<bool, Error> {
         while let Some(key) = self.peek()? {
             match key.cmp(wanted) {
-                Ordering::Less => report(fault(Defect::Extra, key)),
+                Ordering::Less => report(fault(Defect::Extra, key), &[]),
                 order => return Ok(order == Ordering::Equal),
             }
             self.ahead = None;

@@ -18,6 +18,7 @@ mod lanes;
 mod nodes;
 mod overlay;
 mod span;
+mod span_set;
 mod store;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
@@ -25,10 +26,11 @@ pub mod testing;
 mod walk;
 
 pub use code::{CodeIndex, judge_code, read_code};
-pub use fault::{Defect, Fault};
+pub use fault::{Defect, Fault, Report};
 pub use flat::FlatExtent;
 pub use nodes::{Scheme, read_node};
 pub use overlay::{Changes, Overlay};
 pub use span::{KeyRange, Position, Span};
+pub use span_set::SpanSet;
 pub use store::{Cursor, Entry, Error, Store, StoreError};
 pub use walk::{Counts, Sweep};

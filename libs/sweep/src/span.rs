@@ -2,7 +2,7 @@
 
 use alloy_primitives::{U256, U512};
 use reknit_trie::{B256, Nibbles, packed};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::keys;
 
@@ -15,9 +15,21 @@ pub struct KeyRange {
     pub to: Vec<u8>,
 }
 
+impl KeyRange {
+    /// All keys that start with `prefix`.
+    pub fn under(prefix: &[u8]) -> Self {
+        Self { from: prefix.to_vec(), to: after_prefix(prefix) }
+    }
+
+    /// One key.
+    pub fn only(key: &[u8]) -> Self {
+        Self { from: key.to_vec(), to: [key, &[0]].concat() }
+    }
+}
+
 /// A place in the order of a sweep. An account is at its slot zero, and a node at the lowest
 /// position that its path allows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     /// A hashed address.
     pub account: B256,
@@ -45,7 +57,7 @@ impl Position {
         self.account.concat_const::<32, 64>(self.slot).0
     }
 
-    fn number(self) -> U512 {
+    pub(crate) fn number(self) -> U512 {
         U512::from_be_bytes(self.bytes())
     }
 
@@ -62,7 +74,7 @@ impl Position {
 }
 
 /// The positions from `first` to `last`, both included.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     /// Its first position.
     pub first: Position,

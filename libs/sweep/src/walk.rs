@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_part, packed};
 
 use crate::code::{CodeIndex, Codes};
-use crate::fault::{Defect, Fault};
+use crate::fault::{Defect, Fault, Report};
 use crate::flat::{Flat, FlatExtent};
 use crate::nodes::{Nodes, Scheme};
 use crate::span::{Position, Span};
@@ -57,6 +57,16 @@ impl Sweep<'_> {
         is_cancelled: &dyn Fn() -> bool,
         report: &mut dyn FnMut(Fault),
     ) -> Result<Counts, Error> {
+        self.run_with_leaves(span, is_cancelled, &mut |fault, _| report(fault))
+    }
+
+    /// As [`Self::run`], for a caller that mends the flat state.
+    pub fn run_with_leaves(
+        &self,
+        span: Span,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut Report<'_>,
+    ) -> Result<Counts, Error> {
         let mut walk = Walk {
             span,
             nodes: Nodes::new(self.store, self.scheme, span, is_cancelled),
@@ -103,7 +113,7 @@ struct Walk<'a> {
     flat: Option<Flat<'a>>,
     codes: Option<Codes<'a>>,
     cancellation: Cancellation<'a>,
-    report: &'a mut dyn FnMut(Fault),
+    report: &'a mut (dyn FnMut(Fault, &[u8]) + 'a),
     /// For the nodes on the way down, which outlive the cursors' batches.
     buffers: Vec<Vec<u8>>,
     counts: Counts,
@@ -166,7 +176,7 @@ impl Walk<'_> {
             (Part::Child(hash), _) => self.visit(&Item::node(hash, owner, path), reach)?,
             (Part::Leaf(value), None) => {
                 let account = Account::decode(value).ok_or(Stop::Malformed)?;
-                self.visit_account(packed(&path), &account, reach)?;
+                self.visit_account(packed(&path), &account, value, reach)?;
             }
             (Part::Leaf(value), Some(account)) => {
                 self.visit_slot(Position { account, slot: packed(&path) }, value, reach)?;
@@ -175,18 +185,27 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn visit_account(&mut self, key: B256, account: &Account, reach: Reach) -> Result<(), Error> {
+    fn visit_account(
+        &mut self,
+        key: B256,
+        account: &Account,
+        leaf: &[u8],
+        reach: Reach,
+    ) -> Result<(), Error> {
         if reach == Reach::Inside || self.span.holds(Position { account: key, ..Position::MIN }) {
             self.counts.accounts += 1;
             if let Some(flat) = &mut self.flat {
                 let agrees = |slim: &[u8]| Account::decode_slim(slim).as_ref() == Some(account);
-                flat.accounts.compare(&key.0, agrees, self.report)?;
+                flat.accounts.compare(&key.0, leaf, agrees, self.report)?;
             }
             if let Some(codes) = &mut self.codes
                 && account.has_code()
                 && let Some(defect) = codes.judge(account.code_hash)?
             {
-                (self.report)(Fault::Code { defect, hash: account.code_hash, account: Some(key) });
+                (self.report)(
+                    Fault::Code { defect, hash: account.code_hash, account: Some(key) },
+                    &[],
+                );
             }
         }
         if account.has_storage() {
@@ -199,7 +218,12 @@ impl Walk<'_> {
         if reach == Reach::Inside || self.span.holds(position) {
             self.counts.slots += 1;
             if let Some(flat) = &mut self.flat {
-                flat.slots.compare(&position.bytes(), |stored| stored == value, self.report)?;
+                flat.slots.compare(
+                    &position.bytes(),
+                    value,
+                    |stored| stored == value,
+                    self.report,
+                )?;
             }
         }
         Ok(())
@@ -213,7 +237,7 @@ impl Walk<'_> {
             self.counts.hidden += flat.pass_hole(hole, owner.is_some(), self.report)?;
         }
         if is_ours {
-            (self.report)(Fault::Node { defect, hash, account: owner, path });
+            (self.report)(Fault::Node { defect, hash, account: owner, path }, &[]);
         }
         Ok(())
     }

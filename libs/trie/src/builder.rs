@@ -2,6 +2,8 @@
 //!
 //! alloy's `HashBuilder` gives the root, but keeps the nodes only for proofs, in memory.
 
+use std::convert::Infallible;
+
 use alloy_primitives::{B256, keccak256};
 use alloy_trie::nodes::{BranchNodeRef, ExtensionNodeRef, LeafNodeRef, RlpNode};
 use alloy_trie::{EMPTY_ROOT_HASH, Nibbles, TrieMask};
@@ -91,6 +93,13 @@ impl TrieBuilder {
         let Some(last) = self.last_path else { return Ok(EMPTY_ROOT_HASH) };
         let top = self.close(&last, None, sink)?;
         Ok(top.as_hash().unwrap_or_else(|| keccak256(&self.encoded)))
+    }
+
+    /// Returns the top node itself, however small, unless there are no parts. Emits nothing.
+    pub fn into_top(mut self) -> Option<Vec<u8>> {
+        let last = self.last_path?;
+        let Ok(_) = self.close::<Infallible>(&last, None, &mut |_, _| Ok(()));
+        Some(self.encoded)
     }
 
     /// Emits the waiting part, and each branch above it that the next one, which forks off at
