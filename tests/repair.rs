@@ -96,17 +96,19 @@ fn a_patch_overwrites_no_other_file_and_is_checked_before_the_walk() {
 }
 
 #[test]
-fn a_database_whose_engine_fails_is_sent_for_a_resync() {
+fn a_database_whose_engine_fails_is_sent_to_the_repair_in_place() {
     let geth = endpoint::serve(|method, _| match method {
         "eth_syncing" => Ok(json!({"currentBlock": "0x9", "highestBlock": "0x9"})),
         "eth_getBlockByNumber" => Ok(endpoint::block(9, &json!(B256::ZERO))),
         _ => Err("pebble/table: invalid table 000123 (checksum mismatch at 1/2)"),
     });
-    assert!(Site::new().fails(&["repair", "--rpc", &geth]).contains("needs a resync"));
+    assert!(
+        Site::new().fails(&["repair", "--rpc", &geth]).contains("run `reknit repair` on its data")
+    );
 }
 
 #[test]
-fn a_path_scheme_without_its_root_node_is_sent_for_a_resync() {
+fn a_path_scheme_without_its_root_node_is_sent_to_the_repair_in_place() {
     for root_node in [Err("pebble: not found"), Ok(json!("0xa17e4ed0"))] {
         let geth = endpoint::serve(move |method, key| match (method, key.as_str()) {
             ("eth_syncing", _) => Ok(json!(false)),

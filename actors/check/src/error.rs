@@ -1,4 +1,4 @@
-//! Why a check gave no verdict. None of this is damage.
+//! Why a check or a repair gave no verdict. None of this is damage.
 
 use std::io;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use reknit_supervise::Died;
 use reknit_sweep::StoreError;
 use serde::Serialize;
 
-/// Why a check gave no verdict.
+/// Why a check or a repair gave no verdict.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -29,6 +29,39 @@ pub enum Error {
     /// The database was written to during the check.
     #[error("the database changed during the check: keep geth stopped, and check again")]
     Changed,
+    /// A repair was stopped while it exchanged files.
+    #[error(
+        "a repair of this database was interrupted: run `reknit repair` on it to finish, or add \
+         --undo to put the old files back"
+    )]
+    RepairUnfinished,
+    /// No repair is recorded, or all have been undone.
+    #[error("there is no repair of {0:?} to undo, and its files are as they were")]
+    NothingToUndo(PathBuf),
+    /// The old files no longer fit the rest.
+    #[error(
+        "geth has written to the database since the repair, so the old files no longer fit and it \
+         cannot be undone. They are still in {0:?}"
+    )]
+    WrittenSince(PathBuf),
+    /// The new files would not fit on the database's disk.
+    #[error(
+        "the repair needs {needed} MB on the database's disk, which has {free} MB free. Nothing \
+         was changed: make room, and run it again"
+    )]
+    #[non_exhaustive]
+    NoSpace {
+        /// In MB.
+        needed: u64,
+        /// In MB.
+        free: u64,
+    },
+    /// The system refused to write or move a file.
+    #[error("{0}. Nothing is lost: remove the cause and run the same command again, or add --undo")]
+    Write(StoreError),
+    /// The folder to take values from is of no use.
+    #[error("cannot take values from {0:?}: {1}")]
+    Spare(PathBuf, Box<Self>),
     /// The engine's files use the named feature.
     #[error(
         "the database uses {0}, which is newer than this version of reknit can read: upgrade reknit"
@@ -73,6 +106,13 @@ pub enum Error {
 impl Error {
     pub(crate) const INTERRUPTED: Self = Self::Interrupted { is_saved: false };
 
+    pub(crate) fn write(error: reknit_lsm::Error) -> Self {
+        match error {
+            reknit_lsm::Error::Cancelled => Self::INTERRUPTED,
+            other => Self::Write(other.into()),
+        }
+    }
+
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.into(), cause }
     }
@@ -85,6 +125,7 @@ impl From<reknit_lsm::Error> for Error {
                 Self::NewerFormat(reknit_supervise::text::printable(feature.chars()))
             }
             reknit_lsm::Error::NoDatabase(folder) => Self::NoDatabase(folder),
+            reknit_lsm::Error::Cancelled => Self::INTERRUPTED,
             other => Self::Read(other.into()),
         }
     }
@@ -92,7 +133,12 @@ impl From<reknit_lsm::Error> for Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        error.downcast::<reknit_lsm::Error>().map_or_else(Self::Read, |error| (*error).into())
+        match error.downcast::<Self>() {
+            Ok(own) => *own,
+            Err(other) => other
+                .downcast::<reknit_lsm::Error>()
+                .map_or_else(Self::Read, |error| (*error).into()),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use reknit_lsm::{Damage, Database, Engine};
+use reknit_lsm::{Damage, Database, Engine, Layer, Phase, Swap};
 use reknit_sweep::{Cursor, Entry, KeyRange, Store, StoreError};
 
 use crate::error::Error;
@@ -36,11 +36,17 @@ pub trait Files: Store + Send + Sync + 'static {
 
     /// Changes whenever the database is written to.
     fn fingerprint(&self) -> u64;
+
+    /// Whether this process holds the client's locks, and reads the files for a repair.
+    fn is_held(&self) -> bool {
+        false
+    }
 }
 
 pub struct GethFiles {
     folder: PathBuf,
-    database: Database,
+    pub database: Database,
+    is_held: bool,
 }
 
 impl GethFiles {
@@ -49,7 +55,23 @@ impl GethFiles {
         let folder = locate::find_database(dir)?;
         let folder = std::path::absolute(&folder).map_err(Error::io(&folder))?;
         locate::ensure_stopped(&folder)?;
-        Ok(Self { database: Database::open(&folder)?, folder })
+        if let Some(swap) = Swap::last(&folder)?
+            && swap.phase() != Phase::Done
+            && !swap.is_outdated()?
+        {
+            return Err(Error::RepairUnfinished);
+        }
+        Ok(Self { database: Database::open(&folder)?, folder, is_held: false })
+    }
+
+    /// Opens a database whose locks the caller holds.
+    pub fn open_held(folder: &Path) -> Result<Self, Error> {
+        let database = Database::open_for_repair(folder)?;
+        Ok(Self { folder: folder.to_owned(), database, is_held: true })
+    }
+
+    pub fn with(&self, layer: &Layer) -> Self {
+        Self { folder: self.folder.clone(), database: self.database.with(layer), ..*self }
     }
 }
 
@@ -116,5 +138,9 @@ impl Files for GethFiles {
 
     fn fingerprint(&self) -> u64 {
         self.database.fingerprint()
+    }
+
+    fn is_held(&self) -> bool {
+        self.is_held
     }
 }

@@ -6,7 +6,9 @@ use reknit_sweep::{CodeIndex, Counts, Fault, Overlay, Span, Sweep};
 
 use crate::error::Error;
 use crate::files::Files;
+use crate::places::Places;
 use crate::plan::Task;
+use crate::shard::Work;
 use crate::survey::State;
 use crate::tally::Tally;
 use crate::workspace::{Recorder, Workspace};
@@ -31,15 +33,26 @@ pub struct Job {
 #[derive(Default)]
 pub struct Found {
     pub tally: Tally,
+    pub places: Places,
     pub nodes_read: u64,
     pub codes: CodeIndex,
 }
 
-impl Job {
-    pub fn run(&self, is_cancelled: &dyn Fn() -> bool) -> Result<Found, Error> {
+impl Work for Job {
+    type Output = Found;
+
+    fn run(&self, is_cancelled: &dyn Fn() -> bool) -> Result<Found, Error> {
         let files = &*self.shared.files;
         let mut recorder = self.part.map(|part| self.shared.workspace.recorder(part));
-        let record = &mut |fault| recorder.iter_mut().for_each(|recorder| recorder.record(fault));
+        let mut places = Places::default();
+        let record = &mut |fault: Fault| {
+            places.add(&fault);
+            // The healer reports the holes. One that it does not meet is in an older state alone.
+            let is_healers = matches!((self.task, fault), (Task::Compare(_), Fault::Node { .. }));
+            if let Some(recorder) = recorder.as_mut().filter(|_| !is_healers) {
+                recorder.record(fault);
+            }
+        };
         let mut codes = CodeIndex::default();
         let mut counts = Counts::default();
         match self.task {
@@ -55,9 +68,11 @@ impl Job {
         }
         let mut tally = recorder.map(Recorder::close).unwrap_or_default();
         tally.hidden = counts.hidden;
-        Ok(Found { tally, nodes_read: counts.nodes, codes })
+        Ok(Found { tally, places, nodes_read: counts.nodes, codes })
     }
+}
 
+impl Job {
     /// Under the flat state's root, if there is one to compare. In the path scheme both are one.
     fn sweep(&self) -> Sweep<'_> {
         let state = self.shared.state.as_ref().expect("only a state is planned to be swept");
@@ -70,23 +85,17 @@ impl Job {
         }
     }
 
-    /// Gives the number of flat entries below holes. The holes themselves are the healer's to
-    /// report: one that it does not meet is in an older state alone, and harms nothing.
+    /// Gives the number of flat entries below holes.
     fn compare(
         &self,
         span: Span,
         is_cancelled: &dyn Fn() -> bool,
         record: &mut dyn FnMut(Fault),
     ) -> Result<u64, Error> {
-        let record_flat = &mut |fault| {
-            if !matches!(fault, Fault::Node { .. }) {
-                record(fault);
-            }
-        };
         let flat = self.shared.state.as_ref().and_then(|state| state.flat.as_ref());
         let changes = &flat.expect("only a flat state is planned to be compared").changes;
         let store = &Overlay { store: &*self.shared.files, changes };
         let sweep = Sweep { store, codes: None, ..self.sweep() };
-        Ok(sweep.run(span, is_cancelled, record_flat)?.hidden)
+        Ok(sweep.run(span, is_cancelled, record)?.hidden)
     }
 }

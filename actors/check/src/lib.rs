@@ -1,15 +1,19 @@
-//! Checks a stopped geth's database by reading its files, and writes nothing there.
+//! Checks a stopped geth's database by reading its files. A check writes nothing there.
 //!
 //! [`check`] finds the database, works out which state it holds, and cuts the work into shards of
 //! about equal size. Each shard is an actor. What the finished ones found is saved as it comes in,
 //! so an interrupted check resumes.
+//!
+//! [`repair`] mends in place what a check finds.
 
 mod error;
 mod files;
 mod job;
 mod locate;
+mod places;
 mod plan;
 mod progress;
+pub mod repair;
 mod report;
 mod run;
 mod session;

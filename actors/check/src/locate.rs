@@ -47,9 +47,14 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.map(|entry| entry.path()).filter(|path| path.is_dir())
 }
 
-/// Fails if the engine holds its lock in the database, or geth its own beside it.
+/// The engine's in the database, and geth's own beside it.
+pub fn lock_files(database: &Path) -> [PathBuf; 2] {
+    [database.join("LOCK"), database.with_file_name("LOCK")]
+}
+
+/// Fails if another process holds one of the locks.
 pub fn ensure_stopped(database: &Path) -> Result<(), Error> {
-    for lock in [database.join("LOCK"), database.with_file_name("LOCK")] {
+    for lock in lock_files(database) {
         if lock.is_file() && is_locked(&lock).map_err(Error::io(&lock))? {
             return Err(Error::Running(lock));
         }

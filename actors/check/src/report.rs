@@ -68,13 +68,19 @@ pub struct FaultCounts {
     pub flat: u64,
     /// Files of the engine.
     pub files: u64,
-    /// Always 0: see [`Unchecked::Blocks`].
+    /// 0 in a check: see [`Unchecked::Blocks`].
     pub blocks: u64,
-    /// Always 0: see [`Unchecked::History`].
+    /// 0 in a check: see [`Unchecked::History`].
     pub history: u64,
 }
 
 impl FaultCounts {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.nodes += other.nodes;
+        self.codes += other.codes;
+        self.flat += other.flat;
+    }
+
     /// Each count, with the name of its field.
     pub fn by_kind(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let Self { nodes, codes, flat, files, blocks, history } = *self;

@@ -10,11 +10,13 @@ use tracing::warn;
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::job::Job;
+use crate::places::Places;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::session::Session;
 use crate::setup::Setup;
 use crate::shard;
+use crate::survey::State;
 use crate::walk::Walk;
 
 /// Checks the checksums of the engine's files, and the trie, flat state and code on disk.
@@ -26,7 +28,14 @@ pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
     setup.config.check()?;
     let dir = setup.dir.clone();
     let files = scope.blocking("open database", move || GethFiles::open(&dir)).await??;
-    check_files(scope, Arc::new(files), setup, began).await
+    Ok(check_files(scope, Arc::new(files), setup, began).await?.report)
+}
+
+/// A report, and what a repair needs besides.
+pub(crate) struct Checked {
+    pub report: Report,
+    pub state: Option<State>,
+    pub places: Places,
 }
 
 pub(crate) async fn check_files(
@@ -34,7 +43,7 @@ pub(crate) async fn check_files(
     files: Arc<dyn Files>,
     setup: Setup,
     began: Instant,
-) -> Result<Report, Error> {
+) -> Result<Checked, Error> {
     let open = move || (Session::open(files, &setup), setup);
     let (session, setup) = scope.blocking("plan check", open).await?;
     let now = Instant::now();
@@ -52,7 +61,9 @@ pub(crate) async fn check_files(
         return Err(run.give_up(error).await);
     }
 
-    let Run { session, setup, .. } = run;
+    let Run { mut session, setup, .. } = run;
+    let state = session.shared.state.clone();
+    let places = session.checkpoint().places.clone();
     let report = scope.blocking("close check", move || session.close(began.elapsed())).await??;
     let Report { nodes_read, faults, .. } = report;
     setup.progress.send_replace(Progress {
@@ -61,7 +72,7 @@ pub(crate) async fn check_files(
         nodes_read,
         faults,
     });
-    Ok(report)
+    Ok(Checked { report, state, places })
 }
 
 struct Run {

@@ -45,7 +45,7 @@ impl Session {
             Err(reason) => info!("checking only the files of {folder:?}, not its state: {reason}"),
         }
         let plan = Plan::new(&*files, survey.as_ref().ok());
-        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, &survey, &plan);
+        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, files.is_held(), &survey, &plan);
         let subject = xxh3_64(&serde_json::to_vec(&subject).expect("these have only plain fields"));
 
         let workspace = Workspace::open(setup.datadir.as_deref(), &setup.dir, folder)?;
@@ -99,6 +99,7 @@ impl Session {
         let Some(part) = part else { return };
         self.checkpoint.done.insert(part);
         self.checkpoint.tally.merge(found.tally);
+        self.checkpoint.places.merge(&found.places);
         self.work.done += self.cost(part);
         self.nodes_read += found.nodes_read;
     }
@@ -138,7 +139,9 @@ impl Session {
     /// Fails if the database is in use or has been written to, which voids all that was found.
     pub fn ensure_unchanged(&self) -> Result<(), Error> {
         let files = &self.shared.files;
-        locate::ensure_stopped(files.folder())?;
+        if !files.is_held() {
+            locate::ensure_stopped(files.folder())?;
+        }
         if files.fingerprint() == self.fingerprint { Ok(()) } else { Err(Error::Changed) }
     }
 

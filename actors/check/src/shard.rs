@@ -6,20 +6,26 @@ use tokio::sync::oneshot;
 use tracing::warn;
 
 use crate::error::Error;
-use crate::job::{Found, Job};
 
-/// A job only reads, and replaces its own list, so it can be repeated. One that dies this often
+/// A job replaces its own list and always gives a key the same value, so it can be repeated. One that dies this often
 /// will always die.
 const MAX_ATTEMPTS: u32 = 3;
 
-type Outcome = Result<Result<Found, Error>, Died>;
+/// Work that blocks.
+pub trait Work: Clone + Send + Unpin + 'static {
+    type Output: Send + Unpin;
 
-struct Shard {
-    job: Job,
-    finish: Finish<Outcome>,
+    fn run(&self, is_cancelled: &dyn Fn() -> bool) -> Result<Self::Output, Error>;
 }
 
-impl Actor for Shard {
+type Outcome<J> = Result<Result<<J as Work>::Output, Error>, Died>;
+
+struct Shard<J: Work> {
+    job: J,
+    finish: Finish<Outcome<J>>,
+}
+
+impl<J: Work> Actor for Shard<J> {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
@@ -33,7 +39,7 @@ impl Actor for Shard {
     }
 }
 
-pub async fn run(scope: &Scope, job: Job) -> Result<Found, Error> {
+pub async fn run<J: Work>(scope: &Scope, job: J) -> Result<J::Output, Error> {
     let mut attempts = 1;
     loop {
         match attempt(scope, job.clone()).await {
@@ -46,7 +52,7 @@ pub async fn run(scope: &Scope, job: Job) -> Result<Found, Error> {
     }
 }
 
-async fn attempt(scope: &Scope, job: Job) -> Outcome {
+async fn attempt<J: Work>(scope: &Scope, job: J) -> Outcome<J> {
     let (tell, told) = oneshot::channel();
     scope.once(|finish| Shard { job, finish }, |outcome| drop(tell.send(outcome.flatten())));
     told.await.unwrap_or(Err(Died::Cancelled))

@@ -13,6 +13,7 @@ use reknit_trie::B256;
 
 use crate::error::Error;
 use crate::files::Files;
+use crate::survey::trie_journal::TrieJournal;
 use crate::survey::{headers, survey};
 
 #[derive(Debug, Clone, Default)]
@@ -144,12 +145,23 @@ fn fuzz_base(scheme: Scheme) -> MemoryFiles {
     files.store.put("SnapSyncStatus", [2]);
     files.store.put("unclean-shutdown", [0xc3, 0x80, 0xc1, 0x01]);
     files.store.put("LastStateID", [0; 8]);
+    files.store.put("TrieJournal", trie_journal(state.root));
     if scheme == Scheme::Hash {
         let deletion: [(B256, &[u8]); 1] = [(B256::ZERO, &[])];
         files.store.put("SnapshotRoot", B256::ZERO);
         files.set_flat_journal(B256::ZERO, state.root, &deletion, &deletion);
     }
     files
+}
+
+/// A write buffer with a node and an account, and an empty block.
+fn trie_journal(disk: B256) -> Vec<u8> {
+    let nodes = [&[0xe6, 0xe5, 0xa0][..], &[0; 32], &[0xc3, 0xc2, 0x01, 0x02]].concat();
+    let accounts = list(&[&vec![B256::ZERO], &vec![1_u64]]);
+    let root = alloy_rlp::encode(B256::ZERO);
+    let buffer = [&root[..], &[0x01], &nodes, &[0x80], &accounts, &[0xc0]].concat();
+    let block = [&root[..], &[0x01, 0xc0, 0xc0, 0x80, 0xc2, 0xc0, 0xc0, 0xc0, 0xc0, 0xc0]].concat();
+    [vec![3], alloy_rlp::encode(disk), buffer, block].concat()
 }
 
 fn values(files: &mut MemoryFiles) -> Vec<&mut Vec<u8>> {
@@ -178,6 +190,9 @@ pub fn fuzz(input: &[u8]) {
         (value, edits) = rest.split_at(rest.len().min(usize::from(*length)));
         // No input has the hash that would get it this far.
         headers::decode(0, value);
+        let journal = TrieJournal(value.to_vec());
+        journal.old_values();
+        journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO, &mut |_, _| {});
         let mut values = values(&mut files);
         let index = usize::from(*index) % values.len();
         *values[index] = value.to_vec();

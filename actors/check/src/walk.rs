@@ -8,12 +8,13 @@ use reknit_heal::{
     Heal, Healer, Healing, Keying, NodeReader, Outcome, Overlay, ParityStore, Report, Status,
 };
 use reknit_supervise::Scope;
-use reknit_sweep::{Defect, Fault, Scheme, StoreError, read_code, read_node};
+use reknit_sweep::{Defect, Fault, Scheme, Span, StoreError, read_code, read_node};
 use reknit_trie::{B256, Item, Kind};
 
 use crate::error::Error;
 use crate::files::Files;
 use crate::job::{Found, Shared};
+use crate::places::Places;
 
 /// The holes that the healer names, at about 150 bytes each. It only counts the rest.
 const MAX_NAMED_HOLES: usize = 100_000;
@@ -115,11 +116,17 @@ impl Walk {
         let mut recorder = self.shared.workspace.recorder(self.part);
         // The healer meets a value that accounts share once as a rule, but again after a restart.
         let mut seen = HashSet::new();
+        let mut places = Places::default();
         for hole in report.holes.iter().filter(|hole| seen.insert(hole.content())) {
-            recorder.record(reader.fault(hole)?);
+            let fault = reader.fault(hole)?;
+            places.add(&fault);
+            recorder.record(fault);
+        }
+        if report.holes_left > report.holes.len() as u64 {
+            places.state.add(Span::ALL);
         }
         let mut tally = recorder.close();
         tally.add_unnamed_holes(report.holes_left.saturating_sub(report.holes.len() as u64));
-        Ok(Found { tally, nodes_read: report.counts.nodes_read, ..Found::default() })
+        Ok(Found { tally, places, nodes_read: report.counts.nodes_read, ..Found::default() })
     }
 }

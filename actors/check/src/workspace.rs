@@ -19,6 +19,7 @@ use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::Error;
+use crate::places::Places;
 use crate::tally::Tally;
 
 /// Holds all that an unfinished check has written.
@@ -36,6 +37,7 @@ pub struct Checkpoint {
     /// The numbers of the finished parts.
     pub done: BTreeSet<usize>,
     pub tally: Tally,
+    pub places: Places,
     pub damage: Vec<Damage>,
 }
 
@@ -156,7 +158,16 @@ impl Workspace {
         }
     }
 
-    fn unfinished(&self) -> PathBuf {
+    /// Forgets the lists of `parts`, so that others can take their place.
+    pub fn drop_lists(&self, parts: &BTreeSet<usize>) {
+        for part in parts {
+            fs::remove_file(self.list(*part)).ok();
+        }
+        self.list_bytes.store(0, Ordering::Relaxed);
+    }
+
+    /// A folder that lasts until the check is finished or restarted.
+    pub fn unfinished(&self) -> PathBuf {
         self.path().join(UNFINISHED)
     }
 

@@ -27,7 +27,10 @@ pub enum Error {
     #[error("geth could not read its database: {0:?}")]
     Read(String),
     /// geth's storage engine found its own files damaged.
-    #[error("geth's database files are damaged below the trie, so it needs a resync: {0:?}")]
+    #[error(
+        "geth's database files are damaged below the trie ({0:?}): stop geth, and run \
+         `reknit repair` on its data directory"
+    )]
     Engine(String),
     /// geth is downloading the chain, or has not finished its first sync.
     #[error(
@@ -48,7 +51,10 @@ pub enum Error {
     )]
     NotOnDisk(B256),
     /// In the path scheme, the node that names the state on disk is missing or altered.
-    #[error("geth has lost the root node of its state, and with it its journal: it needs a resync")]
+    #[error(
+        "geth has lost the root node of its state, and with it its journal: stop geth, and run \
+         `reknit repair` on its data directory"
+    )]
     RootLost,
     /// The text is none of geth's messages about its state.
     #[error(

@@ -52,6 +52,11 @@ impl DataDir {
         Ok(Self(path.into()))
     }
 
+    /// Whether `path` has been claimed as one, by any release.
+    pub fn is_at(path: &Path) -> bool {
+        path.join(MARKER).is_file()
+    }
+
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.0

@@ -52,7 +52,7 @@ enum Command {
     Heal(heal::Flags),
     /// Find the damage in a stopped geth's database, by reading its files
     Check(check::Flags),
-    /// Mend the database of a geth that fails with "missing trie node"
+    /// Mend a stopped geth's database in place, usually with no peer
     Repair(repair::Flags),
     /// Import or verify a state
     #[command(subcommand)]

@@ -5,6 +5,7 @@
 
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
+use super::flat_journal;
 use super::headers::{self, Header};
 use super::records::Records;
 use crate::error::{Error, NoState};
@@ -39,7 +40,12 @@ pub fn has_state(files: &dyn Files, root: B256) -> Result<bool, Error> {
 fn rewind(files: &dyn Files, head: Header, oldest: u64) -> Result<Result<Start, NoState>, Error> {
     let records = Records(files);
     let flat_root = records.flat_root()?;
-    let has_crashed = records.has_crashed()?;
+    // A clean stop also writes the journal, up to the head. A log that lost its end has not.
+    let trails = |(journal, from): (Vec<u8>, B256)| {
+        flat_journal::changes(&journal, from, head.root).is_none()
+    };
+    let has_crashed =
+        records.has_crashed()? || records.flat_journal()?.zip(flat_root).is_some_and(trails);
     let lost = (head.root, None);
     if flat_root == Some(head.root) && !has_crashed {
         return Ok(Ok(lost));

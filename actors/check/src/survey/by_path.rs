@@ -22,6 +22,13 @@ pub fn find_root(files: &dyn Files) -> Result<Option<B256>, Error> {
     };
 
     let node_root = keccak256(&root_node);
+    // An older root node shows through a lost block, and may well have a whole state below it.
+    let may_be_older =
+        files.damage().iter().flat_map(|damage| &damage.lost).any(|lost| lost.contains(b"A"));
+    if may_be_older && records.state_id(node_root)?.is_some_and(|id| id < disk_id) {
+        let flat_id = flat_root.map(|root| records.state_id(root)).transpose()?.flatten();
+        return Ok(Some(flat_root.filter(|_| flat_id == Some(disk_id)).unwrap_or_default()));
+    }
     let Some(flat_root) = flat_root.filter(|root| *root != node_root) else {
         return Ok(Some(node_root));
     };

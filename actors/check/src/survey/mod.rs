@@ -6,6 +6,7 @@ mod flat_journal;
 pub mod headers;
 pub mod records;
 pub mod rlp;
+pub mod trie_journal;
 
 use std::sync::Arc;
 

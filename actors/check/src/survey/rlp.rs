@@ -15,12 +15,12 @@ pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     Header::decode_bytes(input, false).ok()
 }
 
-/// `[hash, …], [value, …]`
-pub fn take_pairs(input: &mut &[u8], mut visit: impl FnMut(B256, &[u8])) -> Option<()> {
-    let hashes = &mut take_list(input)?;
+/// `[key, …], [value, …]`
+pub fn take_pairs<K: Decodable>(input: &mut &[u8], mut visit: impl FnMut(K, &[u8])) -> Option<()> {
+    let names = &mut take_list(input)?;
     let values = &mut take_list(input)?;
-    while !hashes.is_empty() {
-        visit(B256::decode(hashes).ok()?, take_bytes(values)?);
+    while !names.is_empty() {
+        visit(K::decode(names).ok()?, take_bytes(values)?);
     }
     Some(())
 }

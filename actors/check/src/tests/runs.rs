@@ -125,7 +125,7 @@ impl Rig {
 async fn run(scope: &Scope, files: Arc<dyn Files>, setup: Setup) -> Result<Report, Error> {
     let result = check_files(scope, files, setup, Instant::now()).await;
     scope.join().await;
-    result
+    result.map(|checked| checked.report)
 }
 
 async fn reads_of(files: &MemoryFiles) -> u64 {

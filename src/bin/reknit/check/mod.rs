@@ -1,9 +1,9 @@
 //! `check`: reads a stopped geth's own files, and says what is damaged.
 
 mod http;
-mod json;
-mod text;
-mod watch;
+pub mod json;
+pub mod text;
+pub mod watch;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

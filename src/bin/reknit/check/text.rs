@@ -5,11 +5,17 @@ use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Sche
 use reknit::heal::{B256, Nibbles};
 
 /// Of the files, and of the state.
-const FAULTS_SHOWN: usize = 20;
-/// Deletes the key `SnapshotRoot`, without which geth compares its flat state with the trie.
-const REBUILD_FLAT: &str = "`geth --datadir DIR db delete 0x536e617073686f74526f6f74`";
+pub const FAULTS_SHOWN: usize = 20;
 
 pub fn describe(report: &Report) -> String {
+    let mut lines = findings(report);
+    lines.push(not_checked(&report.not_checked, report));
+    lines.push(next_step(report).into());
+    lines.join("\n")
+}
+
+/// Which database and state were checked, and what is wrong with them.
+pub fn findings(report: &Report) -> Vec<String> {
     let mut lines = vec![format!("Database: {:?} ({})", report.database, report.engine)];
     lines.extend(state(report));
     if !report.is_complete() {
@@ -17,10 +23,12 @@ pub fn describe(report: &Report) -> String {
         lines.extend(faults(report));
         lines.push(String::new());
     }
-    let not_checked = report.not_checked.iter().map(|what| unchecked(*what, report));
-    lines.push(format!("Not checked: {}.", not_checked.collect::<Vec<_>>().join("; ")));
-    lines.push(next_step(report));
-    lines.join("\n")
+    lines
+}
+
+pub fn not_checked(words: &[Unchecked], report: &Report) -> String {
+    let parts: Vec<_> = words.iter().map(|what| unchecked(*what, report)).collect();
+    format!("Not checked: {}.", parts.join("; "))
 }
 
 fn state(report: &Report) -> Vec<String> {
@@ -48,7 +56,7 @@ fn state(report: &Report) -> Vec<String> {
     lines
 }
 
-fn counts(faults: &FaultCounts) -> String {
+pub fn counts(faults: &FaultCounts) -> String {
     let kinds = [
         (faults.files, "file", " of the engine"),
         (faults.nodes, "trie node", ""),
@@ -84,7 +92,7 @@ fn faults(report: &Report) -> Vec<String> {
     lines
 }
 
-fn finding(finding: &Finding) -> String {
+pub fn finding(finding: &Finding) -> String {
     let name = |account: B256| match finding.address {
         Some(address) => format!("account {address:#x}"),
         None => format!("the account with hashed address {account}"),
@@ -155,41 +163,16 @@ fn unchecked(what: Unchecked, report: &Report) -> String {
     }
 }
 
-/// One line, which must be true whatever else was found.
-fn next_step(report: &Report) -> String {
-    const COPY: &str = "Keep geth stopped and keep this database. Test the disk and the RAM, then \
-                        restore a backup or copy another node's database.";
-    let FaultCounts { files, nodes, codes, flat, .. } = report.faults;
-    let is_root_damaged = report.findings.iter().any(|finding| {
-        matches!(finding.fault, Fault::Node { account: None, path, .. } if path.is_empty())
-    });
+fn next_step(report: &Report) -> &'static str {
     if report.is_complete() {
         return "No damage in what was checked, so there is nothing here to repair. If geth still \
-                fails, look at what was not checked."
-            .into();
+                fails, look at what was not checked.";
     }
-    if files > 0 {
-        let is_state_sound = report.root.is_some() && nodes + codes + flat == 0;
-        let state = if is_state_sound { "The state has survived, but " } else { "" };
-        return format!("{state}reknit cannot mend the engine's files yet. {COPY}");
-    }
-    if is_root_damaged {
-        return format!("reknit cannot mend a state's root node yet. {COPY}");
-    }
-    if nodes + codes == 0 {
-        return format!(
-            "geth can rebuild its flat state from the trie, which is sound: run {REBUILD_FLAT}, \
-             start geth until it logs \"Generated\" for the snapshot, stop it and check again."
-        );
-    }
-    let then = if flat > 0 { ", which will say how to mend the flat state" } else { "" };
-    format!(
-        "A peer can supply nodes and code: start geth without peers or a consensus client, run \
-         `reknit repair --rpc URL --peer ENODE --out FILE`, then check again{then}."
-    )
+    "Keep geth stopped, and run `reknit repair` on the same folder. It shows what it can mend, and \
+     asks before it writes."
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 

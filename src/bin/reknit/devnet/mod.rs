@@ -1,6 +1,7 @@
 //! `devnet`: each part's story, played by real processes on loopback.
 
 mod evidence;
+mod geth;
 mod guardian;
 mod heal;
 mod stage;
@@ -45,13 +46,19 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 }
 
 async fn play(stage: &Stage, flags: &Flags) -> Result<Value> {
+    let geth = scene(stage, "repair", geth::play(stage)).await?;
     stage.title("heal");
     let heal = heal::play(stage, flags.state.as_deref()).await.context("the heal scene failed")?;
     let evidence = scene(stage, "evidence", evidence::play(stage)).await?;
     let guardian = scene(stage, "guardian", guardian::play(stage)).await?;
-    Ok(
-        json!({"root": heal["root"], "complete": true, "heal": heal, "evidence": evidence, "guardian": guardian}),
-    )
+    Ok(json!({
+        "root": heal["root"],
+        "complete": true,
+        "geth": geth,
+        "heal": heal,
+        "evidence": evidence,
+        "guardian": guardian,
+    }))
 }
 
 /// Plays a scene of bounded length under a title.

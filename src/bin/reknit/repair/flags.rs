@@ -3,30 +3,44 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use url::Url;
 
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("patient").args(["dir", "rpc"]).required(true)))]
+#[command(group(ArgGroup::new("destination").args(["dir", "out"])))]
 pub struct Flags {
-    /// The damaged geth, started with --http --http.api eth,debug --maxpeers 0
+    /// A stopped geth's data directory, or any folder on the way to its `chaindata`
+    #[arg(value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// Carry out the plan without asking
+    #[arg(long, conflicts_with = "rpc")]
+    pub yes: bool,
+    /// A backup, another node's files or reknit's data directory, to take lost values from; repeat it for more
+    #[arg(long, value_name = "DIR", conflicts_with = "rpc")]
+    pub from: Vec<PathBuf>,
+    /// Put back the files of before the last repair
+    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan"])]
+    pub undo: bool,
+    /// In place of DIR: a running geth, started with --http --http.api eth,debug --maxpeers 0
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
-    pub rpc: Url,
-    /// A healthy peer: an enode:// URL or a multiaddr; repeat it for more. With none, only diagnose
-    #[arg(long = "peer", value_name = "PEER", requires = "out")]
+    pub rpc: Option<Url>,
+    /// A healthy peer: an enode:// URL or a multiaddr; repeat it for more
+    #[arg(long = "peer", value_name = "PEER", requires = "destination")]
     pub peers: Vec<Peer>,
-    /// Where to write the patch for `geth db import`; gzipped if it ends in .gz
+    /// With --rpc: where to write the patch for `geth db import`; gzipped if it ends in .gz
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// A synced JSON-RPC endpoint, for when the peers no longer serve the root on disk
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
     pub follow: Option<Url>,
-    /// An error line from geth's log: look only at the place that it names
-    #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
+    /// With --rpc: an error line from geth's log, to look only at the place that it names
+    #[arg(long, value_name = "LINE", allow_hyphen_values = true, conflicts_with = "dir")]
     pub error: Option<String>,
-    /// Walk from the top, even if an earlier walk could be resumed
+    /// Start afresh, even if an earlier check or walk could be resumed
     #[arg(long, conflicts_with = "error")]
     pub rescan: bool,
     /// List what is left once no peer has yielded anything for this long [default: 60s]

@@ -5,7 +5,7 @@ use reknit::geth::{Fault, Outcome, Report, Scheme};
 use reknit::heal::Kind;
 use serde::Serialize;
 
-use super::flags::Flags;
+use crate::repair::flags::Flags;
 
 const FAULTS_SHOWN: usize = 20;
 const CHECK_ALL: &str = "Run this without --error to check the whole trie.";
@@ -84,8 +84,7 @@ fn verdict(report: &Report, flags: &Flags) -> String {
              states, and an archive node has the older ones. {CHECK_ALL}"
         ),
         Outcome::Resync => "The files of geth's storage engine are damaged, and no patch can mend \
-                            them. Test the disk and the RAM, and see what is lost before you \
-                            restore a backup or resync."
+                            them. Stop geth, and run `reknit repair DIR` on its data directory."
             .into(),
         Outcome::Patched if flags.error.is_some() => {
             format!("Repairable. {patch} Only the place that the error names was checked.")
@@ -106,8 +105,7 @@ fn advice(flags: &Flags) -> &'static str {
         "The peers may have forgotten this state. Run this again with --follow and the JSON-RPC \
          URL of a synced node."
     } else {
-        "Run this again with a peer that still has this state, such as one started from a backup. \
-         Without one, geth needs a resync."
+        "Stop geth, and run `reknit repair DIR` on its data directory: that can rebuild more."
     }
 }
 

@@ -1,0 +1,141 @@
+//! What the lost key ranges of damaged tables mean for the keys outside the state.
+
+use std::collections::BTreeSet;
+
+use reknit_lsm::{Damage, DamageKind};
+use reknit_sweep::{KeyRange, Scheme, Store, keys};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::report::{FlatState, Report};
+
+/// Keys that lay in a lost range, and that nothing can vouch for or rebuild. Any of them may be
+/// absent or out of date.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LostKeys {
+    /// The records of which block is the head.
+    Head,
+    /// Headers, bodies, receipts and their numbers, of blocks that are not yet frozen.
+    Blocks,
+    /// The chain's rules and genesis.
+    ChainConfig,
+    /// The numbers of recent states, or the journal.
+    History,
+    /// Part of a state that could not be checked.
+    State,
+    /// Nodes of older states, in the hash scheme. The head does not need them.
+    OldStates,
+    /// The addresses and slots behind hashes. Only debugging calls need them.
+    Preimages,
+}
+
+/// What geth derives from other data, and builds again once its marker is reset.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Index {
+    /// Transactions by their hashes.
+    Transactions,
+    /// The index of logs.
+    Logs,
+    /// The index of an archive node's state history.
+    History,
+    /// The flat state, where there is no trie to mend it from.
+    FlatState,
+}
+
+type Prefixes = &'static [&'static [u8]];
+
+/// A block's number begins with zeros, which tells its keys from hashes.
+const UNVOUCHED: [(LostKeys, Prefixes); 3] = [
+    (LostKeys::Head, &[b"LastBlock", b"LastFast", b"LastHeader"]),
+    (
+        LostKeys::Blocks,
+        &[b"H", b"S\0\0\0", b"SkeletonSyncStatus", b"b\0\0\0", b"h\0\0\0", b"j\0\0\0", b"r\0\0\0"],
+    ),
+    (LostKeys::Preimages, &[b"secure-key-"]),
+];
+/// These are written once, so one that is there is right.
+const CONFIG: [&[u8]; 2] = [b"ethereum-config-", b"ethereum-genesis-"];
+const PATH_HISTORY: [&[u8]; 2] = [b"L", b"TrieJournal"];
+const FLAT: [&[u8]; 2] = [&[keys::FLAT_ACCOUNT], &[keys::FLAT_SLOT]];
+
+/// Without its marker, geth would add to the old index of history. One that it cannot decode makes
+/// it clear that first.
+const UNDECODABLE: &[u8] = &[0];
+
+/// An index, the key of its marker, and the value that resets it.
+pub type Reset = (Index, &'static [u8], &'static [u8]);
+
+/// A lost log or manifest has no such range: it leaves the database of some one moment.
+fn loses_values(damage: &Damage) -> bool {
+    matches!(damage.kind, DamageKind::BadBlock | DamageKind::CutTable | DamageKind::LostTable)
+}
+
+fn touches(damage: &Damage, prefixes: &[&[u8]]) -> bool {
+    let mut ranges = prefixes.iter().map(|prefix| KeyRange::under(prefix));
+    damage
+        .lost
+        .as_ref()
+        .is_some_and(|lost| ranges.any(|range| lost.overlaps(&range.from, &range.to)))
+}
+
+fn has_any(store: &dyn Store, prefix: &[u8]) -> Result<bool, Error> {
+    Ok(store.cursor(&KeyRange::under(prefix)).next()?.is_some())
+}
+
+pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys>, Error> {
+    let is_hit = |prefixes: &[&[u8]]| {
+        report.damage.iter().any(|damage| loses_values(damage) && touches(damage, prefixes))
+    };
+    let hit = UNVOUCHED.iter().filter(|(_, prefixes)| is_hit(prefixes));
+    let mut lost: BTreeSet<_> = hit.map(|(kind, _)| *kind).collect();
+    for prefix in CONFIG {
+        if is_hit(&[prefix]) && !has_any(store, prefix)? {
+            lost.insert(LostKeys::ChainConfig);
+        }
+    }
+    let of_states = match report.scheme {
+        Some(Scheme::Path) => is_hit(&PATH_HISTORY).then_some(LostKeys::History),
+        Some(_) => is_hit(&[&[]]).then_some(LostKeys::OldStates),
+        // Whatever hides the state may be a part of the damage.
+        None if report.damage.iter().any(|damage| damage.lost.is_some()) => Some(LostKeys::State),
+        None => None,
+    };
+    lost.extend(of_states);
+    Ok(lost)
+}
+
+/// The markers of the indexes that may have lost entries, or got deleted ones back.
+pub fn resets(store: &dyn Store, report: &Report) -> Result<Vec<Reset>, Error> {
+    let spoils =
+        |damage: &&Damage| loses_values(damage) || damage.kind == DamageKind::LostRangeDeletions;
+    let is_hit = |prefixes: &[&[u8]]| {
+        report.damage.iter().filter(spoils).any(|damage| touches(damage, prefixes))
+    };
+    let mut resets: Vec<Reset> = Vec::new();
+    let deleted: [(Index, Prefixes, &[u8]); 3] = [
+        (Index::Transactions, &[b"l"], b"TransactionIndexTail"),
+        (Index::Logs, &[b"fm-"], b"fm-R"),
+        (Index::FlatState, &FLAT, b"SnapshotRoot"),
+    ];
+    for (index, prefixes, marker) in deleted {
+        let is_checked =
+            index == Index::FlatState && report.flat_state != Some(FlatState::OtherRoot);
+        if !is_checked && (is_hit(prefixes) || is_hit(&[marker])) && store.get(marker)?.is_some() {
+            resets.push((index, marker, &[]));
+        }
+    }
+    let histories: [(&[u8], &[u8]); 2] =
+        [(b"LastStateHistoryIndex", b"ma"), (b"LastTrienodeHistoryIndex", b"mt")];
+    for (marker, entries) in histories {
+        let is_kept = report.scheme == Some(Scheme::Path)
+            && (store.get(marker)?.is_some() || has_any(store, entries)?);
+        if is_kept && is_hit(&[b"m", marker]) {
+            resets.push((Index::History, marker, UNDECODABLE));
+        }
+    }
+    Ok(resets)
+}

@@ -1,0 +1,21 @@
+//! Mends a stopped geth's database in place.
+//!
+//! [`Held::open`] takes geth's locks. [`Held::plan`] checks the database and works out every new
+//! value, in reknit's own data directory. Only [`Plan::apply`] writes in geth's, and
+//! [`Held::undo`] takes that back.
+
+mod held;
+mod losses;
+mod mending;
+mod passes;
+mod peers;
+mod plan;
+mod round;
+mod spares;
+mod summary;
+
+pub use held::Held;
+pub use losses::{Index, LostKeys};
+pub use peers::NewerRoot;
+pub use plan::{Plan, Sources};
+pub use summary::Summary;

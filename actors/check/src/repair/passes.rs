@@ -1,0 +1,85 @@
+//! The states that a repair goes through. The last is the one that geth will start from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alloy_primitives::keccak256;
+use reknit_sweep::{Changes, Fault, FlatExtent, Scheme, judge_code, keys, read_node};
+use reknit_trie::{Account, B256, Item};
+
+use crate::error::Error;
+use crate::files::Files;
+use crate::places::Places;
+use crate::survey::records::Records;
+use crate::survey::trie_journal::TrieJournal;
+use crate::survey::{State, headers};
+
+/// One state to sweep.
+#[derive(Clone)]
+pub struct Pass {
+    pub scheme: Scheme,
+    pub root: B256,
+    pub flat: Option<FlatExtent>,
+    /// What a journal lays over the database. A repair never writes these keys.
+    pub changes: Arc<Changes>,
+    /// Where to look.
+    pub places: Places,
+}
+
+/// The state on disk, after that of the flat state if that is another.
+pub fn on_disk(state: &State, places: &Places) -> Vec<Pass> {
+    let State { scheme, root, .. } = *state;
+    let trie = Pass { scheme, root, flat: None, changes: Arc::default(), places: places.clone() };
+    let Some(flat) = state.flat.clone() else { return vec![trie] };
+    let with_flat =
+        Pass { root: flat.root, flat: Some(flat.extent), changes: flat.changes, ..trie.clone() };
+    if flat.root == root { vec![with_flat] } else { vec![with_flat, trie] }
+}
+
+/// The head's state, if geth will reach it through the journal and there is anything to look at:
+/// what `disk` has left, or a damaged code that only the journal refers to.
+pub fn at_head(
+    files: &dyn Files,
+    journal: &TrieJournal,
+    disk: &Pass,
+    left: &Places,
+) -> Result<Option<Pass>, Error> {
+    // geth discards the journal unless the root node on disk is the one that it builds on.
+    let root_node = read_node(files, Scheme::Path, &Item::root(disk.root))?;
+    let has_root_node = root_node.is_some_and(|node| keccak256(node) == disk.root);
+    let Some(root) = head_root(files)?.filter(|_| has_root_node) else { return Ok(None) };
+
+    let mut code_hashes = BTreeMap::new();
+    let note_code = &mut |key: Vec<u8>, value: &[u8]| {
+        if let Some((&keys::FLAT_ACCOUNT, account)) = key.split_first() {
+            let contract = Account::decode_slim(value).filter(Account::has_code);
+            code_hashes
+                .insert(B256::from_slice(account), contract.map(|contract| contract.code_hash));
+        }
+    };
+    if journal.changes(disk.root, root, note_code).is_none() {
+        return Ok(None);
+    }
+    let mut places = left.clone();
+    for (account, hash) in code_hashes {
+        if let Some(hash) = hash
+            && let Some(defect) = judge_code(files, hash)?
+        {
+            places.add(&Fault::Code { defect, hash, account: Some(account) });
+        }
+    }
+    if places.is_empty() {
+        return Ok(None);
+    }
+
+    let mut changes = Changes::new();
+    journal.changes(disk.root, root, &mut |key, value| _ = changes.insert(key, value.to_vec()));
+    Ok(Some(Pass { root, changes: Arc::new(changes), places, ..disk.clone() }))
+}
+
+fn head_root(files: &dyn Files) -> Result<Option<B256>, Error> {
+    let records = Records(files);
+    let Some(hash) = records.head_hash()? else { return Ok(None) };
+    let Some(number) = records.block_number(hash)? else { return Ok(None) };
+    Ok(headers::read(files, number, hash)?.map(|header| header.root))
+}

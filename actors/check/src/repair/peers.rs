@@ -1,0 +1,130 @@
+//! Asks peers for what no local copy has.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use alloy_primitives::keccak256;
+use futures::future::BoxFuture;
+use reknit_heal::{Bytes, FetchError, NodeSource, Request};
+use reknit_supervise::backoff::Backoff;
+use reknit_supervise::text::printable;
+use reknit_trie::{B256, Item, Kind};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+const ITEMS_PER_REQUEST: usize = 256;
+const REPLY_TIME: Duration = Duration::from_secs(10);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
+/// The rest is asked for in the next round.
+const MAX_FETCHED_BYTES: usize = 64 << 20;
+
+/// Gives a root that peers serve now. Under it they have all that is unchanged since geth stopped.
+pub type NewerRoot = Box<dyn Fn() -> BoxFuture<'static, Option<B256>> + Send + Sync>;
+
+#[derive(Default)]
+pub struct Fetched {
+    pub values: HashMap<B256, Vec<u8>>,
+    bytes: usize,
+}
+
+pub struct Peers {
+    /// Those that have not been given up.
+    pub sources: Vec<Arc<dyn NodeSource>>,
+    pub newer_root: Option<NewerRoot>,
+    pub patience: Duration,
+    /// Why each of the others was given up.
+    pub trouble: Vec<String>,
+}
+
+impl Peers {
+    /// The values that any peer has for `wanted`, whose places are under `root`.
+    pub async fn fetch(&mut self, root: B256, wanted: &[Item]) -> Fetched {
+        let mut fetched = Fetched::default();
+        if wanted.is_empty() || self.sources.is_empty() {
+            return fetched;
+        }
+        let mut roots = vec![root];
+        if let Some(newer_root) = &self.newer_root {
+            roots.extend(newer_root().await);
+        }
+        for source in std::mem::take(&mut self.sources) {
+            match self.fetch_from(&*source, &roots, wanted, &mut fetched).await {
+                Ok(()) => self.sources.push(source),
+                Err(error) => {
+                    let trouble = printable(format!("{}: {error}", source.name()).chars());
+                    warn!("giving up on the peer {trouble}");
+                    self.trouble.push(trouble);
+                }
+            }
+        }
+        fetched
+    }
+
+    async fn fetch_from(
+        &self,
+        source: &dyn NodeSource,
+        roots: &[B256],
+        wanted: &[Item],
+        fetched: &mut Fetched,
+    ) -> Result<(), FetchError> {
+        for kind in [Kind::Code, Kind::Node] {
+            let mut items: Vec<Item> =
+                wanted.iter().filter(|item| item.kind == kind).copied().collect();
+            items.sort_by(Item::cmp_place);
+            for root in roots {
+                for batch in items.chunks(ITEMS_PER_REQUEST) {
+                    self.fetch_batch(source, *root, batch, fetched).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A reply may be cut short, so it asks again for as long as that helps.
+    async fn fetch_batch(
+        &self,
+        source: &dyn NodeSource,
+        root: B256,
+        batch: &[Item],
+        fetched: &mut Fetched,
+    ) -> Result<(), FetchError> {
+        loop {
+            let mut lacking = batch.to_vec();
+            lacking.retain(|item| !fetched.values.contains_key(&item.hash));
+            if lacking.is_empty() || fetched.bytes >= MAX_FETCHED_BYTES {
+                return Ok(());
+            }
+            let mut hashes: HashSet<B256> = lacking.iter().map(|item| item.hash).collect();
+            let known = fetched.values.len();
+            for value in self.ask(source, Request::new(root, lacking)).await? {
+                let hash = keccak256(&value);
+                if hashes.remove(&hash) {
+                    fetched.bytes += value.len();
+                    fetched.values.insert(hash, value.to_vec());
+                }
+            }
+            if fetched.values.len() == known {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        source: &dyn NodeSource,
+        request: Request,
+    ) -> Result<Vec<Bytes>, FetchError> {
+        let began = Instant::now();
+        let mut failures = 0;
+        loop {
+            let reply = timeout(REPLY_TIME, source.fetch(request.clone())).await;
+            let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
+            match reply.unwrap_or_else(|_| late()) {
+                Err(FetchError::Unavailable(_)) if began.elapsed() < self.patience => failures += 1,
+                result => return result,
+            }
+            sleep(RETRIES.after(failures)).await;
+        }
+    }
+}

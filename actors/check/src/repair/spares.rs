@@ -1,0 +1,101 @@
+//! Other copies of the state: other databases, and the older values in this one and its journal.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use alloy_primitives::keccak256;
+use reknit_heal::{NodeStore, ParityStore};
+use reknit_lsm::Database;
+use reknit_mend::Spare;
+use reknit_store::DataDir;
+use reknit_sweep::{Changes, KeyRange, StoreError, keys};
+use reknit_trie::{Item, Kind};
+
+use crate::error::Error;
+use crate::files::GethFiles;
+
+/// Opens a geth's folder or a data directory of reknit's. It must not be `patient` itself.
+pub fn open(dir: &Path, patient: &Path) -> Result<Arc<dyn Spare>, Error> {
+    open_any(dir, patient).map_err(|error| Error::Spare(dir.to_owned(), Box::new(error)))
+}
+
+fn open_any(dir: &Path, patient: &Path) -> Result<Arc<dyn Spare>, Error> {
+    if DataDir::is_at(dir) {
+        return Ok(Arc::new(Healed(ParityStore::open(&DataDir::open(dir)?)?)));
+    }
+    // Even a look at its lock would release ours.
+    if crate::locate::find_database(dir)?.canonicalize().ok() == patient.canonicalize().ok() {
+        return Err(Error::Read("it is the database that is being repaired".into()));
+    }
+    Ok(Arc::new(Versions(GethFiles::open(dir)?.database)))
+}
+
+/// Every value that a database still has in any of its files, in either scheme.
+pub struct Versions(pub Database);
+
+impl Spare for Versions {
+    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        let key = match item.kind {
+            Kind::Node => keys::node(item.owner, &item.path),
+            Kind::Code => keys::code(item.hash),
+        };
+        let mut found = None;
+        for key in [&key[..], item.hash.as_slice()] {
+            self.entries(&KeyRange::only(key), &mut |_, value| {
+                if keccak256(value) == item.hash {
+                    found = Some(value.to_vec());
+                }
+                found.is_none()
+            })?;
+        }
+        Ok(found)
+    }
+
+    fn entries(
+        &self,
+        range: &KeyRange,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        Ok(self.0.for_each_version(&range.from, &range.to, visit)?)
+    }
+}
+
+/// The values that the blocks in geth's journal have replaced.
+pub struct Replaced(pub Changes);
+
+impl Spare for Replaced {
+    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        let node = self.0.get(&keys::node(item.owner, &item.path));
+        Ok(node.filter(|node| keccak256(node) == item.hash).cloned())
+    }
+
+    fn entries(
+        &self,
+        range: &KeyRange,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        for (key, value) in self.0.range(range.from.clone()..) {
+            if !range.to.is_empty() && *key >= range.to || !visit(key, value) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// reknit's own store, which has values by their hashes alone.
+struct Healed(ParityStore);
+
+impl Spare for Healed {
+    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.read(item)
+    }
+
+    fn entries(
+        &self,
+        _: &KeyRange,
+        _: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! A repair's result, for scripts.
+
+use std::borrow::Cow;
+
+use reknit::check::repair::{Index, LostKeys, Summary};
+use reknit::check::{FaultCounts, Finding, Unchecked};
+use serde::Serialize;
+
+use crate::check::json::Checked;
+
+#[derive(Serialize)]
+pub struct Repaired<'a> {
+    pub complete: bool,
+    faults: FaultCounts,
+    left: FaultCounts,
+    applied: bool,
+    written: FaultCounts,
+    /// What is left once the plan is applied, whether or not it was.
+    unmendable: FaultCounts,
+    bytes: u64,
+    harmless: u64,
+    lost: &'a [LostKeys],
+    reset: &'a [Index],
+    log_cut: bool,
+    findings: &'a [Finding],
+    fault_list: Option<Cow<'a, str>>,
+    peer_trouble: &'a [String],
+    not_checked: &'a [Unchecked],
+    kept: Option<Cow<'a, str>>,
+    check: Checked<'a>,
+}
+
+impl<'a> Repaired<'a> {
+    pub fn new(summary: &'a Summary) -> Self {
+        let is_declined = summary.has_writes() && summary.kept.is_none();
+        Self {
+            complete: summary.is_complete() && !is_declined,
+            faults: summary.found.faults,
+            left: if is_declined { summary.found.faults } else { summary.left },
+            applied: summary.kept.is_some(),
+            written: summary.written,
+            unmendable: summary.left,
+            bytes: if summary.has_writes() { summary.bytes } else { 0 },
+            harmless: summary.harmless,
+            lost: &summary.lost,
+            reset: &summary.reset,
+            log_cut: summary.is_log_cut,
+            findings: &summary.left_findings,
+            fault_list: summary.left_list.as_ref().map(|path| path.to_string_lossy()),
+            peer_trouble: &summary.peer_trouble,
+            not_checked: &summary.not_checked,
+            kept: summary.kept.as_ref().map(|path| path.to_string_lossy()),
+            check: Checked::new(&summary.found),
+        }
+    }
+}

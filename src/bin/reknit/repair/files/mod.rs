@@ -1,0 +1,142 @@
+//! `repair DIR`: checks a stopped geth's files, shows a plan, asks, and mends them in place.
+
+mod consent;
+mod json;
+mod text;
+
+use std::path::Path;
+use std::pin::pin;
+
+use anyhow::{Result, bail};
+use futures::FutureExt;
+use reknit::Node;
+use reknit::check::repair::{Held, Sources, Summary};
+use reknit::check::{Error, Setup};
+use reknit::geth::Follower;
+use reknit::supervise::Scope;
+
+use self::json::Repaired;
+use super::flags::Flags;
+use crate::app::{App, Output};
+use crate::check::watch;
+use crate::settings::peer::libp2p_peers;
+use crate::{signals, sources};
+
+pub async fn repair(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
+    let signal = signals::first(1)?;
+    let mut held = Held::open(dir)?;
+    let node = match flags.peers.is_empty() {
+        true => None,
+        false => Some(app.node(false)?.peers(libp2p_peers(&flags.peers)).start().await?),
+    };
+    let scope = app.scope.child();
+    let result = {
+        let mut working = pin!(async {
+            finish_earlier(&scope, &mut held, flags).await?;
+            mend(app, &scope, held, dir, flags, node.as_ref()).await
+        });
+        tokio::select! {
+            result = &mut working => result,
+            () = signal => {
+                scope.cancel();
+                working.await
+            }
+        }
+    };
+    scope.shutdown().await;
+    if let Some(node) = node {
+        node.shutdown().await?;
+    }
+
+    let summary = match result {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::Interrupted { .. })) => {
+            bail!("the repair was interrupted, and nothing is lost: run the same command again")
+        }
+        other => other?,
+    };
+    let repaired = Repaired::new(&summary);
+    let text = text::outcome(&summary, dir, flags);
+    Ok(Output::new(&repaired, text)?.done_if(repaired.complete))
+}
+
+async fn finish_earlier(scope: &Scope, held: &mut Held, flags: &Flags) -> Result<()> {
+    if !held.is_unfinished()? {
+        return Ok(());
+    }
+    let question = "An earlier repair was interrupted while it exchanged files. Finish that first?";
+    if !consent::ask(scope, flags, question).await? {
+        bail!(
+            "an earlier repair was interrupted: add --yes to finish it, or --undo to put the old files back"
+        );
+    }
+    tracing::info!("finishing an interrupted repair");
+    Ok(held.finish()?)
+}
+
+async fn mend(
+    app: &App,
+    scope: &Scope,
+    held: Held,
+    dir: &Path,
+    flags: &Flags,
+    node: Option<&Node>,
+) -> Result<Summary> {
+    let mut setup = Setup::new(dir);
+    setup.datadir = app.settings.datadir.clone();
+    setup.rescan = flags.rescan;
+    setup.config = app.settings.check.clone();
+    let sources = sources_of(app, flags, node).await?;
+
+    let bar = scope.child();
+    bar.spawn(watch::show(app, setup.progress())?);
+    let plan = held.plan(scope, setup, sources).await;
+    bar.shutdown().await;
+    let plan = plan?;
+
+    if !plan.summary().found.is_complete() || plan.summary().has_writes() {
+        let lines = text::plan(plan.summary());
+        // With --json, stdout has the result alone.
+        match app.json {
+            true if consent::will_ask(flags) => eprintln!("{lines}"),
+            true => {}
+            false => _ = app.print(&Output::new(&(), lines)?)?,
+        }
+    }
+    if plan.summary().has_writes() && consent::ask(scope, flags, "Repair it?").await? {
+        return Ok(plan.apply().await?);
+    }
+    Ok(plan.discard().await?)
+}
+
+async fn sources_of(app: &App, flags: &Flags, node: Option<&Node>) -> Result<Sources> {
+    let mut sources = Sources::default();
+    sources.folders = flags.from.clone();
+    sources.patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
+    let Some(node) = node else { return Ok(sources) };
+    sources.peers = flags.peers.iter().map(|peer| sources::source(peer, node)).collect();
+    if let Some(url) = &flags.follow {
+        let mut follower = Follower::start(node.scope(), url)?;
+        follower.root().await?;
+        sources.newer_root = Some(Box::new(move || {
+            let mut follower = follower.clone();
+            async move { follower.root().await.ok() }.boxed()
+        }));
+    }
+    Ok(sources)
+}
+
+pub async fn undo(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
+    let mut held = Held::open(dir)?;
+    let kept = held.undoable()?;
+    let question = format!("Put back the files of before the last repair, from {kept:?}?");
+    let is_undone = consent::ask(&app.scope, flags, &question).await?;
+    let text = if is_undone {
+        held.undo()?;
+        "The files are as they were before the repair, with the damage that they had."
+    } else {
+        "Nothing was changed. To undo the last repair, add --yes."
+    };
+    let json =
+        serde_json::json!({"undone": is_undone, "database": held.folder().to_string_lossy()});
+    Ok(Output::new(&json, text)?.done_if(is_undone))
+}
