@@ -80,10 +80,16 @@ type chain struct {
 	blocks  []*types.Block
 }
 
-var testChain = sync.OnceValue(func() chain {
+var (
+	testChain = sync.OnceValue(func() chain { return newChain(3000) })
+	// largeChain has a state that fills several tables.
+	largeChain = sync.OnceValue(func() chain { return newChain(32_000) })
+)
+
+func newChain(accounts int) chain {
 	key := must(crypto.ToECDSA(word(1).Bytes()))
 	sender := crypto.PubkeyToAddress(key.PublicKey)
-	alloc := population(3000)
+	alloc := population(accounts)
 	alloc[sender] = types.Account{Balance: big.NewInt(params.Ether)}
 	alloc[busy], alloc[fading] = contract(4000, 300), contract(5000, 20)
 	alloc[twins[0]], alloc[twins[1]] = contract(6000, 200), contract(6000, 200)
@@ -112,7 +118,7 @@ var testChain = sync.OnceValue(func() chain {
 		}
 	})
 	return chain{genesis, blocks}
-})
+}
 
 // export writes the blocks after height `from`, up to height `to`, as geth imports them.
 func (c chain) export(t *testing.T, from, to int) string {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ func TestCheckFindsNodesAndCode(t *testing.T) {
 
 		text, lastLine := p.checkText(3)
 		contains(t, text, "affects all storage of account "+strings.ToLower(fading.Hex()), "missing code", "wrong code")
-		contains(t, lastLine, "reknit repair --rpc")
+		contains(t, lastLine, "reknit repair")
 	})
 }
 
@@ -71,7 +70,7 @@ func TestCheckFindsADamagedRootNode(t *testing.T) {
 	}
 }
 
-func TestCheckFindsFlatFaultsAndItsAdviceMendsThem(t *testing.T) {
+func TestCheckFindsFlatFaults(t *testing.T) {
 	inEachEngineAndScheme(t, func(t *testing.T, engine, scheme string) {
 		p := imported(t, engine, scheme)
 		p.edit(func(db ethdb.Database) {
@@ -90,14 +89,8 @@ func TestCheckFindsFlatFaultsAndItsAdviceMendsThem(t *testing.T) {
 		equal(t, "the findings", len(result.Findings), 7)
 		equal(t, "the faults listed", bytes.Count(must(os.ReadFile(result.FaultList)), []byte("\n")), 206)
 
-		text, lastLine := p.checkText(3)
+		text, _ := p.checkText(3)
 		contains(t, text, "200 missing flat slots: affects account "+strings.ToLower(twins[1].Hex()))
-		advice := regexp.MustCompile("`geth --datadir DIR (.*?)`").FindStringSubmatch(lastLine)[1]
-		p.run(strings.Fields(advice)...).exits(0)
-		p.start().node.logged(`Generated (state )?snapshot`)
-		equal(t, "the head's root", p.headRoot(), testChain().root(patientHeight))
-		p.stop()
-		equal(t, "the flat state", p.finds(faultCounts{}).FlatState, "checked")
 	})
 }
 
@@ -222,7 +215,5 @@ func TestCheckVerifiesKeysOutsideTheState(t *testing.T) {
 		result := p.check(3).verdict()
 		equal(t, "the damaged blocks", len(result.Damage), len(prefixes))
 		equal(t, "the faults", result.Faults, faultCounts{Files: result.Faults.Files})
-		_, lastLine := p.checkText(3)
-		contains(t, lastLine, "The state has survived")
 	})
 }

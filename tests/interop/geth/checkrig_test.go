@@ -93,7 +93,7 @@ func imported(t *testing.T, engine, scheme string) patient {
 func generated(t *testing.T, engine, scheme string, accounts int) patient {
 	return patient{engine: engine, geth: fromTemplate(t, scheme, fmt.Sprint(engine, accounts), func() *geth {
 		g := &geth{t: t, dir: t.TempDir(), scheme: scheme}
-		fixture.Write(g.dir, engine, scheme, accounts, smallCacheMiB)
+		fixture.Write(g.dir, engine, scheme, accounts, 0, smallCacheMiB)
 		return g
 	})}
 }

@@ -155,8 +155,8 @@ func (v *vandal) towardsSlot(account common.Address, slot int) []node {
 	return v.towards(hashOf(account), crypto.Keccak256Hash(word(slot).Bytes()))
 }
 
-func last(way []node) node {
-	return way[len(way)-1]
+func last[T any](list []T) T {
+	return list[len(list)-1]
 }
 
 // readPatch gives the entries that a file for `geth db import` puts.

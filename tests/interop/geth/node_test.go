@@ -83,17 +83,27 @@ func (g *geth) run(args ...string) *process {
 	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)
 }
 
-// start runs it as a node that listens on loopback alone and dials nobody.
-func (g *geth) start(flags ...string) *geth {
-	g.t.Helper()
+// runNode runs it as a node that listens on loopback alone and dials nobody.
+func (g *geth) runNode(args ...string) *process {
 	// --port would bind every interface.
 	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\n"))
-	g.node = g.run(append([]string{
+	return g.run(append([]string{
 		"--config", config, "--networkid", "1337", "--syncmode", "full",
 		"--nodiscover", "--nat", "none", "--netrestrict", "127.0.0.0/8",
 		"--ipcdisable", "--history.logs.disable", "--authrpc.port", "0",
 		"--http", "--http.port", "0", "--http.api", "eth,debug,admin",
-	}, flags...)...)
+	}, args...)...)
+}
+
+// indexTransactions runs the node until that is done, and unlike a signal always ends it cleanly.
+func (g *geth) indexTransactions() {
+	g.runNode("--exec", "while (eth.syncing) admin.sleep(0.01)", "console").exits(0)
+}
+
+// start runs the node until it serves.
+func (g *geth) start(flags ...string) *geth {
+	g.t.Helper()
+	g.node = g.runNode(flags...)
 	g.rpcURL = "http://" + g.node.logged(`HTTP server started +endpoint=(\S+) +auth=false`)[1]
 	g.enode = enode.MustParse(g.node.logged(`self="?(enode://[^\s"]+)`)[1])
 	return g
