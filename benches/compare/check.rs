@@ -1,4 +1,4 @@
-//! `reknit check` on a path-scheme database that geth's own code wrote.
+//! `reknit check` and `reknit repair` on a path-scheme database that geth's own code wrote.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,12 +7,13 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::child::{Sample, measure, reknit};
+use crate::child::{Sample, measure, measure_exit, reknit};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
 
 const MEMORY_LIMIT_MB: f64 = 256.0;
+const FAULTS: u64 = 1000;
 
 pub fn beside_the_limit(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     let source = std::env::var_os("REKNIT_SWEEP_LIMIT").map(PathBuf::from);
@@ -93,6 +94,31 @@ pub fn scale(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     Ok(vec![time.in_unit("µs a node"), memory(&fast, small), memory(&slow, large)])
 }
 
+pub fn repair(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
+    let state = &damaged_database(fixtures, 1, FAULTS)?;
+    let command = |words: &[&str]| {
+        let mut command = reknit(&fixtures.empty("scratch")?, words.iter().copied());
+        command.arg(&state.datadir);
+        warm(&state.datadir).map(|()| command)
+    };
+    let repair = || {
+        let sample = timed(&mut command(&["repair", "--yes"])?)?;
+        measure(&mut command(&["repair", "--undo", "--yes"])?)?;
+        let written = |kind: &str| sample.result["written"][kind].as_u64().unwrap_or(0);
+        ensure!(written("nodes") + written("flat") == FAULTS, "{}", sample.result);
+        Ok(sample)
+    };
+    let check = || timed_exit(&mut command(&["check"])?, 3);
+    let [repair, check] = interleave(runs, [&repair, &check])?;
+    Ok(vec![Row::new(
+        "Check and repair 1,000 faults",
+        &repair,
+        "the check alone",
+        &check,
+        1.0 / 1.3,
+    )])
+}
+
 fn check(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
     let mut check = reknit(&fixtures.empty("scratch")?, ["check"]);
     prepare(&state.datadir)?;
@@ -103,19 +129,28 @@ fn check(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -
 
 /// From start to exit, whatever time the program itself reports.
 fn timed(command: &mut Command) -> Result<Sample> {
+    timed_exit(command, 0)
+}
+
+fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     let began = Instant::now();
-    let sample = measure(command)?;
+    let sample = measure_exit(command, exit_code)?;
     Ok(Sample { seconds: began.elapsed().as_secs_f64(), ..sample })
 }
 
 /// With about `multiple` times the nodes of the main state.
 fn database(fixtures: &Fixtures, multiple: u64) -> Result<State> {
+    damaged_database(fixtures, multiple, 0)
+}
+
+fn damaged_database(fixtures: &Fixtures, multiple: u64, faults: u64) -> Result<State> {
     // The path scheme stores a node once for each place, so fewer accounts give as many.
     let accounts = fixtures.accounts * multiple * 6 / 7;
-    let (datadir, written) = fixtures.once(&format!("check-{accounts}"), |datadir| {
+    let (datadir, written) = fixtures.once(&format!("check-{accounts}-{faults}"), |datadir| {
         let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
         let mut writer = Command::new("go");
         writer.args(["-C", module, "run", "./cmd/fixture", &format!("-accounts={accounts}")]);
+        writer.arg(format!("-faults={faults}"));
         Ok(measure(writer.arg(datadir))?.result)
     })?;
     let root = written["root"].as_str().context("no root")?.into();

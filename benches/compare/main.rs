@@ -28,7 +28,7 @@ struct Flags {
     /// The size of the main state; the default gives about 10M nodes
     #[arg(long, default_value_t = 3_500_000)]
     accounts: u64,
-    /// Where states and results are kept between runs; it needs about 40 GB
+    /// Where states and results are kept between runs; it needs about 55 GB
     #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/compare"))]
     dir: PathBuf,
     /// Print one line of JSON for each row

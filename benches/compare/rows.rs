@@ -21,6 +21,7 @@ pub enum Group {
     CheckBesideGeth,
     ColdCheck,
     ScaleCheck,
+    Repair,
     Walk,
     ColdWalk,
     Heal,
@@ -65,6 +66,7 @@ impl Group {
             Self::CheckBesideGeth => check::beside_geth(fixtures, runs),
             Self::ColdCheck => check::cold(fixtures, runs),
             Self::ScaleCheck => check::scale(fixtures, runs),
+            Self::Repair => check::repair(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {
                 let state = &main_state()?;
