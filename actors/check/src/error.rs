@@ -62,6 +62,9 @@ pub enum Error {
     /// The folder to take values from is of no use.
     #[error("cannot take values from {0:?}: {1}")]
     Spare(PathBuf, Box<Self>),
+    /// The folder to take values from leads to the database that is being repaired.
+    #[error("{0:?} is the database that is being repaired: name another copy to take values from")]
+    SpareIsPatient(PathBuf),
     /// The engine's files use the named feature.
     #[error(
         "the database uses {0}, which is newer than this version of reknit can read: upgrade reknit"

@@ -109,6 +109,7 @@ func TestMendTakesTheRestFromABackupOfAnyKind(t *testing.T) {
 		contains(t, lastLine, "--from", "--peer")
 		equal(t, "advising a resync", strings.Contains(text, "resync"), false)
 		contains(t, p.repair("--from", t.TempDir()).exits(1).stderr.String(), "cannot take values from")
+		contains(t, p.repair("--from", p.dir).exits(1).stderr.String(), "name another copy")
 
 		// It stands at the genesis, so the lost inner node has changed since.
 		backup := &geth{t: t, dir: t.TempDir(), scheme: rawdb.PathScheme}

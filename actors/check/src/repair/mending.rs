@@ -83,6 +83,9 @@ impl Mending {
         mut state: State,
         places: &Places,
     ) -> Result<(Vec<Pass>, Vec<Swept>), Error> {
+        if !places.is_empty() {
+            info!("working out the repair");
+        }
         let mut journal = TrieJournal(Vec::new());
         if state.scheme == Scheme::Path {
             let files = self.files.clone();
@@ -147,7 +150,7 @@ impl Mending {
                 return Ok(swept);
             }
             let FaultCounts { nodes, codes, flat, .. } = self.written;
-            info!(nodes, codes, flat, fetched = fetched.values.len(), "working out the repair");
+            info!(nodes, codes, flat, fetched = fetched.values.len(), "values found so far");
             hopeless = swept.wanted.into_iter().collect();
             pass.places = swept.open;
         }

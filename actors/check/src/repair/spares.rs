@@ -13,19 +13,21 @@ use reknit_trie::{Item, Kind};
 
 use crate::error::Error;
 use crate::files::GethFiles;
+use crate::locate::find_database;
 
 /// Opens a geth's folder or a data directory of reknit's. It must not be `patient` itself.
 pub fn open(dir: &Path, patient: &Path) -> Result<Arc<dyn Spare>, Error> {
-    open_any(dir, patient).map_err(|error| Error::Spare(dir.to_owned(), Box::new(error)))
+    // Even a look at its lock would release ours.
+    let database = find_database(dir).ok().and_then(|folder| folder.canonicalize().ok());
+    if database.is_some() && database == patient.canonicalize().ok() {
+        return Err(Error::SpareIsPatient(dir.to_owned()));
+    }
+    open_any(dir).map_err(|error| Error::Spare(dir.to_owned(), Box::new(error)))
 }
 
-fn open_any(dir: &Path, patient: &Path) -> Result<Arc<dyn Spare>, Error> {
+fn open_any(dir: &Path) -> Result<Arc<dyn Spare>, Error> {
     if DataDir::is_at(dir) {
         return Ok(Arc::new(Healed(ParityStore::open(&DataDir::open(dir)?)?)));
-    }
-    // Even a look at its lock would release ours.
-    if crate::locate::find_database(dir)?.canonicalize().ok() == patient.canonicalize().ok() {
-        return Err(Error::Read("it is the database that is being repaired".into()));
     }
     Ok(Arc::new(Versions(GethFiles::open(dir)?.database)))
 }

@@ -11,7 +11,7 @@ use crate::app::App;
 
 const REDRAW: Duration = Duration::from_millis(200);
 
-/// Shows `progress` until the future is dropped.
+/// Shows `progress` until the check ends or the future is dropped.
 pub fn show(app: &App, progress: Receiver<Progress>) -> Result<impl Future<Output = ()> + use<>> {
     let bar = app.progress.add(ProgressBar::new(1000)).with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("{bar:32} {wide_msg}")?);
@@ -20,6 +20,9 @@ pub fn show(app: &App, progress: Receiver<Progress>) -> Result<impl Future<Outpu
         loop {
             tokio::time::sleep(interval).await;
             let progress = *progress.borrow();
+            if progress.percent >= 100.0 {
+                return;
+            }
             if bar.is_hidden() {
                 tracing::info!("checking: {}", pace(&progress));
             }
