@@ -83,7 +83,7 @@ type chain struct {
 var (
 	testChain = sync.OnceValue(func() chain { return newChain(3000) })
 	// largeChain has a state that fills several tables.
-	largeChain = sync.OnceValue(func() chain { return newChain(32_000) })
+	largeChain = sync.OnceValue(func() chain { return newChain(60_000) })
 )
 
 func newChain(accounts int) chain {

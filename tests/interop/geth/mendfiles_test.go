@@ -223,23 +223,20 @@ func TestMendLosesNothingWhenAWriteFails(t *testing.T) {
 // The first block of level 0 holds the newest root node, and the bottom level an older one.
 func TestMendIsNotMisledByAnOlderRootNode(t *testing.T) {
 	for _, hasFlatRoot := range []bool{true, false} {
-		p := grown(t, fixture.PebbleV2, rawdb.PathScheme)
-		root := p.finds(faultCounts{}).Root
+		p := imported(t, fixture.PebbleV2, rawdb.PathScheme)
+		p.settle()
+		p.run("import", "--nocompaction", "--cache.gc", "0", testChain().export(t, 0, patientHeight+10)).exits(0)
+		// Opening it turns the log into a table.
 		p.edit(func(db ethdb.Database) {
 			if !hasFlatRoot {
 				rawdb.DeleteSnapshotRoot(db)
 			}
 		})
-		original := p.contents()
-		rootNode := []byte(original["A"])
-		for _, table := range p.files(tableFiles) {
-			rewrite(table, func(contents []byte) []byte {
-				if bytes.Contains(contents[:min(len(contents), 1024)], rootNode[4:36]) && len(contents) < 1<<18 {
-					clear(contents[:64])
-				}
-				return contents
-			})
-		}
+		root, original := p.finds(faultCounts{}).Root, p.contents()
+		rewrite(last(p.files(tableFiles)), func(contents []byte) []byte {
+			clear(contents[:64])
+			return contents
+		})
 		result := p.mends()
 		equal(t, "the root node being mended", result.Written.Nodes > 0, true)
 		equal(t, "the root", p.finds(faultCounts{}).Root, root)

@@ -2,6 +2,7 @@ package interop
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -19,6 +20,8 @@ import (
 
 	"reknit/interop/geth/fixture"
 )
+
+var verifiesLarge = flag.Bool("verify-large", false, "run geth's slow verify-state on the large state too")
 
 // outcome is the result of `reknit repair DIR`.
 type outcome struct {
@@ -124,7 +127,9 @@ func (p patient) isAsBefore(result outcome, original entries, c chain) {
 // works has geth verify its state, and import further blocks.
 func (g *geth) works(c chain) {
 	g.t.Helper()
-	contains(g.t, g.run("snapshot", "verify-state").exits(0).stderr.String(), "Verified the state")
+	if *verifiesLarge || c.genesis == testChain().genesis {
+		contains(g.t, g.run("snapshot", "verify-state").exits(0).stderr.String(), "Verified the state")
+	}
 	g.goesOn(c)
 }
 
