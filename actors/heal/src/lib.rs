@@ -20,6 +20,7 @@ mod scan;
 mod scheduler;
 #[cfg(feature = "serve")]
 mod serve;
+#[cfg_attr(not(feature = "serve"), allow(dead_code))]
 pub mod snap;
 mod source;
 #[cfg(feature = "state")]

@@ -102,6 +102,7 @@ func (o outcome) unannounced(keys []string) []string {
 		// The journal has replaced some of the flat state, which belongs to an older state too.
 		"old_states":   func(key string) bool { return len(key) == 32 || key[0] == 'a' || key[0] == 'o' },
 		"preimages":    func(key string) bool { return strings.HasPrefix(key, "secure-key-") },
+		"other":        func(key string) bool { return key == "unclean-shutdown" },
 		"transactions": func(key string) bool { return key[0] == 'l' || key == "TransactionIndexTail" },
 		"logs":         func(key string) bool { return strings.HasPrefix(key, "fm-") },
 		"flat_state":   func(key string) bool { return key[0] == 'a' || key[0] == 'o' || key == "SnapshotRoot" },

@@ -29,6 +29,9 @@ pub enum LostKeys {
     OldStates,
     /// The addresses and slots behind hashes. Only debugging calls need them.
     Preimages,
+    /// Any other key: geth's notes on its crashes, syncs and bad blocks, which it writes anew, and
+    /// whatever a fork adds.
+    Other,
 }
 
 /// What geth derives from other data, and builds again once its marker is reset.
@@ -59,6 +62,8 @@ const UNVOUCHED: [(LostKeys, Prefixes); 3] = [
 ];
 /// These are written once, so one that is there is right.
 const CONFIG: [&[u8]; 2] = [b"ethereum-config-", b"ethereum-genesis-"];
+const MENDED_PREFIXES: [u8; 5] =
+    [keys::ACCOUNT_NODE, keys::STORAGE_NODE, keys::FLAT_ACCOUNT, keys::FLAT_SLOT, keys::CODE];
 const PATH_HISTORY: [&[u8]; 2] = [b"L", b"TrieJournal"];
 const FLAT: [&[u8]; 2] = [&[keys::FLAT_ACCOUNT], &[keys::FLAT_SLOT]];
 
@@ -80,6 +85,14 @@ fn touches(damage: &Damage, prefixes: &[&[u8]]) -> bool {
         .lost
         .as_ref()
         .is_some_and(|lost| ranges.any(|range| lost.overlaps(&range.from, &range.to)))
+}
+
+/// Such keys are names, so they start with a letter.
+fn may_hold_other_keys(damage: &Damage) -> bool {
+    let Some(lost) = &damage.lost else { return false };
+    let is_of_one_kind = lost.from.first() == lost.to.first()
+        && lost.from.first().is_some_and(|prefix| MENDED_PREFIXES.contains(prefix));
+    !is_of_one_kind && lost.overlaps(b"A", b"{")
 }
 
 fn has_any(store: &dyn Store, prefix: &[u8]) -> Result<bool, Error> {
@@ -105,6 +118,9 @@ pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys
         None => None,
     };
     lost.extend(of_states);
+    if report.damage.iter().any(|damage| loses_values(damage) && may_hold_other_keys(damage)) {
+        lost.insert(LostKeys::Other);
+    }
     Ok(lost)
 }
 

@@ -221,7 +221,7 @@ impl Plan {
                 LostKeys::Head | LostKeys::Blocks | LostKeys::ChainConfig => left.blocks += 1,
                 LostKeys::History => left.history += 1,
                 LostKeys::State => left.nodes += 1,
-                LostKeys::OldStates | LostKeys::Preimages => {}
+                LostKeys::OldStates | LostKeys::Preimages | LostKeys::Other => {}
             }
         }
         summary.left = left;

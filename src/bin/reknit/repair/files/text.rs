@@ -151,7 +151,7 @@ fn next_source(summary: &Summary, flags: &Flags) -> String {
 }
 
 fn is_dispensable(kind: LostKeys) -> bool {
-    matches!(kind, LostKeys::OldStates | LostKeys::Preimages)
+    matches!(kind, LostKeys::OldStates | LostKeys::Preimages | LostKeys::Other)
 }
 
 fn lost_name(kind: LostKeys) -> &'static str {
@@ -162,6 +162,7 @@ fn lost_name(kind: LostKeys) -> &'static str {
         LostKeys::History => "the numbers or the journal of recent states",
         LostKeys::OldStates => "parts of states older than the head's",
         LostKeys::Preimages => "the addresses behind hashes",
+        LostKeys::Other => "notes that geth writes anew, such as that of its last crashes",
         _ => "parts of the state, which could not be checked",
     }
 }
