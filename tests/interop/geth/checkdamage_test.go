@@ -23,14 +23,7 @@ const tableFiles = "*.[sl][sd][tb]"
 // harm damages the state that is on disk, in any engine.
 func (p patient) harm(harm func(*vandal)) {
 	p.edit(func(db ethdb.Database) {
-		v, root := &vandal{db: db, scheme: p.scheme, lost: entries{}}, rawdb.ReadHeadBlock(db).Root()
-		if p.scheme == rawdb.PathScheme {
-			root = crypto.Keccak256Hash(rawdb.ReadAccountTrieNode(db, nil))
-		}
-		v.nodes, _ = nodeReader(func(owner common.Hash, path []byte, hash common.Hash) []byte {
-			return rawdb.ReadTrieNode(db, owner, path, hash, p.scheme)
-		}).walk(root)
-		harm(v)
+		harm(newVandal(db, p.scheme, rawdb.ReadHeadBlock(db).Root()))
 	})
 }
 
@@ -136,7 +129,6 @@ func compacted(t *testing.T, engine, scheme string) patient {
 
 func TestCheckFindsDamagedFiles(t *testing.T) {
 	table := func(p patient) string { return largest(p.files(tableFiles)) }
-	manifest := func(p patient) string { return slices.Max(p.files("MANIFEST-*")) }
 	harms := []struct {
 		kind       string
 		file       func(patient) string
@@ -145,9 +137,9 @@ func TestCheckFindsDamagedFiles(t *testing.T) {
 	}{
 		{"flipped_bit", table, flipBit, false},
 		{"bad_block", table, zeroSector, true},
-		{"cut_table", table, func(contents []byte) []byte { return contents[:len(contents)/2] }, true},
+		{"cut_table", table, cutInHalf, true},
 		{"lost_table", table, nil, true},
-		{"bad_manifest", manifest, nil, false},
+		{"bad_manifest", patient.manifest, nil, false},
 	}
 	inEachEngineAndScheme(t, func(t *testing.T, engine, scheme string) {
 		compacted(t, engine, scheme).finds(faultCounts{})

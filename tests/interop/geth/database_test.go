@@ -73,17 +73,23 @@ type vandal struct {
 	lost   entries
 }
 
+// newVandal knows every node of the state on disk, which in the hash scheme is the head's.
+func newVandal(db ethdb.KeyValueStore, scheme string, headRoot common.Hash) *vandal {
+	root := headRoot
+	if scheme == rawdb.PathScheme {
+		root = crypto.Keccak256Hash(rawdb.ReadAccountTrieNode(db, nil))
+	}
+	nodes, _ := nodeReader(func(owner common.Hash, path []byte, hash common.Hash) []byte {
+		return rawdb.ReadTrieNode(db, owner, path, hash, scheme)
+	}).walk(root)
+	return &vandal{db: db, scheme: scheme, nodes: nodes, lost: entries{}}
+}
+
 // damage runs `harm` on the state that is on disk, and gives the entries that it lost.
 func (g *geth) damage(headRoot string, harm func(*vandal)) entries {
 	db := must(pebble.New(filepath.Join(g.dir, "geth", "chaindata"), 16, 16, "", false))
 	defer db.Close()
-	v, root := &vandal{db: db, scheme: g.scheme, lost: entries{}}, common.HexToHash(headRoot)
-	if g.scheme == rawdb.PathScheme {
-		root = crypto.Keccak256Hash(rawdb.ReadAccountTrieNode(db, nil))
-	}
-	v.nodes, _ = nodeReader(func(owner common.Hash, path []byte, hash common.Hash) []byte {
-		return rawdb.ReadTrieNode(db, owner, path, hash, g.scheme)
-	}).walk(root)
+	v := newVandal(db, g.scheme, common.HexToHash(headRoot))
 	harm(v)
 	check(db.SyncKeyValue())
 	return v.lost
