@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use reknit_lsm::{Damage, Database, Engine, Layer, Phase, Swap};
+use reknit_lsm::{Damage, Database, Engine, Layer};
 use reknit_sweep::{Cursor, Entry, KeyRange, Store, StoreError};
 
 use crate::error::Error;
@@ -43,6 +43,7 @@ pub trait Files: Store + Send + Sync + 'static {
     }
 }
 
+#[derive(Clone)]
 pub struct GethFiles {
     folder: PathBuf,
     pub database: Database,
@@ -53,12 +54,8 @@ impl GethFiles {
     /// Finds the database that `dir` leads to, and opens it unless it is in use.
     pub fn open(dir: &Path) -> Result<Self, Error> {
         let folder = locate::find_database(dir)?;
-        let folder = std::path::absolute(&folder).map_err(Error::io(&folder))?;
         locate::ensure_stopped(&folder)?;
-        if let Some(swap) = Swap::last(&folder)?
-            && swap.phase() != Phase::Done
-            && !swap.is_outdated()?
-        {
+        if locate::has_unfinished_repair(&folder)? {
             return Err(Error::RepairUnfinished);
         }
         Ok(Self { database: Database::open(&folder)?, folder, is_held: false })

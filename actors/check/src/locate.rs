@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use reknit_lsm::{is_database, is_locked};
+use reknit_lsm::{Phase, Swap, is_database, is_locked};
 
 use crate::error::Error;
 
@@ -16,6 +16,11 @@ const MAX_FOLDERS: usize = 10_000;
 
 /// The database that `dir` is, or else the nearest below it, as geth's own is beside a testnet's.
 pub fn find_database(dir: &Path) -> Result<PathBuf, Error> {
+    let folder = search(dir)?;
+    std::path::absolute(&folder).map_err(Error::io(&folder))
+}
+
+fn search(dir: &Path) -> Result<PathBuf, Error> {
     fs::read_dir(dir).map_err(Error::io(dir))?;
     if is_database(dir) {
         return Ok(dir.to_owned());
@@ -60,6 +65,12 @@ pub fn ensure_stopped(database: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// Whether a repair was stopped while it exchanged files, and geth has not written since.
+pub fn has_unfinished_repair(database: &Path) -> Result<bool, Error> {
+    let Some(swap) = Swap::last(database)? else { return Ok(false) };
+    Ok(swap.phase() != Phase::Done && !swap.is_outdated()?)
 }
 
 /// Whether it is one half of BSC's pair of databases, in which `state` holds the trie.

@@ -20,7 +20,6 @@ impl Held {
     /// Finds the database that `dir` leads to, and takes the lock files that exist.
     pub fn open(dir: &Path) -> Result<Self, Error> {
         let folder = locate::find_database(dir)?;
-        let folder = std::path::absolute(&folder).map_err(Error::io(&folder))?;
         let mut held = Self { folder, locks: Default::default() };
         held.lock()?;
         Ok(held)
@@ -33,7 +32,7 @@ impl Held {
 
     /// Whether a repair, or its undoing, was stopped while it exchanged files.
     pub fn is_unfinished(&self) -> Result<bool, Error> {
-        Ok(self.current_swap()?.is_some_and(|swap| swap.phase() != Phase::Done))
+        locate::has_unfinished_repair(&self.folder)
     }
 
     /// Finishes what [`Self::is_unfinished`] tells of.

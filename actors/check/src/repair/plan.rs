@@ -187,7 +187,7 @@ impl Plan {
 
         let mut swept = Vec::new();
         for pass in self.passes.clone() {
-            swept.push(self.rounds.run(files.with(&Layer::default()), pass, None).await?);
+            swept.push(self.rounds.run(files.clone(), pass, None).await?);
         }
         self.judge(swept);
         let damaged: BTreeSet<String> =
