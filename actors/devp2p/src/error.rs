@@ -30,15 +30,17 @@ pub enum Error {
     Stalled,
     #[error("it disconnected: {0}")]
     Disconnected(Reason),
-    #[error("it does not offer {wanted}; it offers {offered:?}")]
-    Incompatible { wanted: &'static str, offered: String },
+    #[error("it does not offer eth/68 or eth/69; it offers {offered:?}")]
+    Incompatible { offered: String },
+    #[error("it offers only snap/2, which the next connection will use")]
+    OnlySnap2,
     #[error("it sent {what} of {size} bytes, over the limit of {limit}")]
     TooLarge { what: &'static str, size: usize, limit: usize },
     #[error("it broke the protocol: {0}")]
     Breach(&'static str),
     #[error("it sent malformed RLP: {0}")]
     Rlp(#[from] alloy_rlp::Error),
-    #[error("it sent a malformed snap reply: {0}")]
+    #[error("it sent a malformed reply: {0}")]
     BadReply(alloy_rlp::Error),
 }
 
@@ -60,6 +62,7 @@ impl Error {
             | Self::Silent
             | Self::Stalled
             | Self::Disconnected(_)
+            | Self::OnlySnap2
             | Self::Incompatible { .. } => false,
         }
     }

@@ -3,9 +3,12 @@
 //! An [`EnodeSource`] only dials. It needs no chain configuration, because it answers the peer's
 //! Status with the peer's own network, genesis and fork id.
 
+mod call;
+mod connection;
 mod ecies;
 mod enode;
 mod error;
+mod eth;
 mod frame;
 mod handshake;
 mod key;
@@ -13,7 +16,9 @@ mod limits;
 mod message;
 mod redial;
 mod session;
+mod snap;
 mod source;
+mod status;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
 pub mod testing;

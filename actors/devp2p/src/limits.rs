@@ -26,3 +26,5 @@ pub const SILENCE: Duration = Duration::from_secs(45);
 pub const LOCAL_REDIAL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(4));
 /// geth hangs up on an address outside its LAN that connects twice within 30 seconds.
 pub const DISTANT_REDIAL: Duration = Duration::from_secs(31);
+/// Nethermind refuses any address that has connected in the last five minutes, even a local one.
+pub const NETHERMIND_REDIAL: Duration = Duration::from_secs(301);

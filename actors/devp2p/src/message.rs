@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use alloy_primitives::{B256, B512, FixedBytes, U256};
+use alloy_primitives::B512;
 use alloy_rlp::{Decodable, Encodable, Header, Rlp, RlpDecodable, RlpEncodable, encode_list};
 use bytes::Bytes;
 
@@ -15,6 +15,11 @@ pub const PING: u64 = 2;
 pub const PONG: u64 = 3;
 /// The first id of eth, which is the first shared capability in name order.
 pub const STATUS: u64 = 0x10;
+
+/// The codes of eth's requests, counted from [`STATUS`].
+pub const GET_HEADERS: u8 = 0x03;
+pub const GET_BODIES: u8 = 0x05;
+pub const GET_RECEIPTS: u8 = 0x0f;
 
 pub const EMPTY_LIST: &[u8] = &[alloy_rlp::EMPTY_LIST_CODE];
 /// The version of the base protocol that brought compression.
@@ -50,6 +55,39 @@ pub fn list(items: &[&dyn Encodable]) -> Vec<u8> {
     out
 }
 
+/// A request for `count` adjoining headers from `origin`, which is a hash or a number.
+pub fn get_headers(id: u64, origin: &dyn Encodable, count: u64, is_backwards: bool) -> Vec<u8> {
+    let query = list(&[origin, &count, &0u8, &is_backwards]);
+    wrap(&[alloy_rlp::encode(id), query].concat())
+}
+
+/// `[id, [item…]]`, of items that are already encoded.
+pub fn reply_of_items(id: u64, items: &[&[u8]]) -> Vec<u8> {
+    wrap(&[alloy_rlp::encode(id), wrap(&items.concat())].concat())
+}
+
+/// The first `limit` items of `[id, [item…]]`, still encoded.
+pub fn items_of_reply(mut reply: &[u8], limit: usize) -> Result<Vec<&[u8]>, alloy_rlp::Error> {
+    let fields = &mut Header::decode_bytes(&mut reply, true)?;
+    u64::decode(fields)?;
+    let mut rest = Header::decode_bytes(fields, true)?;
+    let mut items = Vec::new();
+    while !rest.is_empty() && items.len() < limit {
+        let start = rest;
+        Header::decode_bytes(&mut rest, true)?;
+        items.push(&start[..start.len() - rest.len()]);
+    }
+    Ok(items)
+}
+
+/// The RLP list whose encoded items are `payload`.
+pub fn wrap(payload: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    Header { list: true, payload_length: payload.len() }.encode(&mut out);
+    out.extend(payload);
+    out
+}
+
 /// The version of eth that both sides speak.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Eth {
@@ -65,29 +103,13 @@ impl Eth {
             Self::V69 => STATUS + 18,
         }
     }
-
-    /// Our answer to the peer's Status: its own chain, of which we hold only the genesis block.
-    pub fn echo_status(self, theirs: &[u8]) -> Result<Vec<u8>, Error> {
-        let mut fields = Rlp::new(theirs)?;
-        let (version, network): (u64, u64) = (field(&mut fields)?, field(&mut fields)?);
-        if version != self as u64 {
-            return Err(Error::Breach("its Status names another version than was agreed"));
-        }
-        if self == Self::V68 {
-            let _difficulty_and_head: (U256, B256) = (field(&mut fields)?, field(&mut fields)?);
-        }
-        let (genesis, fork): (B256, ForkId) = (field(&mut fields)?, field(&mut fields)?);
-        Ok(match self {
-            Self::V68 => list(&[&version, &network, &0u8, &genesis, &genesis, &fork]),
-            Self::V69 => list(&[&version, &network, &genesis, &fork, &0u8, &0u8, &genesis]),
-        })
-    }
 }
 
-#[derive(Default, RlpEncodable, RlpDecodable)]
-pub struct ForkId {
-    checksum: FixedBytes<4>,
-    next: u64,
+/// The version of snap that both sides speak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Snap {
+    V1 = 1,
+    V2 = 2,
 }
 
 #[derive(PartialEq, RlpEncodable, RlpDecodable)]
@@ -110,14 +132,15 @@ pub fn hello(id: B512, capabilities: &[(&str, u64)]) -> Vec<u8> {
 pub struct Greeting {
     pub client: String,
     pub eth: Eth,
+    pub snap: Option<Snap>,
     pub compressed: bool,
+    /// Whether it is BSC, which takes no request between its Status and its UpgradeStatus.
+    pub upgrades_status: bool,
 }
 
 impl Greeting {
-    /// The highest shared version wins, and snap/2 cannot fetch trie nodes, so it is not offered.
-    pub const CAPABILITIES: [(&str, u64); 3] = [("eth", 68), ("eth", 69), ("snap", 1)];
-
-    pub fn decode(hello: &[u8]) -> Result<Self, Error> {
+    /// `ours` is the version of snap that we have offered.
+    pub fn decode(hello: &[u8], ours: Snap) -> Result<Self, Error> {
         Error::check_size("a Hello", hello.len(), limits::GREETING)?;
         let mut fields = Rlp::new(hello)?;
         let version: u64 = field(&mut fields)?;
@@ -125,18 +148,31 @@ impl Greeting {
         let offered: Vec<Capability> = field(&mut fields)?;
         let offers =
             |name: &str, version| offered.contains(&Capability { name: name.into(), version });
-        let lacks = |wanted| {
+        let eth = [Eth::V69, Eth::V68].into_iter().find(|eth| offers("eth", *eth as u64));
+        let Some(eth) = eth else {
             let names: Vec<_> =
                 offered.iter().map(|c| format!("{}/{}", c.name, c.version)).collect();
-            Error::Incompatible { wanted, offered: names.join(" ") }
+            return Err(Error::Incompatible { offered: names.join(" ") });
         };
-        let eth = [Eth::V69, Eth::V68].into_iter().find(|eth| offers("eth", *eth as u64));
-        let eth = eth.ok_or_else(|| lacks("eth/68 or eth/69"))?;
-        if !offers("snap", 1) {
-            return Err(lacks("snap/1, which geth serves only with its snapshot on"));
+        let snap = Some(ours).filter(|snap| offers("snap", *snap as u64));
+        if snap.is_none() && offers("snap", Snap::V2 as u64) {
+            return Err(Error::OnlySnap2);
         }
-        let client = String::from_utf8_lossy(&client).into_owned();
-        Ok(Self { client, eth, compressed: version >= BASE_VERSION })
+        Ok(Self {
+            client: String::from_utf8_lossy(&client).into_owned(),
+            eth,
+            snap,
+            compressed: version >= BASE_VERSION,
+            upgrades_status: eth == Eth::V68 && offered.iter().any(|offer| offer.name == "bsc"),
+        })
+    }
+
+    pub fn why_no_state(&self) -> String {
+        let cure = match self.client.to_lowercase().starts_with("besu") {
+            true => "Besu serves only with --snapsync-server-enabled",
+            false => "geth serves only with its snapshot on",
+        };
+        format!("it does not offer snap/1, which {cure}")
     }
 
     /// A frame's body for this peer.
@@ -172,7 +208,7 @@ impl fmt::Display for Reason {
             Some(0) => "it chose to drop us",
             Some(1) => "it had a network error",
             Some(2) => "it says that we broke the protocol",
-            Some(3) => "it has no use for us",
+            Some(3) => "it has no use for us, which a full geth also says to make room",
             Some(4) => "it has too many peers",
             Some(5) => "it is already connected to our key",
             Some(6) => "it speaks another version of RLPx",

@@ -2,10 +2,11 @@
 
 use tokio::time::Instant;
 
-use crate::limits::{DISTANT_REDIAL, LOCAL_REDIAL};
+use crate::limits::{DISTANT_REDIAL, LOCAL_REDIAL, NETHERMIND_REDIAL};
 
 pub struct Redial {
     is_local: bool,
+    is_nethermind: bool,
     /// Connections that have ended since the peer last answered.
     failures: u32,
     /// Why the last connection ended, and when the next may start.
@@ -14,7 +15,12 @@ pub struct Redial {
 
 impl Redial {
     pub fn new(is_local: bool) -> Self {
-        Self { is_local, failures: 0, ended: None }
+        Self { is_local, is_nethermind: false, failures: 0, ended: None }
+    }
+
+    /// The peer has named its client.
+    pub fn met(&mut self, client: &str) {
+        self.is_nethermind = client.starts_with("Nethermind");
     }
 
     /// Why the peer is unavailable, if it is too soon to dial.
@@ -25,13 +31,18 @@ impl Redial {
 
     /// The peer answered a request, so earlier failures are forgotten.
     pub fn answered(&mut self) {
-        *self = Self::new(self.is_local);
+        self.failures = 0;
+        self.ended = None;
     }
 
     /// Notes the end of a connection, and tells whether its cause is news.
     pub fn ended(&mut self, now: Instant, why: &str) -> bool {
         self.failures = self.failures.saturating_add(1);
-        let wait = if self.is_local { LOCAL_REDIAL.after(self.failures) } else { DISTANT_REDIAL };
+        let wait = match (self.is_nethermind, self.is_local) {
+            (true, _) => NETHERMIND_REDIAL,
+            (false, true) => LOCAL_REDIAL.after(self.failures),
+            (false, false) => DISTANT_REDIAL,
+        };
         let is_news = self.ended.as_ref().is_none_or(|(last, _)| last != why);
         self.ended = Some((why.into(), now + wait));
         is_news
@@ -61,6 +72,14 @@ mod tests {
     #[test]
     fn waits_out_the_throttle_of_a_distant_geth() {
         assert!(next_wait(&mut Redial::new(false)) > 30_000);
+    }
+
+    #[test]
+    fn waits_out_the_five_minutes_of_nethermind() {
+        let mut redial = Redial::new(false);
+        redial.met("Nethermind/v1.35.2/linux-x64/dotnet9");
+        redial.answered();
+        assert!(next_wait(&mut redial) > 300_000);
     }
 
     #[test]

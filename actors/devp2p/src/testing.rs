@@ -8,8 +8,9 @@ use tokio_util::codec::{Decoder, Encoder};
 use crate::error::Error;
 use crate::frame::{Cipher, Receiver, Sender};
 use crate::handshake::Initiator;
-use crate::message::{self, Eth, ForkId, HELLO, STATUS, list};
+use crate::message::{self, Eth, HELLO, STATUS, Snap, list};
 use crate::session::{Session, Step};
+use crate::status::ForkId;
 use crate::{Enode, NodeKey, ecies};
 
 /// Feeds `data` to the parsers of the handshake, of frames and of messages. It must never panic.
@@ -53,10 +54,10 @@ pub(crate) fn feed(data: &[u8]) -> Result<usize, Error> {
         }
     }
     let mut receiver = Receiver::new(cipher());
-    let mut session = Session::default();
+    let mut session = Session::new(Snap::V1);
     let mut accepted = 0;
     while let Some(body) = receiver.decode(&mut frames)? {
-        if let Step::Reply(reply) = session.receive(&body)? {
+        if let Step::Reply(_, reply) = session.receive(&body)? {
             snap::decode_reply(&reply.into()).map_err(Error::BadReply)?;
         }
         accepted += 1;

@@ -10,23 +10,28 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until, timeout_at};
 use tokio_util::codec::{FramedRead, FramedWrite};
 
+use crate::call::Call;
 use crate::error::Error;
 use crate::handshake::{Initiator, read_packet};
 use crate::limits::{HANDSHAKE_TIME, PING_INTERVAL, SEND_QUEUE, SILENCE};
-use crate::message::{EMPTY_LIST, PING};
-use crate::session::{Session, Step};
+use crate::message::{EMPTY_LIST, PING, Snap};
+use crate::session::{Peer, Session, Step};
 use crate::{Enode, NodeKey};
 
-/// A snap request's message id and body.
-pub type SnapRequest = (u8, Vec<u8>);
+pub enum Event {
+    Established(Peer),
+    /// A request's id, and the body of its reply.
+    Reply(u64, Bytes),
+}
 
-/// Sends `requests` once the handshake is over, and hands each reply's body to `on_reply`.
+/// Sends `calls` once the handshake is over.
 pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
     connect: impl Future<Output = Result<S, Error>>,
     key: &NodeKey,
     peer: &Enode,
-    mut requests: mpsc::Receiver<SnapRequest>,
-    mut on_reply: impl AsyncFnMut(Bytes) -> Result<(), Error>,
+    snap: Snap,
+    mut calls: mpsc::Receiver<Call>,
+    mut on_event: impl AsyncFnMut(Event) -> Result<(), Error>,
 ) -> Result<Infallible, Error> {
     let mut deadline = Instant::now() + HANDSHAKE_TIME;
     let exchange_keys = async {
@@ -54,20 +59,20 @@ pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
     };
     let converse = async {
         let send = |body| outbox.try_send(body).map_err(|_| Error::Stalled);
-        let mut session = Session::default();
+        let mut session = Session::new(snap);
         let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        send(Session::hello(key.id()))?;
+        send(session.hello(key.id()))?;
         loop {
-            let ready = session.established().cloned();
+            let ready = session.established().map(|peer| peer.greeting.clone());
             let frame = match &ready {
                 None => {
                     timeout_at(deadline, input.next()).await.map_err(|_| Error::HandshakeTimeout)?
                 }
                 Some(greeting) => tokio::select! {
                     biased;
-                    Some((id, body)) = requests.recv() => {
-                        send(greeting.pack(greeting.eth.snap_offset() + u64::from(id), &body))?;
+                    Some(call) = calls.recv() => {
+                        call.frame(greeting).map_or(Ok(()), send)?;
                         continue;
                     }
                     _ = pings.tick() => {
@@ -82,17 +87,15 @@ pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
             match session.receive(&body)? {
                 Step::Nothing => {}
                 Step::Send(body) => send(body)?,
-                Step::Reply(body) => on_reply(body.into()).await?,
+                Step::Reply(id, body) => on_event(Event::Reply(id, body.into())).await?,
             }
             match session.established() {
                 None if Instant::now() >= deadline => return Err(Error::HandshakeTimeout),
                 None => {}
-                Some(greeting) => {
+                Some(peer) => {
                     deadline = Instant::now() + SILENCE;
                     if ready.is_none() {
-                        let client = &greeting.client;
-                        let eth = greeting.eth as u8;
-                        tracing::info!(peer = peer.label(), ?client, eth, "connected");
+                        on_event(Event::Established(peer.clone())).await?;
                     }
                 }
             }

@@ -152,8 +152,26 @@ async fn a_breach_between_requests_fails_every_later_request() {
 
 #[actix_rt::test]
 async fn a_peer_without_snap_is_not_to_blame() {
-    let reply = fetch_from_peer_that_sends(vec![testing::hello(&[("eth", 69)])]).await;
-    assert!(matches!(reply, Err(FetchError::Unavailable(_))), "{reply:?}");
+    let greeting = vec![testing::hello(&[("eth", 69)]), testing::status(Eth::V69)];
+    let reply = fetch_from_peer_that_sends(greeting).await;
+    assert!(matches!(&reply, Err(FetchError::Unavailable(why)) if why.contains("snap/1")));
+}
+
+#[actix_rt::test]
+async fn sends_bsc_no_request_before_its_upgraded_status() {
+    let (source, socket) = start(&Scope::default()).await;
+    let serve = async {
+        let mut peer = Listener::accept(socket.accept().await.unwrap().0).await;
+        peer.send_body(testing::hello(&[("bsc", 1), ("eth", 68), ("snap", 1)])).await;
+        peer.send_body(testing::status(Eth::V68)).await;
+        peer.receive().await;
+        peer.send(0x1b, &[0xc2, 0xc1, 0x80]).await;
+        assert_eq!(peer.receive().await, Some((0x1b, vec![0xc2, 0xc1, 0x01])));
+        let (id, reply) = prepare_reply(&mut peer).await;
+        peer.send(id, &reply).await;
+        peer
+    };
+    assert!(join(source.fetch(request(1)), serve).await.0.is_ok());
 }
 
 #[actix_rt::test]

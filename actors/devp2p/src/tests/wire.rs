@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-use alloy_primitives::{B256, hex};
+use alloy_primitives::{B256, hex, keccak256};
 use futures::future::join;
 use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::listener::{Listener, enode};
-use crate::message::{DISCONNECT, EMPTY_LIST, Eth, ForkId, PING, PONG, STATUS, list, pack};
-use crate::{NodeKey, limits, testing, wire};
+use crate::message::{DISCONNECT, EMPTY_LIST, Eth, PING, PONG, STATUS, Snap, list, pack};
+use crate::status::ForkId;
+use crate::{NodeKey, limits, message, testing, wire};
 
 /// Runs a connection against `script`, and gives the reason for which it ended.
 async fn ending(script: impl AsyncFnOnce(DuplexStream)) -> String {
     let (ours, theirs) = duplex(4096);
     let (key, peer, (_link, requests)) = (NodeKey::generate(), enode(1), mpsc::channel(1));
-    let run = wire::run(async { Ok(ours) }, &key, &peer, requests, async |_| Ok(()));
+    let run = wire::run(async { Ok(ours) }, &key, &peer, Snap::V1, requests, async |_| Ok(()));
     join(run, script(theirs)).await.0.unwrap_err().to_string()
 }
 
@@ -54,6 +55,37 @@ async fn answers_requests_with_nothing_and_ignores_announcements() {
         }
         peer.send(PING, EMPTY_LIST).await;
         assert_eq!(peer.receive().await, Some((PONG, EMPTY_LIST.into())));
+    };
+    assert_eq!(ending(script).await, "it closed the connection");
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_and_echoes_the_total_difficulty_in_bors_status() {
+    let (genesis, fork, head) = (B256::repeat_byte(1), ForkId::default(), B256::repeat_byte(2));
+    let script = async |stream| {
+        let mut peer = Listener::accept(stream).await;
+        peer.send_body(testing::hello(&[("eth", 69), ("snap", 1)])).await;
+        let status = list(&[&69u8, &137u8, &u64::MAX, &genesis, &fork, &0u8, &9u8, &head]);
+        peer.send(STATUS, &status).await;
+        let echo = list(&[&69u8, &137u8, &0u8, &genesis, &fork, &0u8, &0u8, &genesis]);
+        assert_eq!(peer.receive().await, Some((STATUS, echo)));
+    };
+    assert_eq!(ending(script).await, "it closed the connection");
+}
+
+#[tokio::test(start_paused = true)]
+async fn shows_besu_the_header_that_its_status_names() {
+    let header = list(&[&"the genesis"]);
+    let (genesis, fork) = (keccak256(&header), ForkId::default());
+    let script = async |stream| {
+        let mut peer = Listener::accept(stream).await;
+        peer.send_body(testing::hello(&[("eth", 69), ("snap", 1)])).await;
+        peer.send(STATUS, &list(&[&69u8, &1u8, &genesis, &fork, &0u8, &9u8, &genesis])).await;
+        peer.receive().await;
+        peer.send(0x13, &message::get_headers(42, &genesis, 1, false)).await;
+        assert_eq!(peer.receive().await, Some((0x13, message::get_headers(0, &genesis, 1, false))));
+        peer.send(0x14, &message::reply_of_items(0, &[&header])).await;
+        assert_eq!(peer.receive().await, Some((0x14, message::reply_of_items(42, &[&header]))));
     };
     assert_eq!(ending(script).await, "it closed the connection");
 }
@@ -103,7 +135,7 @@ async fn says_why_a_peer_is_of_no_use() {
     for (bodies, expected) in [
         (vec![pack(DISCONNECT, &[0xc1, 4], false)], "too many peers"),
         (vec![usable(), pack(DISCONNECT, &[0xc1, 8], true)], "shutting down"),
-        (vec![testing::hello(&[("eth", 69), ("snap", 2)])], "does not offer snap/1"),
+        (vec![testing::hello(&[("eth", 69), ("snap", 2)])], "only snap/2"),
         (vec![testing::hello(&[("eth", 72), ("\x1b[2J", 1)])], r#""eth/72 \u{1b}[2J/1""#),
         (vec![testing::hello(&[("eth", 69); 400])], "a Hello of"),
         (vec![pack(STATUS, EMPTY_LIST, false)], "not Hello"),
