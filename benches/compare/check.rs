@@ -82,16 +82,20 @@ pub fn scale(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
         interleave(runs, [&|| check(fixtures, large, warm), &|| check(fixtures, small, warm)])?;
     let name = |state: &State| format!("{:.0}M nodes", state.nodes as f64 / 1e6);
     let per_node = |series: &Series, state: &State| series.scaled(1e6 / state.nodes as f64);
-    let memory = |series: &Series, state: &State| {
-        let peak = Series { values: vec![series.peak_anon_bytes as f64 / 1e6], ..*series };
-        let limit = Series { values: vec![MEMORY_LIMIT_MB], ..Series::default() };
-        let work = format!("Memory of a check of {}", name(state));
-        Row::new(&work, &peak, "the limit", &limit, 1.0).in_unit("MB")
-    };
     let work = format!("Check of {}", name(large));
     let time =
         Row::new(&work, &per_node(&slow, large), &name(small), &per_node(&fast, small), 1.0 / 1.2);
-    Ok(vec![time.in_unit("µs a node"), memory(&fast, small), memory(&slow, large)])
+    Ok(vec![
+        time.in_unit("µs a node"),
+        memory_row(&name(small), &fast),
+        memory_row(&name(large), &slow),
+    ])
+}
+
+pub fn memory_row(size: &str, series: &Series) -> Row {
+    let peak = Series { values: vec![series.peak_anon_bytes as f64 / 1e6], ..*series };
+    let limit = Series { values: vec![MEMORY_LIMIT_MB], ..Series::default() };
+    Row::new(&format!("Memory of a check of {size}"), &peak, "the limit", &limit, 1.0).in_unit("MB")
 }
 
 pub fn repair(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
@@ -128,7 +132,7 @@ fn check(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -
 }
 
 /// From start to exit, whatever time the program itself reports.
-fn timed(command: &mut Command) -> Result<Sample> {
+pub fn timed(command: &mut Command) -> Result<Sample> {
     timed_exit(command, 0)
 }
 
@@ -146,15 +150,25 @@ fn database(fixtures: &Fixtures, multiple: u64) -> Result<State> {
 fn damaged_database(fixtures: &Fixtures, multiple: u64, faults: u64) -> Result<State> {
     // The path scheme stores a node once for each place, so fewer accounts give as many.
     let accounts = fixtures.accounts * multiple * 6 / 7;
-    let (datadir, written) = fixtures.once(&format!("check-{accounts}-{faults}"), |datadir| {
-        let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
-        let mut writer = Command::new("go");
-        writer.args(["-C", module, "run", "./cmd/fixture", &format!("-accounts={accounts}")]);
-        writer.arg(format!("-faults={faults}"));
-        Ok(measure(writer.arg(datadir))?.result)
-    })?;
+    let flags = [format!("-accounts={accounts}"), format!("-faults={faults}")];
+    let (datadir, written) =
+        write_database(fixtures, &format!("check-{accounts}-{faults}"), &flags)?;
     let root = written["root"].as_str().context("no root")?.into();
     Ok(State { datadir, root, nodes: written["nodes"].as_u64().context("no count")? })
+}
+
+/// Runs the Go program `fixture` with these flags, once.
+pub fn write_database(
+    fixtures: &Fixtures,
+    name: &str,
+    flags: &[String],
+) -> Result<(PathBuf, Value)> {
+    fixtures.once(name, |datadir| {
+        let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
+        let mut writer = Command::new("go");
+        writer.args(["-C", module, "run", "./cmd/fixture"]).args(flags);
+        Ok(measure(writer.arg(datadir))?.result)
+    })
 }
 
 fn chaindata(state: &State) -> PathBuf {

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::check;
 use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
+use crate::{chain, check};
 
 const HOLES: u64 = 1000;
 
@@ -21,6 +21,7 @@ pub enum Group {
     CheckBesideGeth,
     ColdCheck,
     ScaleCheck,
+    Chain,
     Repair,
     Walk,
     ColdWalk,
@@ -66,6 +67,7 @@ impl Group {
             Self::CheckBesideGeth => check::beside_geth(fixtures, runs),
             Self::ColdCheck => check::cold(fixtures, runs),
             Self::ScaleCheck => check::scale(fixtures, runs),
+            Self::Chain => chain::beside_the_limit(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {

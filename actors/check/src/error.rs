@@ -20,6 +20,12 @@ pub enum Error {
     /// The folder leads to these databases.
     #[error("there are several databases, so name one: {0:?}")]
     SeveralDatabases(Vec<PathBuf>),
+    /// This freezer starts with another genesis than the database.
+    #[error(
+        "the blocks in {0:?} are of another chain than the database: name the folder that geth \
+         gets as --datadir.ancient with --ancient"
+    )]
+    OtherFreezer(PathBuf),
     /// Another process holds this lock file.
     #[error(
         "geth is running, or another program holds {0:?}: stop it, wait for it to exit, and \
@@ -46,7 +52,7 @@ pub enum Error {
     WrittenSince(PathBuf),
     /// The new files would not fit on the database's disk.
     #[error(
-        "the repair needs {needed} MB on the database's disk, which has {free} MB free. Nothing \
+        "the repair needs {needed} MB on a disk of the database's, which has {free} MB free. Nothing \
          was changed: make room, and run it again"
     )]
     #[non_exhaustive]
@@ -134,6 +140,16 @@ impl From<reknit_lsm::Error> for Error {
     }
 }
 
+impl From<io::Error> for Error {
+    /// The freezer's errors name their files.
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::Interrupted => Self::INTERRUPTED,
+            _ => Self::Read(error.into()),
+        }
+    }
+}
+
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error.downcast::<Self>() {
@@ -177,7 +193,7 @@ pub enum NoState {
     /// The hash scheme's root is in a header, which could not be read.
     #[error(
         "the block header that names its root is neither in the database nor in the folder \
-         `ancient` there. If geth runs with --datadir.ancient, link `ancient` to that folder"
+         `ancient` there. If geth runs with --datadir.ancient, name that folder with --ancient"
     )]
     NoHeader,
     /// The state is spread over two databases.

@@ -1,12 +1,14 @@
 //! A client's files, as a check reads them.
 
-use std::fs::File;
-use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, DirEntry, Metadata};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use reknit_chain::{Ancient, Part};
+use reknit_freezer::Table;
 use reknit_lsm::{Damage, Database, Engine, Layer};
 use reknit_sweep::{Cursor, Entry, KeyRange, Store, StoreError};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::Error;
 use crate::locate;
@@ -31,8 +33,12 @@ pub trait Files: Store + Send + Sync + 'static {
     /// What reads have found wrong with the files so far.
     fn damage(&self) -> Vec<Damage>;
 
-    /// Fills `bytes` from a file of the chain freezer. False if that is absent or too short.
-    fn read_frozen(&self, file: &str, offset: u64, bytes: &mut [u8]) -> Result<bool, Error>;
+    fn ancient(&self) -> &Ancient;
+
+    /// Whether the operator has said where the freezers are.
+    fn is_ancient_named(&self) -> bool {
+        false
+    }
 
     /// Changes whenever the database is written to.
     fn fingerprint(&self) -> u64;
@@ -47,28 +53,45 @@ pub trait Files: Store + Send + Sync + 'static {
 pub struct GethFiles {
     folder: PathBuf,
     pub database: Database,
+    ancient: Arc<Ancient>,
+    is_ancient_named: bool,
     is_held: bool,
 }
 
 impl GethFiles {
     /// Finds the database that `dir` leads to, and opens it unless it is in use.
-    pub fn open(dir: &Path) -> Result<Self, Error> {
+    pub fn open(dir: &Path, ancient: Option<&Path>) -> Result<Self, Error> {
         let folder = locate::find_database(dir)?;
         locate::ensure_stopped(&folder)?;
         if locate::has_unfinished_repair(&folder)? {
             return Err(Error::RepairUnfinished);
         }
-        Ok(Self { database: Database::open(&folder)?, folder, is_held: false })
+        Self::new(Database::open(&folder)?, folder, ancient, false)
     }
 
     /// Opens a database whose locks the caller holds.
-    pub fn open_held(folder: &Path) -> Result<Self, Error> {
-        let database = Database::open_for_repair(folder)?;
-        Ok(Self { folder: folder.to_owned(), database, is_held: true })
+    pub fn open_held(folder: &Path, ancient: Option<&Path>) -> Result<Self, Error> {
+        Self::new(Database::open_for_repair(folder)?, folder.to_owned(), ancient, true)
+    }
+
+    fn new(
+        database: Database,
+        folder: PathBuf,
+        named: Option<&Path>,
+        is_held: bool,
+    ) -> Result<Self, Error> {
+        let ancient = Arc::new(Ancient::open(&locate::find_ancient(&folder, named)?)?);
+        Ok(Self { folder, database, ancient, is_ancient_named: named.is_some(), is_held })
     }
 
     pub fn with(&self, layer: &Layer) -> Self {
-        Self { folder: self.folder.clone(), database: self.database.with(layer), ..*self }
+        Self { database: self.database.with(layer), ..self.clone() }
+    }
+
+    /// With these in place of the freezer's own.
+    pub fn with_tables(mut self, tables: impl Iterator<Item = (Part, Table)>) -> Self {
+        Arc::make_mut(&mut self.ancient).chain.extend(tables);
+        self
     }
 }
 
@@ -119,22 +142,24 @@ impl Files for GethFiles {
         self.database.damage()
     }
 
-    fn read_frozen(&self, file: &str, offset: u64, bytes: &mut [u8]) -> Result<bool, Error> {
-        // Old databases have the chain's tables right in `ancient`.
-        for freezer in ["ancient/chain", "ancient"] {
-            let path = self.folder.join(freezer).join(file);
-            match File::open(&path).and_then(|file| file.read_exact_at(bytes, offset)) {
-                Ok(()) => return Ok(true),
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(false),
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(Error::io(path)(error)),
-            }
-        }
-        Ok(false)
+    fn ancient(&self) -> &Ancient {
+        &self.ancient
+    }
+
+    fn is_ancient_named(&self) -> bool {
+        self.is_ancient_named
     }
 
     fn fingerprint(&self) -> u64 {
-        self.database.fingerprint()
+        let Ancient { chain_folder, history_folder, .. } = &*self.ancient;
+        let folders = [chain_folder, history_folder, &locate::journal_folder(&self.folder)];
+        let entries = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let stamp = |entry: DirEntry| {
+            let file = fs::metadata(entry.path()).ok().filter(Metadata::is_file)?;
+            let stamp = format!("{:?} {} {:?}", entry.file_name(), file.len(), file.modified());
+            Some(xxh3_64(stamp.as_bytes()))
+        };
+        entries.filter_map(stamp).fold(self.database.fingerprint(), u64::wrapping_add)
     }
 
     fn is_held(&self) -> bool {

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use reknit_sweep::{CodeIndex, Counts, Fault, Overlay, Span, Sweep};
 
+use crate::chain::{ChainFound, ChainSurvey};
 use crate::error::Error;
 use crate::files::Files;
 use crate::places::Places;
@@ -17,6 +18,7 @@ use crate::workspace::{Recorder, Workspace};
 pub struct Shared {
     pub files: Arc<dyn Files>,
     pub state: Option<State>,
+    pub chain: Option<ChainSurvey>,
     pub workspace: Workspace,
     /// Set between the tasks that read the codes and those that read the state.
     pub codes: OnceLock<CodeIndex>,
@@ -36,6 +38,7 @@ pub struct Found {
     pub places: Places,
     pub nodes_read: u64,
     pub codes: CodeIndex,
+    pub chain: ChainFound,
 }
 
 impl Work for Job {
@@ -55,12 +58,17 @@ impl Work for Job {
         };
         let mut codes = CodeIndex::default();
         let mut counts = Counts::default();
+        let mut chain = ChainFound::default();
         match self.task {
             Task::Metadata => files.verify(None, is_cancelled)?,
             Task::Checksums(span) => files.verify(Some(&span.keys_under(&[])), is_cancelled)?,
             Task::Codes(span) => codes = CodeIndex::scan(files, span, is_cancelled, record)?,
             Task::Sweep(span) => counts = self.sweep().run(span, is_cancelled, record)?,
             Task::Compare(span) => counts.hidden = self.compare(span, is_cancelled, record)?,
+            Task::Blocks(..) | Task::History(..) | Task::Journal => {
+                let survey = self.shared.chain.as_ref().expect("only a surveyed chain is planned");
+                chain = survey.check(files, self.task, is_cancelled)?;
+            }
         }
         // A verification that was cut short does not say so itself.
         if is_cancelled() {
@@ -68,7 +76,7 @@ impl Work for Job {
         }
         let mut tally = recorder.map(Recorder::close).unwrap_or_default();
         tally.hidden = counts.hidden;
-        Ok(Found { tally, places, nodes_read: counts.nodes, codes })
+        Ok(Found { tally, places, nodes_read: counts.nodes, codes, chain })
     }
 }
 

@@ -6,6 +6,7 @@
 //!
 //! [`repair`] mends in place what a check finds.
 
+mod chain;
 mod error;
 mod files;
 mod job;
@@ -29,10 +30,13 @@ mod tests;
 mod walk;
 mod workspace;
 
+pub use chain::{ChainFault, ChainReport, JournalState};
 pub use error::{Error, NoState};
 pub use progress::Progress;
+pub use reknit_chain::{Part, Pointer};
+pub use reknit_freezer::Flaw;
 pub use reknit_lsm::{Damage, DamageKind, Engine};
 pub use reknit_sweep::{Defect, Fault, Scheme};
 pub use report::{FaultCounts, Finding, FlatState, Report, Unchecked};
 pub use run::check;
-pub use setup::{Config, Setup};
+pub use setup::{Config, Only, Setup};

@@ -52,6 +52,23 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.map(|entry| entry.path()).filter(|path| path.is_dir())
 }
 
+/// The folder of the freezers. As for geth, a relative name may start from beside the database.
+pub fn find_ancient(database: &Path, named: Option<&Path>) -> Result<PathBuf, Error> {
+    let Some(named) = named else { return Ok(database.join("ancient")) };
+    let beside = database.with_file_name(named);
+    let folder = if !named.exists() && beside.exists() { &beside } else { named };
+    fs::read_dir(folder).map_err(Error::io(folder))?;
+    let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
+    // geth's messages name the chain's own folder.
+    let is_inner = folder.ends_with("chain") && !folder.join("chain").exists();
+    Ok(folder.parent().filter(|_| is_inner).unwrap_or(&folder).to_owned())
+}
+
+/// The folder of the path scheme's journal, since geth v1.16.
+pub fn journal_folder(database: &Path) -> PathBuf {
+    database.with_file_name("triedb")
+}
+
 /// The engine's in the database, and geth's own beside it.
 pub fn lock_files(database: &Path) -> [PathBuf; 2] {
     [database.join("LOCK"), database.with_file_name("LOCK")]

@@ -1,6 +1,6 @@
 //! Where faults lie, so that a repair reads nothing else again.
 
-use reknit_sweep::{Fault, SpanSet};
+use reknit_sweep::{Fault, Span, SpanSet};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -11,6 +11,13 @@ pub struct Places {
 }
 
 impl Places {
+    pub fn all() -> Self {
+        let mut places = Self::default();
+        places.state.add(Span::ALL);
+        places.codes.add(Span::ALL);
+        places
+    }
+
     pub fn add(&mut self, fault: &Fault) {
         match fault {
             Fault::Code { account: None, .. } => self.codes.add(fault.span()),

@@ -1,8 +1,13 @@
 //! Cuts a check into tasks that between them read every block of every file.
 
+use std::ops::Range;
+
+use reknit_freezer::Table;
 use reknit_sweep::{KeyRange, Position, Scheme, Span, keys};
 use serde::Serialize;
 
+use crate::chain::ChainSurvey;
+use crate::error::Error;
 use crate::files::Files;
 use crate::survey::State;
 
@@ -12,6 +17,13 @@ const TASKS: u64 = 128;
 const MIN_TASK_BYTES: u64 = 64 << 10;
 /// About a second of work, which is the most that an interruption wastes.
 const MAX_TASK_BYTES: u64 = 256 << 20;
+
+/// So many blocks of mainnet take about a second. A longer chain than `MAX_TASKS` of them has more.
+const MAX_TASK_ITEMS: u64 = 2048;
+const MIN_TASK_ITEMS: u64 = 32;
+const MAX_TASKS: u64 = 16_384;
+/// What reading a block or an item of history costs besides its bytes, in bytes.
+const ITEM_BYTES: u64 = 1024;
 
 // The time that a stored byte takes, roughly, in multiples of the time for its checksum.
 const SWEEP_COST: u64 = 12;
@@ -31,6 +43,12 @@ pub enum Task {
     Sweep(Span),
     /// The hash scheme's flat state.
     Compare(Span),
+    /// The blocks from the first number up to the second.
+    Blocks(u64, u64),
+    /// The same for the items of the state history.
+    History(u64, u64),
+    /// Proves each state in the journal.
+    Journal,
 }
 
 impl Task {
@@ -84,6 +102,49 @@ impl Plan {
         plan.walk_cost = half_of_nodes.saturating_mul(2 * WALK_COST).max(1);
         plan
     }
+
+    pub fn add_chain(&mut self, survey: &ChainSurvey) -> Result<(), Error> {
+        if let Some(chain) = &survey.chain {
+            self.add_items(
+                Task::Blocks,
+                chain.numbers(),
+                &chain.tables.values().collect::<Vec<_>>(),
+            )?;
+        }
+        if let Some(history) = &survey.history {
+            self.add_items(Task::History, history.numbers(), &history.tables.each_ref())?;
+        }
+        if let Some(last) = survey.journal.as_ref().and_then(|journal| journal.layers.last()) {
+            self.tasks.push((Task::Journal, last.end as u64 * SWEEP_COST * 4));
+        }
+        Ok(())
+    }
+
+    fn add_items(
+        &mut self,
+        task: fn(u64, u64) -> Task,
+        numbers: Range<u64>,
+        tables: &[&Table],
+    ) -> Result<(), Error> {
+        let bytes_before = |number| -> Result<u64, Error> {
+            tables.iter().map(|table| Ok(table.bytes_before(number)?)).sum()
+        };
+        let all_bytes: u64 = tables.iter().map(|table| table.bytes()).sum();
+        for Range { start, end } in shares(numbers) {
+            // A wrong index entry must not throw the estimate far off.
+            let bytes = bytes_before(end)?.saturating_sub(bytes_before(start)?).min(all_bytes / 16);
+            self.tasks.push((task(start, end), (bytes + (end - start) * ITEM_BYTES) * SWEEP_COST));
+        }
+        Ok(())
+    }
+}
+
+/// Cuts blocks, or items of history, into the ranges of single tasks.
+pub fn shares(numbers: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let count = numbers.end.saturating_sub(numbers.start);
+    let size = (count / TASKS).clamp(MIN_TASK_ITEMS, MAX_TASK_ITEMS).max(count / MAX_TASKS);
+    let end = numbers.end;
+    numbers.step_by(size as usize).map(move |start| start..end.min(start + size))
 }
 
 fn size_of_all(files: &dyn Files, ranges: Vec<KeyRange>) -> u64 {

@@ -7,6 +7,7 @@ use reknit_lsm::{Damage, Engine};
 use reknit_sweep::{Fault, Scheme};
 use serde::{Deserialize, Serialize};
 
+use crate::chain::ChainReport;
 use crate::error::NoState;
 
 /// The result of a check.
@@ -23,7 +24,7 @@ pub struct Report {
     pub root: Option<B256>,
     /// Why only the files were checked. It is set only if they are damaged, which may be the cause.
     pub no_state: Option<NoState>,
-    /// In the hash scheme after an unclean stop: by how many blocks geth will go back, to `root`.
+    /// After an unclean stop: by how many blocks geth will go back, to one whose state it has.
     pub rewind: Option<u64>,
     /// How much of the flat state was checked. None with [`Self::no_state`].
     pub flat_state: Option<FlatState>,
@@ -45,6 +46,8 @@ pub struct Report {
     pub unlisted: u64,
     /// Flat accounts and slots that lie below damaged nodes.
     pub out_of_reach: u64,
+    /// The blocks, the state history and the journal, if they were checked.
+    pub chain: Option<ChainReport>,
     /// What the verdict says nothing about.
     pub not_checked: Vec<Unchecked>,
 }
@@ -68,9 +71,9 @@ pub struct FaultCounts {
     pub flat: u64,
     /// Files of the engine.
     pub files: u64,
-    /// 0 in a check: see [`Unchecked::Blocks`].
+    /// Blocks with any faulty part, head pointers, and flaws of the freezer's tables.
     pub blocks: u64,
-    /// 0 in a check: see [`Unchecked::History`].
+    /// Items of the state history, a gap in it, flaws of its tables, and a wrong journal.
     pub history: u64,
 }
 
@@ -79,6 +82,8 @@ impl FaultCounts {
         self.nodes += other.nodes;
         self.codes += other.codes;
         self.flat += other.flat;
+        self.blocks += other.blocks;
+        self.history += other.history;
     }
 
     /// Each count, with the name of its field.
@@ -132,8 +137,14 @@ pub enum Unchecked {
     Journal,
     /// Headers, bodies and receipts, beyond the checksums of the engine's files.
     Blocks,
-    /// Older states.
+    /// The state history.
     History,
     /// The indexes of transactions and logs, beyond the checksums of the engine's files.
     Indexes,
+    /// The values of older states, which nothing but a rollback can prove.
+    OldStates,
+    /// The bodies or receipts of a fork whose rules are not known here.
+    ForkTypes,
+    /// A fork's own tables in the freezer, or geth's history of trie nodes.
+    OtherTables,
 }

@@ -7,6 +7,7 @@ use reknit_supervise::Scope;
 use tokio::time::Instant;
 use tracing::warn;
 
+use crate::chain::{ChainFound, ChainSurvey};
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::job::Job;
@@ -26,8 +27,9 @@ use crate::walk::Walk;
 pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
     let began = Instant::now();
     setup.config.check()?;
-    let dir = setup.dir.clone();
-    let files = scope.blocking("open database", move || GethFiles::open(&dir)).await??;
+    let (dir, ancient) = (setup.dir.clone(), setup.ancient.clone());
+    let open = move || GethFiles::open(&dir, ancient.as_deref());
+    let files = scope.blocking("open database", open).await??;
     Ok(check_files(scope, Arc::new(files), setup, began).await?.report)
 }
 
@@ -36,6 +38,7 @@ pub(crate) struct Checked {
     pub report: Report,
     pub state: Option<State>,
     pub places: Places,
+    pub chain: Option<(ChainSurvey, ChainFound)>,
 }
 
 pub(crate) async fn check_files(
@@ -64,6 +67,7 @@ pub(crate) async fn check_files(
     let Run { mut session, setup, .. } = run;
     let state = session.shared.state.clone();
     let places = session.checkpoint().places.clone();
+    let chain = session.shared.chain.clone().zip(Some(session.checkpoint().chain.clone()));
     let report = scope.blocking("close check", move || session.close(began.elapsed())).await??;
     let Report { nodes_read, faults, .. } = report;
     setup.progress.send_replace(Progress {
@@ -72,7 +76,7 @@ pub(crate) async fn check_files(
         nodes_read,
         faults,
     });
-    Ok(Checked { report, state, places })
+    Ok(Checked { report, state, places, chain })
 }
 
 struct Run {

@@ -9,22 +9,24 @@ use reknit_sweep::{CodeIndex, Scheme};
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::{Error, NoState};
+use crate::chain::ChainSurvey;
+use crate::error::Error;
 use crate::files::Files;
 use crate::job::{Found, Job, Shared};
 use crate::locate;
 use crate::plan::{Plan, Task};
 use crate::progress::{Progress, Work};
 use crate::report::{FaultCounts, FlatState, Report, Unchecked};
-use crate::setup::Setup;
+use crate::setup::{Only, Setup};
 use crate::survey::records::Records;
-use crate::survey::survey;
+use crate::survey::{Survey, survey};
 use crate::workspace::{Checkpoint, Workspace};
 
 /// The parts of a check are the plan's tasks, by their numbers, and then the healer's walk.
 pub struct Session {
     pub shared: Arc<Shared>,
-    no_state: Option<NoState>,
+    survey: Survey,
+    only: Option<Only>,
     plan: Plan,
     fingerprint: u64,
     checkpoint: Checkpoint,
@@ -42,9 +44,15 @@ impl Session {
         let folder = files.folder();
         match &survey {
             Ok(state) => info!(scheme = ?state.scheme, root = %state.root, "checking {folder:?}"),
-            Err(reason) => info!("checking only the files of {folder:?}, not its state: {reason}"),
+            Err(reason) => info!("checking {folder:?}, but not its state: {reason}"),
         }
-        let plan = Plan::new(&*files, survey.as_ref().ok());
+        let state = survey.clone().ok().filter(|_| setup.only != Some(Only::Chain));
+        let chain = match setup.only {
+            Some(Only::State) => None,
+            _ => ChainSurvey::new(&*files, &survey)?,
+        };
+        let mut plan = Plan::new(&*files, state.as_ref());
+        chain.iter().try_for_each(|chain| plan.add_chain(chain))?;
         let subject = (env!("CARGO_PKG_VERSION"), fingerprint, files.is_held(), &survey, &plan);
         let subject = xxh3_64(&serde_json::to_vec(&subject).expect("these have only plain fields"));
 
@@ -52,11 +60,11 @@ impl Session {
         let stored = if setup.rescan { None } else { workspace.resume(subject) };
         let resumed = stored.is_some();
         let checkpoint = stored.map_or_else(|| workspace.restart(subject), Ok)?;
-        let no_state = survey.as_ref().err().copied();
-        let shared = Shared { files, state: survey.ok(), workspace, codes: OnceLock::new() };
+        let shared = Shared { files, state, chain, workspace, codes: OnceLock::new() };
         let mut session = Self {
             shared: Arc::new(shared),
-            no_state,
+            survey,
+            only: setup.only,
             plan,
             fingerprint,
             checkpoint,
@@ -100,6 +108,7 @@ impl Session {
         self.checkpoint.done.insert(part);
         self.checkpoint.tally.merge(found.tally);
         self.checkpoint.places.merge(&found.places);
+        self.checkpoint.chain.merge(&found.chain);
         self.work.done += self.cost(part);
         self.nodes_read += found.nodes_read;
     }
@@ -149,27 +158,27 @@ impl Session {
     pub fn close(mut self, elapsed: Duration) -> Result<Report, Error> {
         let shared = self.shared.clone();
         let mut findings = std::mem::take(&mut self.checkpoint.tally.findings);
-        for finding in &mut findings {
-            if let Some(account) = finding.fault.account() {
-                finding.address = Records(&*shared.files).address(account)?;
-            }
-        }
+        Records(&*shared.files).add_addresses(&mut findings)?;
         let damage = self.checkpoint().damage.clone();
         let fault_list = shared.workspace.finish(&self.checkpoint.done);
         self.ensure_unchanged()?;
-        if let Some(reason) = self.no_state.filter(|_| damage.is_empty()) {
+        let faults = self.faults();
+        let no_state = self.survey.as_ref().err().copied();
+        let is_all_asked = self.only == Some(Only::Chain) && shared.chain.is_some();
+        if let Some(reason) = no_state.filter(|_| faults == FaultCounts::default() && !is_all_asked)
+        {
             return Err(Error::NoState(reason));
         }
 
-        let faults = self.faults();
-        let state = shared.state.as_ref();
+        let state = self.survey.as_ref().ok();
+        let chain = shared.chain.as_ref();
         Ok(Report {
             database: shared.files.folder().to_owned(),
             engine: shared.files.engine(),
             scheme: state.map(|state| state.scheme),
             root: state.map(|state| state.root),
-            no_state: self.no_state,
-            rewind: state.and_then(|state| state.rewind),
+            no_state,
+            rewind: chain.map_or(state.and_then(|state| state.rewind), |chain| chain.rewind),
             flat_state: self.flat_state(),
             resumed: self.resumed,
             nodes_read: self.nodes_read,
@@ -180,6 +189,7 @@ impl Session {
             fault_list,
             unlisted: self.checkpoint.tally.unlisted,
             out_of_reach: if faults.nodes > 0 { self.checkpoint.tally.hidden } else { 0 },
+            chain: chain.map(|chain| chain.report(&self.checkpoint.chain)),
             not_checked: self.not_checked(),
         })
     }
@@ -203,15 +213,20 @@ impl Session {
             Some(FlatState::Checked) => {}
             Some(_) => unchecked.push(Unchecked::Flat),
         }
-        let always =
-            [Unchecked::Journal, Unchecked::Blocks, Unchecked::History, Unchecked::Indexes];
-        unchecked.extend(always);
+        match &self.shared.chain {
+            Some(chain) => unchecked.extend(chain.not_checked(&self.checkpoint.chain)),
+            None => unchecked.extend([Unchecked::Journal, Unchecked::Blocks, Unchecked::History]),
+        }
+        unchecked.push(Unchecked::Indexes);
         unchecked
     }
 
     fn faults(&self) -> FaultCounts {
         let files: BTreeSet<_> = self.checkpoint.damage.iter().map(|damage| &damage.file).collect();
-        FaultCounts { files: files.len() as u64, ..self.checkpoint.tally.counts() }
+        let mut faults =
+            FaultCounts { files: files.len() as u64, ..self.checkpoint.tally.counts() };
+        self.shared.chain.iter().for_each(|chain| faults.add(chain.counts(&self.checkpoint.chain)));
+        faults
     }
 
     fn progress_of(&self, work: Work, elapsed: Duration) -> Progress {

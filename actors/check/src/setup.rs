@@ -50,6 +50,16 @@ impl Config {
     }
 }
 
+/// One half of a check. The checksums of the engine's files belong to both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Only {
+    /// The trie, the flat state and the code.
+    State,
+    /// The blocks, the head pointers, the state history and the journal.
+    Chain,
+}
+
 /// One check.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -59,6 +69,10 @@ pub struct Setup {
     /// reknit's data directory, for the progress and the list of faults. If there is none, or it
     /// is unusable or inside `dir`, a temporary folder serves and the check cannot be resumed.
     pub datadir: Option<PathBuf>,
+    /// What geth's `--datadir.ancient` names. With none, it is `ancient` in the database.
+    pub ancient: Option<PathBuf>,
+    /// Leaves out the other half.
+    pub only: Option<Only>,
     /// Start afresh even if an earlier check could be resumed.
     pub rescan: bool,
     /// The settings.
@@ -72,6 +86,8 @@ impl Setup {
         Self {
             dir: dir.into(),
             datadir: None,
+            ancient: None,
+            only: None,
             rescan: false,
             config: Config::default(),
             progress: watch::Sender::default(),

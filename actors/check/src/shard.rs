@@ -1,14 +1,15 @@
 //! The actor that runs one job, and is started again if that dies.
 
 use actix::{Actor, ActorFutureExt, AsyncContext, WrapFuture};
+use futures::{StreamExt, stream};
 use reknit_supervise::{Ctx, Died, Finish, Scope};
 use tokio::sync::oneshot;
 use tracing::warn;
 
 use crate::error::Error;
 
-/// A job replaces its own list and always gives a key the same value, so it can be repeated. One that dies this often
-/// will always die.
+/// A job replaces its own list and always gives a key the same value, so it can be repeated. One
+/// that dies this often will always die.
 const MAX_ATTEMPTS: u32 = 3;
 
 /// Work that blocks.
@@ -50,6 +51,27 @@ pub async fn run<J: Work>(scope: &Scope, job: J) -> Result<J::Output, Error> {
         }
         attempts += 1;
     }
+}
+
+/// Runs `workers` jobs at once. After a failure, it returns when the others have stopped.
+pub async fn run_all<J: Work>(
+    scope: &Scope,
+    workers: usize,
+    jobs: impl IntoIterator<Item = J>,
+    mut take: impl FnMut(J::Output),
+) -> Result<(), Error> {
+    let scope = scope.child();
+    let mut ended = stream::iter(jobs).map(|job| run(&scope, job)).buffer_unordered(workers);
+    while let Some(result) = ended.next().await {
+        match result {
+            Ok(output) => take(output),
+            Err(error) => {
+                scope.shutdown().await;
+                return Err(error);
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn attempt<J: Work>(scope: &Scope, job: J) -> Outcome<J> {

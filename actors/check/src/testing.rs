@@ -2,26 +2,43 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use alloy_primitives::{Address, keccak256};
-use alloy_rlp::Encodable;
+use alloy_primitives::{Address, Bloom, keccak256};
+use alloy_rlp::{EMPTY_LIST_CODE, Encodable};
+use reknit_chain::{Ancient, BlockId, Header, Part, Pointer, keys, stored_receipts};
 use reknit_lsm::{Damage, Engine};
 use reknit_sweep::testing::{MemoryStore, State};
 use reknit_sweep::{CodeIndex, Cursor, KeyRange, Scheme, Span, Store, StoreError, Sweep};
-use reknit_trie::B256;
+use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
+use crate::chain::ChainSurvey;
 use crate::error::Error;
 use crate::files::Files;
+use crate::plan::Task;
+use crate::survey::survey;
 use crate::survey::trie_journal::TrieJournal;
-use crate::survey::{headers, survey};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct MemoryFiles {
     pub store: MemoryStore,
-    pub freezer: BTreeMap<String, Vec<u8>>,
     pub damage: Vec<Damage>,
     pub fingerprint: u64,
+    pub freezer: BTreeMap<String, Vec<u8>>,
+    pub ancient: Ancient,
+}
+
+impl Default for MemoryFiles {
+    fn default() -> Self {
+        let freezer = BTreeMap::new();
+        let ancient = ancient_of(&freezer);
+        Self { store: MemoryStore::default(), damage: Vec::new(), fingerprint: 0, freezer, ancient }
+    }
+}
+
+fn ancient_of(freezer: &BTreeMap<String, Vec<u8>>) -> Ancient {
+    let folder = Arc::new(freezer.clone());
+    Ancient::of(folder.clone(), folder).expect("memory can be read")
 }
 
 impl MemoryFiles {
@@ -60,27 +77,55 @@ impl MemoryFiles {
         self.store.put("SnapshotJournal", journal);
     }
 
-    /// Writes a block for each of `roots`. The first `frozen` go to the freezer, two to a file.
+    /// Writes an empty block for each of `roots`. The first `frozen` go to the freezer.
     pub fn set_chain(&mut self, roots: &[B256], frozen: u64) {
-        let mut hash = B256::ZERO;
-        let mut index = vec![0; 6];
+        self.store.0.retain(|key, _| !matches!(key[..], [b'h' | b'b' | b'r', 0, 0, 0, ..]));
         self.freezer.clear();
+        let mut hash = B256::ZERO;
         for (number, root) in (0_u64..).zip(roots) {
-            let header = list(&[&hash, &B256::ZERO, &Address::ZERO, root, &number]);
+            let header = list(&[
+                &hash,
+                &keccak256([EMPTY_LIST_CODE]),
+                &Address::ZERO,
+                root,
+                &EMPTY_ROOT_HASH,
+                &EMPTY_ROOT_HASH,
+                &Bloom::ZERO,
+                &0_u8,
+                &number,
+            ]);
             hash = keccak256(&header);
-            self.store.put([b"H", hash.as_slice()].concat(), number.to_be_bytes());
-            if number >= frozen {
-                self.store.put([b"h", &number.to_be_bytes()[..], hash.as_slice()].concat(), header);
-                continue;
+            let block = BlockId { number, hash };
+            self.store.put(keys::of(Part::Number, block), number.to_be_bytes());
+            let parts: [(Part, &str, &[u8]); 4] = [
+                (Part::Hash, "hashes", hash.as_slice()),
+                (Part::Header, "headers", &header),
+                (Part::Body, "bodies", &[0xc2, 0xc0, 0xc0]),
+                (Part::Receipts, "receipts", &[0xc0]),
+            ];
+            for (part, table, value) in parts {
+                match number < frozen {
+                    true => self.freeze(table, number, value),
+                    false => self.store.put(keys::of(part, block), value),
+                }
             }
-            let file = number as u16 / 2;
-            let data = self.freezer.entry(format!("headers.{file:04}.cdat")).or_default();
-            data.extend(snap::raw::Encoder::new().compress_vec(&header).expect("it is small"));
-            index.extend(file.to_be_bytes());
-            index.extend((data.len() as u32).to_be_bytes());
         }
-        self.freezer.insert("headers.cidx".into(), index);
-        self.store.put("LastBlock", hash);
+        Pointer::ALL.into_iter().for_each(|pointer| self.store.put(pointer.key(), hash));
+        self.ancient = ancient_of(&self.freezer);
+    }
+
+    /// Two items go to a file.
+    fn freeze(&mut self, table: &str, number: u64, value: &[u8]) {
+        let (kind, stored) = match table {
+            "hashes" => ('r', value.to_vec()),
+            _ => ('c', snap::raw::Encoder::new().compress_vec(value).expect("it is small")),
+        };
+        let file = number as u16 / 2;
+        let data = self.freezer.entry(format!("{table}.{file:04}.{kind}dat")).or_default();
+        data.extend(stored);
+        let entry = [&file.to_be_bytes()[..], &(data.len() as u32).to_be_bytes()].concat();
+        self.freezer.entry(format!("{table}.{kind}idx")).or_insert(vec![0; 6]).extend(entry);
+        self.freezer.insert(format!("{table}.meta"), list(&[&1_u8, &0_u8]));
     }
 }
 
@@ -121,10 +166,8 @@ impl Files for MemoryFiles {
         self.damage.clone()
     }
 
-    fn read_frozen(&self, file: &str, offset: u64, bytes: &mut [u8]) -> Result<bool, Error> {
-        let stored = self.freezer.get(file).and_then(|file| file.get(offset as usize..));
-        let stored = stored.and_then(|rest| rest.get(..bytes.len()));
-        Ok(stored.map(|stored| bytes.copy_from_slice(stored)).is_some())
+    fn ancient(&self) -> &Ancient {
+        &self.ancient
     }
 
     fn fingerprint(&self) -> u64 {
@@ -180,7 +223,7 @@ pub fn fuzz_seeds() -> Vec<Vec<u8>> {
     seeds
 }
 
-/// Surveys and sweeps a database in which the input has replaced values and freezer files. After a
+/// Surveys and checks a database in which the input has replaced values and freezer files. After a
 /// byte for the scheme, each replacement is an index, a length and the value.
 pub fn fuzz(input: &[u8]) {
     let Some((choice, mut edits)) = input.split_first() else { return };
@@ -189,7 +232,8 @@ pub fn fuzz(input: &[u8]) {
         let value;
         (value, edits) = rest.split_at(rest.len().min(usize::from(*length)));
         // No input has the hash that would get it this far.
-        headers::decode(0, value);
+        Header::decode(value);
+        stored_receipts(value);
         let journal = TrieJournal(value.to_vec());
         journal.old_values();
         journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO, &mut |_, _| {});
@@ -197,7 +241,14 @@ pub fn fuzz(input: &[u8]) {
         let index = usize::from(*index) % values.len();
         *values[index] = value.to_vec();
     }
-    let Ok(state) = survey(&files).expect("memory can be read") else { return };
+    files.ancient = ancient_of(&files.freezer);
+    let survey = survey(&files).expect("memory can be read");
+    if let Ok(Some(chain)) = ChainSurvey::new(&files, &survey) {
+        for task in [Task::Blocks(0, 8), Task::History(0, 8), Task::Journal] {
+            chain.check(&files, task, &|| false).expect("likewise");
+        }
+    }
+    let Ok(state) = survey else { return };
     let codes = CodeIndex::scan(&files, Span::ALL, &|| false, &mut drop).expect("likewise");
     let flat = state.flat.as_ref().map(|flat| &flat.extent);
     let sweep =

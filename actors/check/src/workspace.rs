@@ -18,6 +18,7 @@ use tempfile::TempDir;
 use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::chain::ChainFound;
 use crate::error::Error;
 use crate::places::Places;
 use crate::tally::Tally;
@@ -39,6 +40,8 @@ pub struct Checkpoint {
     pub tally: Tally,
     pub places: Places,
     pub damage: Vec<Damage>,
+    #[serde(default)]
+    pub chain: ChainFound,
 }
 
 enum Folder {

@@ -1,5 +1,6 @@
 //! The contestants and peers that are not the `reknit` binary itself.
 
+mod freezer;
 mod heals;
 mod peers;
 mod pivots;
@@ -19,6 +20,8 @@ pub enum Worker {
     #[command(hide = true)]
     BareWalk { datadir: PathBuf, root: B256 },
     #[command(hide = true)]
+    BareChain { folder: PathBuf, head: usize },
+    #[command(hide = true)]
     SerialWalk { datadir: PathBuf, root: B256 },
     #[command(hide = true)]
     Dump { datadir: PathBuf, root: B256, file: PathBuf },
@@ -34,6 +37,7 @@ impl Worker {
     pub async fn run(self) -> Result<()> {
         let result = match self {
             Self::BareWalk { datadir, root } => walks::bare(&open(&datadir)?, root),
+            Self::BareChain { folder, head } => freezer::bare(&folder, head)?,
             Self::SerialWalk { datadir, root } => walks::serial(&open(&datadir)?, root),
             Self::Dump { datadir, root, file } => walks::dump(&open(&datadir)?, root, &file)?,
             Self::Heal { datadir, root, dump } => heals::into_empty(&datadir, root, &dump).await?,

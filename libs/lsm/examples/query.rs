@@ -73,7 +73,7 @@ fn run() -> Result<(), Box<dyn Error>> {
             ["rewrite"] => {
                 let patient = Database::open_for_repair(&dir)?;
                 let rewrite = Rewrite::plan(&patient, &Layer::default(), &database.damage())?;
-                Swap::prepare(&rewrite, Default::default(), &|| false)?.finish()?;
+                Swap::prepare(&rewrite, &[], Default::default(), &|| false)?.finish()?;
             }
             _ => return Err(format!("unknown question: {line}").into()),
         }

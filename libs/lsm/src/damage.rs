@@ -28,6 +28,15 @@ pub struct Damage {
     pub lost: Option<KeyRange>,
 }
 
+impl Damage {
+    /// Whether values in [`Self::lost`] are gone. A lost log or manifest has no such range: it
+    /// leaves the database of some one moment.
+    #[doc(hidden)]
+    pub fn loses_values(&self) -> bool {
+        matches!(self.kind, DamageKind::BadBlock | DamageKind::CutTable | DamageKind::LostTable)
+    }
+}
+
 /// The ways in which a file can be damaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

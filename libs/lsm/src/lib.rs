@@ -44,4 +44,4 @@ pub use error::Error;
 pub use identity::Engine;
 pub use key::KeyRange;
 pub use lock::{Lock, is_locked};
-pub use write::{Layer, LayerWriter, Owner, Phase, Rewrite, Swap};
+pub use write::{Annex, Layer, LayerWriter, Owner, Phase, Rewrite, Swap, free_space};

@@ -272,7 +272,7 @@ fn a_rewrite_is_sound_has_its_patch_and_can_be_undone() {
         assert_eq!(scan(&database.with(layer)), patched);
 
         let rewrite = Rewrite::plan(&database, layer, &database.damage()).unwrap();
-        drop(Swap::prepare(&rewrite, "a note".into(), &|| false).unwrap());
+        drop(Swap::prepare(&rewrite, &[], "a note".into(), &|| false).unwrap());
         assert_eq!(scan(&folder.open()), expected(), "{engine}");
         let mut swap = Swap::last(folder.0.path()).unwrap().unwrap();
         assert_eq!((swap.phase(), swap.note().as_str()), (Phase::Swapping, Some("a note")));
@@ -300,7 +300,7 @@ fn a_rewrite_refuses_damage_that_came_after_its_plan() {
     let rewrite = Rewrite::plan(&database, &Layer::default(), &database.damage()).unwrap();
     edit(&folder.table(), |bytes| bytes[1000..1100].fill(7));
     let before = files(folder.0.path());
-    let refused = Swap::prepare(&rewrite, Default::default(), &|| false);
+    let refused = Swap::prepare(&rewrite, &[], Default::default(), &|| false);
     assert!(matches!(refused, Err(Error::MoreDamage(_))), "{refused:?}");
     assert_eq!(files(folder.0.path()), before);
 }

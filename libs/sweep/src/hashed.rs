@@ -2,8 +2,8 @@
 
 use reknit_trie::B256;
 
-use crate::lanes::hash_each;
 use crate::store::{Cancellation, Cursor, Error};
+use reknit_trie::hash_each;
 
 /// Enough values that the lanes are seldom idle, and few enough to stay in the processor's cache.
 const BATCH_BYTES: usize = 48 << 10;

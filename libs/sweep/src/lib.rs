@@ -14,7 +14,6 @@ mod fault;
 mod flat;
 mod hashed;
 pub mod keys;
-mod lanes;
 mod nodes;
 mod overlay;
 mod span;

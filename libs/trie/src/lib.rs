@@ -5,6 +5,8 @@
 mod account;
 mod builder;
 mod item;
+mod lanes;
+mod list;
 mod node;
 
 pub use account::Account;
@@ -12,6 +14,8 @@ pub use alloy_primitives::B256;
 pub use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, Nibbles};
 pub use builder::{Sink, TrieBuilder};
 pub use item::{Content, Item, Kind, PLACE_KEY_LEN};
+pub use lanes::hash_each;
+pub use list::list_root;
 pub use node::{
     KEY_NIBBLES, Malformed, Part, children, decode_compact, for_each_child, for_each_part, packed,
 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Args;
 use reknit::Node;
-use reknit::devp2p::{EnodeSource, NodeKey};
+use reknit::devp2p::{Enode, EnodeSource, NodeKey};
 use reknit::geth::Follower;
 use reknit::heal::{AddSource, B256, Heal, Libp2pSource, NodeSource};
 use url::Url;
@@ -18,12 +18,15 @@ use crate::settings::values::{parse_endpoint, parse_hash};
 pub fn source(peer: &Peer, node: &Node) -> Arc<dyn NodeSource> {
     match peer {
         Peer::Libp2p(peer) => Arc::new(Libp2pSource::new(node.transport().clone(), peer.clone())),
-        Peer::Enode(peer) => {
-            let key = node.identity().and_then(|identity| NodeKey::from_secret(identity.secret()));
-            let key = key.unwrap_or_else(NodeKey::generate);
-            Arc::new(EnodeSource::start(node.scope(), key, peer.clone()))
-        }
+        Peer::Enode(peer) => Arc::new(enode_source(peer, node)),
     }
+}
+
+/// The same for an Ethereum client, which has blocks too.
+pub fn enode_source(peer: &Enode, node: &Node) -> EnodeSource {
+    let key = node.identity().and_then(|identity| NodeKey::from_secret(identity.secret()));
+    let key = key.unwrap_or_else(NodeKey::generate);
+    EnodeSource::start(node.scope(), key, peer.clone())
 }
 
 /// The flags that `heal` and `run` share.

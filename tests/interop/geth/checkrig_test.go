@@ -39,6 +39,10 @@ type verdict struct {
 		Count                          int
 	}
 	Damage []struct{ File, Kind string }
+	Chain  struct {
+		Head, Blocks int
+		PrunedBefore int `json:"pruned_before"`
+	}
 }
 
 func (p *process) verdict() (v verdict) {

@@ -30,8 +30,11 @@ type outcome struct {
 	Harmless              int
 	Lost, Reset           []string
 	LogCut                bool `json:"log_cut"`
+	Steps                 []step
 	Check                 verdict
 }
+
+type step struct{ Kind string }
 
 func (p *process) outcome() (o outcome) {
 	check(json.Unmarshal([]byte(p.stdout.String()), &o))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -35,6 +36,8 @@ func writeFile(t *testing.T, name string, contents []byte) string {
 type geth struct {
 	t           *testing.T
 	dir, scheme string
+	// isOld is for geth v1.13.
+	isOld bool
 	// Set while it runs as a node.
 	node   *process
 	rpcURL string
@@ -53,7 +56,7 @@ func initGeth(t *testing.T, scheme, genesisFile string, flags ...string) *geth {
 
 // copy gives a geth with the same database. It must be stopped.
 func (g *geth) copy(t *testing.T) *geth {
-	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme}
+	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme, isOld: g.isOld}
 	check(os.CopyFS(twin.dir, os.DirFS(g.dir)))
 	return twin
 }
@@ -80,6 +83,10 @@ func fromTemplate(t *testing.T, scheme, name string, build func() *geth) *geth {
 
 func (g *geth) run(args ...string) *process {
 	common := []string{"--datadir", g.dir, "--state.scheme", g.scheme, "--cache", "128"}
+	if g.isOld {
+		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--history.logs.disable" })
+		return spawn(g.t, env("OLD_GETH_BIN"), append(common, args...)...)
+	}
 	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)
 }
 

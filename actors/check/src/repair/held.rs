@@ -40,10 +40,12 @@ impl Held {
         self.lock_for_writing()?;
         let Some(mut swap) = self.current_swap()? else { return Ok(()) };
         match swap.phase() {
-            Phase::Swapping => swap.finish().map_err(Error::write),
-            Phase::Undoing => swap.undo().map_err(Error::write),
-            Phase::Done => Ok(()),
+            Phase::Swapping => swap.finish().map_err(Error::write)?,
+            Phase::Undoing => swap.undo().map_err(Error::write)?,
+            Phase::Done => {}
         }
+        // The engine's lock file may have been out of its place until now.
+        self.lock()
     }
 
     /// The folder with the files of before the last repair. It fails unless they can be put back.

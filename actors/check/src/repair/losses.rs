@@ -47,6 +47,8 @@ pub enum Index {
     History,
     /// The flat state, where there is no trie to mend it from.
     FlatState,
+    /// The headers that a sync has downloaded and not yet imported.
+    Downloads,
 }
 
 type Prefixes = &'static [&'static [u8]];
@@ -54,10 +56,7 @@ type Prefixes = &'static [&'static [u8]];
 /// A block's number begins with zeros, which tells its keys from hashes.
 const UNVOUCHED: [(LostKeys, Prefixes); 3] = [
     (LostKeys::Head, &[b"LastBlock", b"LastFast", b"LastHeader"]),
-    (
-        LostKeys::Blocks,
-        &[b"H", b"S\0\0\0", b"SkeletonSyncStatus", b"b\0\0\0", b"h\0\0\0", b"j\0\0\0", b"r\0\0\0"],
-    ),
+    (LostKeys::Blocks, &[b"H", b"b\0\0\0", b"h\0\0\0", b"j\0\0\0", b"r\0\0\0"]),
     (LostKeys::Preimages, &[b"secure-key-"]),
 ];
 /// These are written once, so one that is there is right.
@@ -74,9 +73,16 @@ const UNDECODABLE: &[u8] = &[0];
 /// An index, the key of its marker, and the value that resets it.
 pub type Reset = (Index, &'static [u8], &'static [u8]);
 
-/// A lost log or manifest has no such range: it leaves the database of some one moment.
-fn loses_values(damage: &Damage) -> bool {
-    matches!(damage.kind, DamageKind::BadBlock | DamageKind::CutTable | DamageKind::LostTable)
+pub const STATE_HISTORY_RESET: Reset = (Index::History, b"LastStateHistoryIndex", UNDECODABLE);
+
+/// What is left of a doubt once the blocks, the head and the history have been checked.
+pub fn once_chain_is_checked(kind: LostKeys) -> Option<LostKeys> {
+    match kind {
+        LostKeys::Head | LostKeys::Blocks => None,
+        // Without the number of a state, geth merely cannot roll back to it.
+        LostKeys::History => Some(LostKeys::OldStates),
+        other => Some(other),
+    }
 }
 
 fn touches(damage: &Damage, prefixes: &[&[u8]]) -> bool {
@@ -101,7 +107,7 @@ fn has_any(store: &dyn Store, prefix: &[u8]) -> Result<bool, Error> {
 
 pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys>, Error> {
     let is_hit = |prefixes: &[&[u8]]| {
-        report.damage.iter().any(|damage| loses_values(damage) && touches(damage, prefixes))
+        report.damage.iter().any(|damage| damage.loses_values() && touches(damage, prefixes))
     };
     let hit = UNVOUCHED.iter().filter(|(_, prefixes)| is_hit(prefixes));
     let mut lost: BTreeSet<_> = hit.map(|(kind, _)| *kind).collect();
@@ -118,7 +124,7 @@ pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys
         None => None,
     };
     lost.extend(of_states);
-    if report.damage.iter().any(|damage| loses_values(damage) && may_hold_other_keys(damage)) {
+    if report.damage.iter().any(|damage| damage.loses_values() && may_hold_other_keys(damage)) {
         lost.insert(LostKeys::Other);
     }
     Ok(lost)
@@ -127,12 +133,13 @@ pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys
 /// The markers of the indexes that may have lost entries, or got deleted ones back.
 pub fn resets(store: &dyn Store, report: &Report) -> Result<Vec<Reset>, Error> {
     let spoils =
-        |damage: &&Damage| loses_values(damage) || damage.kind == DamageKind::LostRangeDeletions;
+        |damage: &&Damage| damage.loses_values() || damage.kind == DamageKind::LostRangeDeletions;
     let is_hit = |prefixes: &[&[u8]]| {
         report.damage.iter().filter(spoils).any(|damage| touches(damage, prefixes))
     };
     let mut resets: Vec<Reset> = Vec::new();
-    let deleted: [(Index, Prefixes, &[u8]); 3] = [
+    let deleted: [(Index, Prefixes, &[u8]); 4] = [
+        (Index::Downloads, &[b"S\0\0\0"], b"SkeletonSyncStatus"),
         (Index::Transactions, &[b"l"], b"TransactionIndexTail"),
         (Index::Logs, &[b"fm-"], b"fm-R"),
         (Index::FlatState, &FLAT, b"SnapshotRoot"),
@@ -145,7 +152,7 @@ pub fn resets(store: &dyn Store, report: &Report) -> Result<Vec<Reset>, Error> {
         }
     }
     let histories: [(&[u8], &[u8]); 2] =
-        [(b"LastStateHistoryIndex", b"ma"), (b"LastTrienodeHistoryIndex", b"mt")];
+        [(STATE_HISTORY_RESET.1, b"ma"), (b"LastTrienodeHistoryIndex", b"mt")];
     for (marker, entries) in histories {
         let is_kept = report.scheme == Some(Scheme::Path)
             && (store.get(marker)?.is_some() || has_any(store, entries)?);

@@ -1,16 +1,16 @@
 //! Runs rounds until a state has no fault left that any source can mend.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use reknit_lsm::{Layer, LayerWriter};
+use reknit_lsm::Layer;
 use reknit_mend::Spare;
 use reknit_supervise::Scope;
 use reknit_sweep::Scheme;
 use tracing::info;
 
 use super::passes::{self, Pass};
+use super::patch::Patch;
 use super::peers::{Fetched, Peers};
 use super::round::{Round, Supply, Swept};
 use super::spares::Replaced;
@@ -47,22 +47,17 @@ impl Rounds {
         let shares = self.scope.blocking("plan round", share_out).await?;
         self.listed_parts = shares.iter().map(|share| share.part).collect();
 
-        let scope = self.scope.child();
-        let mut ended = stream::iter(shares)
-            .map(|share| shard::run(&scope, share))
-            .buffer_unordered(self.workers);
         let mut swept = Swept::default();
-        while let Some(result) = ended.next().await {
-            match result {
-                Ok(share) => swept.merge(share),
-                Err(error) => {
-                    scope.shutdown().await;
-                    return Err(error);
-                }
-            }
-        }
+        shard::run_all(&self.scope, self.workers, shares, |share| swept.merge(share)).await?;
         Ok(swept)
     }
+}
+
+/// The states that were gone through, and what each has left.
+#[derive(Default)]
+pub struct Mended {
+    pub passes: Vec<Pass>,
+    pub swept: Vec<Swept>,
 }
 
 /// The patch as it grows, and the sources of its values.
@@ -70,19 +65,18 @@ pub struct Mending {
     pub files: Arc<GethFiles>,
     pub spares: Vec<Arc<dyn Spare>>,
     pub peers: Peers,
-    pub patch: Arc<Mutex<LayerWriter>>,
+    pub patch: Patch,
     pub layer: Layer,
     pub written: FaultCounts,
 }
 
 impl Mending {
-    /// Gives the passes, and what each has left.
     pub async fn mend_state(
         &mut self,
         rounds: &mut Rounds,
         mut state: State,
         places: &Places,
-    ) -> Result<(Vec<Pass>, Vec<Swept>), Error> {
+    ) -> Result<Mended, Error> {
         if !places.is_empty() {
             info!("working out the repair");
         }
@@ -120,11 +114,11 @@ impl Mending {
             swept.push(self.mend(rounds, head.clone()).await?);
             passes.push(head);
         }
-        Ok((passes, swept))
+        Ok(Mended { passes, swept })
     }
 
     /// Gives the last round, which found all that is left.
-    async fn mend(&mut self, rounds: &mut Rounds, mut pass: Pass) -> Result<Swept, Error> {
+    pub async fn mend(&mut self, rounds: &mut Rounds, mut pass: Pass) -> Result<Swept, Error> {
         let mut fetched = Fetched::default();
         let mut hopeless = HashSet::new();
         loop {
@@ -156,10 +150,15 @@ impl Mending {
         }
     }
 
-    async fn flush(&mut self, scope: &Scope) -> Result<(), Error> {
+    pub async fn flush(&mut self, scope: &Scope) -> Result<(), Error> {
         let patch = self.patch.clone();
-        let flush = move || patch.lock().unwrap_or_else(PoisonError::into_inner).flush().cloned();
-        self.layer = scope.blocking("write patch", flush).await?.map_err(Error::write)?;
+        self.layer = scope.blocking("write patch", move || patch.flush()).await??;
         Ok(())
+    }
+
+    /// Goes back to an earlier layer, and to what was written by then.
+    pub fn roll_back(&mut self, (layer, written): (Layer, FaultCounts)) {
+        self.patch.roll_back(layer.clone());
+        (self.layer, self.written) = (layer, written);
     }
 }

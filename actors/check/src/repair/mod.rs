@@ -4,18 +4,26 @@
 //! value, in reknit's own data directory. Only [`Plan::apply`] writes in geth's, and
 //! [`Held::undo`] takes that back.
 
+mod chain;
+mod exchange;
+mod graft;
+mod head;
 mod held;
 mod losses;
 mod mending;
 mod passes;
+mod patch;
 mod peers;
 mod plan;
 mod round;
 mod spares;
+mod step;
 mod summary;
+mod verdict;
 
 pub use held::Held;
 pub use losses::{Index, LostKeys};
 pub use peers::NewerRoot;
 pub use plan::{Plan, Sources};
+pub use step::Step;
 pub use summary::Summary;

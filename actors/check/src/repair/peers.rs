@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use alloy_primitives::keccak256;
 use futures::future::BoxFuture;
-use reknit_heal::{Bytes, FetchError, NodeSource, Request};
+use reknit_heal::{FetchError, NodeSource, Request};
 use reknit_supervise::backoff::Backoff;
 use reknit_supervise::text::printable;
 use reknit_trie::{B256, Item, Kind};
@@ -28,6 +28,21 @@ pub struct Fetched {
     bytes: usize,
 }
 
+/// Why a peer is given up.
+pub struct Trouble {
+    name: String,
+    line: String,
+}
+
+impl Trouble {
+    pub fn new(source: &dyn NodeSource, error: &FetchError) -> Self {
+        let name = source.name();
+        let line = printable(format!("{name}: {error}").chars());
+        warn!("giving up on the peer {line}");
+        Self { name, line }
+    }
+}
+
 pub struct Peers {
     /// Those that have not been given up.
     pub sources: Vec<Arc<dyn NodeSource>>,
@@ -38,6 +53,14 @@ pub struct Peers {
 }
 
 impl Peers {
+    /// Takes note of peers that were of no use for blocks, so that none is waited for twice.
+    pub fn give_up(&mut self, troubles: Vec<Trouble>) {
+        for Trouble { name, line } in troubles {
+            self.sources.retain(|source| source.name() != name);
+            self.trouble.push(line);
+        }
+    }
+
     /// The values that any peer has for `wanted`, whose places are under `root`.
     pub async fn fetch(&mut self, root: B256, wanted: &[Item]) -> Fetched {
         let mut fetched = Fetched::default();
@@ -51,11 +74,7 @@ impl Peers {
         for source in std::mem::take(&mut self.sources) {
             match self.fetch_from(&*source, &roots, wanted, &mut fetched).await {
                 Ok(()) => self.sources.push(source),
-                Err(error) => {
-                    let trouble = printable(format!("{}: {error}", source.name()).chars());
-                    warn!("giving up on the peer {trouble}");
-                    self.trouble.push(trouble);
-                }
+                Err(error) => self.trouble.push(Trouble::new(&*source, &error).line),
             }
         }
         fetched
@@ -97,7 +116,8 @@ impl Peers {
             }
             let mut hashes: HashSet<B256> = lacking.iter().map(|item| item.hash).collect();
             let known = fetched.values.len();
-            for value in self.ask(source, Request::new(root, lacking)).await? {
+            let request = Request::new(root, lacking);
+            for value in patiently(self.patience, || source.fetch(request.clone())).await? {
                 let hash = keccak256(&value);
                 if hashes.remove(&hash) {
                     fetched.bytes += value.len();
@@ -109,22 +129,22 @@ impl Peers {
             }
         }
     }
+}
 
-    async fn ask(
-        &self,
-        source: &dyn NodeSource,
-        request: Request,
-    ) -> Result<Vec<Bytes>, FetchError> {
-        let began = Instant::now();
-        let mut failures = 0;
-        loop {
-            let reply = timeout(REPLY_TIME, source.fetch(request.clone())).await;
-            let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
-            match reply.unwrap_or_else(|_| late()) {
-                Err(FetchError::Unavailable(_)) if began.elapsed() < self.patience => failures += 1,
-                result => return result,
-            }
-            sleep(RETRIES.after(failures)).await;
+/// Asks again while the peer is unavailable, until `patience` is up.
+pub async fn patiently<T, F: Future<Output = Result<T, FetchError>>>(
+    patience: Duration,
+    ask: impl Fn() -> F,
+) -> Result<T, FetchError> {
+    let began = Instant::now();
+    let mut failures = 0;
+    loop {
+        let reply = timeout(REPLY_TIME, ask()).await;
+        let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
+        match reply.unwrap_or_else(|_| late()) {
+            Err(FetchError::Unavailable(_)) if began.elapsed() < patience => failures += 1,
+            result => return result,
         }
+        sleep(RETRIES.after(failures)).await;
     }
 }

@@ -1,54 +1,66 @@
 //! One repair, from the check to the verdict.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use reknit_devp2p::EnodeSource;
 use reknit_heal::NodeSource;
-use reknit_lsm::{DamageKind, Layer, LayerWriter, Rewrite, Swap};
-use reknit_mend::Spare;
+use reknit_lsm::{DamageKind, Layer, Rewrite};
 use reknit_supervise::Scope;
-use reknit_sweep::Scheme;
 use tokio::time::Instant;
 
+use super::chain::{BlockSources, ChainRepair, Remote};
+use super::exchange::NewFiles;
+use super::head::HeadRepair;
 use super::held::Held;
-use super::losses::{self, LostKeys};
-use super::mending::{Mending, Rounds};
+use super::losses;
+use super::mending::{Mended, Mending, Rounds};
 use super::passes::Pass;
+use super::patch::Patch;
 use super::peers::{NewerRoot, Peers};
-use super::round::Swept;
-use super::spares::{self, Versions};
+use super::spares::{Spares, Versions};
 use super::summary::Summary;
-use crate::error::Error;
-use crate::files::{Files, GethFiles};
+use crate::chain::Recheck;
+use crate::error::{Error, NoState};
+use crate::files::GethFiles;
+use crate::places::Places;
 use crate::report::{FaultCounts, Report, Unchecked};
 use crate::run::{Checked, check_files};
-use crate::setup::Setup;
-use crate::survey::records::Records;
+use crate::setup::{Only, Setup};
+use crate::survey::{State, survey};
 use crate::workspace::Workspace;
 
 /// Where to look for what the database itself cannot give.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Sources {
-    /// Stopped geths or their backups, of any engine, scheme and age, or reknit's data directories.
+    /// Stopped geths or their backups, of any engine, scheme and age, their folders `ancient`
+    /// alone, or reknit's data directories.
     pub folders: Vec<PathBuf>,
-    /// Asked last.
+    /// Asked last, for nodes and code.
     pub peers: Vec<Arc<dyn NodeSource>>,
+    /// Asked last, for headers, bodies and receipts.
+    pub block_peers: Vec<EnodeSource>,
     /// For when the peers no longer serve the database's own roots.
     pub newer_root: Option<NewerRoot>,
     /// How long to keep trying a peer that does not answer.
     pub patience: Duration,
+    /// Whether to take pruned bodies and receipts for lost ones. geth erases them all, and starts
+    /// as if it were pruned, if it finds no index of them.
+    pub restores_pruned: bool,
 }
 
 /// A repair that is worked out, and of which nothing is written yet.
 pub struct Plan {
     summary: Summary,
     held: Held,
+    ancient: Option<PathBuf>,
     rounds: Rounds,
     passes: Vec<Pass>,
-    rewrite: Arc<Rewrite>,
+    recheck: Option<Recheck>,
+    new_files: Arc<NewFiles>,
 }
 
 impl Held {
@@ -57,100 +69,164 @@ impl Held {
     pub async fn plan(self, scope: &Scope, setup: Setup, sources: Sources) -> Result<Plan, Error> {
         let began = Instant::now();
         setup.config.check()?;
-        let Sources { folders, peers, newer_root, patience } = sources;
-        let open = move || open_all(&self, &folders).map(|opened| (self, opened));
+        let Sources { folders, peers, block_peers, newer_root, patience, restores_pruned } =
+            sources;
+        let has_sources = !folders.is_empty() || !peers.is_empty();
+        let (ancient, only) = (setup.ancient.clone(), setup.only);
+        let named = ancient.clone();
+        let open = move || open_all(&self, named.as_deref(), &folders).map(|all| (self, all));
         let (held, (files, spares)) = scope.blocking("open databases", open).await??;
-
-        let (datadir, dir) = (setup.datadir.clone(), setup.dir.clone());
-        let workers = setup.config.worker_count();
-        let Checked { mut report, state, places } =
-            check_files(scope, files.clone(), setup, began).await?;
-        report.fault_list = None;
-        let folder = held.folder().to_owned();
-        let open_workspace = move || {
-            let workspace = Workspace::open(datadir.as_deref(), &dir, &folder)?;
-            workspace.restart(0).map(|_| Arc::new(workspace))
-        };
-        let workspace = scope.blocking("open workspace", open_workspace).await??;
+        let (checked, mut rounds) = check(scope, &held, files.clone(), setup, began).await?;
+        let Checked { mut report, mut state, mut places, chain } = checked;
 
         let mut mending = Mending {
-            patch: Arc::new(Mutex::new(LayerWriter::new(&files.database, &workspace.unfinished()))),
-            files,
-            spares,
+            patch: Patch::new(&files.database, &rounds.workspace.unfinished()),
+            files: files.clone(),
+            spares: spares.states,
             peers: Peers { sources: peers, newer_root, patience, trouble: Vec::new() },
             layer: Layer::default(),
             written: FaultCounts::default(),
         };
-        let mut rounds =
-            Rounds { scope: scope.clone(), workspace, workers, listed_parts: BTreeSet::new() };
-        let (passes, swept) = match state {
-            Some(state) => mending.mend_state(&mut rounds, state, &places).await?,
-            None => Default::default(),
-        };
+        let mut repair = None;
+        if let Some(chain) = chain {
+            let remote = Remote::new(scope, block_peers, patience);
+            let sources = BlockSources { copies: spares.blocks, remote, restores_pruned };
+            repair = Some(ChainRepair::new(&mut mending, &rounds, chain, sources).await?);
+            if only != Some(Only::Chain) && state.is_none() {
+                state = find_hidden_state(scope, &mending, &mut report).await?;
+                places = Places::all();
+            }
+        }
+        let mut mended = Mended::default();
+        if let Some(state) = &state {
+            mended = mending.mend_state(&mut rounds, state.clone(), &places).await?;
+            if let Some(chain) = &mut repair {
+                let head = HeadRepair { mending: &mut mending, rounds: &mut rounds, chain, state };
+                mended = head.run(has_sources).await?.unwrap_or(mended);
+            }
+        }
 
-        let summarise =
-            move || summarise(&held, &mut mending, report).map(|summary| (held, summary));
-        let (held, (summary, rewrite)) = scope.blocking("plan files", summarise).await??;
-        let mut plan = Plan { summary, held, rounds, passes, rewrite: Arc::new(rewrite) };
-        plan.judge(swept);
-        Ok(plan)
+        let Mended { passes, swept } = mended;
+        let recheck = repair.as_ref().map(|repair| repair.recheck.clone());
+        let summarise = move || {
+            let mut summary = summarise(&held, &files, &mut mending, report, repair.as_ref())?;
+            summary.judge(swept, repair.as_ref().map(|repair| (&repair.survey, &repair.left)));
+            let engine =
+                Rewrite::plan(&files.database, &mending.patch.flush()?, &summary.found.damage)?;
+            let new_files = NewFiles { engine, annexes: repair.map(|repair| repair.annexes) };
+            summary.bytes = new_files.bytes();
+            Ok::<_, Error>((held, summary, Arc::new(new_files)))
+        };
+        let (held, summary, new_files) = scope.blocking("plan files", summarise).await??;
+        Ok(Plan { summary, held, ancient, rounds, passes, recheck, new_files })
     }
 }
 
-type Opened = (Arc<GethFiles>, Vec<Arc<dyn Spare>>);
-
 /// A mistyped folder is refused before the check, which may take long.
-fn open_all(held: &Held, folders: &[PathBuf]) -> Result<Opened, Error> {
+fn open_all(
+    held: &Held,
+    ancient: Option<&Path>,
+    folders: &[PathBuf],
+) -> Result<(Arc<GethFiles>, Spares), Error> {
     if held.is_unfinished()? {
         return Err(Error::RepairUnfinished);
     }
-    let spares: Result<Vec<_>, _> =
-        folders.iter().map(|dir| spares::open(dir, held.folder())).collect();
-    let mut spares = spares?;
-    let files = GethFiles::open_held(held.folder())?;
-    spares.push(Arc::new(Versions(files.database.clone())));
+    let mut spares = Spares::open(folders, held.folder())?;
+    let files = GethFiles::open_held(held.folder(), ancient)?;
+    spares.states.push(Arc::new(Versions(files.database.clone())));
     Ok((Arc::new(files), spares))
 }
 
-/// All of the summary but what is left, and the plan for the files. Blocks.
+/// The repair then takes over the check's workspace.
+async fn check(
+    scope: &Scope,
+    held: &Held,
+    files: Arc<GethFiles>,
+    setup: Setup,
+    began: Instant,
+) -> Result<(Checked, Rounds), Error> {
+    let (datadir, dir) = (setup.datadir.clone(), setup.dir.clone());
+    let workers = setup.config.worker_count();
+    let mut checked = check_files(scope, files, setup, began).await?;
+    checked.report.fault_list = None;
+    let folder = held.folder().to_owned();
+    let open_workspace = move || {
+        let workspace = Workspace::open(datadir.as_deref(), &dir, &folder)?;
+        workspace.restart(0).map(|_| Arc::new(workspace))
+    };
+    let workspace = scope.blocking("open workspace", open_workspace).await??;
+    let rounds = Rounds { scope: scope.clone(), workspace, workers, listed_parts: BTreeSet::new() };
+    Ok((checked, rounds))
+}
+
+/// The state that a lost pointer or header kept the check from finding.
+async fn find_hidden_state(
+    scope: &Scope,
+    mending: &Mending,
+    report: &mut Report,
+) -> Result<Option<State>, Error> {
+    if !matches!(report.no_state, Some(NoState::NoChain | NoState::NoHeader)) {
+        return Ok(None);
+    }
+    let files = mending.files.with(&mending.layer);
+    let Ok(state) = scope.blocking("survey state", move || survey(&files)).await?? else {
+        return Ok(None);
+    };
+    (report.scheme, report.root) = (Some(state.scheme), Some(state.root));
+    (report.no_state, report.flat_state) = (None, Some(state.flat_state));
+    report.not_checked.retain(|what| *what != Unchecked::State);
+    report.not_checked.splice(..0, state.flat.is_none().then_some(Unchecked::Flat));
+    Ok(Some(state))
+}
+
+/// All of the summary but its size and what is left. Blocks.
 fn summarise(
     held: &Held,
+    files: &GethFiles,
     mending: &mut Mending,
     found: Report,
-) -> Result<(Summary, Rewrite), Error> {
-    let files = mending.files.clone();
-    let mut lost = losses::lost_keys(&*files, &found)?;
+    chain: Option<&ChainRepair>,
+) -> Result<Summary, Error> {
+    let mut lost = losses::lost_keys(files, &found)?;
     lost.extend(held.earlier_losses()?);
+    if found.chain.is_some() {
+        lost = lost.into_iter().filter_map(losses::once_chain_is_checked).collect();
+    }
     let mut reset = Vec::new();
-    let layer = {
-        let mut patch = mending.patch.lock().unwrap_or_else(PoisonError::into_inner);
-        for (index, marker, value) in losses::resets(&*files, &found)? {
-            patch.put(marker, value).map_err(Error::write)?;
-            reset.push(index);
-        }
-        patch.flush().map_err(Error::write)?.clone()
-    };
+    for (index, marker, value) in losses::resets(files, &found)? {
+        mending.patch.put(marker, value)?;
+        reset.push(index);
+    }
     reset.dedup();
-    let rewrite = Rewrite::plan(&files.database, &layer, &found.damage)?;
     let is_log_cut = found.damage.iter().any(|damage| {
         matches!(damage.kind, DamageKind::BadLog | DamageKind::LostLog) && damage.lost.is_some()
     });
-    let summary = Summary {
-        written: FaultCounts { files: found.faults.files, ..mending.written },
+    let mut written = FaultCounts { files: found.faults.files, ..mending.written };
+    if let Some(chain) = chain {
+        let left = chain.survey.counts(&chain.left);
+        written.blocks = found.faults.blocks.saturating_sub(left.blocks);
+        written.history = found.faults.history.saturating_sub(left.history);
+    }
+    Ok(Summary {
+        written,
+        steps: chain.map(|chain| chain.steps.clone()).unwrap_or_default(),
         reset,
         is_log_cut,
-        bytes: rewrite.bytes(),
+        bytes: 0,
         left: FaultCounts::default(),
         left_findings: Vec::new(),
+        left_chain: Vec::new(),
         left_list: None,
+        unrestored: chain.map_or(0, |chain| chain.unrestored),
+        rewind: found.rewind,
         harmless: 0,
         lost: lost.into_iter().collect(),
         peer_trouble: std::mem::take(&mut mending.peers.trouble),
         not_checked: found.not_checked.clone(),
         kept: None,
+        kept_beside: Vec::new(),
         found,
-    };
-    Ok((summary, rewrite))
+    })
 }
 
 impl Plan {
@@ -172,79 +248,22 @@ impl Plan {
     /// Exchanges the files, and checks the new ones and every place that had a fault.
     pub async fn apply(mut self) -> Result<Summary, Error> {
         let scope = self.rounds.scope.clone();
-        let (mut held, rewrite) = (self.held, self.rewrite.clone());
-        let note = serde_json::json!(self.summary.lost);
+        let (mut held, new_files) = (self.held, self.new_files.clone());
+        let (note, ancient) = (serde_json::json!(self.summary.lost), self.ancient.clone());
         let watcher = scope.clone();
         let exchange = move || {
-            let swap = exchange(&mut held, &rewrite, note, &|| watcher.is_cancelled())?;
-            let files = GethFiles::open_held(held.folder())?;
+            let swap = new_files.exchange(&mut held, note, &|| watcher.is_cancelled())?;
+            let files = GethFiles::open_held(held.folder(), ancient.as_deref())?;
             files.database.verify_tables(|name| swap.brings(name))?;
-            Ok::<_, Error>((held, files, swap.folder().to_owned()))
+            Ok::<_, Error>((held, files, swap))
         };
-        let (held, files, kept) = scope.blocking("exchange files", exchange).await??;
+        let (held, files, swap) = scope.blocking("exchange files", exchange).await??;
         self.held = held;
-        self.summary.kept = Some(kept);
+        self.summary.kept = Some(swap.folder().to_owned());
+        self.summary.kept_beside = swap.shelves();
 
-        let mut swept = Vec::new();
-        for pass in self.passes.clone() {
-            swept.push(self.rounds.run(files.clone(), pass, None).await?);
-        }
-        self.judge(swept);
-        let damaged: BTreeSet<String> =
-            files.damage().into_iter().map(|damage| damage.file).collect();
-        self.summary.left.files = damaged.len() as u64;
-        for finding in &mut self.summary.left_findings {
-            if let Some(account) = finding.fault.account() {
-                finding.address = Records(&files).address(account)?;
-            }
-        }
+        let (passes, recheck) = (std::mem::take(&mut self.passes), self.recheck.take());
+        self.summary.read_back(&mut self.rounds, files, passes, recheck).await?;
         self.discard().await
     }
-
-    /// Takes what each pass has left. The last is about the state that geth will start from.
-    fn judge(&mut self, mut swept: Vec<Swept>) {
-        let last = swept.pop().unwrap_or_default().left;
-        let earlier = swept.pop().unwrap_or_default().left.counts();
-        let summary = &mut self.summary;
-        let mut left = last.counts();
-        if summary.found.scheme == Some(Scheme::Path) {
-            summary.harmless =
-                (earlier.nodes + earlier.codes).saturating_sub(left.nodes + left.codes);
-        }
-        left.flat += earlier.flat;
-        summary.not_checked.retain(|what| *what != Unchecked::BelowHoles);
-        if left.nodes > 0 {
-            summary.not_checked.insert(0, Unchecked::BelowHoles);
-        }
-        for kind in &summary.lost {
-            match kind {
-                LostKeys::Head | LostKeys::Blocks | LostKeys::ChainConfig => left.blocks += 1,
-                LostKeys::History => left.history += 1,
-                LostKeys::State => left.nodes += 1,
-                LostKeys::OldStates | LostKeys::Preimages | LostKeys::Other => {}
-            }
-        }
-        summary.left = left;
-        summary.left_findings = last.findings;
-    }
-}
-
-fn exchange(
-    held: &mut Held,
-    rewrite: &Rewrite,
-    note: serde_json::Value,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<Swap, Error> {
-    held.lock_for_writing()?;
-    Swap::clear_scratch(held.folder()).map_err(Error::write)?;
-    if rewrite.is_outdated() {
-        return Err(Error::Changed);
-    }
-    let (needed, free) = (rewrite.bytes(), rewrite.free_bytes()?);
-    if needed > free {
-        return Err(Error::NoSpace { needed: needed.div_ceil(1_000_000), free: free / 1_000_000 });
-    }
-    let mut swap = Swap::prepare(rewrite, note, is_cancelled).map_err(Error::write)?;
-    swap.finish().map_err(Error::write)?;
-    Ok(swap)
 }

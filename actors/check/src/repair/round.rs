@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use reknit_lsm::LayerWriter;
 use reknit_mend::{Mender, Spare, Value};
 use reknit_sweep::{CodeIndex, Fault, Overlay, Span, StoreError, Sweep};
 use reknit_trie::{B256, Item};
 
 use super::passes::Pass;
+use super::patch::Patch;
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::places::Places;
@@ -29,7 +29,7 @@ pub struct Supply {
     pub spares: Vec<Arc<dyn Spare>>,
     pub fetched: HashMap<B256, Vec<u8>>,
     pub hopeless: HashSet<Item>,
-    pub patch: Arc<Mutex<LayerWriter>>,
+    pub patch: Patch,
 }
 
 pub struct Round {
@@ -189,8 +189,7 @@ impl Context<'_> {
                 return Ok(());
             }
             counts.set(with_one_more(counts.get(), kind));
-            let mut patch = supply.patch.lock().unwrap_or_else(PoisonError::into_inner);
-            Ok(patch.put(key, value).map_err(Error::write)?)
+            Ok(supply.patch.put(key, value)?)
         };
         let spares: Vec<&dyn Spare> = supply.spares.iter().map(Arc::as_ref).collect();
         let Supply { fetched, hopeless, .. } = supply;

@@ -1,9 +1,10 @@
 //! Other copies of the state: other databases, and the older values in this one and its journal.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alloy_primitives::keccak256;
+use reknit_chain::Ancient;
 use reknit_heal::{NodeStore, ParityStore};
 use reknit_lsm::Database;
 use reknit_mend::Spare;
@@ -11,25 +12,49 @@ use reknit_store::DataDir;
 use reknit_sweep::{Changes, KeyRange, StoreError, keys};
 use reknit_trie::{Item, Kind};
 
+use super::chain::BlockCopy;
 use crate::error::Error;
-use crate::files::GethFiles;
+use crate::files::{Files, GethFiles};
 use crate::locate::find_database;
 
-/// Opens a geth's folder or a data directory of reknit's. It must not be `patient` itself.
-pub fn open(dir: &Path, patient: &Path) -> Result<Arc<dyn Spare>, Error> {
-    // Even a look at its lock would release ours.
-    let database = find_database(dir).ok().and_then(|folder| folder.canonicalize().ok());
-    if database.is_some() && database == patient.canonicalize().ok() {
-        return Err(Error::SpareIsPatient(dir.to_owned()));
-    }
-    open_any(dir).map_err(|error| Error::Spare(dir.to_owned(), Box::new(error)))
+/// The copies that the operator has named.
+#[derive(Default)]
+pub struct Spares {
+    pub states: Vec<Arc<dyn Spare>>,
+    pub blocks: Vec<BlockCopy>,
 }
 
-fn open_any(dir: &Path) -> Result<Arc<dyn Spare>, Error> {
-    if DataDir::is_at(dir) {
-        return Ok(Arc::new(Healed(ParityStore::open(&DataDir::open(dir)?)?)));
+impl Spares {
+    /// None of `folders` may be `patient` itself.
+    pub fn open(folders: &[PathBuf], patient: &Path) -> Result<Self, Error> {
+        let mut spares = Self::default();
+        for dir in folders {
+            // Even a look at its lock would release ours.
+            let database = find_database(dir).ok().and_then(|folder| folder.canonicalize().ok());
+            if database.is_some() && database == patient.canonicalize().ok() {
+                return Err(Error::SpareIsPatient(dir.clone()));
+            }
+            spares.add(dir).map_err(|error| Error::Spare(dir.clone(), Box::new(error)))?;
+        }
+        Ok(spares)
     }
-    Ok(Arc::new(Versions(GethFiles::open(dir)?.database)))
+
+    fn add(&mut self, dir: &Path) -> Result<(), Error> {
+        if DataDir::is_at(dir) {
+            self.states.push(Arc::new(Healed(ParityStore::open(&DataDir::open(dir)?)?)));
+            return Ok(());
+        }
+        let ancient = Ancient::open(dir)?;
+        if ancient.has_blocks() {
+            self.blocks.push(BlockCopy::new(None, ancient.chain));
+            return Ok(());
+        }
+        let files = GethFiles::open(dir, None)?;
+        let tables = files.ancient().chain.clone();
+        self.blocks.push(BlockCopy::new(Some(files.database.clone()), tables));
+        self.states.push(Arc::new(Versions(files.database)));
+        Ok(())
+    }
 }
 
 /// Every value that a database still has in any of its files, in either scheme.

@@ -14,8 +14,21 @@ use crate::files::Files;
 /// How far geth goes back, if it has never snap-synced.
 const MAX_REWIND: u64 = 90_000;
 
-/// A root, and how many blocks before the head it is, unless it is the head's.
-type Start = (B256, Option<u64>);
+/// The state to check.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub root: B256,
+    /// How many blocks before the head it is, unless it is the head's.
+    pub rewind: Option<u64>,
+    /// Whether geth would pass it by, and go back to the genesis.
+    pub is_stranded: bool,
+}
+
+impl Start {
+    pub fn at_head(root: B256) -> Self {
+        Self { root, rewind: None, is_stranded: false }
+    }
+}
 
 pub fn find_root(files: &dyn Files) -> Result<Result<Start, NoState>, Error> {
     let records = Records(files);
@@ -27,7 +40,7 @@ pub fn find_root(files: &dyn Files) -> Result<Result<Start, NoState>, Error> {
     }
     let Some(head) = headers::read(files, number, hash)? else { return Ok(Err(NoState::NoHeader)) };
     if has_state(files, head.root)? {
-        return Ok(Ok((head.root, None)));
+        return Ok(Ok(Start::at_head(head.root)));
     }
     rewind(files, head, pivot.unwrap_or(number.saturating_sub(MAX_REWIND)))
 }
@@ -46,7 +59,7 @@ fn rewind(files: &dyn Files, head: Header, oldest: u64) -> Result<Result<Start, 
     };
     let has_crashed =
         records.has_crashed()? || records.flat_journal()?.zip(flat_root).is_some_and(trails);
-    let lost = (head.root, None);
+    let lost = Start::at_head(head.root);
     if flat_root == Some(head.root) && !has_crashed {
         return Ok(Ok(lost));
     }
@@ -56,7 +69,7 @@ fn rewind(files: &dyn Files, head: Header, oldest: u64) -> Result<Result<Start, 
     let mut is_past_flat = flat_root.is_none_or(|root| root == head.root);
     let mut block = head;
     while block.number > oldest {
-        let Some(parent) = headers::read(files, block.number - 1, block.parent)? else {
+        let Some(parent) = headers::parent(files, &block)? else {
             return Ok(newest.ok_or(NoState::NoHeader));
         };
         is_past_flat |= flat_root == Some(parent.root);
@@ -65,7 +78,8 @@ fn rewind(files: &dyn Files, head: Header, oldest: u64) -> Result<Result<Start, 
             if block.root == head.root && parent.root != EMPTY_ROOT_HASH && !has_crashed {
                 return Ok(Ok(lost));
             }
-            let start = (parent.root, Some(head.number - parent.number));
+            let rewind = Some(head.number - parent.number);
+            let start = Start { root: parent.root, rewind, is_stranded: false };
             if is_past_flat {
                 return Ok(Ok(start));
             }
@@ -73,5 +87,6 @@ fn rewind(files: &dyn Files, head: Header, oldest: u64) -> Result<Result<Start, 
         }
         block = parent;
     }
-    Ok(Ok(newest.unwrap_or(lost)))
+    let is_stranded = |start: &Start| start.rewind != Some(head.number);
+    Ok(Ok(newest.map_or(lost, |start| Start { is_stranded: is_stranded(&start), ..start })))
 }

@@ -1,6 +1,6 @@
 //! Works out which state a database holds, from the few records in which geth notes that.
 
-mod by_hash;
+pub mod by_hash;
 mod by_path;
 mod flat_journal;
 pub mod headers;
@@ -14,6 +14,7 @@ use reknit_sweep::{Changes, FlatExtent, KeyRange, Scheme, Span};
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 use serde::Serialize;
 
+use self::by_hash::Start;
 use self::records::Records;
 use crate::error::{Error, NoState};
 use crate::files::Files;
@@ -32,6 +33,8 @@ pub struct State {
     pub root: B256,
     /// The blocks from the head back to this state, if geth stopped before it wrote the head's.
     pub rewind: Option<u64>,
+    /// Whether geth would pass this state by, and go back to the genesis.
+    pub is_stranded: bool,
     /// The flat state, if there is a trie to compare it with.
     pub flat: Option<Flat>,
     pub flat_state: FlatState,
@@ -65,20 +68,23 @@ pub fn survey(files: &dyn Files) -> Result<Survey, Error> {
         return Ok(Err(NoState::FirstSync));
     }
 
-    let (scheme, root, rewind) = match by_path::find_root(files)? {
-        Some(root) => (Scheme::Path, root, None),
+    let (scheme, start) = match by_path::find_root(files)? {
+        Some(root) => (Scheme::Path, Start::at_head(root)),
         None => match by_hash::find_root(files)? {
             // With no node written yet, geth takes its default scheme.
-            Ok((EMPTY_ROOT_HASH, _)) => (Scheme::Path, EMPTY_ROOT_HASH, None),
-            Ok((root, rewind)) => (Scheme::Hash, root, rewind),
+            Ok(Start { root: EMPTY_ROOT_HASH, .. }) => {
+                (Scheme::Path, Start::at_head(EMPTY_ROOT_HASH))
+            }
+            Ok(start) => (Scheme::Hash, start),
             Err(reason) => return Ok(Err(reason)),
         },
     };
+    let Start { root, rewind, is_stranded } = start;
     if root != EMPTY_ROOT_HASH && has_no_trie(files, scheme, root)? {
         return Ok(Err(NoState::NoTrie));
     }
     let (flat, flat_state) = find_flat(files, scheme, root)?;
-    Ok(Ok(State { scheme, root, rewind, flat, flat_state }))
+    Ok(Ok(State { scheme, root, rewind, is_stranded, flat, flat_state }))
 }
 
 fn find_flat(

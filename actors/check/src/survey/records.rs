@@ -1,12 +1,12 @@
 //! geth's notes on its own state. One that cannot be decoded counts as absent, as it does for geth.
 
-use alloy_primitives::Address;
 use alloy_rlp::{Decodable, Header};
 use reknit_sweep::FlatExtent;
 use reknit_trie::B256;
 
 use crate::error::Error;
 use crate::files::Files;
+use crate::report::Finding;
 
 #[derive(Clone, Copy)]
 pub struct Records<'a>(pub &'a dyn Files);
@@ -45,6 +45,11 @@ impl Records<'_> {
         self.read(&[b"L", root.as_slice()].concat(), big_endian)
     }
 
+    /// Whether geth indexes its state history, as an archive node does.
+    pub fn is_archive(self) -> Result<bool, Error> {
+        Ok(self.0.get(b"LastStateHistoryIndex")?.is_some())
+    }
+
     pub fn head_hash(self) -> Result<Option<B256>, Error> {
         self.read(b"LastBlock", |value| value.try_into().ok())
     }
@@ -73,9 +78,14 @@ impl Records<'_> {
         Ok(self.read(b"unclean-shutdown", has_crashes)?.unwrap_or(false))
     }
 
-    /// geth keeps these only with `--cache.preimages`.
-    pub fn address(self, account: B256) -> Result<Option<Address>, Error> {
-        self.read(&[b"secure-key-", account.as_slice()].concat(), |value| value.try_into().ok())
+    /// geth keeps the addresses behind hashes only with `--cache.preimages`.
+    pub fn add_addresses(self, findings: &mut [Finding]) -> Result<(), Error> {
+        for finding in findings {
+            let Some(account) = finding.fault.account() else { continue };
+            let key = [b"secure-key-", account.as_slice()].concat();
+            finding.address = self.read(&key, |value| value.try_into().ok())?;
+        }
+        Ok(())
     }
 
     fn read<T>(self, key: &[u8], decode: fn(&[u8]) -> Option<T>) -> Result<Option<T>, Error> {

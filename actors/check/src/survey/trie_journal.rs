@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::path::PathBuf;
 
 use alloy_primitives::{Address, keccak256};
 use alloy_rlp::{Decodable, EMPTY_LIST_CODE};
@@ -12,26 +13,85 @@ use super::records::Records;
 use super::rlp::{Visit, take_bytes, take_list, take_pairs, take_slots};
 use crate::error::Error;
 use crate::files::Files;
+use crate::locate;
 
 /// geth discards a journal of any other version. It has written this one since v1.15.
 const VERSION: u64 = 3;
 /// A write buffer has at most 256 MiB, and 128 blocks of mainnet about as much.
 const MAX_BYTES: u64 = 2 << 30;
 
+pub const FILE: &str = "merkle.journal";
+pub const KEY: &[u8] = b"TrieJournal";
+
 pub struct TrieJournal(pub Vec<u8>);
 
+/// What a journal holds, without its changes.
+#[derive(Debug, Clone, Default)]
+pub struct Outline {
+    /// The id of the write buffer's state.
+    pub id: u64,
+    /// The write buffer and then each block. It is empty if their format is not known here.
+    pub layers: Vec<Layer>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Layer {
+    pub root: B256,
+    /// Where it lies in the journal.
+    pub start: usize,
+    pub end: usize,
+}
+
 impl TrieJournal {
+    pub fn path(files: &dyn Files) -> PathBuf {
+        locate::journal_folder(files.folder()).join(FILE)
+    }
+
     /// From its own file, or as before v1.16 from the database. It is empty if there is none.
     pub fn read(files: &dyn Files) -> Result<Self, Error> {
-        let path = files.folder().with_file_name("triedb").join("merkle.journal");
+        let path = Self::path(files);
         let mut bytes = Vec::new();
         match File::open(&path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
             Ok(_) => Ok(Self(bytes)),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Self(files.get(b"TrieJournal")?.unwrap_or_default()))
+                Ok(Self(files.get(KEY)?.unwrap_or_default()))
             }
             Err(error) => Err(Error::io(path)(error)),
         }
+    }
+
+    /// None if geth would discard it, on top of the state `disk` with the id `disk_id`.
+    pub fn outline(&self, disk: B256, disk_id: u64) -> Option<Outline> {
+        let input = &mut self.0.as_slice();
+        let version = u64::decode(input).ok()?;
+        B256::decode(input).ok().filter(|root| *root == disk)?;
+        let buffer = &mut { *input };
+        B256::decode(buffer).ok()?;
+        let id = u64::decode(buffer).ok().filter(|id| *id >= disk_id)?;
+        let mut outline = Outline { id, layers: Vec::new() };
+        if self.0.len() as u64 == MAX_BYTES {
+            return Some(outline);
+        }
+        while !input.is_empty() {
+            let start = self.0.len() - input.len();
+            if version != VERSION {
+                if input[0] < EMPTY_LIST_CODE { take_bytes(input) } else { take_list(input) }?;
+                continue;
+            }
+            let old: &mut Visit<'_> = &mut |_, _| {};
+            let old = Some(old).filter(|_| !outline.layers.is_empty());
+            let root = take_layer(input, &mut |_, _| {}, old)?;
+            outline.layers.push(Layer { root, start, end: self.0.len() - input.len() });
+        }
+        Some(outline)
+    }
+
+    /// Visits the writes of the layer at `index` in its outline.
+    pub fn layer_changes(&self, outline: &Outline, index: usize, visit: &mut Visit<'_>) {
+        let Layer { start, end, .. } = outline.layers[index];
+        let old: &mut Visit<'_> = &mut |_, _| {};
+        let input = &mut self.0.get(start..end).unwrap_or_default();
+        take_layer(input, visit, Some(old).filter(|_| index > 0));
     }
 
     /// The root of the state that it builds on.

@@ -78,8 +78,8 @@ impl Files for Watched {
         self.files.damage()
     }
 
-    fn read_frozen(&self, file: &str, offset: u64, bytes: &mut [u8]) -> Result<bool, Error> {
-        self.files.read_frozen(file, offset, bytes)
+    fn ancient(&self) -> &reknit_chain::Ancient {
+        self.files.ancient()
     }
 
     fn fingerprint(&self) -> u64 {

@@ -74,6 +74,13 @@ impl LayerWriter {
         Ok(())
     }
 
+    /// Forgets all that was put since [`Self::flush`] gave `layer`.
+    pub fn roll_back(&mut self, layer: Layer) {
+        self.buffer.clear();
+        self.buffered = 0;
+        self.layer = layer;
+    }
+
     /// Gives all that has been put so far.
     pub fn flush(&mut self) -> Result<&Layer, Error> {
         self.buffered = 0;

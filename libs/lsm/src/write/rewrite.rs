@@ -73,6 +73,9 @@ impl Rewrite {
 
     /// About how much space the new files take, and rather more than less.
     pub fn bytes(&self) -> u64 {
+        if self.is_idle() {
+            return 0;
+        }
         let present =
             self.replaced.iter().filter_map(|table| self.listing.tables.get(&table.number));
         let tables: u64 = present.map(|file| file.size).sum();
@@ -87,11 +90,9 @@ impl Rewrite {
         self.database.fingerprint() != self.database.opened_fingerprint
     }
 
-    /// The space that is free where the new files go.
-    pub fn free_bytes(&self) -> Result<u64, Error> {
-        let dir = &self.database.store.dir;
-        let system = rustix::fs::statvfs(dir).at(dir)?;
-        Ok(system.f_bavail.saturating_mul(system.f_frsize))
+    /// Whether the engine's files can stay as they are.
+    fn is_idle(&self) -> bool {
+        self.damage.is_empty() && self.patch.tables.is_empty()
     }
 
     /// The files of the database that have no place in the new one.
@@ -105,12 +106,15 @@ impl Rewrite {
                 || name == CURRENT && has_decoy_current
         };
         let mut outdated = self.listing.sizes.clone();
-        outdated.retain(|name, _| !stays(name));
+        outdated.retain(|name, _| !stays(name) && !self.is_idle());
         outdated
     }
 
     /// Writes the new files to an empty `folder`, and syncs none.
     pub(super) fn write(&self, folder: &Path, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
+        if self.is_idle() {
+            return Ok(());
+        }
         let mut tables = self.sound.clone();
         if self.database.view.has_lost_levels {
             tables.extend(self.merge_upper_levels(folder, is_cancelled)?);

@@ -9,23 +9,24 @@
 //! engine finds a whole database at every moment, and every step can be repeated after a crash.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::annex::{Annex, Shelf, bar, unbar};
+use super::disk::{NEW, OLD, REPAIRS, move_all, next_number, sync, unless_absent};
 use super::owner::Owner;
 use super::rewrite::Rewrite;
 use crate::directory::{CURRENT, Listing, MANIFEST_MARKER};
 use crate::error::{At, Error, Result};
 
-const REPAIRS: &str = "reknit-repair";
 /// A swap's folder before it is complete and after it is undone. Nothing in it is ever needed.
 const SCRATCH: &str = "scratch";
-const NEW: &str = "new";
-const OLD: &str = "old";
+/// Lists the shelves before they are made, so that they go when the scratch folder goes.
+const SHELVES: &str = "shelves.json";
 
 /// How far a swap has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +59,8 @@ struct Record {
     /// A digest of the engine's other files. An engine adds files whenever it opens to write.
     others: u64,
     note: serde_json::Value,
+    #[serde(default)]
+    shelves: Vec<Shelf>,
 }
 
 impl Record {
@@ -82,13 +85,14 @@ pub struct Swap {
 impl Swap {
     /// The newest swap of a database that has not been undone.
     pub fn last(database: &Path) -> Result<Option<Self>, Error> {
-        let Some(number) = last_number(database)? else { return Ok(None) };
-        let folder = database.join(REPAIRS).join(number.to_string());
+        let folder = database.join(REPAIRS).join((next_number(database)? - 1).to_string());
         for phase in [Phase::Swapping, Phase::Done, Phase::Undoing] {
             let path = folder.join(phase.record_name());
             let Some(json) = unless_absent(fs::read(&path)).at(&path)? else { continue };
             let record: Record = serde_json::from_slice(&json).at(&path)?;
-            if record.new.keys().chain(record.old.keys()).any(|name| name.contains('/')) {
+            let shelved = record.shelves.iter().flat_map(Shelf::names);
+            let names = record.new.keys().chain(record.old.keys());
+            if names.chain(shelved).any(|name| name.contains('/')) {
                 return Err(io::Error::other("it names a file outside the database")).at(&path);
             }
             return Ok(Some(Self { database: database.to_owned(), folder, phase, record }));
@@ -99,17 +103,18 @@ impl Swap {
     /// Writes and syncs the new files, and keeps `note` with them. The database stays as it is.
     pub fn prepare(
         rewrite: &Rewrite,
+        annexes: &[Annex<'_>],
         note: serde_json::Value,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, Error> {
         let database = rewrite.database.store.dir.clone();
         Self::clear_scratch(&database)?;
-        let staged = stage(rewrite, note, is_cancelled);
+        let staged = stage(rewrite, annexes, note, is_cancelled);
         // A full disk gets its space back. The first error is the one to tell.
         let record = staged.inspect_err(|_| _ = Self::clear_scratch(&database))?;
 
         let repairs = database.join(REPAIRS);
-        let folder = repairs.join((last_number(&database)?.unwrap_or(0) + 1).to_string());
+        let folder = repairs.join(next_number(&database)?.to_string());
         fs::rename(repairs.join(SCRATCH), &folder).at(&folder)?;
         sync(&repairs)?;
         Ok(Self { database, folder, phase: Phase::Swapping, record })
@@ -118,6 +123,10 @@ impl Swap {
     /// Removes what a swap left that never began, or that was undone.
     pub fn clear_scratch(database: &Path) -> Result<(), Error> {
         let scratch = database.join(REPAIRS).join(SCRATCH);
+        let listed = unless_absent(fs::read(scratch.join(SHELVES))).at(&scratch)?;
+        // A list that is not whole was being written, before any shelf was made.
+        let shelves = listed.and_then(|json| serde_json::from_slice::<Vec<Shelf>>(&json).ok());
+        shelves.iter().flatten().try_for_each(|shelf| shelf.remove(database))?;
         unless_absent(fs::remove_dir_all(&scratch)).at(&scratch)?;
         // It stays if it holds earlier swaps.
         fs::remove_dir(database.join(REPAIRS)).ok();
@@ -132,6 +141,11 @@ impl Swap {
     /// The folder that holds it, and with it the old files.
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The folders that hold the old files of its annexes.
+    pub fn shelves(&self) -> Vec<PathBuf> {
+        self.record.shelves.iter().map(|shelf| shelf.path(&self.database)).collect()
     }
 
     /// What [`Self::prepare`] was given.
@@ -155,7 +169,7 @@ impl Swap {
     pub fn finish(&mut self) -> Result<(), Error> {
         let Record { new, old, .. } = &self.record;
         self.ensure_present(new, NEW)?;
-        self.exchange((new, NEW), (old, OLD))?;
+        self.with_annexes(NEW, || self.exchange((new, NEW), (old, OLD)))?;
         self.enter(Phase::Done)
     }
 
@@ -163,7 +177,8 @@ impl Swap {
     pub fn undo(mut self) -> Result<(), Error> {
         self.ensure_present(&self.record.old, OLD)?;
         self.enter(Phase::Undoing)?;
-        self.exchange((&self.record.old, OLD), (&self.record.new, NEW))?;
+        let Record { new, old, .. } = &self.record;
+        self.with_annexes(OLD, || self.exchange((old, OLD), (new, NEW)))?;
         Self::clear_scratch(&self.database)?;
         let repairs = self.database.join(REPAIRS);
         fs::rename(&self.folder, repairs.join(SCRATCH)).at(&self.folder)?;
@@ -177,7 +192,20 @@ impl Swap {
             let path = self.folder.join(shelf).join(name);
             fs::metadata(&path).at(&path)?;
         }
-        Ok(())
+        let may_have_moved = self.phase != Phase::Done;
+        let mut shelves = self.record.shelves.iter();
+        shelves.try_for_each(|own| own.ensure_present(&self.database, shelf, may_have_moved))
+    }
+
+    /// Brings in one side of the annexes and of the engine, with the client barred meanwhile.
+    fn with_annexes(&self, side: &str, exchange: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.record.shelves.is_empty() {
+            return exchange();
+        }
+        bar(&self.database, &self.folder)?;
+        self.record.shelves.iter().try_for_each(|shelf| shelf.bring(&self.database, side))?;
+        exchange()?;
+        unbar(&self.database, &self.folder)
     }
 
     fn exchange(&self, incoming: (&Sizes, &str), outgoing: (&Sizes, &str)) -> Result<()> {
@@ -204,6 +232,7 @@ impl Swap {
 
 fn stage(
     rewrite: &Rewrite,
+    annexes: &[Annex<'_>],
     note: serde_json::Value,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Record> {
@@ -231,7 +260,8 @@ fn stage(
         Owner::of(&original)?.adopt(&copy)?;
     }
 
-    let mut record = Record { new, old, others: 0, note };
+    let shelves = stage_annexes(database, annexes, file_owner)?;
+    let mut record = Record { new, old, others: 0, note, shelves };
     record.others = record.digest_of_others(files);
     let path = scratch.join(Phase::Swapping.record_name());
     fs::write(&path, serde_json::to_vec(&record).at(&path)?).at(&path)?;
@@ -240,29 +270,16 @@ fn stage(
     Ok(record)
 }
 
-fn last_number(database: &Path) -> Result<Option<u32>> {
-    let repairs = database.join(REPAIRS);
-    let entries = unless_absent(fs::read_dir(&repairs)).at(&repairs)?.into_iter().flatten();
-    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    Ok(names.filter_map(|name| name.parse::<u16>().ok()).max().map(u32::from))
-}
-
-/// A file that is absent has moved already.
-fn move_all(names: &[&String], from: &Path, to: &Path) -> Result<()> {
-    for name in names.iter().filter(|name| from.join(name).symlink_metadata().is_ok()) {
-        fs::rename(from.join(name), to.join(name)).at(&to.join(name))?;
+fn stage_annexes(database: &Path, annexes: &[Annex<'_>], owner: Owner) -> Result<Vec<Shelf>> {
+    let planned = annexes.iter().map(|annex| Shelf::plan(database, annex));
+    let mut shelves = planned.collect::<Result<Vec<_>>>()?;
+    if !shelves.is_empty() {
+        let path = database.join(REPAIRS).join(SCRATCH).join(SHELVES);
+        fs::write(&path, serde_json::to_vec(&shelves).at(&path)?).at(&path)?;
+        owner.adopt(&path)?;
     }
-    sync(to)?;
-    sync(from)
-}
-
-fn sync(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
-}
-
-fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+    for (shelf, annex) in shelves.iter_mut().zip(annexes) {
+        shelf.fill(database, annex)?;
     }
+    Ok(shelves)
 }

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use reknit::check::{
-    DamageKind, Engine, FaultCounts, Finding, FlatState, NoState, Report, Scheme, Unchecked,
+    ChainReport, DamageKind, Engine, FaultCounts, Finding, FlatState, NoState, Report, Scheme,
+    Unchecked,
 };
 use reknit::heal::B256;
 use serde::Serialize;
@@ -28,6 +29,7 @@ pub struct Checked<'a> {
     fault_list: Option<Cow<'a, str>>,
     unlisted: u64,
     out_of_reach: u64,
+    chain: Option<&'a ChainReport>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +69,7 @@ impl<'a> Checked<'a> {
             fault_list: report.fault_list.as_ref().map(|path| path.to_string_lossy()),
             unlisted: report.unlisted,
             out_of_reach: report.out_of_reach,
+            chain: report.chain.as_ref(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! `check`: reads a stopped geth's own files, and says what is damaged.
 
+pub mod chain;
+pub mod extent;
 mod http;
 pub mod json;
 pub mod text;
@@ -11,8 +13,9 @@ use std::pin::pin;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use reknit::check::{Error, Setup, check};
+use reknit::check::{Error, check};
 
+use self::extent::Extent;
 use self::json::Checked;
 use crate::app::{App, Output};
 use crate::settings::values::parse_http_address;
@@ -23,6 +26,8 @@ pub struct Flags {
     /// geth's data directory, or any folder on the way to its `chaindata`; it is only read
     #[arg(value_name = "DIR")]
     dir: PathBuf,
+    #[command(flatten)]
+    extent: Extent,
     /// Start afresh, even if an interrupted check could be resumed
     #[arg(long)]
     rescan: bool,
@@ -32,10 +37,8 @@ pub struct Flags {
 }
 
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
-    let mut setup = Setup::new(flags.dir);
-    setup.datadir = app.settings.datadir.clone();
+    let mut setup = flags.extent.setup(app, &flags.dir);
     setup.rescan = flags.rescan;
-    setup.config = app.settings.check.clone();
 
     let signal = signals::first(1)?;
     let scope = app.scope.child();
@@ -55,7 +58,8 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 
     match result {
         Ok(report) => {
-            let output = Output::new(&Checked::new(&report), text::describe(&report))?;
+            let text = text::describe(&report, flags.extent.ancient.is_some());
+            let output = Output::new(&Checked::new(&report), text)?;
             Ok(output.done_if(report.is_complete()))
         }
         Err(Error::Interrupted { is_saved: true, .. }) => {

@@ -4,13 +4,15 @@ use indicatif::HumanCount;
 use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Scheme, Unchecked};
 use reknit::heal::{B256, Nibbles};
 
-/// Of the files, and of the state.
+use super::chain;
+
+/// Of the files, of the state and of the chain.
 pub const FAULTS_SHOWN: usize = 20;
 
-pub fn describe(report: &Report) -> String {
+pub fn describe(report: &Report, is_ancient_named: bool) -> String {
     let mut lines = findings(report);
     lines.push(not_checked(&report.not_checked, report));
-    lines.push(next_step(report).into());
+    lines.push(next_step(report, is_ancient_named));
     lines.join("\n")
 }
 
@@ -18,6 +20,7 @@ pub fn describe(report: &Report) -> String {
 pub fn findings(report: &Report) -> Vec<String> {
     let mut lines = vec![format!("Database: {:?} ({})", report.database, report.engine)];
     lines.extend(state(report));
+    lines.extend(report.chain.iter().flat_map(chain::overview));
     if !report.is_complete() {
         lines.push(format!("\nDamaged: {}.", counts(&report.faults)));
         lines.extend(faults(report));
@@ -42,10 +45,13 @@ fn state(report: &Report) -> Vec<String> {
     let mut lines = vec![format!("State: {root} ({scheme} scheme)")];
     if let Some(blocks) = report.rewind {
         lines.push(format!(
-            "geth stopped before it wrote the head's state. It will go back {} to this one, which \
-             is no damage.",
+            "The head's state is not stored, as after an unclean stop. geth will go back {} to one \
+             that is, and execute them again.",
             count(blocks, "block")
         ));
+    }
+    if report.not_checked.contains(&Unchecked::State) {
+        return lines;
     }
     let read = if report.resumed { "Resumed, and read" } else { "Read" };
     lines.push(format!(
@@ -62,6 +68,8 @@ pub fn counts(faults: &FaultCounts) -> String {
         (faults.nodes, "trie node", ""),
         (faults.codes, "code", ""),
         (faults.flat, "value", " of the flat state"),
+        (faults.blocks, "fault", " in the blocks"),
+        (faults.history, "fault", " in the state history or the journal"),
     ];
     let found = kinds.into_iter().filter(|(number, ..)| *number > 0);
     found.map(|(number, noun, rest)| count(number, noun) + rest).collect::<Vec<_>>().join(", ")
@@ -78,6 +86,7 @@ fn faults(report: &Report) -> Vec<String> {
     if report.findings.len() > FAULTS_SHOWN {
         lines.push("  and more in the state".into());
     }
+    lines.extend(report.chain.iter().flat_map(|own| chain::faults(&own.faults)));
     if report.scheme == Some(Scheme::Hash) && report.faults.nodes + report.faults.codes > 0 {
         lines.push("Other accounts with the same storage or code are affected too.".into());
     }
@@ -156,20 +165,34 @@ fn unchecked(what: Unchecked, report: &Report) -> String {
         }
         .into(),
         Unchecked::Journal => "the journal of the newest states".into(),
+        Unchecked::Blocks if report.chain.is_some() => "the frozen blocks".into(),
         Unchecked::Blocks => "blocks and receipts".into(),
-        Unchecked::History => "older states".into(),
+        Unchecked::History => "the state history".into(),
+        Unchecked::OldStates => "the values of older states".into(),
+        Unchecked::ForkTypes => "bodies and receipts with a fork's own types of transaction".into(),
+        Unchecked::OtherTables => "the freezer's other tables".into(),
         Unchecked::Indexes => "geth's indexes".into(),
         other => format!("{other:?}"),
     }
 }
 
-fn next_step(report: &Report) -> &'static str {
-    if report.is_complete() {
-        return "No damage in what was checked, so there is nothing here to repair. If geth still \
-                fails, look at what was not checked.";
+fn next_step(report: &Report, is_ancient_named: bool) -> String {
+    let is_elsewhere = report.chain.as_ref().is_some_and(|chain| chain.ancient_elsewhere);
+    match report.is_complete() {
+        true if is_elsewhere => {
+            "No damage in what was checked, but the old blocks were not found. \
+                                 Run this again with --ancient before you start geth."
+                .into()
+        }
+        true => "No damage in what was checked, so there is nothing here to repair. If geth still \
+                 fails, look at what was not checked."
+            .into(),
+        false => format!(
+            "Keep geth stopped, and run `reknit repair` on the same folder{}. It shows what it can \
+             mend, and asks before it writes.",
+            if is_ancient_named { ", with the same --ancient" } else { "" }
+        ),
     }
-    "Keep geth stopped, and run `reknit repair` on the same folder. It shows what it can mend, and \
-     asks before it writes."
 }
 
 pub fn count(number: u64, noun: &str) -> String {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args};
 use url::Url;
 
+use crate::check::extent::Extent;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
@@ -16,17 +17,22 @@ pub struct Flags {
     /// A stopped geth's data directory, or any folder on the way to its `chaindata`
     #[arg(value_name = "DIR")]
     pub dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub extent: Extent,
     /// Carry out the plan without asking
     #[arg(long, conflicts_with = "rpc")]
     pub yes: bool,
-    /// A backup, another node's files or reknit's data directory, to take lost values from; repeat it for more
+    /// A backup, another node's files, an `ancient` folder or reknit's data directory, to take lost values from; repeat it for more
     #[arg(long, value_name = "DIR", conflicts_with = "rpc")]
     pub from: Vec<PathBuf>,
+    /// Fetch the bodies and receipts of pruned blocks too, as when geth has erased them
+    #[arg(long, conflicts_with = "rpc")]
+    pub restore_pruned: bool,
     /// Put back the files of before the last repair
-    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan"])]
+    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan", "restore_pruned"])]
     pub undo: bool,
     /// In place of DIR: a running geth, started with --http --http.api eth,debug --maxpeers 0
-    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
+    #[arg(long, value_name = "URL", value_parser = parse_endpoint, conflicts_with = "extent")]
     pub rpc: Option<Url>,
     /// A healthy peer: an enode:// URL or a multiaddr; repeat it for more
     #[arg(long = "peer", value_name = "PEER", requires = "destination")]

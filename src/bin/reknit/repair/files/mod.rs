@@ -1,17 +1,20 @@
 //! `repair DIR`: checks a stopped geth's files, shows a plan, asks, and mends them in place.
 
+mod advice;
 mod consent;
 mod json;
+mod steps;
 mod text;
 
 use std::path::Path;
 use std::pin::pin;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
 use reknit::Node;
+use reknit::check::Error;
 use reknit::check::repair::{Held, Sources, Summary};
-use reknit::check::{Error, Setup};
 use reknit::geth::Follower;
 use reknit::supervise::Scope;
 
@@ -19,7 +22,7 @@ use self::json::Repaired;
 use super::flags::Flags;
 use crate::app::{App, Output};
 use crate::check::watch;
-use crate::settings::peer::libp2p_peers;
+use crate::settings::peer::{Peer, libp2p_peers};
 use crate::{signals, sources};
 
 pub async fn repair(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
@@ -81,10 +84,8 @@ async fn mend(
     flags: &Flags,
     node: Option<&Node>,
 ) -> Result<Summary> {
-    let mut setup = Setup::new(dir);
-    setup.datadir = app.settings.datadir.clone();
+    let mut setup = flags.extent.setup(app, dir);
     setup.rescan = flags.rescan;
-    setup.config = app.settings.check.clone();
     let sources = sources_of(app, flags, node).await?;
 
     let bar = scope.child();
@@ -112,8 +113,19 @@ async fn sources_of(app: &App, flags: &Flags, node: Option<&Node>) -> Result<Sou
     let mut sources = Sources::default();
     sources.folders = flags.from.clone();
     sources.patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
+    sources.restores_pruned = flags.restore_pruned;
     let Some(node) = node else { return Ok(sources) };
-    sources.peers = flags.peers.iter().map(|peer| sources::source(peer, node)).collect();
+    for peer in &flags.peers {
+        match peer {
+            // One connection carries both, since a peer admits no second.
+            Peer::Enode(enode) => {
+                let source = sources::enode_source(enode, node);
+                sources.peers.push(Arc::new(source.clone()));
+                sources.block_peers.push(source);
+            }
+            Peer::Libp2p(_) => sources.peers.push(sources::source(peer, node)),
+        }
+    }
     if let Some(url) = &flags.follow {
         let mut follower = Follower::start(node.scope(), url)?;
         follower.root().await?;

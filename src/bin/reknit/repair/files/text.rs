@@ -6,6 +6,8 @@ use bytesize::ByteSize;
 use reknit::check::FaultCounts;
 use reknit::check::repair::{Index, LostKeys, Summary};
 
+use super::{advice, steps};
+use crate::check::chain;
 use crate::check::text::{self as check, FAULTS_SHOWN, count};
 use crate::repair::flags::Flags;
 
@@ -24,11 +26,12 @@ pub fn plan(summary: &Summary) -> String {
         ));
     }
     let mut values = written;
-    values.files = 0;
+    (values.files, values.blocks, values.history) = (0, 0, 0);
     if values != FaultCounts::default() {
         let values = check::counts(&values);
         lines.push(format!("  write {values}, each proved by the state's own hashes"));
     }
+    lines.extend(summary.steps.iter().map(|step| format!("  {}", steps::describe(*step))));
     if summary.is_log_cut {
         let cost = "as after a power cut. geth will go back some blocks and import them again";
         lines.push(format!("  drop the writes that follow the lost ones in the log, {cost}"));
@@ -53,10 +56,15 @@ pub fn outcome(summary: &Summary, dir: &Path, flags: &Flags) -> String {
     }
     let mut lines = Vec::new();
     match &summary.kept {
-        Some(kept) => lines.push(format!(
-            "\nWritten, and checked again. The old files are in {kept:?}: until geth starts, --undo \
-             puts them back. Delete that folder once geth runs well."
-        )),
+        Some(kept) => {
+            let folders = [kept].into_iter().chain(&summary.kept_beside);
+            let folders: Vec<_> = folders.map(|folder| format!("{folder:?}")).collect();
+            lines.push(format!(
+                "\nWritten, and checked again. The old files are in {}: until geth starts, --undo \
+                 puts them back. Delete them once geth runs well.",
+                folders.join(" and ")
+            ));
+        }
         None if summary.found.is_complete() => lines.extend(check::findings(&summary.found)),
         None => {}
     }
@@ -77,7 +85,7 @@ pub fn outcome(summary: &Summary, dir: &Path, flags: &Flags) -> String {
     }
     lines.extend(summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}")));
     lines.push(check::not_checked(&summary.not_checked, &summary.found));
-    lines.push(next_step(summary, dir, flags));
+    lines.push(advice::next_step(summary, dir, flags));
     lines.join("\n")
 }
 
@@ -88,6 +96,11 @@ fn left(summary: &Summary) -> Vec<String> {
         let list = summary.left_list.iter().map(|list| format!(", all listed in {list:?}"));
         lines.push(format!("  and more{}", list.collect::<String>()));
     }
+    lines.extend(chain::faults(&summary.left_chain));
+    if summary.unrestored > 0 {
+        let blocks = count(summary.unrestored, "pruned block");
+        lines.push(format!("  {blocks} that no source has, so none is restored"));
+    }
     if summary.left.files > 0 {
         lines.push(format!("  {} that did not read back", count(summary.left.files, "file")));
     }
@@ -96,58 +109,6 @@ fn left(summary: &Summary) -> Vec<String> {
         needed.map(|kind| format!("  perhaps lost with the damaged files: {}", lost_name(*kind))),
     );
     lines
-}
-
-/// One line, which must be true whatever else was found.
-fn next_step(summary: &Summary, dir: &Path, flags: &Flags) -> String {
-    let has_lost = |kind: LostKeys| summary.lost.contains(&kind);
-    if summary.is_complete() {
-        let verdict = match (&summary.kept, summary.found.faults.files) {
-            (None, _) => "Nothing that was checked needs a repair.",
-            (Some(_), 0) => "All that was found is mended.",
-            (Some(_), _) => "All that was found is mended, but test the disk and the RAM.",
-        };
-        return format!("{verdict} Start geth, and if it fails, look at what was not checked.");
-    }
-    if summary.left.files > 0 {
-        return format!(
-            "The disk is still damaging files. Copy {dir:?} to a sound one, and run this there."
-        );
-    }
-    if !summary.left_findings.is_empty() {
-        return next_source(summary, flags);
-    }
-    if [LostKeys::Head, LostKeys::ChainConfig, LostKeys::State].into_iter().any(has_lost) {
-        return "geth may take this database for an older or an empty one, and drop its blocks. \
-                Copy the data directory before you start geth, or restore a backup."
-            .into();
-    }
-    "The state is whole, and reknit cannot tell whether geth needs what may be lost. Copy the data \
-     directory if you have room, then start geth and watch its log."
-        .into()
-}
-
-/// Names a source that has not been tried. Only after all of them is a resync the answer.
-fn next_source(summary: &Summary, flags: &Flags) -> String {
-    const FROM: &str = "--from DIR (a backup or another node's files, of any age)";
-    let has_answer = summary.peer_trouble.len() < flags.peers.len();
-    let needs_nodes = summary.left.nodes > 0;
-    let source = match (flags.from.is_empty(), flags.peers.is_empty()) {
-        (true, true) if needs_nodes => format!("with {FROM}, or with --peer ENODE --follow URL"),
-        (true, true) => format!("with --peer ENODE, since any peer has code, or with {FROM}"),
-        (false, true) => "with --peer ENODE --follow URL as well".into(),
-        _ if !has_answer => "with a --peer that answers: check its address and its key".into(),
-        _ if needs_nodes && flags.follow.is_none() => {
-            "with --follow URL as well, which names a state that peers still serve".into()
-        }
-        (true, false) => format!("with {FROM}, or with an archive node as the --peer"),
-        (false, false) => {
-            return "The head needs what is lost, and no source has it. Unless you have another \
-                    copy or an archive peer, resync."
-                .into();
-        }
-    };
-    format!("geth's head needs what is left, so keep geth stopped. Run this again {source}.")
 }
 
 fn is_dispensable(kind: LostKeys) -> bool {
@@ -172,6 +133,7 @@ fn index_name(index: Index) -> &'static str {
         Index::Transactions => "its index of transactions",
         Index::Logs => "its index of logs",
         Index::History => "its index of state history",
+        Index::Downloads => "its list of downloaded headers",
         _ => "its flat state",
     }
 }

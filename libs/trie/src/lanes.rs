@@ -1,7 +1,7 @@
 //! Keccak-256 of many values at once, in as many vector lanes as the processor has.
 
+use alloy_primitives::B256;
 use keccak::{Backend, BackendClosure, Keccak, ParState1600, State1600};
-use reknit_trie::B256;
 
 /// The bytes that Keccak-256 absorbs between two permutations.
 const RATE: usize = 136;

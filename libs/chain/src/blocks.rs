@@ -1,0 +1,118 @@
+//! Reads the parts of blocks from wherever they belong.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use alloy_primitives::B256;
+use reknit_freezer::{Reader, Table};
+use reknit_sweep::{KeyRange, Store, StoreError};
+
+use crate::chain::Chain;
+use crate::header::Header;
+use crate::keys;
+use crate::part::{BlockId, Part};
+
+/// Reads the parts of blocks.
+pub struct Blocks<'a> {
+    store: Option<&'a dyn Store>,
+    readers: BTreeMap<Part, Reader<'a>>,
+    /// With none, a part may be in either place.
+    frozen: Option<u64>,
+    value: Vec<u8>,
+}
+
+impl<'a> Blocks<'a> {
+    /// Reads each part where geth would, and reads ahead up to the block `end`.
+    pub(crate) fn in_place(store: &'a dyn Store, chain: &'a Chain, end: u64) -> Self {
+        let readers = chain.tables.iter().map(|(part, table)| (*part, table.reader(end)));
+        Self {
+            store: Some(store),
+            readers: readers.collect(),
+            frozen: Some(chain.frozen),
+            value: Vec::new(),
+        }
+    }
+
+    /// Reads each part from the key-value store if it is there, and otherwise from the freezer.
+    pub fn anywhere(store: &'a dyn Store, tables: &'a BTreeMap<Part, Table>) -> Self {
+        Self { store: Some(store), ..Self::frozen(tables) }
+    }
+
+    /// Reads from the freezer alone.
+    pub fn frozen(tables: &'a BTreeMap<Part, Table>) -> Self {
+        let readers = tables.iter().map(|(part, table)| (*part, table.reader(0)));
+        Self { store: None, readers: readers.collect(), frozen: None, value: Vec::new() }
+    }
+
+    /// The hash of the first block, if its canonical hash and header agree.
+    pub fn genesis(&mut self) -> Result<Option<B256>, StoreError> {
+        Ok(self.last_canonical(0..1)?.map(|block| block.hash))
+    }
+
+    /// A part as it is stored. What comes from the freezer may be another block's at that height.
+    pub fn get(&mut self, part: Part, block: BlockId) -> Result<Option<&[u8]>, StoreError> {
+        let is_frozen = self.frozen.map(|frozen| block.number < frozen && part != Part::Number);
+        if let Some(store) = self.store.filter(|_| is_frozen != Some(true))
+            && let Some(value) = store.get(&keys::of(part, block))?
+        {
+            self.value = value;
+            return Ok(Some(&self.value));
+        }
+        match self.readers.get_mut(&part).filter(|_| is_frozen != Some(false)) {
+            Some(reader) => Ok(reader.get(block.number)?),
+            None => Ok(None),
+        }
+    }
+
+    /// The hash that is stored for a height.
+    pub fn canonical(&mut self, number: u64) -> Result<Option<B256>, StoreError> {
+        let stored = self.get(Part::Hash, BlockId { number, hash: B256::ZERO })?;
+        Ok(stored.and_then(|hash| B256::try_from(hash).ok()).filter(|hash| !hash.is_zero()))
+    }
+
+    /// The height that is stored for a hash.
+    pub fn number(&mut self, hash: B256) -> Result<Option<u64>, StoreError> {
+        let stored = self.get(Part::Number, BlockId { number: 0, hash })?;
+        Ok(stored.and_then(|number| number.try_into().ok()).map(u64::from_be_bytes))
+    }
+
+    /// The block's header, if that is stored and sound.
+    pub fn header(&mut self, block: BlockId) -> Result<Option<Header>, StoreError> {
+        let header = self.get(Part::Header, block)?.and_then(Header::decode);
+        Ok(header.filter(|header| header.hash == block.hash && header.number == block.number))
+    }
+
+    /// The header that is stored for a height: that of its canonical hash, or else any.
+    pub(crate) fn header_at(
+        &mut self,
+        number: u64,
+        hash: Option<B256>,
+    ) -> Result<Option<Header>, StoreError> {
+        let block = BlockId { number, hash: hash.unwrap_or_default() };
+        let mut header = self.get(Part::Header, block)?.and_then(Header::decode);
+        let may_be_stored = self.frozen.is_none_or(|frozen| number >= frozen);
+        if let Some(store) = self.store.filter(|_| header.is_none() && may_be_stored) {
+            let mut cursor = store.cursor(&KeyRange::under(&keys::height(number)));
+            while header.is_none()
+                && let Some((_, value)) = cursor.next()?
+            {
+                header = Header::decode(value);
+            }
+        }
+        Ok(header.filter(|header| header.number == number))
+    }
+
+    /// The highest block in a range whose canonical hash and header agree.
+    pub(crate) fn last_canonical(
+        &mut self,
+        numbers: Range<u64>,
+    ) -> Result<Option<BlockId>, StoreError> {
+        for number in numbers.rev() {
+            let Some(hash) = self.canonical(number)? else { continue };
+            if self.header(BlockId { number, hash })?.is_some() {
+                return Ok(Some(BlockId { number, hash }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,202 @@
+//! Checks a range of blocks in one pass.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use alloy_primitives::{B256, U256, keccak256};
+use reknit_freezer::Numbers;
+use reknit_sweep::{Error, Store, StoreError};
+use serde::{Deserialize, Serialize};
+
+use crate::blocks::Blocks;
+use crate::body::Body;
+use crate::chain::Chain;
+use crate::header::Header;
+use crate::part::{BlockId, Part, Verdict};
+use crate::receipts;
+
+/// What a check of blocks found, in at most a few bits for each block.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BlockFaults {
+    /// The blocks of which each part is missing or wrong.
+    pub parts: BTreeMap<Part, Numbers>,
+    /// The blocks whose body or receipts could not be judged, for lack of what names them.
+    pub unproven: Numbers,
+    /// How many blocks have a body or receipts of a fork whose rules are not known here.
+    pub unjudged: u64,
+}
+
+impl BlockFaults {
+    /// Notes a fault.
+    pub fn add(&mut self, part: Part, number: u64) {
+        self.parts.entry(part).or_default().insert(number);
+    }
+
+    /// Adds what another range has.
+    pub fn merge(&mut self, other: &Self) {
+        for (part, numbers) in &other.parts {
+            self.parts.entry(*part).or_default().merge(numbers);
+        }
+        self.unproven.merge(&other.unproven);
+        self.unjudged += other.unjudged;
+    }
+
+    /// Whether this part of this block is faulty.
+    pub fn has(&self, part: Part, number: u64) -> bool {
+        self.parts.get(&part).is_some_and(|numbers| numbers.contains(number))
+    }
+
+    /// The blocks with any fault.
+    pub fn blocks(&self) -> Numbers {
+        let mut blocks = Numbers::default();
+        self.parts.values().for_each(|numbers| blocks.merge(numbers));
+        blocks
+    }
+}
+
+/// What is stored for one height, of which either may be wrong.
+#[derive(Clone, Copy)]
+pub(crate) struct Height {
+    pub hash: Option<B256>,
+    pub header: Option<Header>,
+}
+
+/// What the block above says that a block's hash is.
+#[derive(Clone, Copy)]
+pub(crate) enum Claim {
+    Proved(B256),
+    /// Nothing vouches for the header that makes it.
+    Unproved(B256),
+    None,
+}
+
+impl Height {
+    pub fn read(blocks: &mut Blocks<'_>, number: u64) -> Result<Self, StoreError> {
+        let hash = blocks.canonical(number)?;
+        Ok(Self { hash, header: blocks.header_at(number, hash)? })
+    }
+
+    /// About the block below.
+    pub fn claim(&self) -> Claim {
+        match self.header {
+            Some(header) if self.hash == Some(header.hash) => Claim::Proved(header.parent),
+            Some(header) => Claim::Unproved(header.parent),
+            None => Claim::None,
+        }
+    }
+
+    /// The block's hash, if two of its three copies agree.
+    pub fn true_hash(&self, claim: Claim) -> Option<B256> {
+        let of_header = self.header.map(|header| header.hash);
+        match claim {
+            Claim::Proved(hash) => Some(hash),
+            _ if self.hash.is_some() && self.hash == of_header => self.hash,
+            Claim::Unproved(hash) => [self.hash, of_header].contains(&Some(hash)).then_some(hash),
+            Claim::None => None,
+        }
+    }
+}
+
+impl Chain {
+    /// Checks every part of the blocks in `numbers`.
+    pub fn check(
+        &self,
+        store: &dyn Store,
+        numbers: Range<u64>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<BlockFaults, Error> {
+        let mut faults = BlockFaults::default();
+        let blocks = &mut Blocks::in_place(store, self, numbers.end);
+        let mut next = Height::read(blocks, numbers.start)?;
+        for number in numbers {
+            if is_cancelled() {
+                return Err(Error::Cancelled);
+            }
+            let height = next;
+            next = Height::read(blocks, number + 1)?;
+            let claim =
+                if number == self.tip.number { Claim::Proved(self.tip.hash) } else { next.claim() };
+            self.check_block(blocks, number, height, claim, &mut faults)?;
+        }
+        Ok(faults)
+    }
+
+    fn check_block(
+        &self,
+        blocks: &mut Blocks<'_>,
+        number: u64,
+        height: Height,
+        claim: Claim,
+        faults: &mut BlockFaults,
+    ) -> Result<(), StoreError> {
+        let known = height.true_hash(claim);
+        if height.hash.is_none() || known.is_some() && known != height.hash {
+            faults.add(Part::Hash, number);
+        }
+        let block = BlockId { number, hash: known.or(height.hash).unwrap_or_default() };
+        let header = match height.header.filter(|header| Some(header.hash) == known) {
+            None if known.is_some() => blocks.header(block)?,
+            found => found,
+        };
+        if header.is_none() {
+            faults.add(Part::Header, number);
+        }
+        for part in [Part::Number, Part::Difficulty, Part::AccessList] {
+            let can_tell = part != Part::Number || known.is_some();
+            if can_tell && self.needs(part, number) && !is_sound_extra(blocks, part, block)? {
+                faults.add(part, number);
+            }
+        }
+        if self.needs(Part::Body, number) {
+            check_contents(blocks, block, header.as_ref(), faults)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_contents(
+    blocks: &mut Blocks<'_>,
+    block: BlockId,
+    header: Option<&Header>,
+    faults: &mut BlockFaults,
+) -> Result<(), StoreError> {
+    let stored = blocks.get(Part::Body, block)?.filter(|body| !body.is_empty());
+    let body = header.zip(stored).and_then(|(header, stored)| Body::judge(header, stored));
+    if stored.is_none() || header.is_some() && body.is_none() {
+        faults.add(Part::Body, block.number);
+    }
+    let Some(stored) = blocks.get(Part::Receipts, block)?.filter(|all| !all.is_empty()) else {
+        faults.add(Part::Receipts, block.number);
+        return Ok(());
+    };
+    let Some((header, body)) = header.zip(body) else {
+        faults.unproven.insert(block.number);
+        return Ok(());
+    };
+    match (body.verdict, receipts::judge(header, &body, stored)) {
+        (_, Verdict::Damaged) => faults.add(Part::Receipts, block.number),
+        (Verdict::Sound, Verdict::Sound) => {}
+        _ => faults.unjudged += 1,
+    }
+    Ok(())
+}
+
+/// For the parts that need no other to be judged.
+pub(crate) fn is_sound_extra(
+    blocks: &mut Blocks<'_>,
+    part: Part,
+    block: BlockId,
+) -> Result<bool, StoreError> {
+    let Some(stored) = blocks.get(part, block)? else { return Ok(false) };
+    Ok(match part {
+        Part::Number => *stored == block.number.to_be_bytes(),
+        Part::Difficulty => alloy_rlp::decode_exact::<U256>(stored).is_ok(),
+        _ if stored.is_empty() => true,
+        // Forks put the hash of the access list in different fields.
+        _ => {
+            let hash = keccak256(stored);
+            let header = blocks.get(Part::Header, block)?;
+            header.is_none_or(|header| header.windows(hash.len()).any(|field| *field == hash))
+        }
+    })
+}

@@ -1,0 +1,270 @@
+//! Finds the right value for each faulty part, from the newest block down.
+//!
+//! A header is taken only if it has the hash that its child names, and a body or receipts only with
+//! the roots that this header names. So it does not matter where a value comes from.
+
+use reknit_freezer::Numbers;
+use reknit_sweep::{Error, Store, StoreError};
+use reknit_trie::EMPTY_ROOT_HASH;
+
+use crate::blocks::Blocks;
+use crate::body::{self, Body};
+use crate::chain::Chain;
+use crate::check::{BlockFaults, Claim, Height, is_sound_extra};
+use crate::header::Header;
+use crate::part::{BlockId, Part, Verdict};
+use crate::receipts;
+
+/// How many blocks' bodies are asked for at once.
+const BATCH: usize = 512;
+
+/// Takes a value for the wanted block at an index, and tells whether it is the right one.
+pub type Offer<'a> = dyn FnMut(usize, &[u8]) -> Result<bool, StoreError> + 'a;
+
+/// Takes the right value of a part.
+pub type Write<'a> = dyn FnMut(Part, BlockId, &[u8]) -> Result<(), StoreError> + 'a;
+
+/// Somewhere that may have headers, bodies and receipts.
+pub trait Supplier {
+    /// Offers what it has for the `wanted` blocks, which come in descending order.
+    fn supply(
+        &mut self,
+        part: Part,
+        wanted: &[BlockId],
+        offer: &mut Offer<'_>,
+    ) -> Result<(), StoreError>;
+
+    /// Whether it is the operator's own, and so trusted with a fork's values that cannot be judged.
+    fn is_trusted(&self) -> bool;
+}
+
+/// One repair of a chain's blocks.
+pub struct Mender<'a> {
+    /// The chain that is mended.
+    pub chain: &'a Chain,
+    /// Its key-value store.
+    pub store: &'a dyn Store,
+    /// In the order in which they are asked.
+    pub suppliers: Vec<Box<dyn Supplier + 'a>>,
+    /// Takes each new value. An access list is written as empty.
+    pub write: &'a mut Write<'a>,
+    /// Asked between blocks.
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+impl Mender<'_> {
+    /// Gives the faults that are left, which include those for [`Chain::mend_difficulties`].
+    pub fn mend(&mut self, faults: &BlockFaults) -> Result<BlockFaults, Error> {
+        let mut left = BlockFaults::default();
+        let blocks = &mut Blocks::in_place(self.store, self.chain, 0);
+        let faulty = faults.blocks();
+        let mut batch = Vec::new();
+        let mut next = faulty.last_before(Numbers::END).map(|number| (number, None));
+        while let Some((number, claim)) = next {
+            if (self.is_cancelled)() {
+                return Err(Error::Cancelled);
+            }
+            let height = Height::read(blocks, number)?;
+            let claim = claim.map_or_else(|| self.claim_on(blocks, number), Ok)?;
+            let header = self.mend_identity(blocks, number, height, claim, &mut left)?;
+            if let Some(header) = header {
+                let is_doubted = faults.unproven.contains(number)
+                    || faults.has(Part::Body, number)
+                    || faults.has(Part::Receipts, number)
+                    || height.hash.is_some_and(|hash| hash != header.hash);
+                if is_doubted && self.chain.needs(Part::Body, number) {
+                    batch.push(header);
+                }
+                self.mend_extras(blocks, id_of(&header), &mut left)?;
+            } else {
+                let stuck = faults.parts.keys().filter(|part| **part > Part::Header);
+                stuck
+                    .filter(|part| faults.has(**part, number))
+                    .for_each(|part| left.add(*part, number));
+            }
+            if batch.len() == BATCH {
+                self.mend_contents(blocks, std::mem::take(&mut batch), &mut left)?;
+            }
+            next = self.step_down(blocks, number, height, header, &faulty)?;
+        }
+        self.mend_contents(blocks, batch, &mut left)?;
+        Ok(left)
+    }
+
+    /// The next block to look at, and what its child says of it if that has just been mended. A
+    /// block that is not faulty may yet be of another branch than its child.
+    fn step_down(
+        &self,
+        blocks: &mut Blocks<'_>,
+        number: u64,
+        height: Height,
+        header: Option<Header>,
+        faulty: &Numbers,
+    ) -> Result<Option<(u64, Option<Claim>)>, StoreError> {
+        let Some(below) = number.checked_sub(1).filter(|below| *below >= self.chain.first) else {
+            return Ok(None);
+        };
+        let claim = header.map_or(height.claim(), |header| Claim::Proved(header.parent));
+        let is_astray =
+            header.is_some() && blocks.canonical(below)? != header.map(|own| own.parent);
+        if is_astray || faulty.contains(below) {
+            return Ok(Some((below, Some(claim))));
+        }
+        Ok(faulty.last_before(number).map(|number| (number, None)))
+    }
+
+    fn claim_on(&self, blocks: &mut Blocks<'_>, number: u64) -> Result<Claim, StoreError> {
+        match number == self.chain.tip.number {
+            true => Ok(Claim::Proved(self.chain.tip.hash)),
+            false => Ok(Height::read(blocks, number + 1)?.claim()),
+        }
+    }
+
+    /// Mends the canonical hash and the header, and gives the header.
+    fn mend_identity(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        number: u64,
+        height: Height,
+        claim: Claim,
+        left: &mut BlockFaults,
+    ) -> Result<Option<Header>, StoreError> {
+        let Some(hash) = height.true_hash(claim).or(height.hash) else {
+            left.add(Part::Hash, number);
+            return Ok(None);
+        };
+        let block = BlockId { number, hash };
+        if height.hash != Some(hash) {
+            (self.write)(Part::Hash, block, hash.as_slice())?;
+        }
+        let mut header = blocks.header(block)?;
+        if header.is_none() {
+            self.find(Part::Header, &[block], &mut |_, value| {
+                let found = Header::decode(value).filter(|found| id_of(found) == block);
+                header = header.or(found);
+                if found.is_some() { Verdict::Sound } else { Verdict::Damaged }
+            })?;
+        }
+        if header.is_none() {
+            left.add(Part::Header, number);
+        }
+        Ok(header)
+    }
+
+    fn mend_extras(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        block: BlockId,
+        left: &mut BlockFaults,
+    ) -> Result<(), StoreError> {
+        for part in [Part::Number, Part::AccessList, Part::Difficulty] {
+            if !self.chain.needs(part, block.number) || is_sound_extra(blocks, part, block)? {
+                continue;
+            }
+            match part {
+                Part::Number => (self.write)(part, block, &block.number.to_be_bytes())?,
+                Part::AccessList => (self.write)(part, block, &[])?,
+                _ => left.add(part, block.number),
+            }
+        }
+        Ok(())
+    }
+
+    fn mend_contents(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        headers: Vec<Header>,
+        left: &mut BlockFaults,
+    ) -> Result<(), StoreError> {
+        let mut bodies: Vec<Option<Body>> = headers.iter().map(|_| None).collect();
+        let empty_body = |index: usize| body::empty(&headers[index]);
+        self.mend_part(blocks, Part::Body, &headers, left, &empty_body, &mut |index, value| {
+            bodies[index] = Body::judge(&headers[index], value);
+            bodies[index].as_ref().map_or(Verdict::Damaged, |body| body.verdict)
+        })?;
+
+        let mut proved = Vec::new();
+        for (header, body) in headers.into_iter().zip(bodies) {
+            if let Some(body) = body.filter(|_| !left.has(Part::Body, header.number)) {
+                proved.push((header, body));
+            } else if blocks.get(Part::Receipts, id_of(&header))?.is_none_or(<[u8]>::is_empty) {
+                left.add(Part::Receipts, header.number);
+            }
+        }
+        let (headers, bodies): (Vec<_>, Vec<_>) = proved.into_iter().unzip();
+        let no_receipts = |index: usize| {
+            (headers[index].receipts == EMPTY_ROOT_HASH)
+                .then_some(&[alloy_rlp::EMPTY_LIST_CODE][..])
+        };
+        self.mend_part(blocks, Part::Receipts, &headers, left, &no_receipts, &mut |index, value| {
+            receipts::judge(&headers[index], &bodies[index], value)
+        })
+    }
+
+    /// `implied` gives a value that the header alone determines.
+    fn mend_part(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        part: Part,
+        headers: &[Header],
+        left: &mut BlockFaults,
+        implied: &dyn Fn(usize) -> Option<&'static [u8]>,
+        judge: &mut dyn FnMut(usize, &[u8]) -> Verdict,
+    ) -> Result<(), StoreError> {
+        let mut lacking = Vec::new();
+        for (index, block) in headers.iter().map(id_of).enumerate() {
+            if blocks
+                .get(part, block)?
+                .is_some_and(|stored| judge(index, stored) != Verdict::Damaged)
+            {
+                continue;
+            }
+            match implied(index).filter(|value| judge(index, value) == Verdict::Sound) {
+                Some(value) => (self.write)(part, block, value)?,
+                None => lacking.push(index),
+            }
+        }
+        let wanted: Vec<_> = lacking.iter().map(|index| id_of(&headers[*index])).collect();
+        for block in self.find(part, &wanted, &mut |at, value| judge(lacking[at], value))? {
+            left.add(part, block.number);
+        }
+        Ok(())
+    }
+
+    /// Writes the first right value that any supplier has for each block, and gives the others.
+    fn find(
+        &mut self,
+        part: Part,
+        wanted: &[BlockId],
+        judge: &mut dyn FnMut(usize, &[u8]) -> Verdict,
+    ) -> Result<Vec<BlockId>, StoreError> {
+        let mut is_found = vec![false; wanted.len()];
+        let lacking = |is_found: &[bool]| -> (Vec<usize>, Vec<BlockId>) {
+            wanted.iter().copied().enumerate().filter(|(index, _)| !is_found[*index]).unzip()
+        };
+        for supplier in &mut self.suppliers {
+            let (indexes, blocks) = lacking(&is_found);
+            if blocks.is_empty() {
+                break;
+            }
+            let is_trusted = supplier.is_trusted();
+            supplier.supply(part, &blocks, &mut |at, value| {
+                let index = indexes[at];
+                if !is_found[index] {
+                    let verdict = judge(index, value);
+                    is_found[index] =
+                        verdict == Verdict::Sound || verdict == Verdict::Unjudged && is_trusted;
+                    if is_found[index] {
+                        (self.write)(part, wanted[index], value)?;
+                    }
+                }
+                Ok(is_found[index])
+            })?;
+        }
+        Ok(lacking(&is_found).1)
+    }
+}
+
+fn id_of(header: &Header) -> BlockId {
+    BlockId { number: header.number, hash: header.hash }
+}

@@ -1,0 +1,42 @@
+//! The flags with which `check` and `repair DIR` are told what to look at.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use reknit::check::{Only, Setup};
+
+use crate::app::App;
+
+#[derive(Args)]
+#[group(id = "extent")]
+pub struct Extent {
+    /// The folder that geth gets as --datadir.ancient, if it runs with that flag
+    #[arg(long, value_name = "DIR", alias = "datadir.ancient")]
+    pub ancient: Option<PathBuf>,
+    /// Look at one half alone
+    #[arg(long, value_enum, value_name = "HALF")]
+    only: Option<Half>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Half {
+    /// The trie, the flat state and the code
+    State,
+    /// The blocks, the head pointers, the state history and the journal
+    Chain,
+}
+
+impl Extent {
+    /// A check of `dir`, with the app's settings.
+    pub fn setup(&self, app: &App, dir: &Path) -> Setup {
+        let mut setup = Setup::new(dir);
+        setup.datadir = app.settings.datadir.clone();
+        setup.config = app.settings.check.clone();
+        setup.ancient = self.ancient.clone();
+        setup.only = self.only.map(|half| match half {
+            Half::State => Only::State,
+            Half::Chain => Only::Chain,
+        });
+        setup
+    }
+}
