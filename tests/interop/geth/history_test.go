@@ -3,16 +3,21 @@ package interop
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/ethdb"
+	"github.com/ethereum/go-ethereum/triedb"
+	"github.com/ethereum/go-ethereum/triedb/pathdb"
 )
 
-// diskHeight is the block whose state the path scheme has on disk, below the journal's 128.
-const diskHeight = headHeight - 128
+// diskHeight is the block whose state the path scheme has on disk, below the journal's 128 and
+// the empty blocks between them.
+const diskHeight = headHeight - 136
 
 func loseHistory(p patient) { check(os.RemoveAll(p.ancient("state"))) }
 
@@ -54,11 +59,17 @@ func TestHistoryIsKeptAsFarAsItSurvives(t *testing.T) {
 
 func TestHistoryOfAnArchiveIsGivenUpOnlyIfGethCannotStart(t *testing.T) {
 	archive := byPath(t)
-	archive.start("--gcmode", "archive").node.until("the index", func() bool {
-		var balance hexutil.Big
-		return archive.call(&balance, "eth_getBalance", common.Address{}, hexutil.Uint64(3)) == nil
+	// geth itself waits for a sync before it builds the index.
+	archive.edit(func(db ethdb.Database) {
+		config := *pathdb.Defaults
+		config.EnableStateIndexing, config.NoHistoryIndexDelay = true, true
+		config.JournalDirectory = filepath.Dir(archive.journal())
+		states := triedb.NewDatabase(db, &triedb.Config{PathDB: &config})
+		for len(rawdb.ReadStateHistoryIndexMetadata(db)) == 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		check(states.Close())
 	})
-	archive.stop()
 
 	p := patient{archive.copy(t), archive.engine}
 	rewrite(p.ancient("state/account.index.0000.cdat"), zeroMiddle)
@@ -103,7 +114,7 @@ func TestHeadWithoutItsJournalIsHealedFromAPeerOrLeftToGeth(t *testing.T) {
 	}.each(t, byPath, func(t *testing.T, p patient) {
 		equal(t, "where geth starts", p.startingHeight(), diskHeight)
 		_, lastLine := p.repairText(0)
-		contains(t, lastLine, "goes back 128 blocks")
+		contains(t, lastLine, "goes back 136 blocks")
 		result := p.isCured(headHeight, asPeer(later(t))...)
 		equal(t, "healing", result.did("heal_head"), true)
 	})
@@ -114,7 +125,9 @@ func TestHeadOfAKilledGethIsHealedInTheHashScheme(t *testing.T) {
 	g.importLively(frozenHeight)
 	g.start().importLive(lively().export(t, frozenHeight, headHeight))
 	g.node.kill()
-	equal(t, "healing", g.isCured(headHeight, asPeer(later(t))...).did("heal_head"), true)
+	// The kill may have cost it the newest blocks too.
+	head := g.finds(faultCounts{}).Chain.Head
+	equal(t, "healing", g.isCured(head, asPeer(later(t))...).did("heal_head"), true)
 }
 
 func TestHeadIsSetBackToTheNewestState(t *testing.T) {

@@ -91,7 +91,7 @@ impl Rewrite {
     }
 
     /// Whether the engine's files can stay as they are.
-    fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         self.damage.is_empty() && self.patch.tables.is_empty()
     }
 

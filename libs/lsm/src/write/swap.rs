@@ -249,7 +249,10 @@ fn stage(
     }
 
     rewrite.write(&scratch.join(NEW), is_cancelled)?;
-    let new = Listing::read(&scratch.join(NEW))?.sizes;
+    let new = match rewrite.is_idle() {
+        true => Sizes::new(),
+        false => Listing::read(&scratch.join(NEW))?.sizes,
+    };
     for name in new.keys() {
         file_owner.adopt(&scratch.join(NEW).join(name))?;
     }
