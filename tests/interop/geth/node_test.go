@@ -84,7 +84,7 @@ func fromTemplate(t *testing.T, scheme, name string, build func() *geth) *geth {
 func (g *geth) run(args ...string) *process {
 	common := []string{"--datadir", g.dir, "--state.scheme", g.scheme, "--cache", "128"}
 	if g.isOld {
-		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--history.logs.disable" })
+		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--history.logs.disable" || arg == "--nocompaction" })
 		return spawn(g.t, env("OLD_GETH_BIN"), append(common, args...)...)
 	}
 	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)

@@ -60,6 +60,7 @@ pub struct Plan {
     rounds: Rounds,
     passes: Vec<Pass>,
     recheck: Option<Recheck>,
+    restores_pruned: bool,
     new_files: Arc<NewFiles>,
 }
 
@@ -118,7 +119,7 @@ impl Held {
             Ok::<_, Error>((held, summary, Arc::new(new_files)))
         };
         let (held, summary, new_files) = scope.blocking("plan files", summarise).await??;
-        Ok(Plan { summary, held, ancient, rounds, passes, recheck, new_files })
+        Ok(Plan { summary, held, ancient, rounds, passes, recheck, restores_pruned, new_files })
     }
 }
 
@@ -263,7 +264,9 @@ impl Plan {
         self.summary.kept_beside = swap.shelves();
 
         let (passes, recheck) = (std::mem::take(&mut self.passes), self.recheck.take());
-        self.summary.read_back(&mut self.rounds, files, passes, recheck).await?;
+        self.summary
+            .read_back(&mut self.rounds, files, passes, recheck, self.restores_pruned)
+            .await?;
         self.discard().await
     }
 }

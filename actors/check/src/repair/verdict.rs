@@ -61,6 +61,7 @@ impl Summary {
         files: GethFiles,
         passes: Vec<Pass>,
         recheck: Option<Recheck>,
+        restores_pruned: bool,
     ) -> Result<(), Error> {
         let mut swept = Vec::new();
         for pass in passes {
@@ -72,6 +73,10 @@ impl Summary {
             let read = files.clone();
             let look = move || ChainSurvey::new(&*read, &survey(&*read)?);
             if let Some(survey) = rounds.scope.blocking("survey chain", look).await?? {
+                let tail = survey.chain.as_ref().map_or(0, |chain| chain.tail);
+                if restores_pruned && self.unrestored == 0 {
+                    self.unrestored = tail;
+                }
                 let found = recheck.run(&rounds.scope, rounds.workers, files.clone(), &survey);
                 chain = Some((found.await?, survey));
             }

@@ -141,7 +141,8 @@ impl ChainRepair {
             let replaced = replaced.unwrap_or_default();
             let salvaged = table.salvaged(items.start);
             let has_news = salvaged > 0 || !replaced.is_empty();
-            let has_flaw = chain.flaws.contains_key(part);
+            // Items that geth has only hidden come back with a new meta file.
+            let has_flaw = chain.flaws.contains_key(part) || table.tail() > items.start;
             if !has_news && !has_flaw && self.recheck.blocks.within(items.clone()).is_empty() {
                 continue;
             }
