@@ -120,3 +120,66 @@ fn a_path_scheme_without_its_root_node_is_sent_to_the_repair_in_place() {
         assert!(Site::new().fails(&["repair", "--rpc", &geth]).contains("lost the root node"));
     }
 }
+
+#[test]
+fn a_line_that_speaks_for_itself_needs_no_running_geth() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let stopped = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let root = B256::repeat_byte(7);
+    let head = format!(
+        "lvl=error msg=\"Failed to create sealing context\" \
+         err=\"missing trie node {root:x} (path ) state {root} is not available\""
+    );
+    let engine = "pebble/table: invalid table 000123 (checksum mismatch at 1/2)";
+    let site = Site::new();
+    for (line, outcome, kind) in [
+        (engine, "resync", "files"),
+        (&head, "head", "head"),
+        ("gap between state [#9] and state history [#7]", "explained", "history"),
+    ] {
+        let arguments = ["repair", "--rpc", &stopped, "--error", line];
+        let ran = site.run(&arguments);
+        assert_eq!(json!([ran.code, ran.json["outcome"], ran.json["kind"]]), json!([3, outcome, kind]));
+        let (_, text) = run_plainly(&site, &arguments);
+        assert!(text.ends_with("  reknit repair DIR\n"), "{text}");
+    }
+
+    // With a geth, it has every field of any other outcome.
+    let geth = geth_without("0");
+    let mut settled = site.run(&["repair", "--rpc", &geth, "--error", engine]).json;
+    let whole = site.ok(&["repair", "--rpc", &geth]);
+    assert_eq!([&settled["root"], &settled["scheme"]], [&whole["root"], &whole["scheme"]]);
+    settled.as_object_mut().unwrap().remove("kind");
+    assert!(settled.as_object().unwrap().keys().eq(whole.as_object().unwrap().keys()));
+}
+
+#[test]
+fn a_hole_whose_line_names_no_owner_is_not_called_pruned() {
+    let (geth, site) = (geth_without("0"), Site::new());
+    for path in ["", "0a01"] {
+        let line = format!("missing trie node {:x} (path {path})", B256::repeat_byte(7));
+        let ran = site.run(&["repair", "--rpc", &geth, "--error", &line]);
+        assert_eq!(json!([ran.code, ran.json["outcome"]]), json!([3, "unknown"]));
+    }
+}
+
+#[test]
+fn an_absent_state_is_pruned_only_if_geth_has_lost_no_head() {
+    let line = format!("historical state {:x} is not available", B256::repeat_byte(7));
+    for (has_head_state, last_header, outcome) in
+        [(true, "0x09", "pruned"), (true, "0x0a", "unknown"), (false, "0x09", "head")]
+    {
+        let geth = endpoint::serve(move |method, key| match (method, key.as_str()) {
+            ("eth_syncing", _) => Ok(json!(false)),
+            ("eth_getBlockByNumber", _) => Ok(endpoint::block(9, &json!(B256::ZERO))),
+            ("eth_getBalance", _) if has_head_state => Ok(json!("0x0")),
+            (_, Some("0x41")) => Ok(json!("0xc0")),
+            (_, Some(key)) if key[2..] == hex::encode("LastHeader") => Ok(json!("0xaa")),
+            (_, Some("0x48aa")) => Ok(json!(last_header)),
+            _ => Err("pebble: not found"),
+        });
+        let ran = Site::new().run(&["repair", "--rpc", &geth, "--error", &line]);
+        assert_eq!(ran.json["outcome"], outcome, "{}", ran.stderr);
+    }
+}

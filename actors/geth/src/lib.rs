@@ -1,11 +1,13 @@
 //! A running geth, over JSON-RPC: as a guide to the chain's head, and as a database to repair.
 //!
 //! - A [`Follower`] gives a state root that peers still serve.
+//! - An [`Explanation`] says what a line or a log of geth's shows.
 //! - [`repair`] runs reknit's healer on geth's own database. It reads through `debug_dbGet` and
 //!   writes a patch for `geth db import`; it never opens geth's files.
 
 mod error;
 mod error_line;
+mod explain;
 mod follow;
 mod patch;
 mod reader;
@@ -21,6 +23,7 @@ pub use error::Error;
 pub use error_line::GethErrorLine;
 /// The earlier name of [`GethErrorLine`].
 pub use error_line::GethErrorLine as Complaint;
+pub use explain::{Cause, Damage, Explanation, Symptom};
 pub use follow::Follower;
 pub use repair::{Setup, repair};
 pub use report::{Fault, Outcome, Report, Scheme};

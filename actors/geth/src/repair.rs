@@ -14,7 +14,7 @@ use url::Url;
 use crate::error_line::{Finding, Way};
 use crate::reader::RpcReader;
 use crate::rebuild::Rebuilder;
-use crate::rpc_state::RpcState;
+use crate::rpc_state::{FIRST_PATIENCE, RpcState};
 use crate::salvage::{FETCH_TIME, Salvager};
 use crate::store::PatchStore;
 use crate::{Error, Fault, Follower, GethErrorLine, Outcome, Report, patch};
@@ -67,15 +67,17 @@ pub async fn repair(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Re
     if let Some(out) = setup.out.clone() {
         blocking(scope, move || patch::check_destination(&out)).await?;
     }
-    let geth = RpcState::inspect(&setup.rpc).await?;
+    // A line that speaks for itself is not worth a wait for geth.
+    let is_settled = setup.complaint.as_ref().is_some_and(|line| line.outcome().is_some());
+    let patience = if is_settled { Duration::ZERO } else { FIRST_PATIENCE };
+    let geth = RpcState::inspect(&setup.rpc, patience).await?;
     let mut report = Report::new(geth.scheme.into(), geth.root);
     tracing::info!(scheme = ?report.scheme, root = %geth.root, "found geth's state on disk");
 
     let way = match &setup.complaint {
         None => None,
         Some(complaint) => match complaint.examine(&geth).await? {
-            Finding::Pruned => return Ok(Report { outcome: Outcome::Pruned, ..report }),
-            Finding::NeedsResync => return Ok(Report { outcome: Outcome::Resync, ..report }),
+            Finding::Settled(outcome) => return Ok(Report { outcome, ..report }),
             Finding::Reached(way) => Some(way),
         },
     };

@@ -21,8 +21,15 @@ pub enum Outcome {
     Sound,
     /// The error line is about history that geth has pruned. The rest was not looked at.
     Pruned,
-    /// The error line shows damage that no patch can mend.
+    /// The error line shows that the engine's files are damaged, which no patch can mend.
     Resync,
+    /// The error line is about a head block that has no state.
+    Head,
+    /// The error line names no place in the trie. Its [`Explanation`](crate::Explanation) says
+    /// what it means.
+    Explained,
+    /// The state on disk does not lead to what the error line names, which may still be damage.
+    Unknown,
 }
 
 /// How geth keys its trie nodes.

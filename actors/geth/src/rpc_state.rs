@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use alloy_primitives::{B256, Bytes, U64, keccak256};
+use alloy_primitives::{Address, B256, Bytes, U64, keccak256};
 use reknit_heal::{Item, Keying, Kind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::Url;
 
-use crate::Error;
 use crate::rpc::Rpc;
+use crate::{Cause, Error, Explanation};
 
 /// geth takes 1,000 calls in a batch, and one is kept for the root.
 pub(crate) const KEYS_PER_BATCH: usize = 999;
 /// An endpoint that fails at first contact is more likely mistyped than busy.
-const FIRST_PATIENCE: Duration = Duration::from_secs(4);
+pub(crate) const FIRST_PATIENCE: Duration = Duration::from_secs(4);
 /// Long enough to sit out a rate limit or a restart of geth.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -24,6 +24,8 @@ const ROOT_KEY: &[u8] = b"A";
 const STATE_ID_KEY: &[u8] = b"LastStateID";
 /// Holds 1 from the start of a snap sync until its state is complete.
 const SNAP_SYNC_KEY: &[u8] = b"SnapSyncStatus";
+/// The hash of the newest header, which geth keeps when it sets its head block back.
+const LAST_HEADER_KEY: &[u8] = b"LastHeader";
 
 #[derive(Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
@@ -46,8 +48,8 @@ pub(crate) struct RpcState {
 
 impl RpcState {
     /// Finds the scheme and the root, and refuses a geth whose holes would mean nothing.
-    pub async fn inspect(url: &Url) -> Result<Self, Error> {
-        let rpc = Rpc::new(url)?.with_patience(FIRST_PATIENCE);
+    pub async fn inspect(url: &Url, first_patience: Duration) -> Result<Self, Error> {
+        let rpc = Rpc::new(url)?.with_patience(first_patience);
         let (scheme, root) = find_state(&rpc).await?;
         Ok(Self { rpc: rpc.with_patience(PATIENCE), scheme, root })
     }
@@ -59,6 +61,26 @@ impl RpcState {
             Ok(_) | Err(Error::NotOnDisk(_)) => Err(Error::Moved(self.root)),
             Err(error) => Err(error),
         }
+    }
+
+    /// The root of the head block, if geth can open that state.
+    pub async fn usable_head(&self) -> Result<Option<B256>, Error> {
+        let head = self.rpc.head().await?.state_root;
+        if head == self.root {
+            return Ok(Some(head));
+        }
+        let balance = self.rpc.batch::<IgnoredAny, _>("eth_getBalance", &[(Address::ZERO, "latest")]).await?;
+        Ok(balance.iter().all(Result::is_ok).then_some(head))
+    }
+
+    /// Whether geth knows headers beyond its head block, as it does after it lost a head's state.
+    pub async fn was_set_back(&self) -> Result<bool, Error> {
+        let Some(hash) = self.get([LAST_HEADER_KEY.to_vec()]).await?.pop().flatten() else {
+            return Ok(false);
+        };
+        let number = self.get([[b"H", &hash[..]].concat()]).await?.pop().flatten();
+        let number = number.and_then(|number| U64::try_from_be_slice(&number));
+        Ok(number > Some(self.rpc.head().await?.number))
     }
 
     /// The key under which geth keeps `item`.
@@ -139,17 +161,11 @@ async fn get(
         Ok(value) => Ok(Some(value)),
         Err(message) => match message.as_str() {
             "pebble: not found" | "leveldb: not found" | "not found" => Ok(None),
-            _ if is_engine_failure(&message) => Err(Error::Engine(message)),
+            _ if Explanation::of(&message).cause() == Some(Cause::EngineFiles) => {
+Err(Error::Engine(message))
+}
             _ => Err(Error::Read(message)),
         },
     };
     rpc.batch("debug_dbGet", &params).await?.into_iter().map(judge).collect()
-}
-
-/// Whether Pebble or LevelDB reports one of its own files as damaged.
-pub(crate) fn is_engine_failure(message: &str) -> bool {
-    let message = message.to_lowercase();
-    let names_engine = ["pebble", "leveldb"].iter().any(|engine| message.contains(engine));
-    message.contains("checksum mismatch")
-        || names_engine && ["corrupt", "invalid table"].iter().any(|sign| message.contains(sign))
 }

@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod devnet;
 mod evidence;
+mod explain;
 mod guardian;
 mod heal;
 mod http_address;
@@ -14,6 +15,7 @@ mod node_flags;
 mod repair;
 mod run;
 mod settings;
+mod shell;
 mod signals;
 mod sources;
 mod status;
@@ -50,6 +52,8 @@ enum Command {
     Status(status::Flags),
     /// Find the holes in a state and fetch exactly those
     Heal(heal::Flags),
+    /// Say what a line or a log of geth's means, and what to run next
+    Explain(explain::Flags),
     /// Find the damage in a stopped geth's database, by reading its files
     Check(check::Flags),
     /// Mend a stopped geth's database in place, usually with no peer
@@ -102,6 +106,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::Run(flags) => run::run(app, flags).await,
         Command::Status(flags) => status::run(app, flags).await,
         Command::Heal(flags) => heal::run(app, flags).await,
+        Command::Explain(flags) => explain::run(flags),
         Command::Check(flags) => check::run(app, flags).await,
         Command::Repair(flags) => repair::run(app, flags).await,
         Command::State(command) => heal::state::run(app, command).await,

@@ -169,10 +169,17 @@ func TestRepairStartsFromAnErrorLine(t *testing.T) {
 				v.drop(n)
 			}
 		})
-		line := regexp.MustCompile(`.*missing trie node.*`).FindString(failedImport(t, patient))
+		log := failedImport(t, patient)
+		line := regexp.MustCompile(`.*missing trie node.*`).FindString(log)
+		explained := newReknit(t).run("explain", log).exits(0).stdout.String()
+		contains(t, explained, `"kind":"nodes"`)
+		contains(t, explained, `/geth/chaindata"`)
 		peer := gethAt(t, scheme, patientHeight).start()
 		r := newRepair(t, patient.start(), "patch")
 
+		ownerless := regexp.MustCompile(`missing trie node \w+ `).FindString(line) +
+			regexp.MustCompile(`\(path \w*\)`).FindString(line)
+		r.ends(3, "unknown", "--error", ownerless)
 		r.ends(3, "damaged", "--error", line)
 		result := r.ends(0, "patched", "--error", line, "--peer", peer.enode.URLv4())
 		equal(t, "whether it read little", result.NodesRead < 100, true)
@@ -202,9 +209,13 @@ func TestRepairLeavesAHealthyGethAlone(t *testing.T) {
 
 		pruned := patient.call(nil, "eth_getBalance", common.Address{}, "0x5")
 		r.ends(0, "pruned", "--error", pruned.Error())
-		r.ends(0, "pruned", "--error", fmt.Sprintf("missing trie node %x (path 0a01) <nil>", word(1)))
-		r.ends(3, "resync", "--error", "pebble/table: invalid table 000123 (checksum mismatch at 1/2)")
+		r.ends(3, "unknown", "--error", fmt.Sprintf("missing trie node %x (path 0a01) <nil>", word(1)))
+		r.ends(3, "head", "--error", fmt.Sprintf(`lvl=error msg="Failed to create sealing context" `+
+			`err="missing trie node %x (path ) state %#x is not available"`, word(1), word(1)))
 		contains(t, r.start("--error", "out of gas").exits(1).stderr.String(), "Paste the whole line")
+
+		patient.stop()
+		r.ends(3, "resync", "--error", "pebble/table: invalid table 000123 (checksum mismatch at 1/2)")
 		r.hasNoPatch()
 	})
 }

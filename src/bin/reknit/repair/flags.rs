@@ -43,7 +43,7 @@ pub struct Flags {
     /// A synced JSON-RPC endpoint, for when the peers no longer serve the root on disk
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
     pub follow: Option<Url>,
-    /// With --rpc: an error line from geth's log, to look only at the place that it names
+    /// With --rpc: an error line from geth's log, to look only at the place that it names; see also `explain`
     #[arg(long, value_name = "LINE", allow_hyphen_values = true, conflicts_with = "dir")]
     pub error: Option<String>,
     /// Start afresh, even if an earlier check or walk could be resumed

@@ -1,10 +1,11 @@
 //! `repair --rpc`: heals a geth's own database, by way of a patch that geth imports.
 
+mod settled;
 mod text;
 
 use anyhow::{Result, bail};
 use reknit::Node;
-use reknit::geth::{self, Follower, Outcome, Report, Setup};
+use reknit::geth::{self, Follower, GethErrorLine, Outcome, Report, Setup};
 use url::Url;
 
 use self::text::Repaired;
@@ -15,7 +16,14 @@ use crate::{signals, sources};
 
 pub async fn run(app: &App, url: &Url, flags: &Flags) -> Result<Output> {
     let mut setup = Setup::new(url.clone());
-    setup.complaint = flags.error.as_deref().map(str::parse).transpose()?;
+    let line: Option<GethErrorLine> = flags.error.as_deref().map(str::parse).transpose()?;
+    if let Some(line) = &line
+        && let Some(outcome) = line.outcome()
+    {
+        return settled::run(app, url, line, outcome).await;
+    }
+    let kind = line.as_ref().map(|line| line.explanation().damage());
+    setup.complaint = line;
     setup.out = flags.out.as_deref().map(std::path::absolute).transpose()?;
     setup.rescan = flags.rescan;
     setup.patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
@@ -48,7 +56,7 @@ pub async fn run(app: &App, url: &Url, flags: &Flags) -> Result<Output> {
     let patch = out.filter(|_| report.patched > 0);
     let complete = report.outcome == Outcome::Whole;
     let not_checked = text::not_checked(&report, flags);
-    let repaired = Repaired { complete, report, patch, not_checked };
+    let repaired = Repaired { complete, report, patch, not_checked, kind };
     Ok(Output::new(&repaired, text::describe(&repaired, flags))?.done_if(is_done))
 }
 

@@ -1,11 +1,12 @@
 //! A repair's result and the next steps, for a tired operator.
 
 use indicatif::HumanCount;
-use reknit::geth::{Fault, Outcome, Report, Scheme};
+use reknit::geth::{Damage, Fault, Outcome, Report, Scheme};
 use reknit::heal::Kind;
 use serde::Serialize;
 
 use crate::repair::flags::Flags;
+use crate::shell::shell_word;
 
 const FAULTS_SHOWN: usize = 20;
 const CHECK_ALL: &str = "Run this without --error to check the whole trie.";
@@ -22,6 +23,9 @@ pub struct Repaired {
     /// The file that was written.
     pub patch: Option<String>,
     pub not_checked: Vec<&'static str>,
+    /// What the error line shows by itself, as `explain` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Damage>,
 }
 
 /// What a repair that ended so says nothing about, in the words of `check`.
@@ -80,12 +84,17 @@ fn verdict(report: &Report, flags: &Flags) -> String {
         Outcome::Whole => "The trie and the code are whole, and need no patch.".into(),
         Outcome::Sound => format!("The place that the error names is intact. {CHECK_ALL}"),
         Outcome::Pruned => format!(
-            "That error is about pruned history, and shows no damage: geth keeps only recent \
-             states, and an archive node has the older ones. {CHECK_ALL}"
+            "That error is not about the head's state, which geth can open. geth keeps only \
+             recent states, and an archive node has the older ones. {CHECK_ALL}"
         ),
-        Outcome::Resync => "The files of geth's storage engine are damaged, and no patch can mend \
-                            them. Stop geth, and run `reknit repair DIR` on its data directory."
+        Outcome::Head => "geth has no state for its head block, and no patch can bring it back. \
+                          Stop geth, and run `reknit repair DIR` on its data directory."
             .into(),
+        Outcome::Unknown => format!(
+            "That state does not lead to what the error names, so the line cannot tell whether \
+             there is damage. It may be about another state, or about a storage trie whose \
+             account it leaves out. {CHECK_ALL}"
+        ),
         Outcome::Patched if flags.error.is_some() => {
             format!("Repairable. {patch} Only the place that the error names was checked.")
         }
@@ -134,28 +143,4 @@ fn import_steps(patch: &str) -> String {
          If geth imports any block before step 2, delete the patch and start again.",
         shell_word(patch)
     )
-}
-
-/// `text` as one word that is safe to show and to paste into a shell.
-fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        return text.into();
-    }
-    let quoted = text.chars().map(|c| match c {
-        '\'' => r"'\''".into(),
-        _ if c.is_control() => format!("'$'\\u{:04x}''", u32::from(c)),
-        _ => c.to_string(),
-    });
-    format!("'{}'", quoted.collect::<String>())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::shell_word;
-
-    #[test]
-    fn a_path_stays_one_word_of_the_printed_command() {
-        assert_eq!(shell_word("/tmp/é/patch.rlp"), "/tmp/é/patch.rlp");
-        assert_eq!(shell_word("/a b/$(c)'s\x1b"), r"'/a b/$(c)'\''s'$'\u001b'''");
-    }
 }

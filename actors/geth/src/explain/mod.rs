@@ -1,0 +1,142 @@
+//! Reads a line or a whole log of geth's, and says what it shows. It needs no database.
+
+mod cause;
+mod folders;
+mod phrases;
+mod records;
+mod signs;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use reknit_store::file::decode_text;
+use serde::Serialize;
+
+pub use self::cause::{Cause, Damage};
+use self::folders::Folders;
+use self::phrases::Phrases;
+use self::records::Record;
+
+/// One cause, and the first record of a log that shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Symptom {
+    /// What the record shows.
+    pub cause: Cause,
+    /// The number of its first line, from 1.
+    pub line: u64,
+    /// The record, or the telling part of a long one.
+    pub excerpt: String,
+    /// Whether geth imported blocks afterwards, which it cannot while this cause lasts.
+    pub is_past: bool,
+    #[serde(skip)]
+    pub(crate) record: String,
+}
+
+/// What a line or a log of geth's shows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Explanation {
+    symptoms: BTreeMap<Cause, Symptom>,
+    folders: Folders,
+    has_records: bool,
+    has_text: bool,
+    has_zero_bytes: bool,
+}
+
+impl Explanation {
+    /// Reads `log` to its end, in memory that does not grow with it.
+    pub fn read(log: impl Read) -> io::Result<Self> {
+        let mut explanation = Self::default();
+        records::for_each(BufReader::new(decode_text(log)), |record| explanation.absorb(record))?;
+        Ok(explanation)
+    }
+
+    /// Explains `text`.
+    pub fn of(text: &str) -> Self {
+        // Reading from memory cannot fail.
+        Self::read(text.as_bytes()).unwrap_or_default()
+    }
+
+    /// One symptom for each cause that the log shows. The one to act on is first.
+    pub fn symptoms(&self) -> Vec<&Symptom> {
+        let mut symptoms: Vec<&Symptom> = self.symptoms.values().collect();
+        // What geth has got over yields to any failure that may still stop it.
+        symptoms.sort_by_key(|symptom| match symptom.is_past {
+            true if symptom.cause.damage() == Damage::None => (Cause::PrunedHistory, true),
+            true => (Cause::Settings, true),
+            false => (symptom.cause, false),
+        });
+        symptoms
+    }
+
+    /// The cause to act on, if the log shows any.
+    pub fn cause(&self) -> Option<Cause> {
+        self.symptoms().first().map(|symptom| symptom.cause)
+    }
+
+    /// What that cause shows to be damaged.
+    pub fn damage(&self) -> Damage {
+        self.cause().map_or(Damage::Unknown, Cause::damage)
+    }
+
+    /// The `chaindata` folder, if the log names it.
+    pub fn database(&self) -> Option<&Path> {
+        self.folders.database.as_deref().map(Path::new)
+    }
+
+    /// The ancient folder, if the log names one that is not `ancient` in [`Self::database`].
+    pub fn moved_ancient(&self) -> Option<&Path> {
+        self.folders.moved_ancient().map(Path::new)
+    }
+
+    /// Whether the log held nothing but white space.
+    pub fn is_empty(&self) -> bool {
+        !self.has_text
+    }
+
+    /// Whether it held zero bytes and nothing of geth's, as a compressed log does.
+    pub fn is_binary(&self) -> bool {
+        self.has_zero_bytes && !self.has_records && self.symptoms.is_empty()
+    }
+
+    fn absorb(&mut self, record: &Record) {
+        self.has_text |= !record.text.trim().is_empty();
+        if record.text.contains('\0') {
+            self.has_zero_bytes = true;
+        } else {
+            self.has_records |= record.has_start;
+        }
+        let cause = self.judge(&record.text, record.line);
+        // Among bare lines, a full disk in one does not explain a lost node in another.
+        let may_hide_damage = cause.is_some_and(|cause| cause >= Cause::DiskFault);
+        if may_hide_damage && !record.has_start {
+            for (line, text) in (record.line..).zip(record.text.lines()) {
+                self.judge(text, line);
+            }
+        }
+    }
+
+    fn judge(&mut self, record: &str, line: u64) -> Option<Cause> {
+        let phrases = Phrases::of(record);
+        if phrases.has(signs::NAMES_FOLDER) {
+            self.folders.learn(record);
+        }
+        if phrases.has(signs::IMPORTED) {
+            for symptom in self.symptoms.values_mut() {
+                symptom.is_past = symptom.cause.ends_with_an_import();
+            }
+        }
+        let (cause, position) = phrases.meaning()?;
+        if self.symptoms.get(&cause).is_none_or(|known| known.is_past) {
+            self.folders.learn(record);
+            let excerpt = text::excerpt(record, position);
+            let symptom = Symptom { cause, line, excerpt, is_past: false, record: record.into() };
+            self.symptoms.insert(cause, symptom);
+        }
+        Some(cause)
+    }
+}
