@@ -13,7 +13,8 @@ INFO [01-02|03:04:05.678] Allocated cache and file handles database=\"/srv/it's 
 INFO [01-02|03:04:05.679] Opened ancient database          database=/hdd/cold;id/chain readonly=false
 WARN [01-02|03:04:05.680] Truncating freezer table         database=/hdd/cold;id/chain table=headers items=9 limit=7
 ";
-const GAP: &str = "Fatal: gap in the chain between ancients [0 - #798] and leveldb [#901 - #1000]\n";
+const GAP: &str =
+    "Fatal: gap in the chain between ancients [0 - #798] and leveldb [#901 - #1000]\n";
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()

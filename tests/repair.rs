@@ -140,7 +140,10 @@ fn a_line_that_speaks_for_itself_needs_no_running_geth() {
     ] {
         let arguments = ["repair", "--rpc", &stopped, "--error", line];
         let ran = site.run(&arguments);
-        assert_eq!(json!([ran.code, ran.json["outcome"], ran.json["kind"]]), json!([3, outcome, kind]));
+        assert_eq!(
+            json!([ran.code, ran.json["outcome"], ran.json["kind"]]),
+            json!([3, outcome, kind])
+        );
         let (_, text) = run_plainly(&site, &arguments);
         assert!(text.ends_with("  reknit repair DIR\n"), "{text}");
     }

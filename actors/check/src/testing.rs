@@ -114,6 +114,12 @@ impl MemoryFiles {
         self.ancient = ancient_of(&self.freezer);
     }
 
+    #[cfg(test)]
+    pub fn edit_freezer(&mut self, name: &str, edit: impl FnOnce(&mut Vec<u8>)) {
+        edit(self.freezer.get_mut(name).expect("the test names a file"));
+        self.ancient = ancient_of(&self.freezer);
+    }
+
     /// Two items go to a file.
     fn freeze(&mut self, table: &str, number: u64, value: &[u8]) {
         let (kind, stored) = match table {

@@ -69,7 +69,8 @@ impl RpcState {
         if head == self.root {
             return Ok(Some(head));
         }
-        let balance = self.rpc.batch::<IgnoredAny, _>("eth_getBalance", &[(Address::ZERO, "latest")]).await?;
+        let balance =
+            self.rpc.batch::<IgnoredAny, _>("eth_getBalance", &[(Address::ZERO, "latest")]).await?;
         Ok(balance.iter().all(Result::is_ok).then_some(head))
     }
 
@@ -162,8 +163,8 @@ async fn get(
         Err(message) => match message.as_str() {
             "pebble: not found" | "leveldb: not found" | "not found" => Ok(None),
             _ if Explanation::of(&message).cause() == Some(Cause::EngineFiles) => {
-Err(Error::Engine(message))
-}
+                Err(Error::Engine(message))
+            }
             _ => Err(Error::Read(message)),
         },
     };

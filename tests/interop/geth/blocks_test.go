@@ -224,6 +224,16 @@ func TestBlocksThatNoSourceHasGetTrueAdvice(t *testing.T) {
 	behind := newGeth(t, rawdb.PathScheme, lively().genesis)
 	_, lastLine = p.repairText(3, append(asPeer(behind), "--yes")...)
 	contains(t, lastLine, "another --peer")
+
+	liar := patient{later(t), p.engine}
+	liar.editKeys(func(db ethdb.KeyValueStore) {
+		block := lively().blocks[headHeight-10]
+		rawdb.WriteBody(db, block.Hash(), block.NumberU64(), lively().blocks[0].Body())
+	})
+	text, _ = p.repairText(3, asPeer(liar.geth)...)
+	contains(t, text, liar.peerAddress(), "do not prove")
+	p.mends(append(asPeer(later(t)), "--peer", liar.enode.URLv4())...)
+	p.isWellAt(headHeight)
 }
 
 func TestBlocksSurviveKills(t *testing.T) {

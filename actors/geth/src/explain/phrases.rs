@@ -51,7 +51,8 @@ impl Phrases {
             return None;
         }
         let mut meanings = DECISIVE.iter().chain(ORDINARY);
-        let (cause, at) = meanings.find_map(|(cause, signs)| Some((*cause, self.position(signs)?)))?;
+        let (cause, at) =
+            meanings.find_map(|(cause, signs)| Some((*cause, self.position(signs)?)))?;
         let cause = match cause {
             Cause::Freezer if self.has(IN_STATE_FREEZER) => Cause::StateHistory,
             // geth cuts its history back to the state on disk after every unclean stop.

@@ -36,7 +36,10 @@ pub const DECISIVE: &[(Cause, &[&str])] = &[
             "MANIFEST- & file does not exist",
         ],
     ),
-    (Cause::DiskFault, &["input/output error", "structure needs cleaning", "read-only file system"]),
+    (
+        Cause::DiskFault,
+        &["input/output error", "structure needs cleaning", "read-only file system"],
+    ),
     (
         Cause::DiskFull,
         &[
@@ -354,7 +357,8 @@ pub const OWN_FAILURE: &[&str] = &[
 pub const REQUESTED: &[&str] = &["Served ", "jsonrpc", "-32000", "Failed to open trie"];
 
 /// geth executed a block.
-pub const IMPORTED: &[&str] = &["Imported new chain segment", "Imported new potential chain segment"];
+pub const IMPORTED: &[&str] =
+    &["Imported new chain segment", "Imported new potential chain segment"];
 
 /// A record with one of these may name the database's folder or the freezer's.
 pub const NAMES_FOLDER: &[&str] =

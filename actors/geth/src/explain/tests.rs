@@ -96,7 +96,10 @@ fn the_cause_outranks_its_consequences_in_any_order() {
     let chain = [
         ("Fatal: pebble/table: invalid table 7 (checksum mismatch at 1/2)\n", Damage::Files),
         ("Fatal: gap (#7) in the chain between ancients and leveldb\n", Damage::Blocks),
-        ("INFO [1|2] Failed to load journal, discard it err=\"unmatched journal\"\n", Damage::History),
+        (
+            "INFO [1|2] Failed to load journal, discard it err=\"unmatched journal\"\n",
+            Damage::History,
+        ),
         (HEAD, Damage::Head),
         ("WARN [1|2] Failed to load snapshot err=\"head doesn't match snapshot\"\n", Damage::Flat),
         ("ERROR[1|2]\n########## BAD BLOCK #########\nError: invalid gas used\n", Damage::Unknown),
@@ -122,9 +125,12 @@ fn what_geth_has_got_over_yields_until_it_recurs() {
 
 #[test]
 fn the_folders_come_from_geths_start() {
-    let terminal = |message: &str, path: &str| format!("INFO [1|2] {message} database={path} a=1\n");
-    let quoted = |message: &str, path: &str| format!("lvl=info msg={message:?} database={path:?}\n");
-    let json = |message: &str, path: &str| format!("{}\n", json!({"msg": message, "database": path}));
+    let terminal =
+        |message: &str, path: &str| format!("INFO [1|2] {message} database={path} a=1\n");
+    let quoted =
+        |message: &str, path: &str| format!("lvl=info msg={message:?} database={path:?}\n");
+    let json =
+        |message: &str, path: &str| format!("{}\n", json!({"msg": message, "database": path}));
     let docker = |message: &str, path: &str| format!("{}\n", json!({"log": json(message, path)}));
     let formats: [&dyn Fn(&str, &str) -> String; 4] = [&terminal, &quoted, &json, &docker];
     for format in formats {

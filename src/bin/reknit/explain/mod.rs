@@ -26,7 +26,10 @@ pub struct Flags {
 
 pub fn run(flags: Flags) -> Result<Output> {
     let explanation = read(Path::new(&flags.text))?;
-    ensure!(!explanation.is_empty(), "there is no text to explain. geth logs to stderr: to pipe it, add 2>&1");
+    ensure!(
+        !explanation.is_empty(),
+        "there is no text to explain. geth logs to stderr: to pipe it, add 2>&1"
+    );
     ensure!(
         !explanation.is_binary(),
         "this is not text. Pipe a compressed log through zcat, and a journal through journalctl"

@@ -31,7 +31,9 @@ fn also(symptom: &Symptom) -> String {
 
 fn restart(restart: Restart) -> &'static str {
     match restart {
-        Restart::Worse => "Don't start geth again, or let a service restart it: that can make it worse.",
+        Restart::Worse => {
+            "Don't start geth again, or let a service restart it: that can make it worse."
+        }
         Restart::Useless => "Starting geth again does not make it worse, and does not mend it.",
         Restart::Harmless => "Starting geth again does not make it worse.",
         Restart::Unknown => "This cannot tell whether starting geth again would make it worse.",
