@@ -1,7 +1,9 @@
 //! What the chain's half of a check found.
 
+use std::ops::Range;
+
 use reknit_chain::{BlockFaults, Chain, History, HistoryFaults, Part, Pointer};
-use reknit_freezer::Flaw;
+use reknit_freezer::{Flaw, Numbers};
 use serde::{Deserialize, Serialize};
 
 use super::survey::ChainSurvey;
@@ -28,7 +30,7 @@ pub struct ChainReport {
     pub unjudged: u64,
     /// In the path scheme, what geth will make of its journal.
     pub journal: Option<JournalState>,
-    /// The faults, with up to 20 runs of each kind.
+    /// The faults, with up to 20 runs of each kind: the oldest, and the newest one.
     pub faults: Vec<ChainFault>,
 }
 
@@ -124,7 +126,7 @@ impl ChainSurvey {
     pub fn report(&self, found: &ChainFound) -> ChainReport {
         let mut faults = self.chain_flaws();
         for (part, numbers) in &found.blocks.parts {
-            let runs = numbers.runs().take(MAX_RUNS);
+            let runs = some_runs(numbers);
             faults.extend(runs.map(|run| ChainFault::Blocks {
                 part: *part,
                 first: run.start,
@@ -133,7 +135,7 @@ impl ChainSurvey {
         }
         faults.extend(self.history_flaws(found));
         let items = found.history.items();
-        let runs = items.runs().take(MAX_RUNS);
+        let runs = some_runs(&items);
         faults.extend(runs.map(|run| ChainFault::History { first: run.start, last: run.end - 1 }));
         let of_chain = |field: fn(&Chain) -> u64| self.chain.as_ref().map_or(0, field);
         ChainReport {
@@ -194,5 +196,25 @@ impl ChainSurvey {
             faults.extend(flaw.map(|flaw| ChainFault::Table { table: table.layout().name, flaw }));
         }
         faults
+    }
+}
+
+/// The newest is always among them, since it decides whether geth can start.
+fn some_runs(numbers: &Numbers) -> impl Iterator<Item = Range<u64>> + use<> {
+    let mut runs = numbers.runs();
+    let oldest: Vec<_> = runs.by_ref().take(MAX_RUNS - 1).collect();
+    oldest.into_iter().chain(runs.last())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_run_is_listed_however_many_come_before_it() {
+        let mut numbers = Numbers::default();
+        (0..100).for_each(|number| numbers.insert(2 * number));
+        let runs: Vec<_> = some_runs(&numbers).collect();
+        assert_eq!((runs.len(), &runs[0], runs.last()), (MAX_RUNS, &(0..1), Some(&(198..199))));
     }
 }

@@ -3,7 +3,7 @@
 use indicatif::HumanCount;
 use reknit::check::{ChainFault, ChainReport, Flaw, JournalState, Part};
 
-use super::text::{FAULTS_SHOWN, count};
+use super::words::{FAULTS_SHOWN, count};
 
 /// What was checked, and what the operator should know although it is no damage.
 pub fn overview(chain: &ChainReport) -> Vec<String> {

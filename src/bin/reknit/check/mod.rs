@@ -6,6 +6,7 @@ mod http;
 pub mod json;
 pub mod text;
 pub mod watch;
+pub mod words;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

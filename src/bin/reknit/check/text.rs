@@ -1,13 +1,10 @@
 //! A check's result and the next step, for a tired operator.
 
-use indicatif::HumanCount;
 use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Scheme, Unchecked};
 use reknit::heal::{B256, Nibbles};
 
 use super::chain;
-
-/// Of the files, of the state and of the chain.
-pub const FAULTS_SHOWN: usize = 20;
+use super::words::{FAULTS_SHOWN, count};
 
 pub fn describe(report: &Report, is_ancient_named: bool) -> String {
     let mut lines = findings(report);
@@ -193,10 +190,6 @@ fn next_step(report: &Report, is_ancient_named: bool) -> String {
             if is_ancient_named { ", with the same --ancient" } else { "" }
         ),
     }
-}
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
 fn hex(path: &Nibbles) -> String {

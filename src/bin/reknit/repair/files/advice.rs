@@ -5,7 +5,7 @@ use std::path::Path;
 use reknit::check::repair::{LostKeys, Summary};
 use reknit::check::{ChainFault, Part};
 
-use crate::check::text::count;
+use crate::check::words::count;
 use crate::repair::flags::Flags;
 use crate::settings::peer::Peer;
 

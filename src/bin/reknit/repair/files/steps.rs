@@ -4,7 +4,7 @@ use indicatif::HumanCount;
 use reknit::check::repair::Step;
 
 use crate::check::chain::part_name;
-use crate::check::text::count;
+use crate::check::words::count;
 
 /// It continues "The repair will".
 pub fn describe(step: Step) -> String {

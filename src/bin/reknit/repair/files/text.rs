@@ -7,8 +7,8 @@ use reknit::check::FaultCounts;
 use reknit::check::repair::{Index, LostKeys, Summary};
 
 use super::{advice, steps};
-use crate::check::chain;
-use crate::check::text::{self as check, FAULTS_SHOWN, count};
+use crate::check::words::{FAULTS_SHOWN, count};
+use crate::check::{chain, text as check};
 use crate::repair::flags::Flags;
 
 /// What is broken, what will be written, and what that costs.
@@ -45,6 +45,7 @@ pub fn plan(summary: &Summary) -> String {
     if !summary.is_complete() {
         lines.push("It cannot mend all of it:".into());
         lines.extend(left(summary));
+        lines.extend(summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}")));
     }
     lines.join("\n")
 }
