@@ -99,16 +99,22 @@ func differences(got, want entries) (keys []string) {
 	return keys
 }
 
+// gethsNotes are the records that geth can start without. Whether it does is tried afterwards.
+var gethsNotes = regexp.MustCompile(`^(unclean-shutdown|DatabaseVersion|LastStateID|Snapshot\w+|TransactionIndexTail)$`)
+
 // unannounced drops the differences that a repair has told of.
 func (o outcome) unannounced(keys []string) []string {
 	announced := map[string]func(key string) bool{
 		// The journal has replaced some of the flat state, which belongs to an older state too.
-		"old_states":   func(key string) bool { return len(key) == 32 || key[0] == 'a' || key[0] == 'o' },
+		"old_states": func(key string) bool {
+			return len(key) == 32 || strings.ContainsAny(key[:1], "ao") || key[0] == 'L' && len(key) == 33
+		},
 		"preimages":    func(key string) bool { return strings.HasPrefix(key, "secure-key-") },
-		"other":        func(key string) bool { return key == "unclean-shutdown" },
+		"other":        func(key string) bool { return gethsNotes.MatchString(key) },
 		"transactions": func(key string) bool { return key[0] == 'l' || key == "TransactionIndexTail" },
 		"logs":         func(key string) bool { return strings.HasPrefix(key, "fm-") },
-		"flat_state":   func(key string) bool { return key[0] == 'a' || key[0] == 'o' || key == "SnapshotRoot" },
+		"flat_state":   func(key string) bool { return key[0] == 'a' || key[0] == 'o' || strings.HasPrefix(key, "Snapshot") },
+		"downloads":    func(key string) bool { return key[0] == 'S' },
 	}
 	for _, word := range slices.Concat(o.Lost, o.Reset) {
 		if covers, isKnown := announced[word]; isKnown {

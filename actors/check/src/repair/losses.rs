@@ -145,9 +145,15 @@ pub fn resets(store: &dyn Store, report: &Report) -> Result<Vec<Reset>, Error> {
         (Index::FlatState, &FLAT, b"SnapshotRoot"),
     ];
     for (index, prefixes, marker) in deleted {
-        let is_checked =
-            index == Index::FlatState && report.flat_state != Some(FlatState::OtherRoot);
-        if !is_checked && (is_hit(prefixes) || is_hit(&[marker])) && store.get(marker)?.is_some() {
+        let is_spoilt = match (index, report.flat_state) {
+            // Without its own record, geth takes a whole flat state for an unfinished one.
+            (Index::FlatState, Some(FlatState::Absent | FlatState::Unfinished)) => {
+                is_hit(&[b"SnapshotGenerator"])
+            }
+            (Index::FlatState, state) if state != Some(FlatState::OtherRoot) => false,
+            _ => is_hit(prefixes) || is_hit(&[marker]),
+        };
+        if is_spoilt && store.get(marker)?.is_some() {
             resets.push((index, marker, &[]));
         }
     }
