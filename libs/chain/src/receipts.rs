@@ -1,5 +1,6 @@
 //! Judges a block's receipts by its header. They are stored without their types and Bloom filters.
 
+use alloy_primitives::map::HashMap;
 use alloy_primitives::{B256, Bloom};
 use alloy_rlp::Encodable;
 use reknit_trie::{hash_each, list_root};
@@ -68,12 +69,21 @@ fn blooms<'a>(all_logs: impl ExactSizeIterator<Item = Item<'a>>) -> Option<Vec<B
     Some(blooms)
 }
 
-/// Takes addresses and topics, each with its receipt's index.
+/// Takes addresses and topics, each with its receipt's index. Most recur, and are hashed once.
 fn accrue(inputs: &mut Vec<(&[u8], usize)>, blooms: &mut [Bloom]) {
-    let mut hashes = vec![B256::ZERO; inputs.len()];
-    hash_each(inputs.iter().map(|(input, _)| *input), &mut hashes);
-    for ((_, receipt), hash) in inputs.drain(..).zip(hashes) {
-        blooms[receipt].m3_2048_hashed(&hash);
+    let mut places: HashMap<&[u8], usize> = HashMap::default();
+    places.reserve(inputs.len());
+    let mut distinct = Vec::with_capacity(inputs.len());
+    let mut uses = Vec::with_capacity(inputs.len());
+    for (input, receipt) in inputs.drain(..) {
+        let place = *places.entry(input).or_insert(distinct.len());
+        distinct.extend((place == distinct.len()).then_some(input));
+        uses.push((place, receipt));
+    }
+    let mut hashes = vec![B256::ZERO; distinct.len()];
+    hash_each(distinct.into_iter(), &mut hashes);
+    for (place, receipt) in uses {
+        blooms[receipt].m3_2048_hashed(&hashes[place]);
     }
 }
 
