@@ -15,6 +15,7 @@ mod healer;
 mod journal;
 mod lists;
 mod locate;
+mod range;
 mod report;
 mod scan;
 mod scheduler;
@@ -39,11 +40,12 @@ pub use healer::{
     Abandon, AddSource, Cancel, GetStatus, Healer, Healing, RemoveSource, ReportFault, Subscribe,
 };
 pub use journal::{current_root, unfinished_root};
+pub use range::fetch_below;
 pub use reknit_trie::{B256, Item, Kind, Nibbles};
 pub use report::{Counts, Event, Heal, Outcome, PeerStatus, Report, Status};
 #[cfg(feature = "serve")]
 pub use serve::{GetServerStatus, Libp2pSource, NodeServer, ServerConfig, ServerStatus};
-pub use source::{FetchError, NodeSource, Request};
+pub use source::{FetchError, NodeSource, RangeReply, RangeRequest, Request};
 #[cfg(feature = "parity")]
 pub use store::ParityStore;
 pub use store::{

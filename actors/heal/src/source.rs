@@ -28,6 +28,32 @@ impl Request {
     }
 }
 
+/// Consecutive leaves to fetch. [`crate::snap`] encodes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RangeRequest {
+    /// The state that has them.
+    pub root: B256,
+    /// The hashed addresses of the accounts whose storage is wanted; none for the account trie.
+    pub accounts: Vec<B256>,
+    /// The first key. Where there are several accounts, the range is all keys.
+    pub first: B256,
+    /// The last key.
+    pub last: B256,
+    /// The size after which the reply may be cut short.
+    pub max_bytes: u64,
+}
+
+/// The answer to a [`RangeRequest`]. The default one says that the source has none of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RangeReply {
+    /// The keys and values of each trie, in order and with no gap. Accounts are in slim form.
+    pub tries: Vec<Vec<(B256, Bytes)>>,
+    /// The nodes on the way to both ends of the last trie's leaves, unless those are all it has.
+    pub proof: Vec<Bytes>,
+}
+
 /// Why a source gave no reply.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -53,6 +79,16 @@ pub trait NodeSource: Send + Sync + 'static {
     /// Several fetches run at once. The healer checks every hash, and drops the future when
     /// its time is up.
     fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>>;
+
+    /// The leaves of a range, from which the healer builds and checks a whole subtree at once.
+    ///
+    /// A source that gives none, as by default, is not blamed, and is asked for single nodes.
+    fn fetch_range(
+        &self,
+        _request: RangeRequest,
+    ) -> BoxFuture<'static, Result<RangeReply, FetchError>> {
+        Box::pin(std::future::ready(Ok(RangeReply::default())))
+    }
 
     /// Whether it looks paths up under some other root than the request's. Values that nobody
     /// asked for are then expected, and bring no ban.

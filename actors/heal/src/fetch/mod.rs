@@ -1,10 +1,12 @@
 //! Decides which peer is asked for what, and judges the replies. No socket or clock is in here.
 
+mod bare;
 mod peer;
 mod planner;
 mod reply;
 mod table;
 
+pub(crate) use bare::{Ranged, Verdict};
 pub(crate) use planner::{Assignment, Planner};
 pub(crate) use reply::{Answer, Matched};
 pub(crate) use table::{PeerTable, SourceId};

@@ -5,11 +5,13 @@ use alloy_primitives::map::B256Map;
 use bytes::Bytes;
 use reknit_trie::Item;
 
+use crate::range::Haul;
 use crate::source::FetchError;
 
 /// What came of one request.
 pub(crate) enum Answer {
     Replied(Matched),
+    Ranged(Haul),
     TimedOut,
     Failed(FetchError),
 }
@@ -30,6 +32,8 @@ impl Matched {
         for value in reply.into_iter().filter(|value| !value.is_empty()) {
             match index_of.get(&keccak256(&value)) {
                 Some(&index) => matched.values[index] = Some(value.into()),
+                // Besu's way, for the root of a trie: the node of an empty one.
+                None if value[..] == [alloy_rlp::EMPTY_STRING_CODE] => {}
                 None => matched.unrequested = true,
             }
         }

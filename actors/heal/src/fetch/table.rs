@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use lru::LruCache;
+use tokio::time::Instant;
 
 use super::peer::Peer;
 use crate::report::PeerStatus;
@@ -78,6 +79,10 @@ impl PeerTable {
 
     pub(super) fn healthy(&self) -> Vec<SourceId> {
         self.peers.iter().filter(|(_, peer)| peer.is_healthy()).map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn any_takes_ranges(&self, now: Instant) -> bool {
+        self.peers.values().any(|peer| peer.is_healthy() && peer.takes_ranges(now))
     }
 
     pub(super) fn is_any_asked(&self) -> bool {

@@ -16,7 +16,7 @@ pub use self::handle::Healing;
 pub use self::messages::{
     Abandon, AddSource, Cancel, GetStatus, RemoveSource, ReportFault, Subscribe,
 };
-use self::workers::{Reply, Workers};
+use self::workers::{Fetch, Reply, Workers};
 use crate::config::Config;
 use crate::error::Error;
 use crate::fetch::{Answer, Assignment, SourceId};
@@ -116,9 +116,10 @@ impl Healer {
             }
             (Action::Fetch(epoch, assignment, request), Some(workers)) => {
                 let id = assignment.source;
+                let range_bytes = assignment.range.map(|plan| plan.max_bytes);
                 let reply =
                     Reply::new(move |answer| healer.do_send(Fetched(epoch, assignment, answer)));
-                workers.fetch(id, &self.sources[&id], request, reply);
+                workers.fetch(id, &self.sources[&id], Fetch { request, range_bytes, reply });
             }
             // A caller or a subscriber may have gone.
             (Action::Answer(waiter, result), _) => _ = waiter.send(result),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr, Handler, Message, Recipient, Supervised};
+use futures::future::BoxFuture;
 use reknit_supervise::{Ctx, Scope};
 
 use crate::config::Config;
 use crate::error::Error;
 use crate::fetch::{Answer, Matched, SourceId};
+use crate::range::{self, Haul};
 use crate::scan::{Chunk, Scan};
-use crate::source::{NodeSource, Request};
+use crate::source::{FetchError, NodeSource, Request};
 use crate::store::NodeStore;
 
 /// How often cool-downs, patience and the rate are looked at.
@@ -76,19 +78,13 @@ impl Workers {
         let _started = self.scope.blocking("read ahead", read);
     }
 
-    pub fn fetch(
-        &mut self,
-        id: SourceId,
-        source: &Arc<dyn NodeSource>,
-        request: Request,
-        reply: Reply<Answer>,
-    ) {
+    pub fn fetch(&mut self, id: SourceId, source: &Arc<dyn NodeSource>, fetch: Fetch) {
         let (fetcher, _) = self.fetchers.entry(id).or_insert_with(|| {
             let scope = self.scope.child();
             let fetcher = PeerFetcher { source: source.clone(), timeout: self.request_timeout };
             (scope.supervise(fetcher), scope)
         });
-        fetcher.do_send(Fetch(request, reply));
+        fetcher.do_send(fetch);
     }
 
     pub fn stop_fetcher(&mut self, id: SourceId) {
@@ -167,22 +163,46 @@ impl Supervised for PeerFetcher {}
 
 #[derive(Message)]
 #[rtype("()")]
-struct Fetch(Request, Reply<Answer>);
+pub struct Fetch {
+    pub request: Request,
+    /// Set to ask for this much of the leaves below the request's items.
+    pub range_bytes: Option<u64>,
+    pub reply: Reply<Answer>,
+}
 
 impl Handler<Fetch> for PeerFetcher {
     type Result = ();
 
-    fn handle(&mut self, Fetch(request, reply): Fetch, ctx: &mut Ctx<Self>) {
+    fn handle(&mut self, Fetch { request, range_bytes, reply }: Fetch, ctx: &mut Ctx<Self>) {
         let items = request.items.clone();
+        if let Some(max_bytes) = range_bytes {
+            let fetch =
+                self.source.fetch_range(range::request_for(request.root, &items, max_bytes));
+            let build = move |leaves| Answer::Ranged(Haul::new(&items, &leaves));
+            return self.await_and_check(fetch, build, reply, ctx);
+        }
+        let fetch = self.source.fetch(request);
+        let check = move |values| Answer::Replied(Matched::new(&items, values));
+        self.await_and_check(fetch, check, reply, ctx);
+    }
+}
+
+impl PeerFetcher {
+    fn await_and_check<T: Send + 'static>(
+        &self,
+        fetch: BoxFuture<'static, Result<T, FetchError>>,
+        check: impl FnOnce(T) -> Answer + Send + 'static,
+        reply: Reply<Answer>,
+        ctx: &mut Ctx<Self>,
+    ) {
         let scope = ctx.scope().clone();
-        let fetch = tokio::time::timeout(self.timeout, self.source.fetch(request));
+        let fetch = tokio::time::timeout(self.timeout, fetch);
         ctx.scope().spawn(async move {
             match fetch.await {
                 Err(_) => reply.send(Answer::TimedOut),
                 Ok(Err(error)) => reply.send(Answer::Failed(error)),
-                Ok(Ok(values)) => {
-                    let check = move || reply.send(Answer::Replied(Matched::new(&items, values)));
-                    let _started = scope.blocking("match reply", check);
+                Ok(Ok(sent)) => {
+                    let _started = scope.blocking("match reply", move || reply.send(check(sent)));
                 }
             }
         });

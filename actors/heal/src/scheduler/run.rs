@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use reknit_trie::B256;
+use reknit_trie::{B256, Item};
 use tokio::time::Instant;
 
 use super::action::{Action, Epoch, Reading};
@@ -84,7 +84,7 @@ impl Run {
     ) {
         self.progress = output.progress;
         self.has_stepped = true;
-        planner.want(output.wanted, now);
+        self.want(output.wanted, planner, now);
         if self.progress.queued >= LONG_QUEUE && !self.is_reading_ahead {
             self.is_reading_ahead = true;
             actions.push_back(Action::ReadAhead);
@@ -94,6 +94,18 @@ impl Run {
         for (reader, chunk) in readers.into_iter().zip(output.chunks) {
             let reading = Reading { reader, attempt: 1, chunk: Arc::new(chunk) };
             actions.push_back(Action::Read(self.epoch, reading));
+        }
+    }
+
+    fn want(&mut self, holes: Vec<Item>, planner: &mut Planner, now: Instant) {
+        let Some(walker) = &mut self.walker else { return };
+        for verdict in walker.take_verdicts() {
+            planner.learn(verdict, now);
+        }
+        if walker.wants_subtrees() {
+            planner.want_subtrees(holes, now);
+        } else {
+            planner.want(holes, now);
         }
     }
 
@@ -122,7 +134,13 @@ impl Run {
         now: Instant,
     ) {
         let died = || Answer::Failed(FetchError::Local("its fetcher died".into()));
-        let values = planner.settle(assignment, answer.unwrap_or_else(died), now);
+        let answer = answer.unwrap_or_else(died);
+        if let Some(plan) = assignment.range {
+            let Some(ranged) = planner.settle_range(assignment, plan, answer, now) else { return };
+            self.uncommitted_bytes += ranged.haul.bytes();
+            return self.input.ranges.push(ranged);
+        }
+        let values = planner.settle(assignment, answer, now);
         self.uncommitted_bytes += values.iter().map(|(_, value)| value.len()).sum::<usize>();
         self.input.fetched.extend(values);
     }

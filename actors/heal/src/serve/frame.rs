@@ -7,6 +7,8 @@ use reknit_net::{Stream, StreamProtocol};
 
 /// A stream carries any number of requests, each followed by its reply.
 pub const PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/snap/1");
+/// The same, for ranges. Its name tells a peer that knows none from one that is in trouble.
+pub const RANGE_PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/snap-ranges/1");
 
 pub async fn write(stream: &mut Stream, message_id: u8, body: &[u8]) -> io::Result<()> {
     framing::write(stream, &[&[message_id], body]).await

@@ -2,6 +2,7 @@
 
 use reknit_trie::{B256, Item, KECCAK_EMPTY, decode_compact};
 
+use super::range::RangeReader;
 use super::server::ServerConfig;
 use crate::error::Error;
 use crate::locate::{Locator, Reference};
@@ -26,6 +27,9 @@ pub fn answer(
     message_id: u8,
     body: &[u8],
 ) -> Option<Served> {
+    if matches!(message_id, snap::GET_ACCOUNT_RANGE | snap::GET_STORAGE_RANGES) {
+        return answer_range(store, config, message_id, body);
+    }
     let query = snap::decode_request(message_id, body).ok()?;
     let mut reply =
         Reply { room: Some(query.max_bytes.min(config.max_reply_bytes)), ..Reply::default() };
@@ -43,6 +47,33 @@ pub fn answer(
         corrupt: reply.corrupt,
         holed_root: reply.holed_root,
     })
+}
+
+fn answer_range(
+    store: &dyn NodeStore,
+    config: &ServerConfig,
+    message_id: u8,
+    body: &[u8],
+) -> Option<Served> {
+    let (request_id, request) = snap::decode_range_request(message_id, body).ok()?;
+    let max_bytes = request.max_bytes.min(config.max_reply_bytes);
+    let mut reader = RangeReader::new(store, max_bytes, config.max_lookups);
+    if let Err(error) = reader.read(&request) {
+        tracing::debug!(%error, "a range is cut short");
+    }
+    let mut served = Served {
+        body: snap::encode_range_reply(message_id, request_id, &reader.reply),
+        values: reader.reply.tries.iter().map(|leaves| leaves.len() as u64).sum(),
+        ..Served::default()
+    };
+    match reader.hole {
+        Some((item, Held::Corrupt)) if store.keying() == Keying::Hash => {
+            served.corrupt = Some(item)
+        }
+        Some(_) => served.holed_root = Some(request.root),
+        None => {}
+    }
+    Some(served)
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 mod frame;
 pub(crate) mod lookup;
+mod range;
 mod server;
 mod source;
 

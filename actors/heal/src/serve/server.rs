@@ -1,4 +1,4 @@
-//! The actor that answers peers' requests for nodes and code, within fixed limits.
+//! The actor that answers peers' requests for nodes, code and ranges, within fixed limits.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::frame::{self, PROTOCOL};
+use super::frame::{self, PROTOCOL, RANGE_PROTOCOL};
 use super::lookup::answer;
 use crate::config::check_ranges;
 use crate::error::Error;
@@ -86,7 +86,7 @@ pub struct ServerStatus {
     pub streams: u64,
     /// Requests answered.
     pub requests: u64,
-    /// Nodes and codes sent.
+    /// Nodes, codes and leaves of ranges sent.
     pub values: u64,
 }
 
@@ -209,7 +209,8 @@ impl Actor for NodeServer {
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
         let server = ctx.address();
-        let mut incoming = self.transport.accept(PROTOCOL);
+        let protocols = [PROTOCOL, RANGE_PROTOCOL].map(|name| self.transport.accept(name));
+        let mut incoming = futures::stream::select_all(protocols);
         ctx.scope().spawn(async move {
             while let Some((peer, stream)) = incoming.next().await {
                 server.send(Accepted(peer, stream)).await.ok();

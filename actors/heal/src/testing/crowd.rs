@@ -38,7 +38,10 @@ impl Crowd {
         let address = PeerAddr::new(server, Multiaddr::empty());
         let real = Arc::new(Libp2pSource::new(hub.join(PeerId::random()), address));
 
-        let (moody, liar) = (FakePeer::new("moody", whole.clone()), FakePeer::new("liar", whole));
+        let mut peer = |name, store| FakePeer::with_ranges(name, store, rng.random_range(1..600));
+        let moody = peer("moody", whole.clone());
+        let patchy = peer("patchy", patchy);
+        let liar = peer("liar", whole);
         let mut moods = ChaCha8Rng::from_rng(rng);
         moody.script(move |_| match moods.random_range(0..40) {
             0 => Manner::Empty,
@@ -47,8 +50,7 @@ impl Crowd {
             _ => Manner::After(Duration::from_millis(moods.random_range(1..20))),
         });
         liar.script(|_| Manner::Lie);
-        let mut sources: Vec<Arc<dyn NodeSource>> =
-            vec![real, moody, FakePeer::new("patchy", patchy), liar];
+        let mut sources: Vec<Arc<dyn NodeSource>> = vec![real, moody, patchy, liar];
         sources.truncate(rng.random_range(1..=4));
         // The real server answers at once, so with it few requests are in flight at a cut.
         if sources.len() > 1 && rng.random() {

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{MemoryStore, State, holes, serve};
-use crate::{B256, Bytes, Item, Keying, Nibbles, NodeStore, Request, snap};
+use crate::range::{self, Haul};
+use crate::{B256, Bytes, Item, Keying, Kind, Nibbles, NodeStore, Request, snap};
 
 static SERVED: LazyLock<(State, Arc<MemoryStore>)> = LazyLock::new(|| {
     let (state, store) = (State::generated(40, 1, 0), MemoryStore::new(Keying::Hash));
@@ -32,6 +33,31 @@ pub fn fuzz_snap(data: &[u8]) {
             snap::decode_reply(&reply.into()).expect("our own reply is valid");
         }
     }
+    for message_id in [snap::GET_ACCOUNT_RANGE, snap::GET_STORAGE_RANGES] {
+        if let Some(reply) = serve(store, message_id, data) {
+            snap::decode_range_reply(message_id, &reply.into()).expect("our own reply is valid");
+        }
+        if let Ok((_, reply)) = snap::decode_range_reply(message_id, &data.to_vec().into()) {
+            let haul = Haul::new(&tops(message_id), &reply);
+            let mut nodes = haul.subtrees.iter().flat_map(|subtree| &subtree.nodes);
+            assert!(nodes.all(|node| SERVED.0.items.contains(node)));
+        }
+    }
+}
+
+/// The roots of the tries that a kind of range request asks for.
+fn tops(message_id: u8) -> Vec<Item> {
+    let is_storage = message_id == snap::GET_STORAGE_RANGES;
+    let items = SERVED.0.items.iter().map(|(item, _)| *item);
+    let tops = items.filter(|item| item.kind == Kind::Node && item.path.is_empty());
+    tops.filter(|item| item.owner.is_some() == is_storage).collect()
+}
+
+/// A request for a range that is cut short, and its reply.
+fn range_seeds(message_id: u8) -> [Vec<u8>; 2] {
+    let request = range::request_for(SERVED.0.root, &tops(message_id), 300);
+    let (_, body) = snap::encode_range_request(1, &request);
+    [serve(&*SERVED.1, message_id, &body).unwrap_or_default(), body]
 }
 
 /// Imports `data` as a state file. Whatever is accepted must be a whole state.
@@ -65,9 +91,10 @@ pub fn fuzz_seeds() -> [Vec<Vec<u8>>; 3] {
             r#"{{"root":"{root}"}} {{"balance":1,"key":"{root}","root":"{root}","codeHash":"{root}"}}"#
         ),
     ];
+    let ranges = [snap::GET_ACCOUNT_RANGE, snap::GET_STORAGE_RANGES].map(range_seeds);
     [
         items.iter().map(node).collect(),
-        items.chunks(3).map(request).collect(),
+        items.chunks(3).map(request).chain(ranges.concat()).collect(),
         files.map(String::into_bytes).into(),
     ]
 }

@@ -17,12 +17,19 @@ pub use scenario::{simulate, simulate_on_parity};
 pub use state::{Account, State, holes};
 pub use store::{MemoryStore, TestStore};
 
-use crate::{Item, NodeStore, ServerConfig};
+use crate::{Item, NodeStore, RangeReply, RangeRequest, ServerConfig, snap};
 
 /// The reply body that the server gives to a request; none if it refuses the request.
 pub fn serve(store: &dyn NodeStore, message_id: u8, body: &[u8]) -> Option<Vec<u8>> {
     crate::serve::lookup::answer(store, &ServerConfig::default(), message_id, body)
         .map(|served| served.body)
+}
+
+/// What the server gives for a range, by way of both encodings.
+pub fn serve_range(store: &dyn NodeStore, request: &RangeRequest) -> RangeReply {
+    let (message_id, body) = snap::encode_range_request(1, request);
+    let reply = serve(store, message_id, &body).expect("our own request is valid");
+    snap::decode_range_reply(message_id, &reply.into()).expect("our own reply is valid").1
 }
 
 /// The healer's own decoder, for reference walks in benchmarks.

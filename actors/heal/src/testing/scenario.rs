@@ -275,6 +275,8 @@ impl World {
 
         // A check that was still waiting runs next, and another root may have a walk of its own.
         let status = self.healer.send(GetStatus).await.unwrap();
+        let wronged = status.peers.iter().find(|peer| peer.banned && peer.name != "liar");
+        assert_eq!(wronged, None, "seed {seed}");
         let has_walk = check_records(&*self.store).unwrap().walk().is_some();
         if !status.running && !has_walk {
             for table in [Table::Queue, Table::Frontier] {

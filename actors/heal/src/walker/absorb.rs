@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use alloy_primitives::map::HashSet;
 use reknit_trie::{Content, Item, Kind};
 
 use super::Walker;
 use super::changes::Changes;
 use crate::checkpoint::Event;
 use crate::error::Error;
+use crate::fetch::Ranged;
 use crate::lists::{Blocks, Entry, List};
 use crate::scan::{Chunk, Scan, expand};
 
@@ -17,6 +19,7 @@ pub(crate) struct Input {
     pub scans: Vec<(Arc<Chunk>, Scan)>,
     /// Values that match their hashes.
     pub fetched: Vec<(Item, Vec<u8>)>,
+    pub ranges: Vec<Ranged>,
     /// Holes that no peer has now, and that should make room for others.
     pub shelved: Vec<Content>,
     pub fault_reported: bool,
@@ -25,7 +28,8 @@ pub(crate) struct Input {
 impl Input {
     /// Whether it may lead to new work.
     pub fn has_news(&self) -> bool {
-        !self.scans.is_empty() || !self.fetched.is_empty() || self.fault_reported
+        let has_values = !self.fetched.is_empty() || !self.ranges.is_empty();
+        has_values || !self.scans.is_empty() || self.fault_reported
     }
 }
 
@@ -39,7 +43,7 @@ impl Walker {
             for (chunk, scan) in input.scans {
                 self.absorb_scan(&chunk, scan, &mut changes)?;
             }
-            self.absorb_fetched(input.fetched, &mut changes)?;
+            self.absorb_fetched(input.fetched, input.ranges, &mut changes)?;
             self.commit(changes)?;
         }
         self.window.shelve(&input.shelved);
@@ -95,9 +99,17 @@ impl Walker {
 
     fn absorb_fetched(
         &mut self,
-        fetched: Vec<(Item, Vec<u8>)>,
+        mut fetched: Vec<(Item, Vec<u8>)>,
+        ranges: Vec<Ranged>,
         changes: &mut Changes,
     ) -> Result<(), Error> {
+        // A subtree's top is a fetched value like any other. The rest belongs to one place only.
+        let mut tops = HashSet::<Item>::default();
+        for subtree in ranges.iter().flat_map(|ranged| &ranged.haul.subtrees) {
+            tops.insert(subtree.nodes[0].0);
+            fetched.push(subtree.nodes[0].clone());
+        }
+        let mut filled = HashSet::default();
         let contents: Vec<Content> = fetched.iter().map(|(item, _)| item.content()).collect();
         let (lists, _) = self.checkpoint.walk_mut().active_mut();
         let resolved = self.window.resolve(lists, &mut changes.batch, &contents);
@@ -109,7 +121,11 @@ impl Walker {
         let mut is_used = vec![false; fetched.len()];
         for (entry, index) in resolved {
             let (_, value) = &fetched[index];
-            let expanded = expand(&*store, &entry, value, |child| children.push(child))?;
+            let has_subtree =
+                entry.base.is_none() && tops.contains(&entry.item) && filled.insert(entry.item);
+            let expanded = expand(&*store, &entry, value, |child| {
+                children.extend((!has_subtree).then_some(child));
+            })?;
             changes.shape.done(&entry.item, expanded.is_account);
             self.counts.nodes_read += expanded.old_nodes_read;
             if let Some(hole) = expanded.unreadable_base {
@@ -136,6 +152,7 @@ impl Walker {
             }
         }
         self.checkpoint.apply(Event::Healed(healed), &mut changes.batch)?;
+        children.extend(self.graft(ranges, filled, changes)?);
         self.add_likely_holes(children, changes)
     }
 }

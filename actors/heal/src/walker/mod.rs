@@ -7,6 +7,7 @@
 mod absorb;
 mod changes;
 mod close;
+mod graft;
 mod open;
 mod pivot;
 mod step;
@@ -20,6 +21,7 @@ pub(crate) use self::close::{Closed, amend};
 pub(crate) use self::step::Output;
 use crate::checkpoint::{Checkpoint, Walk};
 use crate::config::Config;
+use crate::fetch::Verdict;
 use crate::journal::Staging;
 use crate::lists::{List, QueueCursor, Window};
 use crate::report::{Counts, Heal};
@@ -47,6 +49,7 @@ pub(crate) struct Walker {
     /// The first storage roots found, as a sample for the estimate.
     new_tries: Vec<Item>,
     level: Option<u8>,
+    verdicts: Vec<Verdict>,
 }
 
 /// Where a run stands.
@@ -81,6 +84,11 @@ impl Walker {
             healed_by_walk: walk.healed(),
             counts: self.counts,
         }
+    }
+
+    /// False while it compares two roots, which it does node by node.
+    pub fn wants_subtrees(&self) -> bool {
+        !self.walk().is_diffing()
     }
 
     fn walk(&self) -> &Walk {

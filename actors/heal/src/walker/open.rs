@@ -51,6 +51,7 @@ impl Walker {
             window: Window::default(),
             new_tries: Vec::new(),
             level: None,
+            verdicts: Vec::new(),
         };
         walker.finish_stored_switch(cancelled)?;
         let Heal { root, mode, .. } = walker.request;

@@ -5,6 +5,7 @@ mod field_faults;
 mod hosts;
 mod peers;
 mod pivots;
+mod ranges;
 mod records;
 mod rig;
 mod server;

@@ -1,5 +1,6 @@
 //! Shares the wanted items out among the peers.
 
+mod ranges;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use reknit_trie::{Content, Item, Kind};
 use tokio::time::Instant;
 
+use super::bare::{BareHoles, Plan};
 use super::reply::Answer;
 use super::table::{PeerTable, SourceId};
 use crate::config::Config;
@@ -34,6 +36,8 @@ struct Retry {
 pub(crate) struct Assignment {
     pub source: SourceId,
     pub items: Vec<Item>,
+    /// Set if it asks for the leaves below the items, and not for their own values.
+    pub range: Option<Plan>,
     tried: Vec<Tried>,
     sent: Instant,
 }
@@ -45,6 +49,8 @@ pub(crate) struct Planner {
     /// Never asked for: codes, then nodes.
     fresh: [VecDeque<Item>; 2],
     retries: VecDeque<Retry>,
+    bare: BareHoles,
+    range_bytes_asked: u64,
     /// Since when something has been wanted and nothing has come.
     starved_since: Option<Instant>,
     /// Whether the wanted places may not be the root's.
@@ -61,6 +67,8 @@ impl Planner {
             last_asked: SourceId::default(),
             fresh: Default::default(),
             retries: VecDeque::new(),
+            bare: BareHoles::default(),
+            range_bytes_asked: 0,
             starved_since: None,
             paths_may_be_stale: false,
             requests_per_peer: config.requests_per_peer,
@@ -81,6 +89,8 @@ impl Planner {
     pub fn begin_run(&mut self, paths_may_be_stale: bool) {
         self.fresh = Default::default();
         self.retries = VecDeque::new();
+        self.bare = BareHoles::default();
+        self.range_bytes_asked = 0;
         self.starved_since = None;
         self.paths_may_be_stale = paths_may_be_stale;
         self.peers.begin_run();
@@ -106,7 +116,7 @@ impl Planner {
     }
 
     pub fn next_assignment(&mut self, now: Instant) -> Option<Assignment> {
-        if !self.has_fresh() && self.retries.is_empty() {
+        if !self.has_unassigned() {
             return None;
         }
         let peers = self.peers.after(self.last_asked);
@@ -114,8 +124,10 @@ impl Planner {
         let ready: Vec<(SourceId, usize)> =
             ready.map(|(id, peer)| (*id, peer.request_size)).collect();
         let healthy = self.peers.healthy();
-        let assignment =
-            ready.into_iter().find_map(|(id, size)| self.assign(id, size, &healthy, now))?;
+        let assignment = ready.into_iter().find_map(|(id, size)| {
+            self.give_up_ranges(id, now);
+            self.assign(id, size, &healthy, now).or_else(|| self.assign_range(id, now))
+        })?;
         self.last_asked = assignment.source;
         self.peers.get_mut(assignment.source)?.in_flight += 1;
         Some(assignment)
@@ -162,7 +174,7 @@ impl Planner {
         // In path order, a server reads each ancestor once.
         chosen.sort_by(|a, b| a.0.cmp_place(&b.0));
         let (items, tried) = chosen.into_iter().unzip();
-        Some(Assignment { source, items, tried, sent: now })
+        Some(Assignment { source, items, range: None, tried, sent: now })
     }
 
     /// Takes back what `assignment` did not bring, and returns what it did.
@@ -172,13 +184,13 @@ impl Planner {
         answer: Answer,
         now: Instant,
     ) -> Vec<(Item, Vec<u8>)> {
-        let Assignment { source, items, tried, sent } = assignment;
+        let Assignment { source, items, tried, sent, .. } = assignment;
         let is_present = self.peers.contains(source);
         let is_held_back = is_present && matches!(answer, Answer::Failed(FetchError::Local(_)));
         self.judge(source, sent, &answer, now);
         let mut values = match answer {
             Answer::Replied(matched) => matched.values,
-            Answer::TimedOut | Answer::Failed(_) => Vec::new(),
+            Answer::Ranged(_) | Answer::TimedOut | Answer::Failed(_) => Vec::new(),
         };
         // What follows the last value was cut off, not lacking.
         let cut_at = values.iter().rposition(Option::is_some).map_or(usize::MAX, |last| last + 1);
@@ -204,20 +216,29 @@ impl Planner {
             }
         }
         if !fetched.is_empty() {
-            let wants_more =
-                self.has_fresh() || !self.retries.is_empty() || self.peers.is_any_asked();
-            self.starved_since = wants_more.then_some(now);
+            self.bare.earn(fetched.len());
+            self.note_progress(now);
         }
         fetched
+    }
+
+    fn note_progress(&mut self, now: Instant) {
+        let wants_more = self.has_unassigned() || self.peers.is_any_asked();
+        self.starved_since = wants_more.then_some(now);
     }
 
     /// Rewards, cools down or bans the peer, if it is still here.
     fn judge(&mut self, source: SourceId, sent: Instant, answer: &Answer, now: Instant) {
         let Some(peer) = self.peers.get_mut(source) else { return };
         peer.in_flight -= 1;
+        let are_paths_sure = !peer.paths_may_be_stale && !self.paths_may_be_stale;
         match answer {
+            Answer::Ranged(haul) if haul.is_false && are_paths_sure => {
+                peer.ban("it sent a range whose leaves are not the state's".into());
+            }
+            Answer::Ranged(_) => {}
             Answer::Replied(matched) => {
-                if matched.unrequested && !peer.paths_may_be_stale && !self.paths_may_be_stale {
+                if matched.unrequested && are_paths_sure {
                     peer.ban("it sent a value that nobody asked for".into());
                 }
                 let supplied = matched.values.iter().flatten().count();
@@ -251,6 +272,10 @@ impl Planner {
         // They come back as fresh, so shedding them any sooner would skip their wait.
         let rested = self.retries.partition_point(|retry| now >= retry.since + ASK_AGAIN_AFTER);
         self.retries.drain(..rested).map(|retry| retry.item.content()).collect()
+    }
+
+    fn has_unassigned(&self) -> bool {
+        self.has_fresh() || !self.retries.is_empty() || !self.bare.is_empty()
     }
 
     fn has_fresh(&self) -> bool {

@@ -77,3 +77,17 @@ fn after_a_local_failure_the_items_wait_and_the_peer_loses_nothing() {
     assert!(planner.next_assignment(now + ASK_AGAIN_AFTER).is_some());
     assert!(planner.peers().statuses().iter().all(|peer| peer.trouble.is_none()));
 }
+
+#[test]
+fn besus_empty_trie_is_not_had_and_no_lie() {
+    let now = Instant::now();
+    let mut planner = with_peers(1, now);
+    let assignment = planner.next_assignment(now).unwrap();
+    let matched = Matched::new(&assignment.items, vec![vec![0x80].into()]);
+    assert_eq!(planner.settle(assignment, Answer::Replied(matched), now), []);
+    assert!(!planner.peers().statuses()[0].banned);
+    assert!(planner.next_assignment(now + MINUTE).is_some());
+
+    let code = Item::code(alloy_primitives::keccak256([0x80]), B256::ZERO);
+    assert_eq!(Matched::new(&[code], vec![vec![0x80].into()]).values, [Some(vec![0x80])]);
+}

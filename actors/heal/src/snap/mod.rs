@@ -1,4 +1,6 @@
-//! The snap/1 message bodies that healing uses. They are the same over libp2p and RLPx.
+//! The snap message bodies that healing uses. They are the same over libp2p and RLPx.
+
+mod range;
 
 use alloy_primitives::B256;
 use alloy_rlp::{Decodable, Encodable, Header, RlpEncodable};
@@ -6,6 +8,13 @@ use alloy_trie::nodes::encode_path_leaf;
 use bytes::Bytes;
 use reknit_trie::Kind;
 
+pub use self::range::{
+    GET_ACCOUNT_RANGE, GET_STORAGE_RANGES, decode_range_reply, encode_range_request,
+};
+#[cfg(feature = "serve")]
+pub(crate) use self::range::{decode_range_request, encode_range_reply};
+#[doc(hidden)]
+pub use crate::range::fetch_by_proofs;
 use crate::source::Request;
 
 /// The message id of `GetByteCodes`. A reply's id is its request's plus one.

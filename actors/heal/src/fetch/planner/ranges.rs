@@ -1,0 +1,87 @@
+//! Shares the bare holes out among the peers that serve ranges.
+
+use reknit_trie::Item;
+use tokio::time::Instant;
+
+use super::{Assignment, Planner};
+use crate::fetch::bare::{Plan, Ranged, Verdict};
+use crate::fetch::{Answer, SourceId};
+
+/// Over all peers. Built into nodes, leaves take about eight times their size.
+const MAX_BYTES_ASKED: u64 = 16 << 20;
+
+impl Planner {
+    /// As [`Self::want`], for holes that may have whole subtrees missing below them.
+    pub fn want_subtrees(&mut self, items: Vec<Item>, now: Instant) {
+        if !items.is_empty() {
+            self.starved_since.get_or_insert(now);
+        }
+        let singles = if self.peers.any_takes_ranges(now) { self.bare.sift(items) } else { items };
+        self.want(singles, now);
+    }
+
+    /// Hears what the store made of a range, and takes back the holes that it did not reach.
+    pub fn learn(&mut self, verdict: Verdict, now: Instant) {
+        let singles = self.bare.judge(verdict);
+        self.want(singles, now);
+        if !self.bare.is_empty() {
+            self.starved_since.get_or_insert(now);
+        }
+    }
+
+    /// Makes single nodes of the holes that no range is going to fill.
+    pub(super) fn give_up_ranges(&mut self, source: SourceId, now: Instant) {
+        if self.has_fresh() || self.bare.is_empty() {
+            return;
+        }
+        let takes_ranges = self.peers.get_mut(source).is_some_and(|peer| peer.takes_ranges(now));
+        let singles = if takes_ranges || self.peers.any_takes_ranges(now) {
+            self.bare.take_unprobed()
+        } else {
+            self.bare.take_all()
+        };
+        self.want(singles, now);
+    }
+
+    pub(super) fn assign_range(&mut self, source: SourceId, now: Instant) -> Option<Assignment> {
+        let peer = self.peers.get_mut(source)?;
+        if !peer.takes_ranges(now) || self.range_bytes_asked >= MAX_BYTES_ASKED {
+            return None;
+        }
+        let (items, plan) = self.bare.next_range(peer.range_bytes)?;
+        self.range_bytes_asked += plan.max_bytes;
+        Some(Assignment { source, items, range: Some(plan), tried: Vec::new(), sent: now })
+    }
+
+    /// Takes back the holes of a range that brought nothing. Otherwise it returns the range,
+    /// whose verdict has to come to [`Self::learn`].
+    pub fn settle_range(
+        &mut self,
+        assignment: Assignment,
+        plan: Plan,
+        answer: Answer,
+        now: Instant,
+    ) -> Option<Ranged> {
+        self.range_bytes_asked -= plan.max_bytes;
+        self.judge(assignment.source, assignment.sent, &answer, now);
+        match answer {
+            Answer::Ranged(haul) if !haul.subtrees.is_empty() => {
+                if let Some(peer) = self.peers.get_mut(assignment.source) {
+                    let took = now - assignment.sent;
+                    peer.supplied_range(&haul, took, self.request_timeout / 3);
+                }
+                self.note_progress(now);
+                Some(Ranged { haul, is_probe: plan.is_probe })
+            }
+            _ => {
+                // It may well have single nodes: an older peer does, and a geth whose flat
+                // state is still being built.
+                if let Some(peer) = self.peers.get_mut(assignment.source) {
+                    peer.rest_from_ranges(assignment.sent, now);
+                }
+                self.bare.put_back(assignment.items, plan);
+                None
+            }
+        }
+    }
+}
