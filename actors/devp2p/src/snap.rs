@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use reknit_heal::{FetchError, Kind, NodeSource, Request, snap};
+use reknit_heal::{FetchError, Kind, NodeSource, RangeReply, RangeRequest, Request, snap};
 
 use crate::call::Protocol;
 use crate::message::Snap;
@@ -19,11 +19,19 @@ impl EnodeSource {
     async fn fetch_values(self, request: Request) -> Result<Vec<Bytes>, FetchError> {
         // snap/2 has no request for trie nodes.
         if self.snap_version().await? == Snap::V2 && request.kind() == Kind::Node {
-            return Ok(Vec::new());
+            return snap::fetch_by_proofs(&self, request).await;
         }
         let encode = |id| snap::encode_request(id, &request);
         let (_, values) = self.call(Protocol::Snap, encode, snap::decode_reply).await?;
         Ok(values)
+    }
+
+    async fn fetch_leaves(self, request: RangeRequest) -> Result<RangeReply, FetchError> {
+        self.snap_version().await?;
+        let encode = |id| snap::encode_range_request(id, &request);
+        let decode = |body: &Bytes| snap::decode_range_reply(request.message_id(), body);
+        let (_, range) = self.call(Protocol::Snap, encode, decode).await?;
+        Ok(range)
     }
 }
 
@@ -34,5 +42,12 @@ impl NodeSource for EnodeSource {
 
     fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>> {
         self.clone().fetch_values(request).boxed()
+    }
+
+    fn fetch_range(
+        &self,
+        request: RangeRequest,
+    ) -> BoxFuture<'static, Result<RangeReply, FetchError>> {
+        self.clone().fetch_leaves(request).boxed()
     }
 }

@@ -16,6 +16,13 @@ const MAX_LEAVES: usize = 1 << 16;
 /// Two paths of the greatest depth.
 const MAX_PROOF_NODES: usize = 130;
 
+impl RangeRequest {
+    /// [`GET_ACCOUNT_RANGE`] or [`GET_STORAGE_RANGES`].
+    pub fn message_id(&self) -> u8 {
+        if self.accounts.is_empty() { GET_ACCOUNT_RANGE } else { GET_STORAGE_RANGES }
+    }
+}
+
 /// The message id and the body of `request`.
 pub fn encode_range_request(request_id: u64, request: &RangeRequest) -> (u8, Vec<u8>) {
     #[derive(RlpEncodable)]
