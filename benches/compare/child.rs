@@ -63,7 +63,7 @@ pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
 }
 
 /// RSS would count the page cache behind parity-db's mapped files.
-fn anonymous_bytes(pid: u32) -> Option<u64> {
+pub fn anonymous_bytes(pid: u32) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
     Some(kib.split_whitespace().next()?.parse::<u64>().ok()? * 1024)

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
+use crate::ranges;
 use crate::report::{Row, Series};
 use crate::{chain, check};
 
@@ -27,6 +28,8 @@ pub enum Group {
     ColdWalk,
     Heal,
     Network,
+    Ranges,
+    DistantRanges,
     Holes,
     Pivot,
     ScaleWalk,
@@ -85,6 +88,8 @@ impl Group {
                 let [far, near] = interleave(runs, [&heal(100), &heal(0)])?;
                 Ok(vec![Row::new("Heal over libp2p at 100 ms", &far, "no delay", &near, 0.5)])
             }
+            Self::Ranges => ranges::from_geth(fixtures, runs, 0),
+            Self::DistantRanges => ranges::from_geth(fixtures, runs, 100),
             Self::Holes => holes(fixtures, &main_state()?, runs),
             Self::Pivot => pivot(fixtures, runs),
             Self::ScaleWalk => scale(fixtures, "Walk", runs, &|state| walk(state, warm)),
