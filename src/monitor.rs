@@ -5,6 +5,7 @@ use std::time::Duration;
 use actix::Addr;
 use futures::stream::{self, BoxStream, StreamExt};
 use reknit_evidence::Evidence;
+use reknit_geth::{FollowStatus, Follower};
 use reknit_guardian::Guardians;
 use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
 use reknit_net::{PeerAddr, PeerId};
@@ -27,10 +28,14 @@ pub struct Status {
     pub listening: Vec<PeerAddr>,
     /// Whether every part that was started answered.
     pub healthy: bool,
-    /// Whether it is healthy, any heal is complete and any collection has ended.
+    /// Whether it is healthy, any heal is complete and any collection has ended. With a follower,
+    /// that must not be stale, and one move from a complete root leaves the node ready.
     pub ready: bool,
     /// The healer.
     pub heal: Option<reknit_heal::Status>,
+    /// The block that is followed. See [`Monitor::following`].
+    #[serde(default)]
+    pub follow: Option<FollowStatus>,
     /// The serving of state to peers.
     pub node_server: Option<reknit_heal::ServerStatus>,
     /// Collecting, holding and serving evidence.
@@ -63,6 +68,7 @@ pub struct Monitor {
     pub(crate) listening: Vec<PeerAddr>,
     pub(crate) healer: Option<Addr<Healer>>,
     pub(crate) awaits_root: bool,
+    follower: Option<Follower>,
     pub(crate) server: Option<Addr<NodeServer>>,
     pub(crate) evidence: Option<Evidence>,
     pub(crate) guardians: Option<Guardians>,
@@ -76,10 +82,17 @@ impl Monitor {
             listening,
             healer: None,
             awaits_root: false,
+            follower: None,
             server: None,
             evidence: None,
             guardians: None,
         }
+    }
+
+    /// The same, for a node whose healer gets its roots from `follower`.
+    #[must_use]
+    pub fn following(self, follower: Follower) -> Self {
+        Self { follower: Some(follower), ..self }
     }
 
     /// What every part is doing.
@@ -94,16 +107,21 @@ impl Monitor {
         let heal = heal.unwrap_or_default();
         let evidence = evidence.unwrap_or_default();
         let collecting = evidence.iter().any(reknit_evidence::Status::collecting);
+        let follow = self.follower.as_ref().map(Follower::status);
+        let is_stale = follow.iter().any(|follow| follow.stale);
         let is_healed = |heal: &reknit_heal::Status| {
-            (heal.root.is_none() && !self.awaits_root) || heal.outcome == Some(Outcome::Complete)
+            let is_idle = heal.root.is_none() && !self.awaits_root;
+            let is_moving = follow.is_some() && heal.moved_from.is_some();
+            is_idle || is_moving || heal.outcome == Some(Outcome::Complete)
         };
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             peer_id: self.peer_id,
             listening: self.listening.clone(),
             healthy,
-            ready: healthy && heal.iter().all(is_healed) && !collecting,
+            ready: healthy && heal.iter().all(is_healed) && !is_stale && !collecting,
             heal,
+            follow,
             node_server: node_server.unwrap_or_default(),
             evidence,
             guardian: guardian.unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! What can go wrong with a geth, in words for its operator.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alloy_primitives::B256;
 
@@ -19,6 +20,8 @@ pub enum Error {
         origin: String,
         /// What it did.
         cause: String,
+        /// Set if it may work later, though no sooner than this.
+        retry_after: Option<Duration>,
     },
     /// The endpoint does not offer this method.
     #[error("the JSON-RPC endpoint has no {0}: start geth with --http --http.api eth,debug")]
@@ -74,6 +77,15 @@ pub enum Error {
     /// The scope was cancelled.
     #[error("it was stopped")]
     Stopped,
+}
+
+impl Error {
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Endpoint { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
 }
 
 impl From<reknit_store::Error> for Error {

@@ -24,6 +24,6 @@ pub use error_line::GethErrorLine;
 /// The earlier name of [`GethErrorLine`].
 pub use error_line::GethErrorLine as Complaint;
 pub use explain::{Cause, Damage, Explanation, Symptom};
-pub use follow::Follower;
+pub use follow::{FollowStatus, Follower};
 pub use repair::{Setup, repair};
 pub use report::{Fault, Outcome, Report, Scheme};

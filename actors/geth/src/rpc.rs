@@ -1,6 +1,6 @@
 //! A JSON-RPC client that tells a passing failure from a lasting one.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use alloy_primitives::{B256, U64};
 use reknit_supervise::backoff::Backoff;
@@ -82,7 +82,7 @@ impl Rpc {
         // A referer would hand an API key in the path to the target of a redirect.
         let client =
             reqwest::Client::builder().timeout(CALL_TIME).no_proxy().referer(false).build();
-        let client = client.map_err(|error| endpoint_error(url, describe(error)))?;
+        let client = client.map_err(|error| endpoint_error(url, describe(error), None))?;
         Ok(Self { client, url: url.clone(), patience: Duration::ZERO })
     }
 
@@ -98,6 +98,16 @@ impl Rpc {
 
     pub async fn head(&self) -> Result<Block, Error> {
         self.block("latest").await?.ok_or_else(|| self.error("it has no latest block".into()))
+    }
+
+    /// The hash of block 0, if the endpoint has it.
+    pub async fn genesis(&self) -> Result<Option<B256>, Error> {
+        #[derive(Deserialize)]
+        struct Hashed {
+            hash: Option<B256>,
+        }
+        let block: Option<Hashed> = self.call("eth_getBlockByNumber", (U64::ZERO, false)).await?;
+        Ok(block.and_then(|block| block.hash))
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -172,7 +182,7 @@ impl Rpc {
             let wait = RETRY.after(failures).max(asked_wait);
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + self.patience);
             if wait > deadline.saturating_duration_since(Instant::now()) {
-                return Err(self.error(cause));
+                return Err(endpoint_error(&self.url, cause, Some(asked_wait)));
             }
             tracing::warn!("{}; trying again in {wait:?}", self.error(cause));
             sleep(wait).await;
@@ -204,13 +214,18 @@ impl Rpc {
         let mut response =
             self.client.post(self.url.clone()).json(request).send().await.map_err(broken)?;
         let retry_after = response.headers().get(RETRY_AFTER);
-        let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
-        let wait = Duration::from_secs(seconds.unwrap_or(0));
+        let wait = retry_after.and_then(|value| asked_wait(value.to_str().ok()?));
+        let wait = wait.unwrap_or_default();
         let status = response.status();
         let answered = format!("it answers HTTP {status}");
         match status {
             StatusCode::TOO_MANY_REQUESTS => {
                 return Err(Failure::Passing("it limits our rate".into(), wait));
+            }
+            // geth checks names, and lets any IP address through.
+            StatusCode::FORBIDDEN if let Some(name) = self.url.domain() => {
+                let cure = format!("if it is a geth, add {name} to --http.vhosts, or use its IP");
+                return Err(Failure::Lasting(self.error(format!("{answered}; {cure}"))));
             }
             StatusCode::PAYLOAD_TOO_LARGE => return Err(Failure::TooLarge),
             _ if status.is_server_error() => return Err(Failure::Passing(answered, wait)),
@@ -235,13 +250,19 @@ impl Rpc {
     }
 
     fn error(&self, cause: String) -> Error {
-        endpoint_error(&self.url, cause)
+        endpoint_error(&self.url, cause, None)
     }
 }
 
 /// Names only the origin, because the rest of a URL often holds an API key.
-fn endpoint_error(url: &Url, cause: String) -> Error {
-    Error::Endpoint { origin: url.origin().ascii_serialization(), cause }
+fn endpoint_error(url: &Url, cause: String, retry_after: Option<Duration>) -> Error {
+    Error::Endpoint { origin: url.origin().ascii_serialization(), cause, retry_after }
+}
+
+/// `Retry-After` holds seconds or a date.
+fn asked_wait(header: &str) -> Option<Duration> {
+    let until = || httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).ok();
+    header.parse().ok().map(Duration::from_secs).or_else(until)
 }
 
 /// The URL may hold an API key.

@@ -177,6 +177,10 @@ pub struct Status {
     pub running: bool,
     /// How the last request ended, unless one is running or it failed.
     pub outcome: Option<Outcome>,
+    /// While a request runs: the root that the one before it completed, unless damage was
+    /// reported since.
+    #[serde(default)]
+    pub moved_from: Option<B256>,
     /// Why the last request failed, if it did.
     pub error: Option<String>,
     /// An estimate. For one root it never falls, and it is 100 only when complete.

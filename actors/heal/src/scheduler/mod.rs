@@ -15,6 +15,7 @@ mod tests;
 
 use std::collections::VecDeque;
 
+use reknit_trie::B256;
 use tokio::time::Instant;
 
 pub(crate) use self::action::{Action, Epoch, Event, Fault, Reading};
@@ -45,6 +46,8 @@ pub(crate) struct Scheduler<W, A> {
     faults: usize,
     /// Whether one of those faults may start a heal.
     may_heal_unasked: bool,
+    /// The root of the last request that ended, if that was complete and no fault has come since.
+    completed: Option<B256>,
     /// As of the last request that ended.
     status: Status,
     actions: VecDeque<Action<W, A>>,
@@ -77,6 +80,7 @@ impl<W, A> Scheduler<W, A> {
             abandons: Vec::new(),
             faults: 0,
             may_heal_unasked: false,
+            completed: None,
             status: Status::default(),
             actions: VecDeque::new(),
         }
@@ -153,6 +157,7 @@ impl<W, A> Scheduler<W, A> {
             }
         }
         self.faults += 1;
+        self.completed = None;
         self.may_heal_unasked |= is_ours_alone || fault == Fault::MetByHost;
         if let Phase::Running(run) = &mut self.phase {
             run.input.fault_reported = true;

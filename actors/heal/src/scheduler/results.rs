@@ -145,6 +145,8 @@ impl<W, A> Scheduler<W, A> {
     fn finish(&mut self, result: Result<Report, Error>) {
         self.enter(Phase::Idle);
         self.status.counts += std::mem::take(&mut self.request_counts);
+        let complete = result.as_ref().ok().filter(|report| report.is_complete());
+        self.completed = complete.filter(|_| self.faults == 0).map(|report| report.root);
         let event = match &result {
             Ok(report) => {
                 let Report { root, outcome, counts, .. } = report;

@@ -11,6 +11,7 @@ impl<W, A> Scheduler<W, A> {
             status.running = true;
             status.root = Some(request.root);
             status.outcome = None;
+            status.moved_from = self.completed;
             status.percent = status.percent.min(99.9);
         }
         if self.faults > 0 {
