@@ -24,6 +24,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No peer supplies what the state lacks. Add peers or move to a newer root."
+      - alert: ReknitFollowStale
+        # A pivot moves every 64 blocks, which is 13 minutes on mainnet.
+        expr: reknit_follow_age_seconds and (reknit_follow_stale == 1 or reknit_follow_age_seconds > 1800)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The --follow endpoint is down, refuses us or has stopped. The block followed is {{ $value }} s old; `reknit status` names it."
       - alert: ReknitEvidenceExhausted
         expr: reknit_evidence_exhausted == 1
         labels: {severity: warning}

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::fut::wrap_future;
-use actix::{Actor, ActorFutureExt, AsyncContext, Handler, Message, SpawnHandle, Supervised};
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, Handler, Message, Recipient, SpawnHandle, Supervised,
+};
 use alloy_primitives::hex;
 use bytes::Bytes;
 use reknit_heal::FetchError;
@@ -30,11 +32,44 @@ pub struct EnodeConnection {
     redial: Redial,
     /// The version to offer. The highest that both offer wins, and only snap/1 has trie nodes.
     snap: Snap,
-    /// How the peer broke the protocol. It is kept because no request may be waiting to hear it.
-    violation: Option<String>,
+    /// Why it is never dialled again. It is kept because no request may be waiting to hear it.
+    verdict: Option<FetchError>,
+    watcher: Option<Watcher>,
     link: Option<Link>,
     connecting: Vec<Answer<Arc<Peer>>>,
     waiting: BTreeMap<u64, Answer<Bytes>>,
+}
+
+/// The peer table, and its name for this peer.
+pub struct Watcher {
+    pub id: u64,
+    pub table: Recipient<News>,
+    /// Most discovered nodes are of no use, which is not worth a line in the log.
+    pub is_named: bool,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct News(pub u64, pub Change);
+
+pub enum Change {
+    Connected(Arc<Peer>),
+    Ended(Ending),
+}
+
+pub struct Ending {
+    pub why: String,
+    pub cause: Cause,
+    /// The peer would refuse an earlier dial.
+    pub redial_at: Instant,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Full,
+    OnlySnap2,
+    Breach,
+    Other,
 }
 
 /// A connection that is open or being opened.
@@ -61,6 +96,11 @@ pub struct Ask {
 #[rtype(result = "()")]
 pub struct Condemn(pub String);
 
+/// The table has no use for the peer, for this reason.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Dismiss(pub String);
+
 #[derive(Message)]
 #[rtype(result = "()")]
 struct Established(Peer);
@@ -79,17 +119,47 @@ impl EnodeConnection {
             key,
             enode,
             snap: Snap::V1,
-            violation: None,
+            verdict: None,
+            watcher: None,
             link: None,
             connecting: Vec::new(),
             waiting: BTreeMap::new(),
         }
     }
 
+    pub fn watched(self, watcher: Watcher, snap: Snap) -> Self {
+        Self { watcher: Some(watcher), snap, ..self }
+    }
+
+    pub fn label(&self) -> String {
+        self.enode.label()
+    }
+
+    fn is_named(&self) -> bool {
+        self.watcher.as_ref().is_none_or(|watcher| watcher.is_named)
+    }
+
+    fn tell(&self, change: Change) {
+        if let Some(Watcher { id, table, .. }) = &self.watcher {
+            table.do_send(News(*id, change));
+        }
+    }
+
+    fn tell_end(&self, why: String, cause: Cause) {
+        let redial_at = self.redial.next_at().unwrap_or_else(Instant::now);
+        self.tell(Change::Ended(Ending { why, cause, redial_at }));
+    }
+
+    fn hang_up(&mut self, ctx: &mut Ctx<Self>) {
+        if let Some(link) = self.link.take() {
+            ctx.cancel_future(link.task);
+        }
+    }
+
     /// The link, if it has room for another request. It dials if there is none.
     fn link(&mut self, ctx: &mut Ctx<Self>) -> Result<&Link, FetchError> {
-        if let Some(why) = &self.violation {
-            return Err(FetchError::Violation(why.clone()));
+        if let Some(verdict) = &self.verdict {
+            return Err(verdict.clone());
         }
         if let Some(why) = self.redial.blocked(Instant::now()) {
             return Err(FetchError::Unavailable(why.into()));
@@ -108,18 +178,29 @@ impl EnodeConnection {
         if error.is_violation() {
             return self.condemn(why);
         }
-        if matches!(error, Error::OnlySnap2) {
+        let cause = match error {
+            Error::Disconnected(Reason::TOO_MANY_PEERS) => Cause::Full,
+            Error::OnlySnap2 => Cause::OnlySnap2,
+            _ => Cause::Other,
+        };
+        if cause == Cause::OnlySnap2 {
             self.snap = Snap::V2;
         }
-        if self.redial.ended(Instant::now(), &why) {
+        if self.redial.ended(Instant::now(), &why) && self.is_named() {
             tracing::warn!(peer = self.enode.label(), "peer unavailable: {why}");
+        } else {
+            tracing::debug!(peer = self.enode.label(), "peer unavailable: {why}");
         }
+        self.tell_end(why.clone(), cause);
         self.fail_all(&FetchError::Unavailable(why));
     }
 
     fn condemn(&mut self, why: String) {
-        tracing::warn!(peer = self.enode.label(), "peer will not be dialled again: {why}");
-        self.violation = Some(why.clone());
+        if self.watcher.is_none() {
+            tracing::warn!(peer = self.enode.label(), "peer will not be dialled again: {why}");
+        }
+        self.tell_end(why.clone(), Cause::Breach);
+        self.verdict = Some(FetchError::Violation(why.clone()));
         self.fail_all(&FetchError::Violation(why));
     }
 
@@ -180,6 +261,7 @@ impl Actor for EnodeConnection {
 impl Supervised for EnodeConnection {
     fn restarting(&mut self, _: &mut Ctx<Self>) {
         self.link = None;
+        self.tell_end("its connection failed on this node".into(), Cause::Other);
         self.connecting.clear();
         self.waiting.clear();
     }
@@ -212,10 +294,18 @@ impl Handler<Condemn> for EnodeConnection {
     type Result = ();
 
     fn handle(&mut self, Condemn(why): Condemn, ctx: &mut Ctx<Self>) {
-        if let Some(link) = &self.link {
-            ctx.cancel_future(link.task);
-        }
+        self.hang_up(ctx);
         self.condemn(why);
+    }
+}
+
+impl Handler<Dismiss> for EnodeConnection {
+    type Result = ();
+
+    fn handle(&mut self, Dismiss(why): Dismiss, ctx: &mut Ctx<Self>) {
+        self.hang_up(ctx);
+        let verdict = self.verdict.get_or_insert(FetchError::Unfit(why)).clone();
+        self.fail_all(&verdict);
     }
 }
 
@@ -223,11 +313,15 @@ impl Handler<Established> for EnodeConnection {
     type Result = ();
 
     fn handle(&mut self, Established(peer): Established, _: &mut Ctx<Self>) {
+        let is_named = self.is_named();
         let Some(link) = &mut self.link else { return };
         let (client, eth) = (&peer.greeting.client, peer.greeting.eth as u8);
-        tracing::info!(peer = self.enode.label(), ?client, eth, "connected");
+        if is_named {
+            tracing::info!(peer = self.enode.label(), ?client, eth, "connected");
+        }
         self.redial.met(client);
-        let peer = link.peer.insert(Arc::new(peer));
+        let peer = link.peer.insert(Arc::new(peer)).clone();
+        self.tell(Change::Connected(peer.clone()));
         for answer in self.connecting.drain(..) {
             let _ = answer.send(Ok(peer.clone()));
         }

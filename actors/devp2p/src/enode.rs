@@ -10,12 +10,14 @@ use url::Url;
 
 use crate::key;
 
+const NO_PORT: &str = "it has no port";
+
 /// Where an Ethereum client listens, and the key that it must prove: `enode://KEY@HOST:PORT`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Enode {
     pub(crate) key: PublicKey,
     host: String,
-    port: u16,
+    pub(crate) port: u16,
 }
 
 /// Text that is not an enode URL.
@@ -27,6 +29,29 @@ pub struct EnodeError {
 }
 
 impl Enode {
+    pub(crate) fn at(key: PublicKey, ip: IpAddr, port: u16) -> Self {
+        let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
+        Self { key, host, port }
+    }
+
+    /// Also gives its UDP port. Either port may be 0.
+    pub(crate) fn parse_with_udp(text: &str) -> Result<(Self, u16), String> {
+        // geth's console prints the URL in quotes.
+        let url = Url::parse(text.trim().trim_matches('"')).map_err(|error| error.to_string())?;
+        if url.scheme() != "enode" {
+            return Err("it does not start with enode://".into());
+        }
+        let key: B512 = url.username().parse().map_err(|_| "the key is not 128 hex digits")?;
+        let key = key::from_wire(&key).ok_or("the key is not a public key")?;
+        let host = url.host_str().ok_or("it has no host")?.to_lowercase();
+        let port = url.port().ok_or(NO_PORT)?;
+        let udp = match url.query_pairs().find(|(name, _)| name == "discport") {
+            Some((_, udp)) => udp.parse().map_err(|_| "its discport is not a port")?,
+            None => port,
+        };
+        Ok((Self { key, host, port }, udp))
+    }
+
     /// `HOST:PORT`, as a resolver takes it.
     pub(crate) fn address(&self) -> String {
         format!("{}:{}", self.host, self.port)
@@ -37,8 +62,8 @@ impl Enode {
         format!("enode://{}@{}", hex::encode(&key::to_wire(&self.key)[..4]), self.address())
     }
 
-    /// Whether geth sees us as a neighbour, whose connections it does not throttle.
-    pub(crate) fn is_local(&self) -> bool {
+    /// Whether it is on this machine or a private network, where geth throttles no connection.
+    pub fn is_local(&self) -> bool {
         match self.host.trim_matches(['[', ']']).parse() {
             Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_private() || ip.is_link_local(),
             Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local(),
@@ -52,19 +77,9 @@ impl FromStr for Enode {
     type Err = EnodeError;
 
     fn from_str(text: &str) -> Result<Self, EnodeError> {
-        let invalid = |cause: &str| EnodeError { text: text.into(), cause: cause.into() };
-        // geth's console prints the URL in quotes.
-        let url = Url::parse(text.trim().trim_matches('"'))
-            .map_err(|error| invalid(&error.to_string()))?;
-        if url.scheme() != "enode" {
-            return Err(invalid("it does not start with enode://"));
-        }
-        let key: B512 =
-            url.username().parse().map_err(|_| invalid("the key is not 128 hex digits"))?;
-        let key = key::from_wire(&key).ok_or_else(|| invalid("the key is not a public key"))?;
-        let host = url.host_str().ok_or_else(|| invalid("it has no host"))?.to_lowercase();
-        let port = url.port().filter(|port| *port != 0).ok_or_else(|| invalid("it has no port"))?;
-        Ok(Self { key, host, port })
+        let invalid = |cause: String| EnodeError { text: text.into(), cause };
+        let (enode, _) = Self::parse_with_udp(text).map_err(invalid)?;
+        if enode.port == 0 { Err(invalid(NO_PORT.into())) } else { Ok(enode) }
     }
 }
 

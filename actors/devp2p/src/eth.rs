@@ -22,6 +22,18 @@ impl EnodeSource {
             .await
     }
 
+    /// Up to `count` headers of the peer's own chain, `stride` blocks apart.
+    pub(crate) async fn headers_from(
+        &self,
+        number: u64,
+        count: u64,
+        stride: u64,
+    ) -> Result<Vec<Bytes>, FetchError> {
+        let query = list(&[&number, &count, &(stride - 1), &false]);
+        let encode = |id: u64| message::wrap(&[alloy_rlp::encode(id), query].concat());
+        self.items(GET_HEADERS, count as usize, encode).await
+    }
+
     /// The bodies that the peer has, in the order asked.
     pub async fn bodies(&self, hashes: Vec<B256>) -> Result<Vec<Bytes>, FetchError> {
         self.items(GET_BODIES, hashes.len(), |id| list(&[&id, &hashes])).await

@@ -2,8 +2,7 @@
 
 use alloy_primitives::{B256, B512, keccak256};
 use alloy_rlp::{Rlp, RlpEncodable};
-use secp256k1::ecdsa::RecoverableSignature;
-use secp256k1::{Message, PublicKey};
+use secp256k1::PublicKey;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::error::Error;
@@ -39,11 +38,7 @@ impl Initiator {
     pub fn new(key: &NodeKey, peer: &PublicKey) -> Self {
         let ephemeral = NodeKey::generate();
         let nonce = B256::new(rand::random());
-        let signed = Message::from_digest((key.agree(peer) ^ nonce).0);
-        let (recovery, compact) =
-            RecoverableSignature::sign_ecdsa_recoverable(signed, &ephemeral.0).serialize_compact();
-        let mut signature = [recovery.to_u8(); 65];
-        signature[..64].copy_from_slice(&compact);
+        let signature = ephemeral.sign(key.agree(peer) ^ nonce);
         let mut auth = alloy_rlp::encode(Auth { signature, key: key.id(), nonce, version: 4 });
         auth.extend([0; PADDING]);
         Self { key: key.clone(), ephemeral, ours: Half { nonce, packet: ecies::seal(peer, &auth) } }

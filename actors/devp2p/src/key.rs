@@ -3,7 +3,8 @@
 use std::fmt;
 
 use alloy_primitives::{B256, B512};
-use secp256k1::{PublicKey, SecretKey, ecdh};
+use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
+use secp256k1::{Message, PublicKey, SecretKey, ecdh};
 
 /// The key that names this node to Ethereum clients. A client accepts one connection per key.
 #[derive(Clone)]
@@ -33,12 +34,29 @@ impl NodeKey {
     pub(crate) fn agree(&self, other: &PublicKey) -> B256 {
         B256::from_slice(&ecdh::shared_secret_point(other, &self.0)[..32])
     }
+
+    /// `r`, `s` and the recovery id.
+    pub(crate) fn sign(&self, digest: B256) -> [u8; 65] {
+        let message = Message::from_digest(digest.0);
+        let (recovery, compact) =
+            RecoverableSignature::sign_ecdsa_recoverable(message, &self.0).serialize_compact();
+        let mut signature = [recovery.to_u8(); 65];
+        signature[..64].copy_from_slice(&compact);
+        signature
+    }
 }
 
 impl fmt::Debug for NodeKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("NodeKey").field(&self.id()).finish()
     }
+}
+
+/// The key that made a signature of [`NodeKey::sign`]'s form.
+pub(crate) fn recover(digest: B256, signature: &[u8; 65]) -> Option<PublicKey> {
+    let recovery = RecoveryId::from_u8_masked(signature[64]);
+    let signature = RecoverableSignature::from_compact(&signature[..64], recovery).ok()?;
+    signature.recover(Message::from_digest(digest.0)).ok()
 }
 
 /// Both coordinates, without the `04` prefix.

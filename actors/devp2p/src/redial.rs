@@ -29,6 +29,11 @@ impl Redial {
         (now < *until).then_some(why.as_str())
     }
 
+    /// When the last connection's end allows the next.
+    pub fn next_at(&self) -> Option<Instant> {
+        self.ended.as_ref().map(|(_, until)| *until)
+    }
+
     /// The peer answered a request, so earlier failures are forgotten.
     pub fn answered(&mut self) {
         self.failures = 0;

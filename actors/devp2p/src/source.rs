@@ -10,7 +10,7 @@ use reknit_supervise::Scope;
 use tokio::sync::oneshot;
 
 use crate::call::{Call, Protocol};
-use crate::connection::{Ask, Condemn, Connect, EnodeConnection};
+use crate::connection::{Ask, Condemn, Connect, Dismiss, EnodeConnection};
 use crate::error::Error;
 use crate::session::Peer;
 use crate::{Enode, NodeKey};
@@ -28,9 +28,22 @@ pub struct EnodeSource {
 impl EnodeSource {
     /// Starts the connection's actor, which runs until `scope` is cancelled.
     pub fn start(scope: &Scope, key: NodeKey, peer: Enode) -> Self {
-        let label = peer.label();
-        let connection = scope.supervise(EnodeConnection::new(key, peer));
-        Self { label, connection, last_id: Arc::default() }
+        Self::run(scope, EnodeConnection::new(key, peer))
+    }
+
+    pub(crate) fn run(scope: &Scope, connection: EnodeConnection) -> Self {
+        let label = connection.label();
+        Self { label, connection: scope.supervise(connection), last_id: Arc::default() }
+    }
+
+    /// The connection's watcher hears what comes of it.
+    pub(crate) fn dial(&self) {
+        self.connection.do_send(Connect(oneshot::channel().0));
+    }
+
+    /// Hangs up, and fails every later request with `why`.
+    pub(crate) fn dismiss(&self, why: String) {
+        self.connection.do_send(Dismiss(why));
     }
 
     pub(crate) fn label(&self) -> String {

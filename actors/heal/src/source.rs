@@ -64,6 +64,9 @@ pub enum FetchError {
     /// The peer broke the protocol. It is banned.
     #[error("broke the protocol: {0}")]
     Violation(String),
+    /// The peer can never help, as when it is on another chain. It is not asked again.
+    #[error("{0}")]
+    Unfit(String),
     /// This node failed. The peer is not held to blame.
     #[error("local failure: {0}")]
     Local(String),

@@ -19,7 +19,7 @@ pub fn run(app: &mut App, command: Command) -> Result<Output> {
     match command {
         Command::Default => Output::new(&Settings::default(), DEFAULT_TOML),
         Command::Show(flags) => {
-            flags.apply(&mut app.settings);
+            flags.apply(&mut app.settings)?;
             Output::new(&app.settings, toml::to_string(&app.settings)?)
         }
     }

@@ -17,6 +17,9 @@ pub enum LogFormat {
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
+/// Any stranger's packet can make `discv5` log an error.
+const DEFAULT_FILTER: &str = "error,reknit=info,discv5=off";
+
 /// Installs the subscriber, and returns the place for progress bars.
 pub fn init(format: LogFormat) -> MultiProgress {
     FORMAT.get_or_init(|| format);
@@ -26,7 +29,7 @@ pub fn init(format: LogFormat) -> MultiProgress {
     } else {
         ProgressDrawTarget::hidden()
     });
-    let mut wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "error,reknit=info".into());
+    let mut wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| DEFAULT_FILTER.into());
     if format == LogFormat::Json {
         // Message spans give each line its flow. In text they would bury the line.
         wanted = format!("{TRACE_TARGET}=debug,{wanted}");

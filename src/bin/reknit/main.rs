@@ -12,6 +12,7 @@ mod http_address;
 mod logging;
 mod metrics;
 mod node_flags;
+mod open_files;
 mod repair;
 mod run;
 mod settings;
@@ -82,6 +83,7 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     let progress = logging::init(global.log_format);
+    open_files::raise_limit();
     let result = App::new(global, progress).and_then(|app| execute(app, command));
     ExitCode::from(result.unwrap_or_else(|error| {
         logging::fatal(&error);

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use anyhow::Result;
 use clap::Args;
 use reknit::net::Multiaddr;
 
@@ -28,13 +29,13 @@ pub struct Flags {
 
 impl Flags {
     /// Flags win over the file.
-    pub fn apply(self, settings: &mut Settings) {
+    pub fn apply(self, settings: &mut Settings) -> Result<()> {
         if !self.listen.is_empty() {
             settings.net.listen = self.listen;
         }
         settings.http = self.http.unwrap_or(settings.http);
-        self.sources.apply(settings);
         self.evidence.apply(&mut settings.evidence_host);
         self.guardian.apply(&mut settings.guardian);
+        self.sources.apply(settings)
     }
 }

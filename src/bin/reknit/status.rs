@@ -87,6 +87,7 @@ fn screen(status: &Status) -> String {
             Some(vec![format!("{state} (reknit {})", status.version), status.peer_id.to_string()]),
         ),
         ("heal", status.heal.as_ref().map(heal::observe::lines)),
+        ("follow", status.follow.as_ref().map(heal::follow::lines)),
         ("guardian", status.guardian.as_ref().map(guardian::observe::lines)),
         ("serving", status.node_server.as_ref().map(serving)),
         ("evidence", status.evidence.as_ref().map(evidence::observe::lines)),

@@ -1,6 +1,7 @@
 //! The commands of the heal part, and `heal` itself.
 
 pub mod dev;
+pub mod follow;
 mod meter;
 pub mod observe;
 pub mod setup;
@@ -19,7 +20,7 @@ use reknit::heal::{Heal, Outcome};
 use self::watch::Ended;
 use crate::app::{App, Output};
 use crate::settings::peer::libp2p_peers;
-use crate::sources::{SourceFlags, add_enode_peers, keep_following};
+use crate::sources::{self, SourceFlags, add_enode_peers, keep_following};
 
 #[derive(Args)]
 pub struct Flags {
@@ -28,13 +29,13 @@ pub struct Flags {
     /// Walk all of the state, even if it is recorded as complete
     #[arg(long)]
     rescan: bool,
-    /// End as "root unavailable" once no peer has yielded anything for this long [default: 60s]
+    /// End as "root unavailable" once no peer has yielded anything for this long [default: 60s, or 10m on a public network]
     #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     give_up_after: Option<Duration>,
 }
 
 pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
-    flags.sources.apply(&mut app.settings);
+    flags.sources.apply(&mut app.settings)?;
     if app.settings.root.is_none() && app.settings.follow.is_none() {
         clap::Error::raw(
             clap::error::ErrorKind::MissingRequiredArgument,
@@ -42,7 +43,9 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         )
         .exit();
     }
-    let patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
+    let discovers = !app.settings.discovery.bootnodes.is_empty();
+    let patience = sources::patience(&app.settings, &app.settings.peers, discovers);
+    let patience = flags.give_up_after.unwrap_or(patience);
 
     let node = app
         .node(false)?
@@ -51,11 +54,12 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         .start()
         .await?;
     let ended = watch::until_ended(app, node, async |node| {
-        add_enode_peers(node, &app.settings.peers)?;
+        let follow = app.settings.follow.as_ref();
+        let follower = follow.map(|url| Follower::start(node.scope(), url)).transpose()?;
+        add_enode_peers(node, &app.settings, follower.clone())?;
         let mut root = app.settings.root;
-        if let Some(url) = &app.settings.follow {
-            let mut follower = Follower::start(node.scope(), url)?;
-            root = Some(follower.root().await?);
+        if let Some(mut follower) = follower {
+            root = Some(follower.root_within(patience).await?);
             keep_following(node, follower, move |root| Heal::root(root).give_up_after(patience))?;
         }
         let (root, healer) = root.zip(node.healer()).context("the heal part is not running")?;
@@ -96,7 +100,7 @@ fn describe(ended: &Ended) -> String {
             )
             .ok();
         }
-        text += if peers.is_empty() { "No --peer was given. " } else { "" };
+        text += if peers.is_empty() { "No --peer or --bootnode was given. " } else { "" };
         text += "Progress is kept: run it again, with other peers or a newer root if need be.";
     }
     text

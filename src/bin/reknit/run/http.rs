@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use reknit::Monitor;
 
 use super::metrics;
+use crate::heal::follow;
 use crate::metrics::CONTENT_TYPE;
 
 /// Far more than scrapers and people need, and few enough to leave the node its descriptors.
@@ -46,17 +47,20 @@ async fn status(monitor: Data<Monitor>) -> HttpResponse {
 }
 
 async fn health(monitor: Data<Monitor>) -> HttpResponse {
-    verdict(monitor.status().await.healthy, "healthy")
+    verdict(monitor.status().await.healthy, "healthy", "")
 }
 
 async fn ready(monitor: Data<Monitor>) -> HttpResponse {
-    verdict(monitor.status().await.ready, "ready")
+    let status = monitor.status().await;
+    let lines = status.follow.iter().flat_map(follow::lines);
+    let detail: String = lines.map(|line| format!("follow: {line}\n")).collect();
+    verdict(status.ready, "ready", &detail)
 }
 
-fn verdict(holds: bool, word: &str) -> HttpResponse {
+fn verdict(holds: bool, word: &str, detail: &str) -> HttpResponse {
     if holds {
-        HttpResponse::Ok().body(format!("{word}\n"))
+        HttpResponse::Ok().body(format!("{word}\n{detail}"))
     } else {
-        HttpResponse::ServiceUnavailable().body(format!("not {word}\n"))
+        HttpResponse::ServiceUnavailable().body(format!("not {word}\n{detail}"))
     }
 }

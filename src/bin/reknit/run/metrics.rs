@@ -24,6 +24,9 @@ pub fn render(status: &Status) -> String {
     if let Some(status) = &status.heal {
         heal::observe::metrics(status, metrics);
     }
+    if let Some(status) = &status.follow {
+        heal::follow::metrics(status, metrics);
+    }
     if let Some(status) = &status.node_server {
         heal::observe::server_metrics(status, metrics);
     }

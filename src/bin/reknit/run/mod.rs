@@ -6,9 +6,9 @@ mod metrics;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reknit::Node;
 use reknit::geth::Follower;
 use reknit::heal::{GetStatus, Heal, Status, current_root, unfinished_root};
+use reknit::{Monitor, Node};
 use serde_json::json;
 
 use crate::app::{App, Output};
@@ -20,7 +20,7 @@ use crate::{evidence, guardian, heal, http_address, signals};
 const RETRY_FAILED_HEAL: Duration = Duration::from_secs(10);
 
 pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
-    flags.apply(&mut app.settings);
+    flags.apply(&mut app.settings)?;
     let signal = signals::first(0)?;
     let builder = app
         .node(true)?
@@ -42,8 +42,11 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
 
 /// Returns only if it fails.
 async fn serve(app: &App, node: &Node) -> Result<()> {
-    begin_healing(app, node)?;
-    let (address, server) = http::bind(app.settings.http, node.monitor())?;
+    let follow = app.settings.follow.as_ref();
+    let follower = follow.map(|url| Follower::start(node.scope(), url)).transpose()?;
+    begin_healing(app, node, follower.clone())?;
+    let monitor = follower.into_iter().fold(node.monitor(), Monitor::following);
+    let (address, server) = http::bind(app.settings.http, monitor)?;
     http_address::remember(app, address);
     guardian::address::remember(app, node)?;
     let listening: Vec<String> = node.listening().iter().map(ToString::to_string).collect();
@@ -70,16 +73,16 @@ async fn retry_failed_heals(node: &Node) -> Result<()> {
 
 /// Heals the configured root; with none, a heal that is stored unfinished; or else the current
 /// root, which costs nothing if it is recorded as complete.
-fn begin_healing(app: &App, node: &Node) -> Result<()> {
+fn begin_healing(app: &App, node: &Node, follower: Option<Follower>) -> Result<()> {
     let (store, healer) =
         node.store().zip(node.healer()).context("the heal part is not running")?;
-    add_enode_peers(node, &app.settings.peers)?;
+    add_enode_peers(node, &app.settings, follower.clone())?;
     let current = if app.settings.follow.is_none() { current_root(&**store)? } else { None };
     if let Some(root) = app.settings.root.or(unfinished_root(&**store)?).or(current) {
         healer.do_send(Heal::root(root));
     }
-    if let Some(url) = &app.settings.follow {
-        keep_following(node, Follower::start(node.scope(), url)?, Heal::root)?;
+    if let Some(follower) = follower {
+        keep_following(node, follower, Heal::root)?;
     }
     Ok(())
 }

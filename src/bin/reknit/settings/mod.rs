@@ -1,5 +1,6 @@
 //! The TOML file. It knows no command.
 
+pub mod discovery;
 pub mod evidence_host;
 pub mod guardian;
 pub mod peer;
@@ -44,6 +45,7 @@ pub struct Settings {
     pub follow: Option<Url>,
     #[serde(with = "reknit_supervise::duration")]
     pub give_up_after: Duration,
+    pub discovery: discovery::Settings,
     pub net: NetConfig,
     pub restarts: RestartPolicy,
     pub heal: heal::Config,
@@ -64,6 +66,7 @@ impl Default for Settings {
             root: None,
             follow: None,
             give_up_after: Duration::from_secs(60),
+            discovery: Default::default(),
             net: NetConfig::default(),
             restarts: RestartPolicy::default(),
             heal: heal::Config::default(),
@@ -95,6 +98,7 @@ impl Settings {
     fn check(&self) -> Result<()> {
         const DAY: Duration = Duration::from_secs(86_400);
         ensure!(self.root.is_none() || self.follow.is_none(), "set root or follow, not both");
+        self.discovery.check()?;
         self.heal.check()?;
         self.node_server.check()?;
         self.check.check()?;

@@ -55,3 +55,11 @@ pub fn libp2p_peers(peers: &[Peer]) -> Vec<PeerAddr> {
     });
     addresses.collect()
 }
+
+pub fn enode_peers(peers: &[Peer]) -> Vec<Enode> {
+    let enodes = peers.iter().filter_map(|peer| match peer {
+        Peer::Libp2p(_) => None,
+        Peer::Enode(peer) => Some(peer.clone()),
+    });
+    enodes.collect()
+}

@@ -253,7 +253,9 @@ impl Planner {
                 peer.timed_out();
                 peer.cool_down(sent, now, "it did not answer in time".into());
             }
-            Answer::Failed(error @ FetchError::Violation(_)) => peer.ban(error.to_string()),
+            Answer::Failed(error @ (FetchError::Violation(_) | FetchError::Unfit(_))) => {
+                peer.ban(error.to_string());
+            }
             Answer::Failed(FetchError::Unavailable(reason)) => {
                 peer.cool_down(sent, now, reason.clone());
             }

@@ -26,7 +26,8 @@ pub async fn run(app: &App, url: &Url, flags: &Flags) -> Result<Output> {
     setup.complaint = line;
     setup.out = flags.out.as_deref().map(std::path::absolute).transpose()?;
     setup.rescan = flags.rescan;
-    setup.patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
+    let patience = sources::patience(&app.settings, &flags.peers, false);
+    setup.patience = flags.give_up_after.unwrap_or(patience);
     setup.heal = app.settings.heal.clone();
     let out = setup.out.as_ref().map(|path| path.display().to_string());
 
@@ -66,7 +67,7 @@ async fn repair(app: &App, node: &Node, flags: &Flags, mut setup: Setup) -> Resu
     }
     if let Some(url) = &flags.follow {
         let mut follower = Follower::start(node.scope(), url)?;
-        follower.root().await?;
+        follower.root_within(setup.patience).await?;
         setup.follower = Some(follower);
     }
     setup.peers = flags.peers.iter().map(|peer| sources::source(peer, node)).collect();

@@ -1,0 +1,210 @@
+//! The actor that carries the roster's events and actions, and publishes who is connected.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Handler, Message, Supervised};
+use reknit_supervise::text::printable;
+use reknit_supervise::{Ctx, Scope};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::head::Head;
+use super::roster::{Action, Conduct, Id, Roster};
+use crate::chain::Chain;
+use crate::connection::{EnodeConnection, News, Watcher};
+use crate::discovery::{Finder, Finding};
+use crate::{EnodeSource, NodeKey};
+
+const TICK: Duration = Duration::from_millis(250);
+/// With no peer, the log says why after the first of these, and then after each second one.
+const FIRST_EXPLANATION: Duration = Duration::from_secs(5);
+const NEXT_EXPLANATION: Duration = Duration::from_secs(30);
+
+/// A peer that has a connection's actor.
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub id: Id,
+    pub source: EnodeSource,
+    pub is_named: bool,
+    pub head: Arc<Head>,
+}
+
+/// The table as its users see it.
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    pub connected: Vec<Member>,
+    pub named_troubles: Vec<String>,
+    /// What discovery has come to, if it is on.
+    pub search: Option<String>,
+    /// Whether every named peer has been tried.
+    pub is_settled: bool,
+    /// Whether no peer can ever come.
+    pub is_hopeless: bool,
+}
+
+impl View {
+    pub fn why_none(&self) -> String {
+        let parts: Vec<&str> =
+            self.named_troubles.iter().chain(&self.search).map(String::as_str).collect();
+        if parts.is_empty() { "no peer has answered yet".into() } else { parts.join("; ") }
+    }
+}
+
+pub struct PeerKeeper {
+    /// Connections run here, so that they outlive a restart of this actor.
+    pub scope: Scope,
+    pub key: NodeKey,
+    pub roster: Roster,
+    pub members: BTreeMap<Id, (Member, Scope)>,
+    /// None without discovery.
+    pub finder_troubles: Option<BTreeMap<Finder, String>>,
+    /// Nothing is dialled or looked for until somebody needs a peer.
+    pub is_awake: bool,
+    pub explain_at: Option<Instant>,
+    pub view: watch::Sender<View>,
+    pub wants_nodes: watch::Sender<bool>,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub enum Order {
+    Adopt(Member),
+    Wake,
+    KeepTo(Chain),
+    Judge(Id, Conduct),
+}
+
+impl PeerKeeper {
+    fn advance(&mut self, ctx: &mut Ctx<Self>) {
+        let now = Instant::now();
+        if self.is_awake {
+            self.roster.advance(now);
+            let wants = self.roster.wants_nodes(now);
+            self.wants_nodes.send_if_modified(|old| std::mem::replace(old, wants) != wants);
+        }
+        while let Some(action) = self.roster.next_action() {
+            self.perform(action, ctx);
+        }
+        let view = self.look();
+        self.explain(&view, now);
+        self.view.send_replace(view);
+    }
+
+    fn perform(&mut self, action: Action, ctx: &mut Ctx<Self>) {
+        match action {
+            Action::Dial(id) => {
+                let Some(entry) = self.roster.entries.get(&id) else { return };
+                let (member, _) = self.members.entry(id).or_insert_with(|| {
+                    let scope = self.scope.child();
+                    let watcher = Watcher { id, table: ctx.address().recipient(), is_named: false };
+                    let connection = EnodeConnection::new(self.key.clone(), entry.enode.clone());
+                    let source = EnodeSource::run(&scope, connection.watched(watcher, entry.snap));
+                    (Member { id, source, is_named: false, head: Arc::default() }, scope)
+                });
+                member.source.dial();
+            }
+            Action::HangUp(id) => self.members.remove(&id).iter().for_each(|(_, s)| s.cancel()),
+            Action::Dismiss(id, why) => {
+                if let Some((member, _)) = self.members.get(&id) {
+                    member.source.dismiss(why);
+                }
+            }
+        }
+    }
+
+    fn look(&self) -> View {
+        let is_connected = |member: &&Member| {
+            self.roster.entries.get(&member.id).is_some_and(|entry| entry.peer().is_some())
+        };
+        let members = self.members.values().map(|(member, _)| member);
+        let search = self.finder_troubles.as_ref().map(|troubles| {
+            let parts: Vec<String> =
+                troubles.values().cloned().chain([self.roster.census()]).collect();
+            parts.join("; ")
+        });
+        View {
+            connected: members.filter(is_connected).cloned().collect(),
+            named_troubles: self.roster.named_troubles(),
+            is_settled: !self.roster.awaits_named(),
+            is_hopeless: search.is_none() && self.roster.are_named_dismissed(),
+            search,
+        }
+    }
+
+    fn explain(&mut self, view: &View, now: Instant) {
+        if !self.is_awake || view.is_hopeless || self.roster.serving() > 0 {
+            self.explain_at = None;
+        } else if now >= *self.explain_at.get_or_insert(now + FIRST_EXPLANATION) {
+            tracing::info!("waiting for a peer: {}", view.why_none());
+            self.explain_at = Some(now + NEXT_EXPLANATION);
+        }
+    }
+
+    fn tick(&mut self, ctx: &mut Ctx<Self>) {
+        self.advance(ctx);
+        ctx.run_later(TICK, Self::tick);
+    }
+}
+
+impl Actor for PeerKeeper {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        if self.is_awake {
+            self.tick(ctx);
+        }
+    }
+}
+
+impl Supervised for PeerKeeper {}
+
+impl Handler<Order> for PeerKeeper {
+    type Result = ();
+
+    fn handle(&mut self, order: Order, ctx: &mut Ctx<Self>) {
+        match order {
+            Order::Adopt(member) => {
+                self.members.insert(member.id, (member, self.scope.child()));
+            }
+            Order::Wake if self.is_awake => return,
+            Order::Wake => {
+                self.is_awake = true;
+                return self.tick(ctx);
+            }
+            Order::KeepTo(chain) => self.roster.keep_to(chain),
+            Order::Judge(id, conduct) => self.roster.judge(id, conduct),
+        }
+        self.advance(ctx);
+    }
+}
+
+impl Handler<News> for PeerKeeper {
+    type Result = ();
+
+    fn handle(&mut self, News(id, change): News, ctx: &mut Ctx<Self>) {
+        self.roster.changed(id, change, Instant::now());
+        self.advance(ctx);
+    }
+}
+
+impl Handler<Finding> for PeerKeeper {
+    type Result = ();
+
+    fn handle(&mut self, finding: Finding, ctx: &mut Ctx<Self>) {
+        let troubles = self.finder_troubles.get_or_insert_default();
+        match finding {
+            // The next tick dials it. Findings can come by the thousand.
+            Finding::Node(node) => return self.roster.found(&node, Instant::now()),
+            Finding::Trouble(finder, None) => _ = troubles.remove(&finder),
+            Finding::Trouble(finder, Some(why)) => {
+                let why = printable(why.chars());
+                if troubles.insert(finder, why.clone()).is_none() {
+                    tracing::warn!("{why}");
+                }
+            }
+        }
+        self.advance(ctx);
+    }
+}

@@ -1,0 +1,148 @@
+//! The peer table: it keeps enough useful peers, out of the named and the discovered ones.
+
+mod actor;
+mod census;
+mod entry;
+mod feed;
+mod filter;
+mod head;
+mod pool;
+mod roster;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use reknit_heal::{Healing, NodeSource};
+use reknit_supervise::Scope;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use self::actor::{Member, Order, PeerKeeper, View};
+use self::feed::Feed;
+use self::pool::Pool;
+use self::roster::{Conduct, Id, Roster};
+use crate::connection::{EnodeConnection, Watcher};
+use crate::discovery::{Discovery, Outlet};
+use crate::message::Snap;
+use crate::{Bootnode, Chain, Enode, EnodeSource, NodeKey};
+
+/// Where a [`PeerTable`] gets its peers.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PeerSetup {
+    /// Peers that are always kept, unless they lie or are on another chain.
+    pub named: Vec<Enode>,
+    /// Where discovery starts. With none, only the named peers are contacted.
+    pub bootnodes: Vec<Bootnode>,
+    /// Discovered peers are dialled until this many peers serve state.
+    pub target: usize,
+    /// The server to ask for lists in DNS, in place of the system's.
+    pub dns_server: Option<SocketAddr>,
+}
+
+impl Default for PeerSetup {
+    fn default() -> Self {
+        Self { named: Vec::new(), bootnodes: Vec::new(), target: 8, dns_server: None }
+    }
+}
+
+/// A handle to a set of Ethereum clients, in which those that leave, lie or are slow are replaced.
+///
+/// It contacts nobody until a peer is first needed.
+#[derive(Debug, Clone)]
+pub struct PeerTable {
+    keeper: Addr<PeerKeeper>,
+    view: watch::Receiver<View>,
+    named: Arc<[Member]>,
+    discovers: bool,
+}
+
+impl PeerTable {
+    /// Starts its actors, which run until `scope` is cancelled.
+    pub fn start(scope: &Scope, key: NodeKey, setup: PeerSetup) -> Self {
+        let PeerSetup { named: given, bootnodes, target, dns_server } = setup;
+        let is_first = |(index, enode): &(usize, &Enode)| !given[..*index].contains(enode);
+        let enodes = given.iter().enumerate().filter(is_first);
+        let enodes: Vec<Enode> = enodes.map(|(_, enode)| enode.clone()).collect();
+        let discovers = !bootnodes.is_empty();
+        let search = discovers.then(|| "discovery is starting".into());
+        let (publisher, view) = watch::channel(View { search, ..View::default() });
+        let (demand, wants_nodes) = watch::channel(false);
+        let keeper = scope.supervise(PeerKeeper {
+            scope: scope.clone(),
+            key: key.clone(),
+            roster: Roster::new(target, enodes.clone(), Instant::now()),
+            members: BTreeMap::new(),
+            finder_troubles: discovers.then(BTreeMap::new),
+            is_awake: false,
+            explain_at: None,
+            view: publisher,
+            wants_nodes: demand,
+        });
+        let mut named = Vec::new();
+        for (id, enode) in (0..).zip(enodes) {
+            let watcher = Watcher { id, table: keeper.clone().recipient(), is_named: true };
+            let connection = EnodeConnection::new(key.clone(), enode).watched(watcher, Snap::V1);
+            let source = EnodeSource::run(scope, connection);
+            let member = Member { id, source, is_named: true, head: Arc::default() };
+            keeper.do_send(Order::Adopt(member.clone()));
+            named.push(member);
+        }
+        if discovers {
+            let outlet = Outlet { table: keeper.clone().recipient(), wants_nodes };
+            scope.supervise(Discovery { bootnodes, dns_server, outlet });
+        }
+        Self { keeper, view, named: named.into(), discovers }
+    }
+
+    /// Gives up the peers of any other chain, now and later. Until then, discovery looks for the
+    /// chain of the first named peer that answers, or else takes any.
+    pub fn keep_to(&self, chain: Chain) {
+        self.keeper.do_send(Order::KeepTo(chain));
+    }
+
+    /// Gives `healing` each peer as a source, as they come and go, until `scope` is cancelled.
+    pub fn feed(&self, scope: &Scope, healing: Healing) {
+        scope.spawn(Feed::new(self.clone(), healing).run());
+    }
+
+    /// All peers as one source, for a repair. What a peer lacks under a request's root, it is asked
+    /// for under the root of its own newest block. Only values with a wanted hash are given.
+    pub fn source(&self) -> Arc<dyn NodeSource> {
+        Arc::new(Pool::new(self.clone()))
+    }
+
+    /// The peers that are connected, all of which speak eth. It waits up to `patience` for the
+    /// first, and for each named peer's first dial to end.
+    pub async fn connected(&self, patience: Duration) -> Vec<EnodeSource> {
+        let mut views = self.wake();
+        let is_ready =
+            |view: &View| view.is_hopeless || (view.is_settled && !view.connected.is_empty());
+        let _ = timeout(patience, views.wait_for(is_ready)).await;
+        self.view.borrow().connected.iter().map(|member| member.source.clone()).collect()
+    }
+
+    /// For each named peer that was tried and serves no state, its name and why.
+    pub fn troubles(&self) -> Vec<String> {
+        self.view.borrow().named_troubles.clone()
+    }
+
+    /// What has become of the discovered nodes, in one line. None without discovery.
+    pub fn census(&self) -> Option<String> {
+        self.view.borrow().search.clone()
+    }
+
+    fn wake(&self) -> watch::Receiver<View> {
+        self.keeper.do_send(Order::Wake);
+        self.view.clone()
+    }
+
+    fn judge(&self, id: Id, conduct: Conduct) {
+        self.keeper.do_send(Order::Judge(id, conduct));
+    }
+}
