@@ -1,6 +1,8 @@
 //! `reknit run` as an operator meets it.
 
 mod common;
+#[path = "common/endpoint.rs"]
+mod endpoint;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -66,7 +68,8 @@ fn one_process_heals_collects_and_runs_passes_at_once() {
 #[test]
 fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
     let story = Story::new(100);
-    let node = story.start(&[]);
+    let head = endpoint::block(1, &story.root.as_str().into());
+    let node = story.start(&["--follow", &endpoint::serve(move |_, _| Ok(head.clone()))]);
     until_ready(&node);
     let metrics = node.get("/metrics").1;
     let served: BTreeSet<&str> =
@@ -80,6 +83,23 @@ fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
         assert!(named.len() > 5);
         assert_eq!(named.difference(&served).collect::<Vec<_>>(), [&""; 0]);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_raises_a_low_limit_on_open_files() {
+    let site = Site::new();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "ulimit -S -n 256 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_reknit")]);
+    shell.args(["run", "--datadir"]).arg(site.datadir()).stdout(std::process::Stdio::piped());
+    let mut node = shell.spawn().unwrap();
+    std::io::Read::read_exact(node.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", node.id())).unwrap();
+    node.kill().and_then(|()| node.wait()).unwrap();
+
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+    let limits: Vec<u64> = line.split_whitespace().flat_map(str::parse).collect();
+    assert_eq!(limits[0], limits[1].min(65_536));
 }
 
 #[test]

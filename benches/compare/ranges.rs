@@ -1,7 +1,6 @@
 //! A whole state from one real geth into an empty store: by ranges, node by node, and by geth.
 
 use std::cell::RefCell;
-use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -20,34 +19,65 @@ use crate::relay::relay;
 use crate::report::{Row, Series};
 
 pub fn from_geth(fixtures: &Fixtures, runs: usize, round_trip_ms: u64) -> Result<Vec<Row>> {
-    let Some(baseline) = std::env::var_os("REKNIT_BASELINE") else {
-        eprintln!("skipped: REKNIT_BASELINE names no reknit that heals node by node");
-        return Ok(Vec::new());
-    };
     let course = Course::new(fixtures, Duration::from_millis(round_trip_ms))?;
-    let megabytes: [RefCell<Series>; 3] = Default::default();
-    let run = |index: usize, contestant: &dyn Fn(&str) -> Result<Sample>| {
-        let (sample, bytes) = course.run(contestant)?;
-        megabytes[index].borrow_mut().values.push(bytes as f64 / 1e6);
-        Ok(sample)
+    let ours = || Command::new(env!("CARGO_BIN_EXE_reknit"));
+    let without_ranges = fixtures.path("without-ranges.toml");
+    std::fs::write(&without_ranges, "heal.ranges = false")?;
+    let by_nodes = || match std::env::var_os("REKNIT_BASELINE") {
+        Some(older) => Command::new(older),
+        None => {
+            let mut command = ours();
+            command.arg("--config").arg(&without_ranges);
+            command
+        }
     };
-    let [ours, by_nodes, geth] = interleave(
+
+    let megabytes: [RefCell<Series>; 3] = Default::default();
+    let cpu_seconds: [RefCell<Series>; 3] = Default::default();
+    let run = |index: usize, contestant: &dyn Fn(&str) -> Result<Lap>| {
+        let (lap, bytes) = course.run(contestant)?;
+        megabytes[index].borrow_mut().values.push(bytes as f64 / 1e6);
+        cpu_seconds[index].borrow_mut().values.push(lap.cpu_seconds);
+        let load = std::fs::read_to_string("/proc/loadavg")?;
+        eprintln!("{:.1} s of CPU, {bytes} bytes, load average {}", lap.cpu_seconds, load.trim());
+        Ok(lap.sample)
+    };
+    let seconds = interleave(
         runs,
         [
-            &|| run(0, &|peer| course.heal(env!("CARGO_BIN_EXE_reknit").as_ref(), peer)),
-            &|| run(1, &|peer| course.heal(&baseline, peer)),
+            &|| run(0, &|peer| course.heal(&ours, peer)),
+            &|| run(1, &|peer| course.heal(&by_nodes, peer)),
             &|| run(2, &|peer| course.snap_sync(peer)),
         ],
     )?;
-    let [our_bytes, node_bytes, geth_bytes] = megabytes.map(RefCell::into_inner);
-    let time = format!("Heal from geth at {round_trip_ms} ms");
-    let bytes = format!("Bytes of that heal at {round_trip_ms} ms");
-    Ok(vec![
-        Row::new(&time, &ours, "node by node", &by_nodes, 2.0),
-        Row::new(&time, &ours, "geth's snap sync", &geth, 1.0),
-        Row::new(&bytes, &our_bytes, "node by node", &node_bytes, 2.0).in_unit("MB"),
-        Row::new(&bytes, &our_bytes, "geth's snap sync", &geth_bytes, 1.0).in_unit("MB"),
-    ])
+    let rows = |work: &str, unit: &str, [ours, by_nodes, geth]: [Series; 3]| {
+        let work = format!("{work} at {round_trip_ms} ms");
+        [
+            Row::new(&work, &ours, "node by node", &by_nodes, 2.0).in_unit(unit),
+            Row::new(&work, &ours, "geth's snap sync", &geth, 1.0).in_unit(unit),
+        ]
+    };
+    let all = [
+        rows("Heal from geth", "s", seconds),
+        rows("CPU time of that heal", "s", cpu_seconds.map(RefCell::into_inner)),
+        rows("Bytes of that heal", "MB", megabytes.map(RefCell::into_inner)),
+    ];
+    Ok(all.concat())
+}
+
+struct Lap {
+    sample: Sample,
+    /// The contestant's own, without the peer's. It suffers less from a busy machine.
+    cpu_seconds: f64,
+}
+
+/// The CPU time of all child processes that have ended.
+fn children_cpu_seconds() -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    let (_, fields) = stat.rsplit_once(") ").context("no name in /proc/self/stat")?;
+    let ticks = fields.split(' ').skip(13).take(2).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
 /// What all contestants have to do.
@@ -73,7 +103,7 @@ impl<'a> Course<'a> {
     }
 
     /// Gives `contestant` the enode of a geth that has just started, and counts the bytes.
-    fn run(&self, contestant: &dyn Fn(&str) -> Result<Sample>) -> Result<(Sample, u64)> {
+    fn run(&self, contestant: &dyn Fn(&str) -> Result<Lap>) -> Result<(Lap, u64)> {
         let datadir = self.folder.join("server");
         warm(&datadir)?;
         let server = GethNode::start(self.fixtures, &datadir, "full")?;
@@ -95,29 +125,32 @@ impl<'a> Course<'a> {
             }
         };
         std::thread::spawn(|| actix_rt::System::new().block_on(relay));
-        let sample = contestant(&enode)?;
-        Ok((sample, carried.load(Ordering::Relaxed)))
+        let lap = contestant(&enode)?;
+        Ok((lap, carried.load(Ordering::Relaxed)))
     }
 
     /// Timed from start to exit. A walk of the result then has to find every node.
-    fn heal(&self, binary: &OsStr, peer: &str) -> Result<Sample> {
+    fn heal(&self, binary: &dyn Fn() -> Command, peer: &str) -> Result<Lap> {
         let datadir = self.fixtures.empty("scratch")?;
         let root = self.chain["root"].as_str().context("no root")?;
         let reknit = |words: &[&str]| {
-            let mut command = Command::new(binary);
-            measure(command.arg("--json").arg("--datadir").arg(&datadir).args(words))
+            measure(binary().arg("--json").arg("--datadir").arg(&datadir).args(words))
         };
+        let cpu_before = children_cpu_seconds()?;
         let began = Instant::now();
         let sample = reknit(&["heal", "--root", root, "--peer", peer])?;
         let seconds = began.elapsed().as_secs_f64();
+        let cpu_seconds = children_cpu_seconds()? - cpu_before;
         let nodes = self.chain["nodes"].as_u64().context("no count")?;
         counted(reknit(&["state", "verify"])?, "nodes_read", nodes)?;
-        Ok(Sample { seconds, ..sample })
+        Ok(Lap { sample: Sample { seconds, ..sample }, cpu_seconds })
     }
 
-    /// Timed by geth's own log, for the state alone: not its start, the blocks or its exit.
-    fn snap_sync(&self, peer: &str) -> Result<Sample> {
+    /// Timed by geth's own log, for the state alone: not its start, the blocks or its exit. Its
+    /// CPU time has the first two of those.
+    fn snap_sync(&self, peer: &str) -> Result<Lap> {
         let datadir = self.fixtures.copy(&self.folder.join("client"), "scratch")?;
+        let cpu_before = children_cpu_seconds()?;
         let mut geth = GethNode::start(self.fixtures, &datadir, "snap")?;
         geth.call("admin_addPeer", json!([peer]))?;
         // `--synctarget` refuses to snap sync, so this stands in for a consensus client.
@@ -137,7 +170,9 @@ impl<'a> Course<'a> {
             log.lines().filter(|line| line.contains("phase is completed")).collect();
         ensure!(phases.iter().any(|line| line.contains("State sync")), "no snap sync in:\n{log}");
         let seconds = phases.into_iter().map(elapsed).sum::<Result<f64>>()?;
-        Ok(Sample { seconds, peak_anon_bytes: geth.peak_anon_bytes, result: Value::Null })
+        let sample = Sample { seconds, peak_anon_bytes: geth.peak_anon_bytes, result: Value::Null };
+        drop(geth);
+        Ok(Lap { sample, cpu_seconds: children_cpu_seconds()? - cpu_before })
     }
 }
 

@@ -41,6 +41,18 @@ pub enum Error {
          --undo to put the old files back"
     )]
     RepairUnfinished,
+    /// The endpoint that gives newer roots follows another chain.
+    #[error(
+        "the endpoint to follow is on another chain: its genesis is {endpoint}, and the database's \
+         is {database}. Leave it out, or name one of this chain"
+    )]
+    #[non_exhaustive]
+    OtherChain {
+        /// The hash of the endpoint's first block.
+        endpoint: reknit_trie::B256,
+        /// That of the database's.
+        database: reknit_trie::B256,
+    },
     /// No repair is recorded, or all have been undone.
     #[error("there is no repair of {0:?} to undo, and its files are as they were")]
     NothingToUndo(PathBuf),

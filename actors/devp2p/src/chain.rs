@@ -18,12 +18,14 @@ pub struct Chain {
     pub(crate) genesis: B256,
     /// Empty if the forks are not known.
     pub(crate) checksums: BTreeSet<Checksum>,
+    /// A peer with fewer blocks may not yet have what is wanted. 0 if it is not known.
+    pub(crate) height: u64,
 }
 
 impl Chain {
     /// The chain whose first block has this hash, on any fork.
     pub fn new(genesis: B256) -> Self {
-        Self { genesis, checksums: BTreeSet::new() }
+        Self { genesis, checksums: BTreeSet::new(), height: 0 }
     }
 
     /// The hash of its first block.
@@ -43,7 +45,7 @@ impl Chain {
         for start in 0..times.len() {
             pass(&mut hasher.clone(), &times[start..], &mut checksums);
         }
-        Self { genesis, checksums }
+        Self { checksums, ..Self::new(genesis) }
     }
 }
 

@@ -20,9 +20,21 @@ const NODE_KEY_LEN: usize = 2 + 32 + 3;
 const MAX_KNOWN_NODES: usize = 256;
 
 impl Chain {
-    /// The chain of the database in the folder `chaindata`, unless that record is lost. Blocks.
-    pub fn of_geth(chaindata: &Path) -> io::Result<Option<Self>> {
-        read_chain(chaindata).map_err(io::Error::other)
+    /// The chain of a geth's database, unless that record is lost. Blocks.
+    #[doc(hidden)]
+    pub fn of_geth(database: &Database) -> Result<Option<Self>, reknit_lsm::Error> {
+        let genesis = database.get(GENESIS_HASH)?.and_then(|hash| B256::try_from(&hash[..]).ok());
+        let height = head_number(database)?.unwrap_or(0);
+        // The configuration's key names the genesis too, so either record will do.
+        let mut configs = database.cursor(CONFIG_PREFIX, AFTER_CONFIGS);
+        while let Some((key, config)) = configs.next()? {
+            if let Ok(named) = B256::try_from(key.strip_prefix(CONFIG_PREFIX).unwrap_or_default())
+                && genesis.is_none_or(|genesis| genesis == named)
+            {
+                return Ok(Some(Self { height, ..Self::with_config(named, config) }));
+            }
+        }
+        Ok(genesis.map(|genesis| Self { height, ..Self::new(genesis) }))
     }
 }
 
@@ -42,19 +54,10 @@ impl Bootnode {
     }
 }
 
-fn read_chain(folder: &Path) -> Result<Option<Chain>, reknit_lsm::Error> {
-    let database = Database::open(folder)?;
-    let genesis = database.get(GENESIS_HASH)?.and_then(|hash| B256::try_from(&hash[..]).ok());
-    // The configuration's key names the genesis too, so either record will do.
-    let mut configs = database.cursor(CONFIG_PREFIX, AFTER_CONFIGS);
-    while let Some((key, config)) = configs.next()? {
-        if let Ok(named) = B256::try_from(key.strip_prefix(CONFIG_PREFIX).unwrap_or_default())
-            && genesis.is_none_or(|genesis| genesis == named)
-        {
-            return Ok(Some(Chain::with_config(named, config)));
-        }
-    }
-    Ok(genesis.map(Chain::new))
+fn head_number(database: &Database) -> Result<Option<u64>, reknit_lsm::Error> {
+    let Some(hash) = database.get(b"LastBlock")? else { return Ok(None) };
+    let number = database.get(&[b"H", &hash[..]].concat())?;
+    Ok(number.and_then(|number| number.try_into().ok()).map(u64::from_be_bytes))
 }
 
 fn read_nodes(folder: &Path) -> Result<Vec<Node>, reknit_lsm::Error> {

@@ -1,19 +1,22 @@
 //! An entry point for fuzzers. It is no part of the stable API.
 
-use alloy_primitives::B256;
+use alloy_primitives::{B256, keccak256};
 use bytes::BytesMut;
+use data_encoding::BASE32_NOPAD;
 use reknit_heal::snap;
 use tokio_util::codec::{Decoder, Encoder};
 
+use crate::discovery::v4::packet::{self, Signed};
+use crate::discovery::{Entry, Node};
 use crate::error::Error;
 use crate::frame::{Cipher, Receiver, Sender};
 use crate::handshake::Initiator;
 use crate::message::{self, Eth, HELLO, STATUS, Snap, list};
 use crate::session::{Session, Step};
 use crate::status::ForkId;
-use crate::{Enode, NodeKey, ecies};
+use crate::{Bootnode, Chain, Enode, NodeKey, ecies};
 
-/// Feeds `data` to the parsers of the handshake, of frames and of messages. It must never panic.
+/// Feeds `data` to the parsers of discovery, the handshake, frames and messages. It must never panic.
 ///
 /// The first byte picks the layer. The rest is encrypted, authenticated and compressed as that
 /// layer needs, so that it reaches the parser behind the checks.
@@ -30,7 +33,7 @@ pub(crate) fn feed(data: &[u8]) -> Result<usize, Error> {
     let mut sender = Sender::new(cipher());
     let mut frames = BytesMut::new();
     match mode % 8 {
-        0 => return Ok(String::from_utf8_lossy(data).parse::<Enode>().iter().count()),
+        0 => return Ok(feed_discovery(&key, data)),
         1 => return finish(data.to_vec()),
         2 => return finish(ecies::seal(&key.0.public_key(), data)),
         3 => {
@@ -63,6 +66,21 @@ pub(crate) fn feed(data: &[u8]) -> Result<usize, Error> {
         accepted += 1;
     }
     Ok(accepted)
+}
+
+/// How many of the parsers of addresses, records and packets took it.
+fn feed_discovery(key: &NodeKey, data: &[u8]) -> usize {
+    let text = String::from_utf8_lossy(data);
+    let hash = BASE32_NOPAD.encode(keccak256(&*text).as_slice());
+    let taken = [
+        text.parse::<Enode>().is_ok(),
+        text.parse::<Bootnode>().is_ok(),
+        Entry::decode(&hash, &text).is_some(),
+        Node::from_stored(data).is_some(),
+        Signed::decode(&packet::seal(key, data).1).is_some(),
+        !Chain::with_config(B256::ZERO, data).checksums.is_empty(),
+    ];
+    taken.into_iter().filter(|is_taken| *is_taken).count()
 }
 
 /// The frame body of a peer's Hello.

@@ -22,6 +22,8 @@ pub struct Config {
     pub frontier_window: usize,
     /// Whether progress and complete roots outlive the healer.
     pub persist: bool,
+    /// Whether a subtree that is missing altogether is fetched as ranges of leaves.
+    pub ranges: bool,
     /// Requests in flight to one peer.
     pub requests_per_peer: usize,
     /// How long a peer may take to answer.
@@ -45,6 +47,7 @@ impl Default for Config {
             visited_cap: 4_000_000,
             frontier_window: 32_768,
             persist: true,
+            ranges: true,
             requests_per_peer: 8,
             request_timeout: Duration::from_secs(10),
             pulse_interval: Duration::from_secs(5),

@@ -40,7 +40,6 @@ pub use healer::{
     Abandon, AddSource, Cancel, GetStatus, Healer, Healing, RemoveSource, ReportFault, Subscribe,
 };
 pub use journal::{current_root, unfinished_root};
-pub use range::fetch_below;
 pub use reknit_trie::{B256, Item, Kind, Nibbles};
 pub use report::{Counts, Event, Heal, Outcome, PeerStatus, Report, Status};
 #[cfg(feature = "serve")]

@@ -141,9 +141,7 @@ func TestMendTakesTheRestFromAPeerThatHasMovedOn(t *testing.T) {
 		mistyped := strings.Replace(enode, peer.peerAddress(), "127.0.0.1:1", 1)
 		_, lastLine := p.repairText(3, "--yes", "--peer", mistyped, "--give-up-after", "1ms")
 		contains(t, lastLine, "a --peer that answers")
-		_, lastLine = p.repairText(3, "--yes", "--peer", enode)
-		contains(t, lastLine, "--follow")
-		p.isAsBefore(p.mends("--peer", enode, "--follow", peer.rpcURL), original, testChain())
+		p.isAsBefore(p.mends("--peer", enode), original, testChain())
 	})
 }
 

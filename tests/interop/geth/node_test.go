@@ -38,6 +38,8 @@ type geth struct {
 	dir, scheme string
 	// isOld is for geth v1.13.
 	isOld bool
+	// Set by `join`.
+	discovers bool
 	// Set while it runs as a node.
 	node   *process
 	rpcURL string
@@ -93,10 +95,13 @@ func (g *geth) run(args ...string) *process {
 // runNode runs it as a node that listens on loopback alone and dials nobody.
 func (g *geth) runNode(args ...string) *process {
 	// --port would bind every interface.
-	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\n"))
+	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\nNoDial = "+fmt.Sprint(g.discovers)+"\n"))
+	if !g.discovers {
+		args = append([]string{"--nodiscover"}, args...)
+	}
 	return g.run(append([]string{
 		"--config", config, "--networkid", "1337", "--syncmode", "full",
-		"--nodiscover", "--nat", "none", "--netrestrict", "127.0.0.0/8",
+		"--nat", "none", "--netrestrict", "127.0.0.0/8",
 		"--ipcdisable", "--history.logs.disable", "--authrpc.port", "0",
 		"--http", "--http.port", "0", "--http.api", "eth,debug,admin",
 	}, args...)...)

@@ -3,7 +3,6 @@ package interop
 import (
 	"encoding/json"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,10 +12,6 @@ import (
 	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
-	"github.com/ethereum/go-ethereum/eth"
-	"github.com/ethereum/go-ethereum/eth/ethconfig"
-	gethnode "github.com/ethereum/go-ethereum/node"
-	"github.com/ethereum/go-ethereum/p2p"
 )
 
 // wideGenesis has more accounts than one range holds, and a storage trie that has too.
@@ -104,27 +99,12 @@ func TestGethWithAFalseFlatStateIsNamed(t *testing.T) {
 	equal(t, "the honest peer is banned", peerAt(t, both, honest.peerAddress()).Banned, false)
 }
 
-// snap2Only runs geth's own node in this process, less its offer of snap/1. No flag does that.
-func snap2Only(t *testing.T, genesis *core.Genesis) (enode, root string) {
-	stack := must(gethnode.New(&gethnode.Config{P2P: p2p.Config{ListenAddr: "127.0.0.1:0", NoDiscovery: true, NoDial: true, MaxPeers: 10}}))
-	t.Cleanup(func() { stack.Close() })
-	config := ethconfig.Defaults
-	config.Genesis, config.SyncMode = genesis, ethconfig.FullSync
-	config.EthDiscoveryURLs, config.SnapDiscoveryURLs = nil, nil
-	backend := must(eth.New(stack, &config))
-	server := stack.Server()
-	server.Protocols = slices.DeleteFunc(server.Protocols, func(protocol p2p.Protocol) bool {
-		return protocol.Name == "snap" && protocol.Version == 1
-	})
-	check(stack.Start())
-	return server.Self().URLv4(), backend.BlockChain().CurrentBlock().Root.Hex()
-}
-
 func TestGethServesSnap2Alone(t *testing.T) {
 	t.Parallel()
 	for _, state := range []string{"zora.json.gz", "inline.json"} {
 		want, r := figuresOf(state), newReknit(t)
-		enode, root := snap2Only(t, genesisOf(allocationOf(state)))
+		peer := newGeth(t, rawdb.PathScheme, genesisOf(allocationOf(state)))
+		enode, root := peer.embed(nil, snap2Only).URLv4(), want.Root
 		whole := r.healed(r.run("heal", "--root", root, "--peer", enode), want.Root)
 		equal(t, "nodes and codes healed", [2]int{whole.NodesHealed, whole.CodesHealed}, [2]int{want.Nodes, want.Codes})
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use alloy_primitives::keccak256;
 use futures::future::BoxFuture;
+use reknit_devp2p::PeerTable;
 use reknit_heal::{FetchError, NodeSource, Request};
 use reknit_supervise::backoff::Backoff;
 use reknit_supervise::text::printable;
@@ -28,43 +29,53 @@ pub struct Fetched {
     bytes: usize,
 }
 
-/// Why a peer is given up.
-pub struct Trouble {
-    name: String,
-    line: String,
-}
-
-impl Trouble {
-    pub fn new(source: &dyn NodeSource, error: &FetchError) -> Self {
-        let name = source.name();
-        let line = printable(format!("{name}: {error}").chars());
-        warn!("giving up on the peer {line}");
-        Self { name, line }
-    }
-}
-
 pub struct Peers {
     /// Those that have not been given up.
-    pub sources: Vec<Arc<dyn NodeSource>>,
-    pub newer_root: Option<NewerRoot>,
-    pub patience: Duration,
+    sources: Vec<Arc<dyn NodeSource>>,
+    table: Option<PeerTable>,
+    /// The table's peers as one source, until none has answered for too long.
+    pool: Option<Arc<dyn NodeSource>>,
+    newer_root: Option<NewerRoot>,
+    patience: Duration,
     /// Why each of the others was given up.
-    pub trouble: Vec<String>,
+    trouble: Vec<String>,
 }
 
 impl Peers {
-    /// Takes note of peers that were of no use for blocks, so that none is waited for twice.
-    pub fn give_up(&mut self, troubles: Vec<Trouble>) {
-        for Trouble { name, line } in troubles {
-            self.sources.retain(|source| source.name() != name);
-            self.trouble.push(line);
-        }
+    pub fn new(
+        sources: Vec<Arc<dyn NodeSource>>,
+        table: Option<PeerTable>,
+        newer_root: Option<NewerRoot>,
+        patience: Duration,
+    ) -> Self {
+        let pool = table.as_ref().map(PeerTable::source);
+        Self { sources, table, pool, newer_root, patience, trouble: Vec::new() }
+    }
+
+    /// For when it had no peer for blocks, so that it is not waited for twice.
+    pub fn give_up_table(&mut self) {
+        self.pool = None;
+    }
+
+    /// Whether any has not been given up.
+    pub fn has_any(&self) -> bool {
+        !self.sources.is_empty() || self.pool.is_some()
+    }
+
+    /// What is wrong with each named peer that was of no use.
+    pub fn troubles(&self) -> Vec<String> {
+        let of_table = self.table.iter().flat_map(PeerTable::troubles);
+        self.trouble.iter().cloned().chain(of_table).collect()
+    }
+
+    pub fn census(&self) -> Option<String> {
+        self.table.as_ref()?.census()
     }
 
     /// The values that any peer has for `wanted`, whose places are under `root`.
     pub async fn fetch(&mut self, root: B256, wanted: &[Item]) -> Fetched {
         let mut fetched = Fetched::default();
-        if wanted.is_empty() || self.sources.is_empty() {
+        if wanted.is_empty() || !self.has_any() {
             return fetched;
         }
         let mut roots = vec![root];
@@ -74,8 +85,18 @@ impl Peers {
         for source in std::mem::take(&mut self.sources) {
             match self.fetch_from(&*source, &roots, wanted, &mut fetched).await {
                 Ok(()) => self.sources.push(source),
-                Err(error) => self.trouble.push(Trouble::new(&*source, &error).line),
+                Err(error) => {
+                    let trouble = printable(format!("{}: {error}", source.name()).chars());
+                    warn!("giving up on the peer {trouble}");
+                    self.trouble.push(trouble);
+                }
             }
+        }
+        if let Some(pool) = self.pool.clone()
+            && let Err(error) = self.fetch_from(&*pool, &roots, wanted, &mut fetched).await
+        {
+            warn!("giving up on Ethereum peers: {}", printable(error.to_string().chars()));
+            self.give_up_table();
         }
         fetched
     }

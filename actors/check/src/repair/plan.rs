@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reknit_devp2p::EnodeSource;
+use reknit_devp2p::{Chain, PeerTable};
 use reknit_heal::NodeSource;
 use reknit_lsm::{DamageKind, Layer, Rewrite};
 use reknit_supervise::Scope;
+use reknit_trie::B256;
 use tokio::time::Instant;
 
 use super::chain::{BlockSources, ChainRepair, Remote};
@@ -41,10 +42,13 @@ pub struct Sources {
     pub folders: Vec<PathBuf>,
     /// Asked last, for nodes and code.
     pub peers: Vec<Arc<dyn NodeSource>>,
-    /// Asked last, for headers, bodies and receipts.
-    pub block_peers: Vec<EnodeSource>,
-    /// For when the peers no longer serve the database's own roots.
+    /// Ethereum clients, asked last for blocks too. The repair keeps them to the database's chain.
+    pub peer_table: Option<PeerTable>,
+    /// For when `peers` no longer serve the database's own roots. The table finds its own.
     pub newer_root: Option<NewerRoot>,
+    /// The first block of the chain that gives `newer_root`. Another chain than the database's is
+    /// an error.
+    pub newer_root_genesis: Option<B256>,
     /// How long to keep trying a peer that does not answer.
     pub patience: Duration,
     /// Whether to take pruned bodies and receipts for lost ones. geth erases them all, and starts
@@ -70,13 +74,14 @@ impl Held {
     pub async fn plan(self, scope: &Scope, setup: Setup, sources: Sources) -> Result<Plan, Error> {
         let began = Instant::now();
         setup.config.check()?;
-        let Sources { folders, peers, block_peers, newer_root, patience, restores_pruned } =
-            sources;
-        let has_sources = !folders.is_empty() || !peers.is_empty();
+        let Sources { folders, peer_table, patience, restores_pruned, .. } = sources;
+        let peers = Peers::new(sources.peers, peer_table.clone(), sources.newer_root, patience);
+        let has_sources = !folders.is_empty() || peers.has_any();
         let (ancient, only) = (setup.ancient.clone(), setup.only);
         let named = ancient.clone();
         let open = move || open_all(&self, named.as_deref(), &folders).map(|all| (self, all));
         let (held, (files, spares)) = scope.blocking("open databases", open).await??;
+        keep_to_chain(scope, &files, peer_table.as_ref(), sources.newer_root_genesis).await?;
         let (checked, mut rounds) = check(scope, &held, files.clone(), setup, began).await?;
         let Checked { mut report, mut state, mut places, chain } = checked;
 
@@ -84,13 +89,13 @@ impl Held {
             patch: Patch::new(&files.database, &rounds.workspace.unfinished()),
             files: files.clone(),
             spares: spares.states,
-            peers: Peers { sources: peers, newer_root, patience, trouble: Vec::new() },
+            peers,
             layer: Layer::default(),
             written: FaultCounts::default(),
         };
         let mut repair = None;
         if let Some(chain) = chain {
-            let remote = Remote::new(scope, block_peers, patience);
+            let remote = Remote::new(scope, peer_table, patience);
             let sources = BlockSources { copies: spares.blocks, remote, restores_pruned };
             repair = Some(ChainRepair::new(&mut mending, &rounds, chain, sources).await?);
             if only != Some(Only::Chain) && state.is_none() {
@@ -136,6 +141,28 @@ fn open_all(
     let files = GethFiles::open_held(held.folder(), ancient)?;
     spares.states.push(Arc::new(Versions(files.database.clone())));
     Ok((Arc::new(files), spares))
+}
+
+/// Tells the table the database's chain, and refuses an endpoint of another.
+async fn keep_to_chain(
+    scope: &Scope,
+    files: &Arc<GethFiles>,
+    table: Option<&PeerTable>,
+    endpoint: Option<B256>,
+) -> Result<(), Error> {
+    if table.is_none() && endpoint.is_none() {
+        return Ok(());
+    }
+    let files = files.clone();
+    let read = move || Chain::of_geth(&files.database);
+    let Some(chain) = scope.blocking("read chain", read).await?? else { return Ok(()) };
+    if let Some(endpoint) = endpoint.filter(|endpoint| *endpoint != chain.genesis()) {
+        return Err(Error::OtherChain { endpoint, database: chain.genesis() });
+    }
+    if let Some(table) = table {
+        table.keep_to(chain);
+    }
+    Ok(())
 }
 
 /// The repair then takes over the check's workspace.
@@ -222,7 +249,9 @@ fn summarise(
         rewind: found.rewind,
         harmless: 0,
         lost: lost.into_iter().collect(),
-        peer_trouble: std::mem::take(&mut mending.peers.trouble),
+        peer_trouble: mending.peers.troubles(),
+        has_useful_peer: mending.peers.has_any(),
+        discovery: mending.peers.census(),
         not_checked: found.not_checked.clone(),
         kept: None,
         kept_beside: Vec::new(),

@@ -43,6 +43,10 @@ pub struct Summary {
     pub lost: Vec<LostKeys>,
     /// Why peers were given up.
     pub peer_trouble: Vec<String>,
+    /// Whether there were peers, and not all were given up.
+    pub has_useful_peer: bool,
+    /// What became of the nodes that discovery found, if it was on and a peer was needed.
+    pub discovery: Option<String>,
     /// What the verdict says nothing about.
     pub not_checked: Vec<Unchecked>,
     /// The folder with the replaced files, once there is one.

@@ -40,11 +40,18 @@ pub struct View {
     pub search: Option<String>,
     /// Whether every named peer has been tried.
     pub is_settled: bool,
-    /// Whether no peer can ever come.
-    pub is_hopeless: bool,
+    pub is_awake: bool,
+    /// The number of our own newest block.
+    pub height: u64,
+    /// Whether no further peer can come.
+    pub is_closed: bool,
 }
 
 impl View {
+    pub fn is_hopeless(&self) -> bool {
+        self.is_closed && self.connected.is_empty()
+    }
+
     pub fn why_none(&self) -> String {
         let parts: Vec<&str> =
             self.named_troubles.iter().chain(&self.search).map(String::as_str).collect();
@@ -128,13 +135,15 @@ impl PeerKeeper {
             connected: members.filter(is_connected).cloned().collect(),
             named_troubles: self.roster.named_troubles(),
             is_settled: !self.roster.awaits_named(),
-            is_hopeless: search.is_none() && self.roster.are_named_dismissed(),
+            is_awake: self.is_awake,
+            height: self.roster.filter.height(),
+            is_closed: search.is_none() && !self.roster.misses_named(),
             search,
         }
     }
 
     fn explain(&mut self, view: &View, now: Instant) {
-        if !self.is_awake || view.is_hopeless || self.roster.serving() > 0 {
+        if !self.is_awake || view.is_closed || self.roster.has_helpful_peer() {
             self.explain_at = None;
         } else if now >= *self.explain_at.get_or_insert(now + FIRST_EXPLANATION) {
             tracing::info!("waiting for a peer: {}", view.why_none());

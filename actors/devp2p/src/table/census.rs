@@ -13,11 +13,16 @@ impl Roster {
         let describe = |entry: &Entry| {
             let why = match entry.peer() {
                 Some(peer) if peer.greeting.snap.is_none() => peer.greeting.why_no_state(),
-                _ => entry.trouble.as_ref()?.1.clone(),
+                Some(_) => entry.complaint.clone()?,
+                None => entry.trouble.as_ref()?.1.clone(),
             };
             Some(printable(format!("{}: {why}", entry.enode.label()).chars()))
         };
         self.named().filter_map(describe).collect()
+    }
+
+    pub fn has_helpful_peer(&self) -> bool {
+        self.entries.values().any(|entry| entry.serves_state() && entry.complaint.is_none())
     }
 
     /// Whether a named peer's first dial has yet to end.
@@ -25,8 +30,9 @@ impl Roster {
         self.named().any(|entry| entry.peer().is_none() && entry.trouble.is_none())
     }
 
-    pub fn are_named_dismissed(&self) -> bool {
-        self.named().all(|entry| matches!(entry.state, State::Dismissed))
+    /// Whether a named peer is down, and may come back.
+    pub fn misses_named(&self) -> bool {
+        self.named().any(|entry| matches!(entry.state, State::Resting { .. } | State::Dialling))
     }
 
     /// What has become of the nodes that discovery found.
@@ -37,8 +43,11 @@ impl Roster {
         for entry in self.entries.values().filter(|entry| !entry.is_named()) {
             match &entry.trouble {
                 Some((trouble, _)) => *troubles.entry(*trouble).or_default() += 1,
-                None if entry.peer().is_some() => connected += 1,
-                None => untried += 1,
+                None if entry.peer().is_none() => untried += 1,
+                None if entry.complaint.is_some() => {
+                    *troubles.entry(Trouble::Slow).or_default() += 1;
+                }
+                None => connected += 1,
             }
         }
         let foreign = self.foreign.iter().map(|_| Trouble::OtherChain);

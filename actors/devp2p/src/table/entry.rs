@@ -28,6 +28,8 @@ pub struct Entry {
     pub failures: u32,
     /// Why it is not connected.
     pub trouble: Option<(Trouble, String)>,
+    /// Why its last request failed.
+    pub complaint: Option<String>,
     /// What it has done since the last review.
     pub supplied: u64,
     pub has_failed: bool,
@@ -75,6 +77,7 @@ impl Entry {
             snap: Snap::V1,
             failures: 0,
             trouble: None,
+            complaint: None,
             supplied: 0,
             has_failed: false,
         }

@@ -93,7 +93,7 @@ impl Feed {
             match &peer.trouble {
                 Some(why) if peer.banned => self.table.judge(*id, Conduct::Lied(why.clone())),
                 _ if more > 0 => self.table.judge(*id, Conduct::Supplied(more)),
-                Some(_) if status.running => self.table.judge(*id, Conduct::Failed),
+                Some(why) if status.running => self.table.judge(*id, Conduct::Failed(why.clone())),
                 _ => {}
             }
         }

@@ -25,6 +25,10 @@ impl Filter {
         *self = Self { chain: Some(chain), ..Self::default() };
     }
 
+    pub fn height(&self) -> u64 {
+        self.chain.as_ref().map_or(0, |chain| chain.height)
+    }
+
     /// How promising a node's record is, higher being better. None if it is of another chain.
     ///
     /// Not every client that serves snap says so in its record, so that only counts for the order.

@@ -21,9 +21,9 @@ const HEADERS: u64 = 33;
 const STRIDES: [u64; 3] = [1024, 32, 1];
 
 #[derive(Debug, Clone, Copy)]
-struct Block {
-    number: u64,
-    root: B256,
+pub struct Block {
+    pub number: u64,
+    pub root: B256,
 }
 
 /// The last block that was found, and when.
@@ -31,13 +31,14 @@ struct Block {
 pub struct Head(Mutex<Option<(Block, Instant)>>);
 
 impl Head {
-    /// A root whose node the peer has just shown.
-    pub async fn served_root(&self, peer: &EnodeSource) -> Result<B256, FetchError> {
+    /// A block whose root node the peer has just shown.
+    pub async fn served_block(&self, peer: &EnodeSource) -> Result<Block, FetchError> {
         let mut known = self.0.lock().await;
+        if let Some((block, _)) = known.filter(|(_, at)| at.elapsed() < FRESH_FOR) {
+            return Ok(block);
+        }
+        // After a failure the search starts from the Status again.
         let mut block = match known.take() {
-            Some((block, at)) if at.elapsed() < FRESH_FOR => {
-                return Ok(known.insert((block, at)).0.root);
-            }
             Some((block, _)) => block,
             None => named_in_status(peer).await?,
         };
@@ -52,7 +53,7 @@ impl Head {
             return Err(FetchError::Unavailable(why.into()));
         }
         *known = Some((block, Instant::now()));
-        Ok(block.root)
+        Ok(block)
     }
 }
 

@@ -20,7 +20,7 @@ use actix::Addr;
 use reknit_heal::{Healing, NodeSource};
 use reknit_supervise::Scope;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep};
 
 use self::actor::{Member, Order, PeerKeeper, View};
 use self::feed::Feed;
@@ -30,6 +30,8 @@ use crate::connection::{EnodeConnection, Watcher};
 use crate::discovery::{Discovery, Outlet};
 use crate::message::Snap;
 use crate::{Bootnode, Chain, Enode, EnodeSource, NodeKey};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// Where a [`PeerTable`] gets its peers.
 #[derive(Debug, Clone)]
@@ -117,24 +119,45 @@ impl PeerTable {
         Arc::new(Pool::new(self.clone()))
     }
 
-    /// The peers that are connected, all of which speak eth. It waits up to `patience` for the
-    /// first, and for each named peer's first dial to end.
-    pub async fn connected(&self, patience: Duration) -> Vec<EnodeSource> {
+    /// The connected peers, all of which speak eth, but for those with one of the `useless` names.
+    /// The table may replace those.
+    ///
+    /// It waits for each named peer's first dial to end, and up to `patience` while there is none
+    /// to give and another may yet come.
+    pub async fn connected(&self, useless: &[String], patience: Duration) -> Vec<EnodeSource> {
+        let began = Instant::now();
         let mut views = self.wake();
-        let is_ready =
-            |view: &View| view.is_hopeless || (view.is_settled && !view.connected.is_empty());
-        let _ = timeout(patience, views.wait_for(is_ready)).await;
-        self.view.borrow().connected.iter().map(|member| member.source.clone()).collect()
+        let _ = views.wait_for(|view| view.is_settled).await;
+        loop {
+            let View { connected, is_closed, .. } = views.borrow().clone();
+            let (spent, fresh): (Vec<Member>, Vec<Member>) =
+                connected.into_iter().partition(|member| useless.contains(&member.source.label()));
+            if !fresh.is_empty() || is_closed || began.elapsed() >= patience {
+                return fresh.into_iter().map(|member| member.source).collect();
+            }
+            spent.iter().for_each(|member| self.judge(member.id, Conduct::Lacked));
+            sleep(LOOK_AGAIN).await;
+        }
     }
 
-    /// For each named peer that was tried and serves no state, its name and why.
+    /// Ends all dealings with a connected peer, which has lied or stalled in this way.
+    pub fn give_up(&self, peer: &EnodeSource, why: String) {
+        let view = self.view.borrow();
+        if let Some(member) = view.connected.iter().find(|it| it.source.label() == peer.label()) {
+            self.judge(member.id, Conduct::Lied(why));
+        }
+    }
+
+    /// For each named peer that was tried and is of no use, its name and why.
     pub fn troubles(&self) -> Vec<String> {
         self.view.borrow().named_troubles.clone()
     }
 
-    /// What has become of the discovered nodes, in one line. None without discovery.
+    /// What has become of the discovered nodes, in one line. None without discovery, and until a
+    /// peer is needed.
     pub fn census(&self) -> Option<String> {
-        self.view.borrow().search.clone()
+        let view = self.view.borrow();
+        view.search.clone().filter(|_| view.is_awake)
     }
 
     fn wake(&self) -> watch::Receiver<View> {

@@ -64,7 +64,7 @@ impl Pool {
             if is_lacking && (is_exhausted || is_late) {
                 return Ok(Vec::new());
             }
-            if view.is_hopeless {
+            if view.is_hopeless() {
                 return Err(FetchError::Unfit(view.why_none()));
             }
             if is_late || (is_exhausted && view.search.is_none()) {
@@ -91,12 +91,14 @@ impl Pool {
     /// Tells the table how the peer did.
     async fn ask(&self, member: Member, request: &Request) -> Result<Vec<Bytes>, String> {
         let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
-        let outcome = timeout(PEER_TIME, search(&member, request)).await.unwrap_or_else(|_| late());
+        let height = self.table.view.borrow().height;
+        let outcome =
+            timeout(PEER_TIME, search(&member, request, height)).await.unwrap_or_else(|_| late());
         let conduct = match &outcome {
             // Peers are asked for unequal shares here, so amounts would say nothing of speed.
             Ok(_) => Conduct::Supplied(1),
-            Err(error @ FetchError::Violation(_)) => Conduct::Lied(format!("it {error}")),
-            Err(_) => Conduct::Failed,
+            Err(FetchError::Violation(why)) => Conduct::Lied(why.clone()),
+            Err(error) => Conduct::Failed(error.to_string()),
         };
         self.table.judge(member.id, conduct);
         if outcome.as_ref().is_ok_and(|values| !values.is_empty()) {
@@ -107,17 +109,20 @@ impl Pool {
 }
 
 /// Asks under the request's root, and then under the peer's own, which has all that is unchanged.
-async fn search(member: &Member, request: &Request) -> Result<Vec<Bytes>, FetchError> {
-    let values = ask_under(member, request.root, &request.items).await?;
+async fn search(member: &Member, request: &Request, height: u64) -> Result<Vec<Bytes>, FetchError> {
+    let mut values = ask_under(member, request.root, &request.items).await?;
     if !values.is_empty() {
         return Ok(values);
     }
     // Code needs no root, but only a peer that serves state is believed to lack it.
-    let root = member.head.served_root(&member.source).await?;
-    if root == request.root || request.kind() == Kind::Code {
-        return Ok(Vec::new());
+    let head = member.head.served_block(&member.source).await?;
+    if head.root != request.root && request.kind() == Kind::Node {
+        values = ask_under(member, head.root, &request.items).await?;
     }
-    ask_under(member, root, &request.items).await
+    if values.is_empty() && !member.is_named && head.number < height {
+        return Err(FetchError::Unavailable(format!("it is behind, at block {}", head.number)));
+    }
+    Ok(values)
 }
 
 /// The values that have the hash of one of `items`.

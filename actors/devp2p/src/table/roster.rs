@@ -39,7 +39,9 @@ pub type Id = u64;
 pub enum Conduct {
     Supplied(u64),
     /// It was late, or lacked the state.
-    Failed,
+    Failed(String),
+    /// It answered, but without what is still wanted.
+    Lacked,
     Lied(String),
 }
 
@@ -53,8 +55,8 @@ pub enum Action {
 }
 
 pub struct Roster {
-    pub(super) target: usize,
-    filter: Filter,
+    target: usize,
+    pub(super) filter: Filter,
     pub(super) entries: BTreeMap<Id, Entry>,
     next_id: Id,
     /// Discovered nodes that a connection has shown to be of no use.
@@ -144,8 +146,15 @@ impl Roster {
     pub fn judge(&mut self, id: Id, conduct: Conduct) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         match conduct {
-            Conduct::Supplied(count) => entry.supplied = entry.supplied.saturating_add(count),
-            Conduct::Failed => entry.has_failed = true,
+            Conduct::Supplied(count) => {
+                entry.supplied = entry.supplied.saturating_add(count);
+                entry.complaint = None;
+            }
+            Conduct::Failed(why) => {
+                entry.has_failed = true;
+                entry.complaint = Some(why);
+            }
+            Conduct::Lacked => entry.has_failed = true,
             Conduct::Lied(_) if matches!(entry.state, State::Dismissed) => {}
             Conduct::Lied(why) => self.dismiss(id, Trouble::Lied, why),
         }
@@ -176,7 +185,7 @@ impl Roster {
         self.candidates(now).iter().filter(is_untried).count() < ENOUGH_UNTRIED
     }
 
-    pub(super) fn serving(&self) -> usize {
+    fn serving(&self) -> usize {
         self.entries.values().filter(|entry| entry.serves_state()).count()
     }
 
@@ -212,6 +221,7 @@ impl Roster {
         }
         entry.state = State::Connected { since: now, peer };
         entry.trouble = None;
+        entry.complaint = None;
     }
 
     fn dismiss(&mut self, id: Id, trouble: Trouble, why: String) {

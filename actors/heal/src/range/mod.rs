@@ -5,14 +5,14 @@
 //! not reach are new holes. So a range leaves nothing to store but the ordinary frontier.
 
 mod build;
-mod direct;
+mod proofs;
 #[cfg(test)]
 mod tests;
 
 use reknit_trie::{B256, Item, Nibbles, packed};
 
 pub(crate) use self::build::{Haul, Subtree};
-pub use self::direct::{fetch_below, fetch_by_proofs};
+pub use self::proofs::fetch_by_proofs;
 use crate::source::RangeRequest;
 
 const LAST_KEY: B256 = B256::repeat_byte(0xff);

@@ -140,6 +140,21 @@ fn another_root_takes_over_and_a_late_reply_reaches_nothing() {
 }
 
 #[test]
+fn a_move_names_the_complete_root_until_it_is_overtaken_or_damage_is_found() {
+    let move_to = |byte| Event::Heal(Heal::root(crate::B256::repeat_byte(byte)), None);
+    for setback in [move_to(2), Event::Fault(Fault::MetByHost)] {
+        let mut bench = Bench::healed(false);
+        bench.is_peer_silent = true;
+        bench.tell(move_to(1));
+        bench.settle();
+        assert_eq!(bench.scheduler.status().moved_from, Some(bench.state.root));
+        bench.tell(setback);
+        bench.settle();
+        assert_eq!(bench.scheduler.status().moved_from, None);
+    }
+}
+
+#[test]
 fn patience_counts_for_each_caller_from_when_they_joined() {
     let mut bench = Bench::new(false);
     bench.is_peer_silent = true;

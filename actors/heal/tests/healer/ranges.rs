@@ -9,8 +9,7 @@ use futures::future::BoxFuture;
 use reknit_heal::testing::{Account, FakePeer, Manner, MemoryStore, State};
 use reknit_heal::{
     AddSource, B256, Bytes, FetchError, GetServerStatus, Heal, Item, Keying, Kind, Libp2pSource,
-    NodeServer, NodeSource, RangeReply, RangeRequest, RemoveSource, Request, ServerConfig,
-    fetch_below, snap,
+    NodeServer, NodeSource, RangeReply, RangeRequest, RemoveSource, Request, ServerConfig, snap,
 };
 use reknit_net::memory::Hub;
 use reknit_net::{Incoming, Multiaddr, PeerAddr, PeerId, Stream, StreamProtocol, Transport};
@@ -212,27 +211,13 @@ async fn single_holes_come_from_proofs_where_nodes_are_not_served() {
 }
 
 #[actix_rt::test]
-async fn all_below_one_node_is_fetched_with_no_healer() {
+async fn with_ranges_off_an_empty_store_is_filled_node_by_node() {
     tokio::time::pause();
-    let state = State::of(&accounts());
-    let store = MemoryStore::new(Keying::Hash);
-    state.write_to(&store);
-    let peer = FakePeer::with_ranges("peer", store, 3000);
-    for owner in [None, Some(key(300))] {
-        let is_in_trie = |item: &Item| item.kind == Kind::Node && item.owner == owner;
-        let mut trie = state.items.iter().filter(|(item, _)| is_in_trie(item));
-        let top = trie.clone().nth(1).unwrap().0;
-        let mut nodes = fetch_below(&*peer, state.root, top, u64::MAX).await.unwrap();
-        nodes.sort_by(|a, b| a.0.cmp_place(&b.0));
-        assert!(nodes.iter().eq(trie.clone().filter(|(item, _)| top.covers(item))));
-
-        let few = fetch_below(&*peer, state.root, top, 0).await.unwrap();
-        assert!(few.len() < 8 && Some(&few[0]) == trie.nth(1));
-        assert_eq!(fetch_below(&*peer, key(1), top, u64::MAX).await, Ok(Vec::new()));
-    }
-    peer.script(|_| Manner::Lie);
-    let lied = fetch_below(&*peer, state.root, Item::root(state.root), u64::MAX).await;
-    assert!(matches!(lied, Err(FetchError::Violation(_))));
+    let state = State::of(&plain_accounts(2000));
+    let mut rig = Rig::new(Keying::Hash, &[&state], |config| config.ranges = false);
+    let peer = add_ranger(&mut rig, "ranger");
+    assert_eq!(rig.heal(state.root).await.counts.nodes_healed, distinct_nodes(&state));
+    assert_eq!(peer.take_leaves_sent(), 0);
 }
 
 /// Refuses the protocol of ranges, as libp2p does for a peer that does not know it.

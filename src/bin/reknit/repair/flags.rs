@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
+use reknit::devp2p::Bootnode;
 use url::Url;
 
 use crate::check::extent::Extent;
@@ -29,7 +30,7 @@ pub struct Flags {
     #[arg(long, conflicts_with = "rpc")]
     pub restore_pruned: bool,
     /// Put back the files of before the last repair
-    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan", "restore_pruned"])]
+    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan", "restore_pruned", "discover", "bootnodes"])]
     pub undo: bool,
     /// In place of DIR: a running geth, started with --http --http.api eth,debug --maxpeers 0
     #[arg(long, value_name = "URL", value_parser = parse_endpoint, conflicts_with = "extent")]
@@ -37,10 +38,16 @@ pub struct Flags {
     /// A healthy peer: an enode:// URL or a multiaddr; repeat it for more
     #[arg(long = "peer", value_name = "PEER", requires = "destination")]
     pub peers: Vec<Peer>,
+    /// Find peers, starting from those that geth knew and from any --bootnode
+    #[arg(long, conflicts_with = "rpc")]
+    pub discover: bool,
+    /// Find peers, starting from this enode:// URL, enr: record or enrtree:// list; repeat it for more
+    #[arg(long = "bootnode", value_name = "NODE", conflicts_with = "rpc")]
+    pub bootnodes: Vec<Bootnode>,
     /// With --rpc: where to write the patch for `geth db import`; gzipped if it ends in .gz
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// A synced JSON-RPC endpoint, for when the peers no longer serve the root on disk
+    /// A synced JSON-RPC endpoint, for when the peers no longer serve the root on disk; with DIR, only a multiaddr peer needs it
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
     pub follow: Option<Url>,
     /// With --rpc: an error line from geth's log, to look only at the place that it names; see also `explain`
@@ -49,7 +56,22 @@ pub struct Flags {
     /// Start afresh, even if an earlier check or walk could be resumed
     #[arg(long, conflicts_with = "error")]
     pub rescan: bool,
-    /// List what is left once no peer has yielded anything for this long [default: 60s]
+    /// List what is left once no peer has yielded anything for this long [default: 60s, or 10m on a public network]
     #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     pub give_up_after: Option<Duration>,
+}
+
+impl Flags {
+    pub fn discovers(&self) -> bool {
+        self.discover || !self.bootnodes.is_empty()
+    }
+
+    pub fn has_peers(&self) -> bool {
+        self.discovers() || !self.peers.is_empty()
+    }
+
+    /// Only those have blocks, and name a state that they serve.
+    pub fn has_ethereum_peers(&self) -> bool {
+        self.discovers() || self.peers.iter().any(|peer| matches!(peer, Peer::Enode(_)))
+    }
 }

@@ -107,7 +107,6 @@ impl ChainRepair {
             info!(blocks, "looking for what the damaged blocks lack");
         }
         let own = BlockCopy::new(Some(work.files.database.clone()), chain.tables.clone());
-        sources.remote.expect_chain_of(work.files, chain)?;
         let mut suppliers: Vec<Box<dyn Supplier + '_>> = vec![Box::new(&own)];
         for copy in &sources.copies {
             suppliers.push(Box::new(copy));

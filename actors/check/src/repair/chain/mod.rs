@@ -78,7 +78,9 @@ impl ChainRepair {
         };
         let (repair, mended, remote) = rounds.scope.blocking("mend chain", work_out).await??;
         mending.files = Arc::new(mended);
-        mending.peers.give_up(remote.into_trouble());
+        if !remote.has_peers() {
+            mending.peers.give_up_table();
+        }
         mending.flush(&rounds.scope).await?;
         Ok(repair)
     }

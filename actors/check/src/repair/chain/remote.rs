@@ -1,12 +1,12 @@
 //! Blocks from peers, over eth. It blocks, while the connections' actors run elsewhere.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use alloy_primitives::keccak256;
 use futures::future::join_all;
-use reknit_chain::{BlockId, Blocks, Chain, Offer, Part, Supplier, stored_receipts};
-use reknit_devp2p::EnodeSource;
+use reknit_chain::{BlockId, Offer, Part, Supplier, stored_receipts};
+use reknit_devp2p::{EnodeSource, PeerTable};
 use reknit_heal::{Bytes, FetchError, NodeSource};
 use reknit_supervise::Scope;
 use reknit_sweep::StoreError;
@@ -16,19 +16,24 @@ use tokio::time::Instant;
 use tracing::info;
 
 use crate::error::Error;
-use crate::files::GethFiles;
-use crate::repair::peers::{Trouble, patiently};
+use crate::repair::peers::patiently;
 
 const HEADERS_PER_REQUEST: usize = 512;
 const BLOCKS_PER_REQUEST: usize = 64;
 /// Blocks are asked for from the newest down, so a peer that has pruned these has none after them.
 const MAX_EMPTY_REPLIES: u32 = 32;
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
+/// A request is repeated for this long. After that the table may have a better peer.
+const RETRY_TIME: Duration = Duration::from_secs(1);
+/// In a row. A peer that fails so often is given up.
+const MAX_FAILURES: u32 = 6;
 
-struct Peer {
-    source: EnodeSource,
+/// How one peer has done.
+#[derive(Default)]
+struct Record {
     /// In a row, for each part.
     empty_replies: BTreeMap<Part, u32>,
+    failures: u32,
 }
 
 /// Some wanted blocks, by their indexes, and the peers that have had none of them.
@@ -38,11 +43,13 @@ struct Chunk {
 }
 
 pub struct Remote {
-    /// Those that have not been given up.
-    peers: Vec<Peer>,
-    trouble: Vec<Trouble>,
+    /// None once the wait for any peer at all has been in vain.
+    table: Option<PeerTable>,
+    /// By name.
+    records: BTreeMap<String, Record>,
     patience: Duration,
-    genesis: Option<B256>,
+    /// For a peer, since one last helped.
+    waited: Duration,
     /// The ancestors that came with the last header.
     headers: HashMap<B256, Bytes>,
     scope: Scope,
@@ -52,13 +59,12 @@ pub struct Remote {
 
 impl Remote {
     /// It must be made on the runtime that the peers' actors run on.
-    pub fn new(scope: &Scope, sources: Vec<EnodeSource>, patience: Duration) -> Self {
-        let peer = |source| Peer { source, empty_replies: BTreeMap::new() };
+    pub fn new(scope: &Scope, table: Option<PeerTable>, patience: Duration) -> Self {
         Self {
-            peers: sources.into_iter().map(peer).collect(),
-            trouble: Vec::new(),
+            table,
+            records: BTreeMap::new(),
             patience,
-            genesis: None,
+            waited: Duration::ZERO,
             headers: HashMap::new(),
             scope: scope.clone(),
             runtime: Handle::current(),
@@ -66,13 +72,40 @@ impl Remote {
         }
     }
 
-    pub fn expect_chain_of(&mut self, files: &GethFiles, chain: &Chain) -> Result<(), Error> {
-        self.genesis = Blocks::anywhere(files, &chain.tables).genesis()?;
-        Ok(())
+    pub fn has_peers(&self) -> bool {
+        self.table.is_some()
     }
 
-    pub fn into_trouble(self) -> Vec<Trouble> {
-        self.trouble
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        self.runtime.block_on(async {
+            tokio::select! {
+                result = work => Ok(result),
+                () = self.scope.cancelled() => Err(Error::INTERRUPTED),
+            }
+        })
+    }
+
+    fn may_have(&self, name: &String, part: Part, chunk: &Chunk) -> bool {
+        let is_spent = |record: &Record| {
+            record.failures >= MAX_FAILURES
+                || record.empty_replies.get(&part) >= Some(&MAX_EMPTY_REPLIES)
+        };
+        !self.records.get(name).is_some_and(is_spent) && !chunk.asked.contains(name)
+    }
+
+    /// The peers that may have one of `chunks`. It waits for one, with what patience is left.
+    fn peers_for(&mut self, part: Part, chunks: &[Chunk]) -> Result<Vec<EnodeSource>, Error> {
+        let Some(table) = &self.table else { return Ok(Vec::new()) };
+        let mut useless: Vec<String> = self.records.keys().cloned().collect();
+        useless.retain(|name| !chunks.iter().any(|chunk| self.may_have(name, part, chunk)));
+        let began = Instant::now();
+        let patience = self.patience.saturating_sub(self.waited);
+        let peers = self.block_on(table.connected(&useless, patience))?;
+        self.waited += began.elapsed();
+        if peers.is_empty() && self.block_on(table.connected(&[], Duration::ZERO))?.is_empty() {
+            self.table = None;
+        }
+        Ok(peers)
     }
 
     /// Asks one peer for each chunk at once, and gives the chunks that are worth asking for again.
@@ -83,21 +116,26 @@ impl Remote {
         chunks: Vec<Chunk>,
         offer: &mut Offer<'_>,
     ) -> Result<Vec<Chunk>, StoreError> {
-        let assign =
-            |(turn, chunk): (usize, Chunk)| Some((self.choose(part, &chunk, turn)?, chunk));
-        let assigned: Vec<_> = chunks.into_iter().enumerate().filter_map(assign).collect();
+        let peers = self.peers_for(part, &chunks)?;
+        if peers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut assigned = Vec::new();
+        let mut unassigned = Vec::new();
+        for (turn, chunk) in chunks.into_iter().enumerate() {
+            match self.choose(&peers, part, &chunk, turn) {
+                Some(source) => assigned.push((source, chunk)),
+                None => unassigned.push(chunk),
+            }
+        }
         let requests = assigned.iter().map(|(source, chunk)| {
             let hashes = chunk.indexes.iter().map(|index| wanted[*index].hash);
-            self.request(source, part, hashes.collect())
+            request(source, part, hashes.collect())
         });
-        let replies = self.runtime.block_on(async {
-            tokio::select! {
-                replies = join_all(requests) => Ok(replies),
-                () = self.scope.cancelled() => Err(Error::INTERRUPTED),
-            }
-        })?;
+        let replies = self.block_on(join_all(requests))?;
 
-        let mut chunks = Vec::new();
+        let mut chunks = unassigned;
+        let mut failed = BTreeSet::new();
         for ((source, mut chunk), reply) in assigned.into_iter().zip(replies) {
             let before = chunk.indexes.len();
             let outcome = match reply {
@@ -105,39 +143,28 @@ impl Remote {
                 Err(error) => Err(error),
             };
             let has_helped = chunk.indexes.len() < before;
-            chunk.asked.extend((!has_helped).then(|| source.name()));
-            self.note(&source, part, outcome.map(|()| has_helped));
+            chunk.asked.extend((outcome.is_ok() && !has_helped).then(|| source.name()));
+            // Requests that were in flight together fail together, and count once.
+            if matches!(outcome, Ok(()) | Err(FetchError::Violation(_)))
+                || failed.insert(source.name())
+            {
+                self.note(&source, part, outcome.map(|()| has_helped));
+            }
             chunks.extend((!chunk.indexes.is_empty()).then_some(chunk));
         }
         Ok(chunks)
     }
 
-    fn choose(&self, part: Part, chunk: &Chunk, turn: usize) -> Option<EnodeSource> {
-        let may_have = |peer: &&Peer| {
-            peer.empty_replies.get(&part) < Some(&MAX_EMPTY_REPLIES)
-                && !chunk.asked.contains(&peer.source.name())
-        };
-        let peers: Vec<_> = self.peers.iter().filter(may_have).collect();
-        Some(peers[turn.checked_rem(peers.len())?].source.clone())
-    }
-
-    async fn request(
+    fn choose(
         &self,
-        source: &EnodeSource,
+        peers: &[EnodeSource],
         part: Part,
-        hashes: Vec<B256>,
-    ) -> Result<Vec<Bytes>, FetchError> {
-        let genesis = patiently(self.patience, || source.genesis()).await?;
-        if let Some(own) = self.genesis.filter(|own| *own != genesis) {
-            let why = format!("it is on another chain, with the genesis {genesis} and not {own}");
-            return Err(FetchError::Violation(why));
-        }
-        let ask = async || match part {
-            Part::Header => source.ancestry(hashes[0], HEADERS_PER_REQUEST).await,
-            Part::Body => source.bodies(hashes.clone()).await,
-            _ => source.receipts(hashes.clone()).await,
-        };
-        patiently(self.patience, ask).await
+        chunk: &Chunk,
+        turn: usize,
+    ) -> Option<EnodeSource> {
+        let may_have = |peer: &&EnodeSource| self.may_have(&peer.name(), part, chunk);
+        let peers: Vec<_> = peers.iter().filter(may_have).collect();
+        Some(peers[turn.checked_rem(peers.len())?].clone())
     }
 
     /// A reply is in the order asked, and leaves out what the peer lacks.
@@ -173,17 +200,37 @@ impl Remote {
 
     /// `outcome` is whether the peer has helped, or why it is of no use.
     fn note(&mut self, source: &EnodeSource, part: Part, outcome: Result<bool, FetchError>) {
-        let is_it = |peer: &Peer| peer.source.name() == source.name();
-        let Some(index) = self.peers.iter().position(is_it) else { return };
+        let record = self.records.entry(source.name()).or_default();
         match outcome {
-            Ok(true) => _ = self.peers[index].empty_replies.remove(&part),
-            Ok(false) => *self.peers[index].empty_replies.entry(part).or_default() += 1,
+            Ok(true) => {
+                record.empty_replies.remove(&part);
+                record.failures = 0;
+                self.waited = Duration::ZERO;
+            }
+            Ok(false) => *record.empty_replies.entry(part).or_default() += 1,
             Err(error) => {
-                self.peers.remove(index);
-                self.trouble.push(Trouble::new(source, &error));
+                let is_passing = !matches!(error, FetchError::Violation(_));
+                record.failures = if is_passing { record.failures + 1 } else { MAX_FAILURES };
+                if let Some(table) = self.table.as_ref().filter(|_| record.failures >= MAX_FAILURES)
+                {
+                    table.give_up(source, error.to_string());
+                }
             }
         }
     }
+}
+
+async fn request(
+    source: &EnodeSource,
+    part: Part,
+    hashes: Vec<B256>,
+) -> Result<Vec<Bytes>, FetchError> {
+    let ask = async || match part {
+        Part::Header => source.ancestry(hashes[0], HEADERS_PER_REQUEST).await,
+        Part::Body => source.bodies(hashes.clone()).await,
+        _ => source.receipts(hashes.clone()).await,
+    };
+    patiently(RETRY_TIME, ask).await
 }
 
 impl Supplier for &mut Remote {
@@ -193,7 +240,7 @@ impl Supplier for &mut Remote {
         wanted: &[BlockId],
         offer: &mut Offer<'_>,
     ) -> Result<(), StoreError> {
-        if self.logged.elapsed() >= LOG_INTERVAL && !self.peers.is_empty() {
+        if self.logged.elapsed() >= LOG_INTERVAL && self.has_peers() {
             info!(block = wanted[0].number, "fetching blocks, from the newest down");
             self.logged = Instant::now();
         }

@@ -49,6 +49,7 @@ pub(crate) struct Planner {
     /// Never asked for: codes, then nodes.
     fresh: [VecDeque<Item>; 2],
     retries: VecDeque<Retry>,
+    uses_ranges: bool,
     bare: BareHoles,
     range_bytes_asked: u64,
     /// Since when something has been wanted and nothing has come.
@@ -67,6 +68,7 @@ impl Planner {
             last_asked: SourceId::default(),
             fresh: Default::default(),
             retries: VecDeque::new(),
+            uses_ranges: config.ranges,
             bare: BareHoles::default(),
             range_bytes_asked: 0,
             starved_since: None,

@@ -16,7 +16,8 @@ impl Planner {
         if !items.is_empty() {
             self.starved_since.get_or_insert(now);
         }
-        let singles = if self.peers.any_takes_ranges(now) { self.bare.sift(items) } else { items };
+        let may_range = self.uses_ranges && self.peers.any_takes_ranges(now);
+        let singles = if may_range { self.bare.sift(items) } else { items };
         self.want(singles, now);
     }
 

@@ -7,9 +7,9 @@ use reknit::check::{ChainFault, Part};
 
 use crate::check::words::count;
 use crate::repair::flags::Flags;
-use crate::settings::peer::Peer;
 
 const FROM: &str = "--from DIR (a backup or another node's files, of any age)";
+const ANY_PEER: &str = "--discover, which finds peers, or --peer ENODE (any node of this chain)";
 const SILENT_PEER: &str = "with a --peer that answers and is on this chain: check its address and \
                            its key";
 
@@ -83,12 +83,12 @@ fn stopping_fault(summary: &Summary, flags: &Flags) -> Option<String> {
     let faults: Vec<_> = summary.left_chain.iter().filter(stops_geth).copied().collect();
     let how = match *faults.first()? {
         _ if faults.iter().any(is_of_blocks) => block_source(summary, flags),
-        ChainFault::HeadState if flags.peers.is_empty() || has_answer(summary, flags) => format!(
+        ChainFault::HeadState if !flags.has_peers() || summary.has_useful_peer => format!(
             "with a --peer that has the state of block {}, such as an archive node, or --from a \
              copy that has it",
             chain.head
         ),
-        ChainFault::HeadState => SILENT_PEER.into(),
+        ChainFault::HeadState => other_peers(flags),
         _ if chain.blocks == 0 => {
             return Some("No block is left, so nothing names a state. Restore a backup.".into());
         }
@@ -101,33 +101,37 @@ fn is_of_blocks(fault: &ChainFault) -> bool {
     matches!(fault, ChainFault::Blocks { .. })
 }
 
-fn has_answer(summary: &Summary, flags: &Flags) -> bool {
-    summary.peer_trouble.len() < flags.peers.len()
+/// For when no peer was of any use.
+fn other_peers(flags: &Flags) -> String {
+    match flags.discovers() {
+        true => "with a --bootnode of this chain that answers over UDP, or a longer \
+                 --give-up-after if peers were full, or a --peer that admits you"
+            .into(),
+        false => format!("{SILENT_PEER}; or with --discover"),
+    }
 }
 
-/// Every node of a chain has its blocks, so a resync is never the answer.
 fn block_source(summary: &Summary, flags: &Flags) -> String {
-    let has_enode = flags.peers.iter().any(|peer| matches!(peer, Peer::Enode(_)));
-    match has_enode {
-        false => format!("with --peer ENODE (any node of this chain), or with {FROM}"),
-        true if !has_answer(summary, flags) => SILENT_PEER.into(),
+    match flags.has_ethereum_peers() {
+        false => format!("with {ANY_PEER}, or with {FROM}"),
+        true if !summary.has_useful_peer => other_peers(flags),
         true => format!("with another --peer, which has not pruned them, or with {FROM}"),
     }
 }
 
 /// Names a source that has not been tried. Only after all of them is a resync the answer.
 fn next_source(summary: &Summary, flags: &Flags) -> String {
-    let needs_nodes = summary.left.nodes > 0;
-    let source = match (flags.from.is_empty(), flags.peers.is_empty()) {
-        (true, true) if needs_nodes => format!("with {FROM}, or with --peer ENODE --follow URL"),
-        (true, true) => format!("with --peer ENODE, since any peer has code, or with {FROM}"),
-        (false, true) => "with --peer ENODE --follow URL as well".into(),
-        _ if !has_answer(summary, flags) => SILENT_PEER.into(),
-        _ if needs_nodes && flags.follow.is_none() => {
-            "with --follow URL as well, which names a state that peers still serve".into()
+    let has_newer_root = flags.follow.is_some() || flags.has_ethereum_peers();
+    let source = match (flags.from.is_empty(), flags.has_peers()) {
+        (true, false) => format!("with {ANY_PEER}, or with {FROM}"),
+        (false, false) => format!("also with {ANY_PEER}"),
+        _ if !summary.has_useful_peer => other_peers(flags),
+        _ if summary.left.nodes > 0 && !has_newer_root => {
+            "with --discover, or with --follow URL, which names a state that peers still serve"
+                .into()
         }
-        (true, false) => format!("with {FROM}, or with an archive node as the --peer"),
-        (false, false) => {
+        (true, true) => format!("with {FROM}, or with an archive node as the --peer"),
+        (false, true) => {
             return "The head needs what is lost, and no source has it. Unless you have another \
                     copy or an archive peer, resync."
                 .into();

@@ -4,33 +4,31 @@ mod advice;
 mod consent;
 mod json;
 mod steps;
+mod supply;
 mod text;
 
 use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use futures::FutureExt;
 use reknit::Node;
 use reknit::check::Error;
-use reknit::check::repair::{Held, Sources, Summary};
-use reknit::geth::Follower;
+use reknit::check::repair::{Held, Summary};
 use reknit::supervise::Scope;
 
 use self::json::Repaired;
 use super::flags::Flags;
 use crate::app::{App, Output};
 use crate::check::watch;
-use crate::settings::peer::{Peer, libp2p_peers};
-use crate::{signals, sources};
+use crate::settings::peer::libp2p_peers;
+use crate::signals;
 
 pub async fn repair(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
     let signal = signals::first(1)?;
     let mut held = Held::open(dir)?;
-    let node = match flags.peers.is_empty() {
-        true => None,
-        false => Some(app.node(false)?.peers(libp2p_peers(&flags.peers)).start().await?),
+    let node = match flags.has_peers() {
+        false => None,
+        true => Some(app.node(false)?.peers(libp2p_peers(&flags.peers)).start().await?),
     };
     let scope = app.scope.child();
     let result = {
@@ -86,7 +84,7 @@ async fn mend(
 ) -> Result<Summary> {
     let mut setup = flags.extent.setup(app, dir);
     setup.rescan = flags.rescan;
-    let sources = sources_of(app, flags, node).await?;
+    let sources = supply::gather(app, flags, held.folder(), node).await?;
 
     let bar = scope.child();
     bar.spawn(watch::show(app, setup.progress())?);
@@ -107,34 +105,6 @@ async fn mend(
         return Ok(plan.apply().await?);
     }
     Ok(plan.discard().await?)
-}
-
-async fn sources_of(app: &App, flags: &Flags, node: Option<&Node>) -> Result<Sources> {
-    let mut sources = Sources::default();
-    sources.folders = flags.from.clone();
-    sources.patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
-    sources.restores_pruned = flags.restore_pruned;
-    let Some(node) = node else { return Ok(sources) };
-    for peer in &flags.peers {
-        match peer {
-            // One connection carries both, since a peer admits no second.
-            Peer::Enode(enode) => {
-                let source = sources::enode_source(enode, node);
-                sources.peers.push(Arc::new(source.clone()));
-                sources.block_peers.push(source);
-            }
-            Peer::Libp2p(_) => sources.peers.push(sources::source(peer, node)),
-        }
-    }
-    if let Some(url) = &flags.follow {
-        let mut follower = Follower::start(node.scope(), url)?;
-        follower.root().await?;
-        sources.newer_root = Some(Box::new(move || {
-            let mut follower = follower.clone();
-            async move { follower.root().await.ok() }.boxed()
-        }));
-    }
-    Ok(sources)
 }
 
 pub async fn undo(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {

@@ -85,6 +85,7 @@ pub fn outcome(summary: &Summary, dir: &Path, flags: &Flags) -> String {
         ));
     }
     lines.extend(summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}")));
+    lines.extend(summary.discovery.iter().map(|census| format!("Peers: {census}.")));
     lines.push(check::not_checked(&summary.not_checked, &summary.found));
     lines.push(advice::next_step(summary, dir, flags));
     lines.join("\n")

@@ -1,0 +1,68 @@
+//! The folders and peers that a repair draws on, from the flags.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
+use reknit::Node;
+use reknit::check::repair::Sources;
+use reknit::devp2p::Bootnode;
+use reknit::geth::Follower;
+
+use crate::app::App;
+use crate::repair::flags::Flags;
+use crate::settings::peer::Peer;
+use crate::sources;
+
+/// `node` is there if the flags allow any peer.
+pub async fn gather(
+    app: &App,
+    flags: &Flags,
+    chaindata: &Path,
+    node: Option<&Node>,
+) -> Result<Sources> {
+    let patience = sources::patience(&app.settings, &flags.peers, flags.discovers());
+    let mut sources = Sources::default();
+    sources.folders = flags.from.clone();
+    sources.patience = flags.give_up_after.unwrap_or(patience);
+    sources.restores_pruned = flags.restore_pruned;
+    let Some(node) = node else { return Ok(sources) };
+
+    let libp2p = flags.peers.iter().filter(|peer| matches!(peer, Peer::Libp2p(_)));
+    sources.peers = libp2p.map(|peer| sources::source(peer, node)).collect();
+    let bootnodes = bootnodes(app, flags, chaindata).await?;
+    sources.peer_table = sources::peer_table(node, &app.settings, &flags.peers, bootnodes);
+    if let Some(url) = &flags.follow {
+        let mut follower = Follower::start(node.scope(), url)?;
+        follower.root_within(sources.patience).await?;
+        sources.newer_root_genesis = follower.genesis().await;
+        sources.newer_root = Some(Box::new(move || {
+            let mut follower = follower.clone();
+            async move { follower.root().await.ok() }.boxed()
+        }));
+    }
+    Ok(sources)
+}
+
+async fn bootnodes(app: &App, flags: &Flags, chaindata: &Path) -> Result<Vec<Bootnode>> {
+    let mut bootnodes = flags.bootnodes.clone();
+    if !flags.discover {
+        return Ok(bootnodes);
+    }
+    if bootnodes.is_empty() {
+        bootnodes.clone_from(&app.settings.discovery.bootnodes);
+    }
+    let folder = chaindata.to_owned();
+    let read = app.scope.blocking("read geth's peers", move || Bootnode::known_to_geth(&folder));
+    match read.await?.context("cannot read the peers that geth knew") {
+        Ok(known) => bootnodes.extend(known),
+        Err(error) => tracing::warn!("{error:#}"),
+    }
+    ensure!(
+        !bootnodes.is_empty(),
+        "--discover has nowhere to start, since geth has kept no peers in {:?}: add --bootnode \
+         with any node or DNS list of the chain",
+        chaindata.with_file_name("nodes")
+    );
+    Ok(bootnodes)
+}
