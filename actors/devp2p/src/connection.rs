@@ -96,6 +96,11 @@ pub struct Ask {
 #[rtype(result = "()")]
 pub struct Condemn(pub String);
 
+/// Has the watcher told again how the connection stands.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct RepeatNews;
+
 /// The table has no use for the peer, for this reason.
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -296,6 +301,19 @@ impl Handler<Condemn> for EnodeConnection {
     fn handle(&mut self, Condemn(why): Condemn, ctx: &mut Ctx<Self>) {
         self.hang_up(ctx);
         self.condemn(why);
+    }
+}
+
+impl Handler<RepeatNews> for EnodeConnection {
+    type Result = ();
+
+    fn handle(&mut self, _: RepeatNews, _: &mut Ctx<Self>) {
+        match (&self.link, &self.verdict) {
+            (Some(Link { peer: Some(peer), .. }), _) => self.tell(Change::Connected(peer.clone())),
+            (Some(_), _) => {}
+            (None, Some(verdict)) => self.tell_end(verdict.to_string(), Cause::Breach),
+            (None, None) => self.tell_end("it is not connected".into(), Cause::Other),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use reknit_supervise::Scope;
 use tokio::sync::oneshot;
 
 use crate::call::{Call, Protocol};
-use crate::connection::{Ask, Condemn, Connect, Dismiss, EnodeConnection};
+use crate::connection::{Ask, Condemn, Connect, Dismiss, EnodeConnection, RepeatNews};
 use crate::error::Error;
 use crate::session::Peer;
 use crate::{Enode, NodeKey};
@@ -39,6 +39,10 @@ impl EnodeSource {
     /// The connection's watcher hears what comes of it.
     pub(crate) fn dial(&self) {
         self.connection.do_send(Connect(oneshot::channel().0));
+    }
+
+    pub(crate) fn repeat_news(&self) {
+        self.connection.do_send(RepeatNews);
     }
 
     /// Hangs up, and fails every later request with `why`.

@@ -161,6 +161,8 @@ impl Actor for PeerKeeper {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
+        // After a restart: the message at which it died may have been a connection's news.
+        self.members.values().for_each(|(member, _)| member.source.repeat_news());
         if self.is_awake {
             self.tick(ctx);
         }

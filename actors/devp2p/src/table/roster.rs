@@ -130,6 +130,7 @@ impl Roster {
             return;
         }
         match change {
+            Change::Connected(_) if entry.peer().is_some() => {}
             Change::Connected(peer) => self.connected(id, peer, now),
             Change::Ended(ending) if ending.cause == Cause::Breach => {
                 self.dismiss(id, Trouble::Lied, format!("it broke the protocol: {}", ending.why));

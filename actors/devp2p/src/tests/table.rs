@@ -1,12 +1,13 @@
 //! The peer table and its source, against scripted peers on loopback.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use alloy_primitives::{B256, keccak256};
 use alloy_rlp::{Header, PayloadView, decode_exact};
 use bytes::Bytes;
 use reknit_heal::{FetchError, Item, Nibbles, Request};
-use reknit_supervise::Scope;
+use reknit_supervise::{Recorder, RestartPolicy, Scope};
 use tokio::net::TcpListener;
 
 use super::listener::{Listener, enode};
@@ -101,6 +102,17 @@ async fn a_peer_that_is_down_does_not_hold_up_one_that_answers() {
     assert_eq!(table.connected(&[], Duration::MAX).await.len(), 1);
     assert_eq!(table.source().fetch(request(&[b"changed since"])).await, Ok(Vec::new()));
     assert!(matches!(&table.troubles()[..], [trouble] if trouble.contains("cannot connect")));
+}
+
+#[actix_rt::test]
+async fn a_panic_in_the_table_loses_no_peer() {
+    let recorder = Arc::new(Recorder::default());
+    let scope = Scope::new(RestartPolicy::default(), Some(recorder.clone()));
+    let setup = PeerSetup { named: vec![serve().await], ..PeerSetup::default() };
+    let table = PeerTable::start(&scope, NodeKey::generate(), setup);
+    recorder.panic_on("PeerKeeper", "News");
+    assert_eq!(table.connected(&[], Duration::MAX).await.len(), 1);
+    assert_eq!(scope.census().restarts["PeerKeeper"], 1);
 }
 
 #[actix_rt::test]
