@@ -126,7 +126,9 @@ impl PeerTable {
     /// to give and another may yet come.
     pub async fn connected(&self, useless: &[String], patience: Duration) -> Vec<EnodeSource> {
         let began = Instant::now();
-        let mut views = self.wake();
+        // Once this is answered, the view shows all that the table was told before.
+        let _ = self.keeper.send(Order::Wake).await;
+        let mut views = self.view.clone();
         let _ = views.wait_for(|view| view.is_settled).await;
         loop {
             let View { connected, is_closed, .. } = views.borrow().clone();

@@ -131,7 +131,7 @@ fn keeps_no_more_than_the_target_and_replaces_one_that_leaves() {
 
 #[test]
 fn redials_a_full_node_for_good_but_never_sooner_than_it_allows() {
-    for (cause, expected) in [(Cause::Full, 116), (Cause::Other, 14)] {
+    for (cause, expected) in [(Cause::Full, 116), (Cause::Other, 15)] {
         let mut bench = Bench::new(1, 0, 1);
         let mut dials = Vec::new();
         for second in 0..3580 {

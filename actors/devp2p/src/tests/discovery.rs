@@ -208,7 +208,7 @@ impl Zone {
                 let name = reply.queries[0].name().clone();
                 match self.0.get(&name.to_ascii().to_lowercase()) {
                     Some(text) => {
-                        let text = TXT::from_bytes(text.as_bytes().chunks(100).collect());
+                        let text = TXT::try_new(text.as_bytes().chunks(100)).unwrap();
                         reply.add_answer(Record::from_rdata(name, 60, RData::TXT(text)));
                     }
                     None => reply.metadata.response_code = ResponseCode::NXDomain,
@@ -229,7 +229,8 @@ async fn a_list_in_dns_gives_its_nodes_and_its_links_but_no_altered_entry() {
     let mut zone = Zone::default();
     let link = zone.add_list(8, "more.example.org", &[4], vec![list_url(9, "all.example.org")]);
     let list = zone.add_list(9, "all.example.org", &[1, 2, 3], vec![link]);
-    let third = zone.0.values_mut().find(|text| **text == record(3, 2000).to_base64()).unwrap();
+    let is_third = |text: &&mut String| text.parse().is_ok_and(|it: Enr| it.tcp4() == Some(3));
+    let third = zone.0.values_mut().find(is_third).unwrap();
     *third = record(5, 2000).to_base64();
 
     let mut search = Search::start(&list, zone.serve().await);

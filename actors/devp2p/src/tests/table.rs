@@ -128,8 +128,6 @@ async fn a_peer_that_sends_false_code_is_named_and_given_up() {
     let table = table_of(vec![serve().await], GENESIS);
     let code = Item::code(keccak256("true code"), B256::ZERO);
     assert!(table.source().fetch(Request::new(B256::ZERO, vec![code])).await.is_err());
-    let name = reknit_heal::NodeSource::name;
-    let names: Vec<String> = table.connected(&[], Duration::ZERO).await.iter().map(name).collect();
-    assert!(table.connected(&names, Duration::MAX).await.is_empty());
+    assert!(table.connected(&[], Duration::MAX).await.is_empty());
     assert!(table.troubles()[0].ends_with("it sent code that nobody asked for"));
 }
