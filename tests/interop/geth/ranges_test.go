@@ -56,6 +56,10 @@ func peerAt(t *testing.T, heal *process, address string) peerReport {
 func TestGethServesRangesAcrossAKill(t *testing.T) {
 	inBothSchemes(t, func(t *testing.T, scheme string) {
 		g, least := wideGeth(t, scheme).start(), leafBytes(wideGenesis().Alloc)
+		if scheme == rawdb.HashScheme {
+			// Until then it serves no ranges.
+			g.node.logged("Generated state snapshot")
+		}
 		root, r, first := g.headRoot(), newReknit(t), newRelay(t, g, least/2)
 		node := r.start("--root", root, "--peer", first.enode)
 		// By the time that a request has timed out, all that came before it is on disk.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use reknit_heal::testing::{Account, FakePeer, Manner, MemoryStore, State};
+use reknit_heal::testing::{Account, FakePeer, Manner, State};
 use reknit_heal::{
-    AddSource, B256, Bytes, FetchError, GetServerStatus, Heal, Item, Keying, Kind, Libp2pSource,
+    AddSource, B256, Bytes, FetchError, GetServerStatus, Heal, Keying, Kind, Libp2pSource,
     NodeServer, NodeSource, RangeReply, RangeRequest, RemoveSource, Request, ServerConfig, snap,
 };
 use reknit_net::memory::Hub;
