@@ -45,7 +45,7 @@ pub fn plan(summary: &Summary) -> String {
     if !summary.is_complete() {
         lines.push("It cannot mend all of it:".into());
         lines.extend(left(summary));
-        lines.extend(summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}")));
+        lines.extend(peers(summary));
     }
     lines.join("\n")
 }
@@ -84,11 +84,15 @@ pub fn outcome(summary: &Summary, dir: &Path, flags: &Flags) -> String {
             count(summary.harmless, "fault")
         ));
     }
-    lines.extend(summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}")));
-    lines.extend(summary.discovery.iter().map(|census| format!("Peers: {census}.")));
+    lines.extend(peers(summary));
     lines.push(check::not_checked(&summary.not_checked, &summary.found));
     lines.push(advice::next_step(summary, dir, flags));
     lines.join("\n")
+}
+
+fn peers(summary: &Summary) -> Vec<String> {
+    let troubles = summary.peer_trouble.iter().map(|trouble| format!("Peer {trouble}"));
+    troubles.chain(summary.discovery.iter().map(|census| format!("Peers: {census}."))).collect()
 }
 
 fn left(summary: &Summary) -> Vec<String> {
