@@ -143,7 +143,7 @@ func TestGethIsFollowedWhileItImportsBlocks(t *testing.T) {
 		for _, step := range [][2]int{{10, 150}, {150, 290}} {
 			relay.allowance.Store(32 << 10)
 			heal.until("the middle of the heal", relay.isHolding)
-			g.importLive(chain.export(t, step[0], step[1]))
+			heal.pausedFor(func() { g.importLive(chain.export(t, step[0], step[1])) })
 			heal.logged(chain.root(step[1]))
 		}
 		relay.release()
@@ -156,7 +156,7 @@ func TestGethIsFollowedByARunningNode(t *testing.T) {
 	chain, g, r := testChain(), gethAt(t, rawdb.PathScheme, 10).start(), newReknit(t)
 	node := r.start("--follow", g.rpcURL, "--peer", g.enode.URLv4())
 	node.logged(chain.root(10) + ".*Complete")
-	g.importLive(chain.export(t, 10, 150))
+	node.pausedFor(func() { g.importLive(chain.export(t, 10, 150)) })
 	node.logged(chain.root(150) + ".*Complete")
 	node.stop()
 	equal(t, "complete", r.succeeds("state", "verify", "--root", chain.root(150)).Complete, true)

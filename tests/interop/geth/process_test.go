@@ -144,6 +144,13 @@ func (p *process) exits(code int) *process {
 	return p
 }
 
+// pausedFor keeps it from seeing `change` half done.
+func (p *process) pausedFor(change func()) {
+	check(p.cmd.Process.Signal(syscall.SIGSTOP))
+	change()
+	check(p.cmd.Process.Signal(syscall.SIGCONT))
+}
+
 // interrupt asks it to end, and gives its exit code.
 func (p *process) interrupt() int {
 	p.t.Helper()
