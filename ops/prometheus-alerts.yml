@@ -61,3 +61,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Guardians keep missing their turns."
+      - alert: ReknitCoordinatorFailing
+        expr: reknit_guardian_coordinator_silent == 1 or reknit_guardian_starved == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The coordinator is silent, or offers this guardian no turn. Restart or replace it."
+      - alert: ReknitSharesNotDealt
+        expr: reknit_guardian_key_moving == 1 or reknit_guardian_share_missing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "New shares are due. `reknit status` on the coordinator says who is missing."
+      - alert: ReknitBadShare
+        expr: increase(reknit_guardian_bad_shares_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A guardian sent a bad signature share. The coordinator's log names it."

@@ -26,6 +26,12 @@ pub(crate) struct Call {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Payload(#[serde(with = "hex_string")] pub Vec<u8>);
 
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 pub(crate) fn check_size(what: &str, bytes: &[u8]) -> Result<(), Error> {
     match bytes.len() {
         0..=MAX_PAYLOAD => Ok(()),

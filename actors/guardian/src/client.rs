@@ -1,5 +1,6 @@
 //! Talks to a roster's nodes from outside, as the commands do.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use reknit_net::{PeerAddr, PeerId, Transport};
@@ -7,7 +8,10 @@ use reknit_net::{PeerAddr, PeerId, Transport};
 use crate::call::{Payload, check_size};
 use crate::limits::EXCHANGE_TIMEOUT;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Error, GuardianStore, Hash, Key, Receipt, Status, sync};
+use crate::{
+    Error, GuardianStore, Hash, Key, Receipt, Roster, Scheme, SigningStep, Status, ThresholdKey,
+    sync,
+};
 
 /// A line to one node.
 #[derive(Clone)]
@@ -53,14 +57,86 @@ impl Client {
         check_size("the request", request)?;
         let hello = Hello::new(requester, group, self.transport.local_peer());
         let request = Request::Submit { hello, request: Payload(request.into()) };
-        let ask = wire::ask(&*self.transport, self.peer, &request);
+        self.follow(&request, |reply| match reply {
+            Reply::Receipt(receipt) => {
+                take(*receipt);
+                Ok(())
+            }
+            other => Err(other.unwelcome()),
+        })
+        .await
+    }
+
+    /// As [`Client::submit`], and has the request signed with the threshold key. The steps are the
+    /// coordinator's word, so check a signature with [`ThresholdKey::verify`].
+    pub async fn sign(
+        &self,
+        group: Hash,
+        requester: &Key,
+        request: &[u8],
+        mut take: impl FnMut(SigningStep),
+    ) -> Result<(), Error> {
+        check_size("the request", request)?;
+        let hello = Hello::new(requester, group, self.transport.local_peer());
+        let request = Request::Sign { hello, request: Payload(request.into()) };
+        self.follow(&request, |reply| match reply {
+            Reply::Signing(step) => {
+                take(step);
+                Ok(())
+            }
+            other => Err(other.unwelcome()),
+        })
+        .await
+    }
+
+    /// Asks the coordinator's node, with its own key, for [`Guardians::generate_key`]. The result
+    /// is that node's word: [`Client::sync`] fetches the guardians' proof.
+    ///
+    /// [`Guardians::generate_key`]: crate::Guardians::generate_key
+    pub async fn generate_key(
+        &self,
+        group: Hash,
+        coordinator: &Key,
+        scheme: Scheme,
+    ) -> Result<ThresholdKey, Error> {
+        let hello = Hello::new(coordinator, group, self.transport.local_peer());
+        match wire::ask(&*self.transport, self.peer, &Request::Keygen { hello, scheme }).await?.0 {
+            Reply::Generated(key) => Ok(key),
+            other => Err(other.unwelcome()),
+        }
+    }
+
+    /// Gives the node the vote of `guardian` to freeze, with no write to `store`: for a disk that
+    /// has failed. It returns the roster as the node then has it.
+    pub async fn freeze(&self, store: &GuardianStore, guardian: &Key) -> Result<Roster, Error> {
+        let known = RefCell::new(on_disk(store, |store| store.roster()).await?);
+        let merge = async |_, bundle| {
+            let merged = Arc::new(known.borrow().merged(&bundle)?);
+            known.replace(merged.clone());
+            Ok(merged)
+        };
+        // A vote is for one epoch, so the first round only learns the newest.
+        let stored = known.borrow().clone();
+        sync::level(&*self.transport, self.peer, None, stored, merge).await?;
+        let vote = known.borrow().freeze_vote(guardian)?;
+        let voted = merge(None, vote).await?;
+        sync::level(&*self.transport, self.peer, None, voted, merge).await?;
+        Ok(Roster::clone(&known.borrow()))
+    }
+
+    /// Sends a request that is accepted, and then answered bit by bit.
+    async fn follow(
+        &self,
+        request: &Request,
+        mut take: impl FnMut(Reply) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let ask = wire::ask(&*self.transport, self.peer, request);
         let (mut reply, mut stream) = wire::within(EXCHANGE_TIMEOUT, ask).await?;
         loop {
             match reply {
                 Reply::Accepted => {}
-                Reply::Receipt(receipt) => take(*receipt),
                 Reply::Finished => return Ok(()),
-                other => return Err(other.unwelcome()),
+                other => take(other)?,
             }
             reply = wire::read(&mut stream).await?;
         }

@@ -69,8 +69,8 @@ pub(crate) struct Coordination {
     calls_made: u64,
     fresh_probes: FreshProbes,
     requests: Requests,
-    /// The request of the running turn. Every repeat of its offer must carry the same.
-    offered: Vec<u8>,
+    /// The request of each running turn. Every repeat of its offer must carry the same.
+    offered: BTreeMap<PublicKey, Vec<u8>>,
     /// Events that wait for the progress that they report to be stored.
     unannounced: Vec<Event>,
     write: Write,
@@ -93,7 +93,7 @@ impl Coordination {
             calls_made: 0,
             fresh_probes: FreshProbes::default(),
             requests: Requests::default(),
-            offered: Vec::new(),
+            offered: BTreeMap::new(),
             unannounced: Vec::new(),
             write: Write::Idle,
             last_stall: Duration::ZERO,
@@ -146,7 +146,7 @@ impl Coordination {
         let is_timely = self.schedule.result(now, pass, &id.guardian);
         if is_timely {
             let receipt = Receipt { offer: signed, outcome, signature: response.signature };
-            self.requests.deliver(&receipt);
+            self.requests.deliver(&receipt, self.epoch(view));
             self.requests.retire(&view.roster.head().guardians);
         }
     }
@@ -163,20 +163,27 @@ impl Coordination {
         }
     }
 
-    pub fn submit(&mut self, view: &View, request: Vec<u8>) -> Result<Receipts, Error> {
+    /// With an `epoch`, only the passes of that epoch offer the request.
+    pub fn submit(
+        &mut self,
+        view: &View,
+        request: Vec<u8>,
+        epoch: Option<u64>,
+    ) -> Result<Receipts, Error> {
         if !self.leads(view) {
             return Err(Rule::NotCoordinator.into());
         }
         if view.frozen {
             return Err(Rule::Frozen.into());
         }
-        self.requests.add(request)
+        self.requests.add(request, epoch)
     }
 
     /// Closes the pass, as a restart of the process would. Requests keep their place.
     pub fn restart(&mut self, now: Duration) {
         self.schedule = Schedule::resume(self.schedule.progress().cloned(), now);
         self.calls.clear();
+        self.offered.clear();
         self.unannounced.clear();
         self.actions.clear();
         self.write = Write::Idle;
@@ -193,6 +200,7 @@ impl Coordination {
             timing: progress.terms.timing,
             seats: progress.seats.clone(),
             current: self.schedule.current().map(|(step, guardian)| (step, *guardian)),
+            turns: if progress.terms.timing.overlap { self.schedule.turns() } else { Vec::new() },
             stall: self.schedule.stall(now).unwrap_or(self.last_stall),
         });
         status.requests = self.requests.count();
@@ -204,6 +212,12 @@ impl Coordination {
 
     fn leads(&self, view: &View) -> bool {
         self.key == Some(view.roster.head().coordinator)
+    }
+
+    /// The epoch of the running pass, which an unfreezing may have left behind.
+    fn epoch(&self, view: &View) -> Option<u64> {
+        let record = view.roster.record(self.schedule.progress()?.terms.record)?;
+        Some(record.epoch)
     }
 
     fn begin_pass(&mut self, now: Duration, view: &View) {
@@ -261,7 +275,8 @@ impl Coordination {
         match action {
             schedule::Action::Probe(guardian) => self.call(now, view, guardian, None),
             schedule::Action::Offer(guardian) => {
-                self.call(now, view, guardian, Some(self.offered.clone()));
+                let request = self.offered.get(&guardian).cloned().unwrap_or_default();
+                self.call(now, view, guardian, Some(request));
             }
             schedule::Action::Step(step, guardian) => self.step(view, step, guardian),
             schedule::Action::End { stall } => self.end_pass(stall),
@@ -272,8 +287,11 @@ impl Coordination {
         let Some(progress) = self.schedule.progress() else { return };
         self.unannounced.push(Event::Step { pass: progress.pass, step, guardian });
         match step {
-            Step::Turn if view.frozen => self.offered.clear(),
-            Step::Turn => self.offered = self.requests.next_for(&guardian),
+            Step::Turn if view.frozen => {}
+            Step::Turn => {
+                let request = self.requests.next_for(&guardian, self.epoch(view));
+                self.offered.insert(guardian, request);
+            }
             Step::Done => self.counts.done += 1,
             Step::Lapse => self.counts.lapses += 1,
             Step::Skip => self.counts.skips += 1,
@@ -281,6 +299,7 @@ impl Coordination {
             Step::Window => {}
         }
         if matches!(step, Step::Done | Step::Lapse) {
+            self.offered.remove(&guardian);
             let unanswered = self.calls.remove(&guardian).unwrap_or_default();
             self.actions.extend(unanswered.into_iter().map(Action::Cancel));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::{Hash, PublicKey};
+use crate::{Hash, PublicKey, Scheme};
 
 /// A failure of the guardian part.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +26,12 @@ pub enum Error {
         /// What gave it away.
         cause: String,
     },
+    /// The file of key shares fails its checksum.
+    #[error("{0:?} is damaged: delete it, and the other guardians will deal this one a new share")]
+    DamagedShares(PathBuf),
+    /// The guardians cannot sign a request, for this reason.
+    #[error("not signed: {0}")]
+    Unsigned(String),
     /// The data directory follows no roster.
     #[error("{0:?} holds no roster yet: join one first (`reknit guardian join FILE`)")]
     NotJoined(PathBuf),
@@ -125,4 +131,20 @@ pub enum Rule {
     Superseded,
     #[error("this shortens the record that it names: it {0}")]
     ShortensRecord(String),
+    #[error("the roster has no threshold key: make one with `reknit guardian keygen`")]
+    NoThresholdKey,
+    #[error("the roster's threshold key is {0}, and is never replaced: another needs a new roster")]
+    OtherScheme(Scheme),
+    #[error("only the coordinator's key may ask for this")]
+    NotFromCoordinator,
+    #[error("this assumes another record or other shares than I know")]
+    OtherBasis,
+    #[error("I hold no share of the key")]
+    NoShare,
+    #[error("I have no part in this ceremony, or have restarted since it began")]
+    UnknownCeremony,
+    #[error("I have not approved this request since the key was last unfrozen")]
+    NotApproved,
+    #[error("I hold no unused nonce for this commitment")]
+    SpentNonce,
 }

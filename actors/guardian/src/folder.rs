@@ -77,6 +77,23 @@ impl Folder {
         Err(reknit_store::Error::Locked(path).into())
     }
 
+    /// Removes the copies of a file that a crash left half made. Only its one writer may call this.
+    pub fn remove_unfinished<T: Stored>(&self) -> Result<(), Error> {
+        let start = format!("reknit guardian {} ", T::FILE);
+        let remove = || {
+            for entry in std::fs::read_dir(&self.path)? {
+                let entry = entry?;
+                let is_temporary = entry.file_name().as_encoded_bytes().starts_with(b".reknit-");
+                let is_copy = |bytes: Vec<u8>| bytes.starts_with(start.as_bytes());
+                if is_temporary && std::fs::read(entry.path()).is_ok_and(is_copy) {
+                    std::fs::remove_file(entry.path())?;
+                }
+            }
+            Ok(())
+        };
+        Ok(remove().map_err(reknit_store::Error::io(&self.path))?)
+    }
+
     pub fn datadir(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }

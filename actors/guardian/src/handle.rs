@@ -8,20 +8,23 @@ use actix::Addr;
 use reknit_net::{PeerAddr, PeerId, Transport};
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{broadcast, oneshot, watch};
 
+use crate::actors::convener::{Convener, Generate, Sign};
 use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
 use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
+use crate::actors::shareholder::Shareholder;
 use crate::actors::{Describe, Shared};
 use crate::duty::Duty;
 use crate::folder::Folder;
 use crate::store::{FOLDER, Passes, RosterFile};
+use crate::threshold::shares::Shares;
 use crate::view::View;
 use crate::wire::Hello;
 use crate::{
     Bundle, CheckIn, Coordinator, Error, Event, GuardianStore, Key, PublicKey, Receipts, Roster,
-    Status, Submit, Turn,
+    Scheme, Signing, Status, Submit, ThresholdKey, Turn,
 };
 
 /// A pass of 255 guardians, at three steps each, fits in a subscriber's backlog.
@@ -76,7 +79,9 @@ impl std::fmt::Debug for Setup {
 pub struct Guardians {
     pub(crate) roster_actor: Addr<RosterActor>,
     pub(crate) guardian: Addr<Guardian>,
+    pub(crate) shareholder: Addr<Shareholder>,
     coordinator: Addr<Coordinator>,
+    convener: Addr<Convener>,
     view: watch::Receiver<View>,
     events: broadcast::Sender<Event>,
 }
@@ -99,6 +104,8 @@ impl Guardians {
             let roster_file: RosterFile = store.folder.read()?;
             let duty: Duty = store.folder.read()?;
             let passes: Passes = store.folder.read()?;
+            Shares::read(&store.folder)?;
+            store.folder.remove_unfinished::<Shares>()?;
             // Finds a read-only or full disk now, and not at the first probe.
             store.folder.write(&duty)?;
             Ok::<_, Error>((store, roster_file, duty, passes))
@@ -131,13 +138,17 @@ impl Guardians {
         let folder = store.folder.clone();
         let roster_actor =
             RosterActor::new(shared.clone(), store, publisher, hello.clone(), configured.clone());
-        let node = Self {
-            roster_actor: scope.supervise_as(RosterActor::LABEL, roster_actor),
-            guardian: scope.supervise(Guardian::new(shared.clone(), folder.clone(), turn, duty)),
-            coordinator: scope.supervise(Coordinator::new(shared.clone(), folder, passes)),
-            view,
-            events,
-        };
+        let roster_actor = scope.supervise_as(RosterActor::LABEL, roster_actor);
+        let guardian =
+            Guardian::new(shared.clone(), folder.clone(), turn, duty, roster_actor.clone());
+        let guardian = scope.supervise(guardian);
+        let shareholder = scope.supervise(Shareholder::new(shared.clone(), folder.clone()));
+        let coordinator = scope.supervise(Coordinator::new(shared.clone(), folder, passes));
+        let convener =
+            Convener::new(shared.clone(), hello.clone(), roster_actor.clone(), coordinator.clone());
+        let convener = scope.supervise(convener);
+        let node =
+            Self { roster_actor, guardian, shareholder, coordinator, convener, view, events };
         let service = Service { shared, node: node.clone(), hello, configured, requesters };
         scope.supervise(Gateway::new(service));
         Ok(node)
@@ -147,6 +158,8 @@ impl Guardians {
     pub async fn status(&self) -> Option<Status> {
         let status = self.roster_actor.send(Summarise).await.ok()?;
         let status = self.coordinator.send(Describe(status)).await.ok()?;
+        let status = self.convener.send(Describe(status)).await.ok()?;
+        let status = self.shareholder.send(Describe(status)).await.ok()?;
         self.guardian.send(Describe(status)).await.ok()
     }
 
@@ -171,12 +184,28 @@ impl Guardians {
         self.coordinator.send(Submit::new(request)).await?
     }
 
+    /// Has the guardians generate the roster's threshold key, or returns the one that they have.
+    ///
+    /// Only the coordinator's node can ask. It waits until every guardian has taken part, so give
+    /// it a timeout; [`Status::ceremony`] says who is missing.
+    pub async fn generate_key(&self, scheme: Scheme) -> Result<ThresholdKey, Error> {
+        let (reply, key) = oneshot::channel();
+        self.convener.send(Generate(scheme, reply)).await?;
+        key.await.map_err(|_| Error::Interrupted)?
+    }
+
+    /// As [`Guardians::submit`], and has those who approve sign `request` with the threshold key.
+    pub async fn sign(&self, request: impl Into<Vec<u8>>) -> Result<Signing, Error> {
+        self.convener.send(Sign(request.into())).await?
+    }
+
     /// Stores the records and votes of `bundle`, and passes them on.
     pub async fn publish(&self, bundle: Bundle) -> Result<Arc<Roster>, Error> {
         self.roster_actor.send(Merge { bundle, from: None }).await?
     }
 
-    /// Casts this guardian's vote to freeze the key, and passes it on.
+    /// Casts this guardian's vote to freeze the key, and passes it on. If the disk fails, that is
+    /// the error, but the vote still counts and is stored as soon as it can be.
     pub async fn freeze(&self) -> Result<Arc<Roster>, Error> {
         self.roster_actor.send(CastFreeze).await?
     }

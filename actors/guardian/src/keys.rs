@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Error;
 
-fn hex_digits(text: &str) -> &str {
+pub(crate) fn hex_digits(text: &str) -> &str {
     let text = text.trim();
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text)
 }
@@ -35,7 +35,7 @@ macro_rules! hex_bytes {
 
             fn from_str(text: &str) -> Result<Self, Error> {
                 let mut bytes = [0; $size];
-                hex::decode_to_slice(hex_digits(text), &mut bytes).map_err(|_| {
+                hex::decode_to_slice($crate::keys::hex_digits(text), &mut bytes).map_err(|_| {
                     let start: String = text.chars().take(20).collect();
                     let digits = 2 * $size;
                     Error::Invalid(format!("{} is {digits} hex digits, unlike {start:?}…", $what))
@@ -72,6 +72,8 @@ macro_rules! hex_bytes {
         }
     };
 }
+
+pub(crate) use hex_bytes;
 
 hex_bytes!(
     /// A SHA-256 hash. That of a roster's first record is its group id.

@@ -1,11 +1,12 @@
-//! Guardian probes, the skip schedule and the signed roster.
+//! Guardian probes, the skip schedule, the signed roster and the threshold key.
 //!
 //! A key is protected by guardians who take turns, offered by one coordinator in passes. Waiting
 //! for guardians who are cut off costs a pass less than one turn limit plus one grace window,
 //! however many they are, and nobody loses a turn by being away. Turns that start and then lapse
-//! are outside that bound.
+//! are outside that bound, unless the roster lets them [overlap](Timing::overlap).
 //!
 //! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
+//! - [`Guardians::generate_key`] has the guardians share a key, and [`Guardians::sign`] uses it.
 //! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a node.
 //! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
 //! - [`Client`] talks to a node from outside, and [`Timeline`] runs the schedule in virtual time.
@@ -34,9 +35,11 @@ mod sync;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod threshold;
 mod timing;
 mod turn;
 mod view;
+mod vigil;
 mod wire;
 
 pub use actors::coordinator::{Coordinator, Submit};
@@ -55,9 +58,11 @@ pub use roster::record::{Proposal, Record, Votes};
 pub use schedule::SeatState as Standing;
 pub use schedule::timeline::{SimulatedPass, SimulatedStep, Simulation, Timeline};
 pub use schedule::{Seat, SeatState, Step};
-pub use status::{Counts, Event, PassStatus, Status};
+pub use status::{CeremonyStatus, CoordinatorAlert, Counts, Event, KeyStatus, PassStatus, Status};
 /// Another name for [`GuardianStore`].
 pub use store::GuardianStore as Home;
 pub use store::{DEFAULT_FLOOR, GuardianStore};
+pub use threshold::scheme::{Scheme, ThresholdKey, ThresholdSignature};
+pub use threshold::signing::{Signing, SigningStep};
 pub use timing::Timing;
 pub use turn::{CheckIn, Offer, Outcome, Turn, Verdict};

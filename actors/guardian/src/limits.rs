@@ -1,5 +1,6 @@
 //! Every fixed bound, with what it protects. docs/guardians.md lists them for operators.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// The most guardians in a record.
@@ -34,3 +35,16 @@ pub(crate) const SYNC_INTERVAL: (Duration, Duration) =
     (Duration::from_millis(500), Duration::from_secs(20));
 /// How soon a node sees what a command stored beside it, or retries a write that failed.
 pub(crate) const DISK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Guardians that can share a key. FROST needs two, and a ceremony's traffic grows as the cube.
+pub(crate) const HOLDERS: RangeInclusive<usize> = 2..=100;
+/// A sealed piece, or a channel's key, in bytes.
+pub(crate) const MAX_PIECE: usize = 128;
+/// Unused nonces of one guardian: two for each request that can wait. The oldest is dropped.
+pub(crate) const MAX_NONCES: usize = 2 * MAX_REQUESTS;
+/// Shares kept from ceremonies under one record that were confirmed and never certified.
+pub(crate) const MAX_SHARES_PER_RECORD: usize = 256;
+/// A round of a ceremony, after the first. A call that hangs can be made once more within it.
+pub(crate) const ROUND_TIMEOUT: Duration = EXCHANGE_TIMEOUT.saturating_mul(2);
+/// The pause between ceremonies doubles up to this.
+pub(crate) const LONGEST_CEREMONY_PAUSE: Duration = Duration::from_secs(600);

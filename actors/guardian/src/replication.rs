@@ -8,11 +8,11 @@ use std::time::Duration;
 use reknit_net::PeerId;
 use tokio::time::Instant;
 
-use crate::limits::{MAX_STRANGER_STREAMS, SYNC_INTERVAL};
+use crate::limits::MAX_STRANGER_STREAMS;
 use crate::roster::unstored::Unstored;
 use crate::store_error::StoreError;
 use crate::view::View;
-use crate::{Counts, Error, Event, PublicKey, Roster, Status};
+use crate::{Counts, Error, Event, KeyStatus, PublicKey, Roster, Status};
 
 #[derive(Debug)]
 pub(crate) enum Action {
@@ -103,8 +103,12 @@ impl Replication {
 
     /// The time between regular syncs.
     pub fn sync_interval(&self) -> Duration {
-        let (shortest, longest) = SYNC_INTERVAL;
-        self.view.roster.head().timing.probe_interval.clamp(shortest, longest)
+        self.view.roster.sync_interval()
+    }
+
+    /// When the last completed sync with the coordinator began.
+    pub fn heard_from_coordinator(&self) -> Option<Instant> {
+        self.heard.get(&self.view.roster.head().coordinator).copied()
     }
 
     pub fn sync_all(&mut self, now: Instant) {
@@ -146,13 +150,14 @@ impl Replication {
         let result = match found.stored {
             Ok(Snapshot { stamp, roster, floor }) => {
                 self.stamp = stamp;
-                self.view.roster = Arc::new(roster);
+                self.view.roster = Arc::new(self.unstored.overlay(roster));
                 self.view.floor = floor;
                 Ok(self.roster())
             }
             Err(error) => {
                 // With no stamp, the next look at the disk rereads it and so sees that it is mended.
                 self.stamp.clear();
+                self.view.roster = Arc::new(self.unstored.overlay(Roster::clone(&before.roster)));
                 Err(error)
             }
         };
@@ -205,6 +210,16 @@ impl Replication {
             requests: 0,
             counts: Counts::default(),
             store_error: self.store_error.message(),
+            threshold_key: roster.sharing().map(|sharing| KeyStatus {
+                key: sharing.key(),
+                generation: sharing.generation,
+                moving: !sharing.fits(roster.head()),
+                has_share: false,
+                signatures: 0,
+                bad_shares: 0,
+            }),
+            ceremony: None,
+            coordinator_alert: None,
         }
     }
 
@@ -231,6 +246,9 @@ impl Replication {
             if is_seated && short_window < self.view.floor {
                 events.push(Event::BelowFloor(short_window));
             }
+        }
+        if let Some(sharing) = new.sharing().filter(|new| old.sharing() != Some(new)) {
+            events.push(Event::KeyShared { key: sharing.key(), generation: sharing.generation });
         }
         for rival in new.rivals() {
             if !old.rivals().iter().any(|known| known.record == rival.record) {

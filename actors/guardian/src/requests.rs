@@ -30,19 +30,27 @@ pub(crate) struct Requests(Vec<Waiting>);
 
 struct Waiting {
     request: Vec<u8>,
+    /// For a signature: the epoch outside which an approval is of no use.
+    epoch: Option<u64>,
     served: BTreeSet<PublicKey>,
     receipts: mpsc::Sender<Receipt>,
 }
 
+impl Waiting {
+    fn suits(&self, epoch: Option<u64>) -> bool {
+        self.epoch.is_none() || self.epoch == epoch
+    }
+}
+
 impl Requests {
-    pub fn add(&mut self, request: Vec<u8>) -> Result<Receipts, Error> {
+    pub fn add(&mut self, request: Vec<u8>, epoch: Option<u64>) -> Result<Receipts, Error> {
         check_size("the request", &request)?;
         self.0.retain(|waiting| !waiting.receipts.is_closed());
         if self.0.len() >= MAX_REQUESTS {
             return Err(Rule::Busy.into());
         }
         let (receipts, stream) = mpsc::channel(MAX_GUARDIANS);
-        self.0.push(Waiting { request, served: BTreeSet::new(), receipts });
+        self.0.push(Waiting { request, epoch, served: BTreeSet::new(), receipts });
         Ok(Receipts(stream))
     }
 
@@ -51,13 +59,15 @@ impl Requests {
     }
 
     /// The oldest request that `guardian` has not had, or the empty one.
-    pub fn next_for(&self, guardian: &PublicKey) -> Vec<u8> {
-        let next = self.live().find(|waiting| !waiting.served.contains(guardian));
+    pub fn next_for(&self, guardian: &PublicKey, epoch: Option<u64>) -> Vec<u8> {
+        let mut suitable = self.live().filter(|waiting| waiting.suits(epoch));
+        let next = suitable.find(|waiting| !waiting.served.contains(guardian));
         next.map(|waiting| waiting.request.clone()).unwrap_or_default()
     }
 
-    pub fn deliver(&mut self, receipt: &Receipt) {
-        for waiting in self.0.iter_mut().filter(|waiting| waiting.request == receipt.request()) {
+    pub fn deliver(&mut self, receipt: &Receipt, epoch: Option<u64>) {
+        let suitable = self.0.iter_mut().filter(|waiting| waiting.suits(epoch));
+        for waiting in suitable.filter(|waiting| waiting.request == receipt.request()) {
             let is_first = waiting.served.insert(receipt.guardian());
             if is_first {
                 let _ = waiting.receipts.try_send(receipt.clone());

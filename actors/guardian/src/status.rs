@@ -1,10 +1,11 @@
 //! What the guardian part tells its host.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, PublicKey, Record, Seat, SeatState, Step, Timing};
+use crate::{Hash, PublicKey, Record, Seat, SeatState, Step, ThresholdKey, Timing};
 
 /// Something that a host may want to act on.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,6 +57,42 @@ pub enum Event {
     },
     /// No guardian completed a turn in this pass.
     NobodyServed(u64),
+    /// Every guardian has stored a share of the key, which is new or has been dealt again.
+    #[non_exhaustive]
+    KeyShared {
+        /// Its public half.
+        key: ThresholdKey,
+        /// 1 for a new key, and one more each time that it is dealt again.
+        generation: u64,
+    },
+    /// The coordinator could not have shares dealt, for this reason, and will try again.
+    CeremonyFailed(String),
+    /// This guardian sent the coordinator a signature share that is not valid.
+    BadShare(PublicKey),
+    /// This guardian has cause to replace its coordinator.
+    CoordinatorAlert(CoordinatorAlert),
+    /// That cause is gone.
+    CoordinatorAlertEnded,
+}
+
+/// What a guardian holds against its coordinator.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CoordinatorAlert {
+    /// It has not been reached for longer than a grace window.
+    Silent,
+    /// It can be reached, but has offered no turn for longer than the schedule allows.
+    Starving,
+}
+
+impl fmt::Display for CoordinatorAlert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Silent => "the coordinator is silent",
+            Self::Starving => "the coordinator offers this guardian no turn",
+        })
+    }
 }
 
 /// The state of one node.
@@ -93,6 +130,44 @@ pub struct Status {
     pub counts: Counts,
     /// Why the disk cannot be used, while it cannot.
     pub store_error: Option<String>,
+    /// The threshold key, if the roster has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold_key: Option<KeyStatus>,
+    /// On a coordinator, while shares are to be dealt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceremony: Option<CeremonyStatus>,
+    /// On a guardian, while it has cause to replace the coordinator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordinator_alert: Option<CoordinatorAlert>,
+}
+
+/// The threshold key, as one node knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeyStatus {
+    /// Its public half.
+    #[serde(flatten)]
+    pub key: ThresholdKey,
+    /// 1 for a new key, and one more each time that it is dealt again.
+    pub generation: u64,
+    /// Whether the shares have yet to follow a change of members or threshold.
+    pub moving: bool,
+    /// Whether this node has a share that it can sign with.
+    pub has_share: bool,
+    /// Signatures made since the node started, on a coordinator.
+    pub signatures: u64,
+    /// Bad signature shares that it was sent meanwhile.
+    pub bad_shares: u64,
+}
+
+/// A coordinator's effort to have shares dealt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CeremonyStatus {
+    /// Who has yet to reply in the running round. It is empty between attempts.
+    pub waiting_for: Vec<PublicKey>,
+    /// Why the last attempt failed.
+    pub last_failure: Option<String>,
 }
 
 /// A coordinator's pass.
@@ -107,8 +182,11 @@ pub struct PassStatus {
     pub timing: Timing,
     /// The guardians, in the order of the pass.
     pub seats: Vec<Seat<PublicKey>>,
-    /// Who has the window or the turn.
+    /// Who has the window, or else the oldest turn.
     pub current: Option<(Step, PublicKey)>,
+    /// Where turns overlap, all whose turns are running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<PublicKey>,
     /// Its time so far with no turn running.
     #[serde(with = "humantime_serde")]
     pub stall: Duration,

@@ -1,4 +1,4 @@
-//! The five durations of a roster.
+//! The five durations of a roster, and whether its turns overlap.
 
 use std::time::Duration;
 
@@ -31,21 +31,30 @@ pub struct Timing {
     /// The time between passes.
     #[serde(with = "reknit_supervise::duration")]
     pub pause: Duration,
+    /// Whether each guardian starts its turn as soon as it is present, beside any that are running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlap: bool,
 }
 
 impl Default for Timing {
     fn default() -> Self {
         let [turn_limit, grace_window, short_window, probe_interval, pause] =
             [120, 60, 30, 10, 10].map(Duration::from_secs);
-        Self { turn_limit, grace_window, short_window, probe_interval, pause }
+        Self { turn_limit, grace_window, short_window, probe_interval, pause, overlap: false }
     }
 }
 
 impl Timing {
     /// Waiting for guardians who are cut off costs a pass less than this, however many they are.
-    /// Turns that start and then lapse are outside the bound: each costs up to one turn limit.
+    /// Turns that start and then lapse are outside the bound: see [`Timing::longest_pass`].
     pub fn worst_stall(&self) -> Duration {
         self.turn_limit.saturating_add(self.grace_window)
+    }
+
+    /// The longest that a pass of this many guardians can last, however they stall.
+    pub fn longest_pass(&self, guardians: usize) -> Duration {
+        let turns = if self.overlap { 1 } else { guardians.try_into().unwrap_or(u32::MAX) };
+        self.turn_limit.saturating_mul(turns).saturating_add(self.worst_stall())
     }
 
     /// Checks that a record may hold these values.
@@ -59,7 +68,7 @@ impl Timing {
     }
 
     pub(crate) fn pace(&self) -> Pace {
-        let Self { turn_limit, grace_window, short_window, probe_interval, pause: _ } = *self;
+        let Self { turn_limit, grace_window, short_window, probe_interval, .. } = *self;
         Pace { turn_limit, grace_window, short_window, probe_interval }
     }
 
@@ -70,7 +79,7 @@ impl Timing {
             grace_window: self.grace_window.max(other.grace_window),
             short_window: self.short_window.max(other.short_window),
             probe_interval: self.probe_interval.min(other.probe_interval),
-            pause: self.pause,
+            ..self
         }
     }
 }

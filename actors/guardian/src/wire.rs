@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 use crate::call::{Payload, Response, SignedCall};
 use crate::keys::Statement;
 use crate::limits::{EXCHANGE_TIMEOUT, MAX_FRAME};
-use crate::{Bundle, Error, Hash, Key, PublicKey, Receipt, Signature, Status, json};
+use crate::threshold::message::{KeyCall, KeyReply};
+use crate::{
+    Bundle, Error, Hash, Key, PublicKey, Receipt, Scheme, Signature, SigningStep, Status,
+    ThresholdKey, json,
+};
 
 pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/guardian/1");
 
@@ -32,6 +36,17 @@ pub(crate) enum Request {
         hello: Hello,
         request: Payload,
     },
+    /// As `Submit`, and has the request signed with the threshold key.
+    Sign {
+        hello: Hello,
+        request: Payload,
+    },
+    /// Asks the coordinator for the threshold key. Its generation stops when the stream closes.
+    Keygen {
+        hello: Hello,
+        scheme: Scheme,
+    },
+    Key(Box<KeyCall>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -45,12 +60,15 @@ pub(crate) enum Reply {
         bundle: Bundle,
     },
     Status(Box<Status>),
-    /// The request is queued. Receipts follow, then `Finished`.
+    /// The request is queued. Receipts or steps of signing follow, then `Finished`.
     Accepted,
     Receipt(Box<Receipt>),
     Finished,
     NotCoordinator,
     Refused(String),
+    Signing(SigningStep),
+    Generated(ThresholdKey),
+    Key(KeyReply),
 }
 
 impl Reply {

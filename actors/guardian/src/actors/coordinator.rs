@@ -33,12 +33,19 @@ pub struct Coordinator {
 /// Asks for each guardian's turn on a request. Refused while the key is frozen.
 #[derive(Debug, Message)]
 #[rtype("Result<Receipts, Error>")]
-pub struct Submit(Vec<u8>);
+pub struct Submit {
+    request: Vec<u8>,
+    epoch: Option<u64>,
+}
 
 impl Submit {
     /// The message for this request.
     pub fn new(request: impl Into<Vec<u8>>) -> Self {
-        Self(request.into())
+        Self { request: request.into(), epoch: None }
+    }
+
+    pub(crate) fn in_epoch(request: Vec<u8>, epoch: u64) -> Self {
+        Self { request, epoch: Some(epoch) }
     }
 }
 
@@ -128,15 +135,8 @@ impl Actor for Coordinator {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
-        let changed = self.shared.changed.clone();
         let coordinator = ctx.address();
-        ctx.scope().spawn(async move {
-            loop {
-                let next = changed.notified();
-                coordinator.do_send(Wake);
-                next.await;
-            }
-        });
+        self.shared.on_each_view(ctx.scope(), move || coordinator.do_send(Wake));
     }
 }
 
@@ -179,8 +179,8 @@ impl Handler<CallEnded> for Coordinator {
 impl Handler<Submit> for Coordinator {
     type Result = Result<Receipts, Error>;
 
-    fn handle(&mut self, Submit(request): Submit, _: &mut Ctx<Self>) -> Self::Result {
-        self.state.submit(&self.shared.view(), request)
+    fn handle(&mut self, Submit { request, epoch }: Submit, _: &mut Ctx<Self>) -> Self::Result {
+        self.state.submit(&self.shared.view(), request, epoch)
     }
 }
 

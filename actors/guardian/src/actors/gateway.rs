@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use actix::prelude::*;
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
@@ -13,12 +14,15 @@ use tokio::sync::oneshot;
 use super::Shared;
 use super::guardian::Serve;
 use super::roster::{Merge, SyncWith};
+use super::shareholder::TakeStep;
 use crate::call::SignedCall;
 use crate::limits::{
     EXCHANGE_TIMEOUT, MAX_STRANGER_STREAMS, MAX_STREAMS_PER_MEMBER, MAX_STREAMS_PER_STRANGER,
 };
+use crate::threshold::message::{Basis, KeyCall};
+use crate::view::View;
 use crate::wire::{self, Hello, PROTOCOL, Reply, Request};
-use crate::{Error, Guardians, Hash, PublicKey, Rule};
+use crate::{Bundle, Error, Guardians, Hash, PublicKey, Roster, Rule};
 
 pub(crate) struct Gateway {
     service: Rc<Service>,
@@ -108,7 +112,7 @@ impl Service {
                 Error::Unreachable(_) | Error::Interrupted => Err(()),
                 Error::Refused(Rule::NotCoordinator) => Ok(Reply::NotCoordinator),
                 // Paths on this machine are none of a peer's business.
-                Error::Store(_) | Error::Damaged { .. } => {
+                Error::Store(_) | Error::Damaged { .. } | Error::DamagedShares(_) => {
                     Ok(Reply::Refused("my disk failed".into()))
                 }
                 other => Ok(Reply::Refused(other.to_string())),
@@ -132,8 +136,7 @@ impl Service {
             Request::Sync { hello, from, bundle } => {
                 self.expect_group(bundle.group)?;
                 bundle.expect_page()?;
-                let merge = Merge { bundle, from: hello.map(|hello| (peer, hello)) };
-                let roster = self.node.roster_actor.send(merge).await??;
+                let roster = self.merge(bundle, hello.map(|hello| (peer, hello))).await?;
                 let version = roster.head().version;
                 let head = roster.head().hash();
                 let hello = self.hello.clone();
@@ -150,15 +153,40 @@ impl Service {
             }
             Request::Submit { hello, request } => {
                 self.authorise(scope, peer, hello).await?;
-                let mut receipts = self.node.submit(request.0).await?;
-                wire::write(stream, &Reply::Accepted).await?;
-                while let Some(receipt) =
-                    while_open(stream, async { Ok(receipts.next().await) }).await?
-                {
-                    wire::write(stream, &Reply::Receipt(receipt.into())).await?;
-                }
-                Ok(Reply::Finished)
+                let receipts = self.node.submit(request.0).await?;
+                relay(stream, receipts.map(|receipt| Reply::Receipt(receipt.into()))).await
             }
+            Request::Sign { hello, request } => {
+                self.authorise(scope, peer, hello).await?;
+                let steps = self.node.sign(request.0).await?;
+                relay(stream, steps.map(Reply::Signing)).await
+            }
+            Request::Keygen { hello, scheme } => {
+                let asker = hello.key;
+                self.authorise(scope, peer, hello).await?;
+                if Some(asker) != self.shared.public_key() {
+                    return Err(Rule::NotFromCoordinator.into());
+                }
+                while_open(stream, self.node.generate_key(scheme)).await.map(Reply::Generated)
+            }
+            // It keeps its slot though the stream closes, or steps could pile up without bound.
+            Request::Key(call) => self.take_step(scope, peer, *call).await,
+        }
+    }
+
+    /// Freeze votes count though the disk fails, so a bundle with no other news is still taken.
+    async fn merge(
+        &self,
+        bundle: Bundle,
+        from: Option<(PeerId, Hello)>,
+    ) -> Result<Arc<Roster>, Error> {
+        let merged = self.node.roster_actor.send(Merge { bundle: bundle.clone(), from }).await?;
+        let roster = self.shared.view().roster;
+        match merged {
+            Err(Error::Store(_) | Error::Damaged { .. }) if !roster.may_learn_from(&bundle) => {
+                Ok(roster)
+            }
+            other => other,
         }
     }
 
@@ -180,6 +208,22 @@ impl Service {
         let check = move || hello.verify(roster.group(), peer);
         scope.blocking("check a requester", check).await??;
         Ok(())
+    }
+
+    async fn take_step(&self, scope: &Scope, peer: PeerId, call: KeyCall) -> Result<Reply, Error> {
+        let KeyCall { hello, basis, step } = call;
+        let group = self.shared.view().roster.group();
+        let sender = scope.blocking("check a caller", move || hello.verify(group, peer)).await??;
+        let agrees = |view: &View| (Basis::of(&view.roster) == basis).then_some(());
+        let view = self.shared.view();
+        if agrees(&view).is_none() {
+            self.node.roster_actor.send(SyncWith(peer)).await?;
+            // Briefly, since it may be the caller that is behind.
+            let patience = view.roster.sync_interval();
+            let _ = tokio::time::timeout(patience, self.shared.wait_for(agrees)).await;
+        }
+        let reply = self.node.shareholder.send(TakeStep { sender, basis, step }).await??;
+        Ok(Reply::Key(reply))
     }
 
     async fn answer(
@@ -208,6 +252,18 @@ impl Service {
             scope.blocking("sign a response", move || call.respond(&key, outcome)).await?,
         ))
     }
+}
+
+/// Accepts a request, and writes each of `replies` as it comes.
+async fn relay(
+    stream: &mut Stream,
+    mut replies: impl futures::Stream<Item = Reply> + Unpin,
+) -> Result<Reply, Error> {
+    wire::write(stream, &Reply::Accepted).await?;
+    while let Some(reply) = while_open(stream, async { Ok(replies.next().await) }).await? {
+        wire::write(stream, &reply).await?;
+    }
+    Ok(Reply::Finished)
 }
 
 /// Gives up on `work` once the peer closes the stream, or breaks the protocol by sending more.

@@ -7,13 +7,16 @@ use actix::prelude::*;
 use futures::FutureExt as _;
 use reknit_supervise::{Ctx, Scope};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
+use super::roster::{LastHeard, RosterActor};
 use super::{Describe, Shared};
 use crate::call::{Call, check_size};
 use crate::duty::{Duty, PassId, Task};
 use crate::folder::Folder;
 use crate::limits::MAX_STREAMS_PER_MEMBER;
 use crate::store_error::StoreError;
+use crate::vigil::Vigil;
 use crate::{Error, Event, Hash, Offer, Outcome, Rule, Turn};
 
 /// What the guardian may sign: an answer or, with an outcome, a result.
@@ -23,6 +26,8 @@ pub(crate) struct Guardian {
     shared: Shared,
     folder: Folder,
     turn: Arc<dyn Turn>,
+    roster_actor: Addr<RosterActor>,
+    vigil: Vigil,
     /// As on disk.
     duty: Duty,
     running: Option<Running>,
@@ -55,8 +60,16 @@ pub(super) struct Serve {
 struct TurnEnded(PassId, Option<Outcome>);
 
 impl Guardian {
-    pub fn new(shared: Shared, folder: Folder, turn: Arc<dyn Turn>, duty: Duty) -> Self {
+    pub fn new(
+        shared: Shared,
+        folder: Folder,
+        turn: Arc<dyn Turn>,
+        duty: Duty,
+        roster_actor: Addr<RosterActor>,
+    ) -> Self {
         Self {
+            vigil: Vigil::new(shared.public_key()),
+            roster_actor,
             shared,
             folder,
             turn,
@@ -68,6 +81,18 @@ impl Guardian {
             below_floor: 0,
             store_error: StoreError::default(),
         }
+    }
+
+    fn watch_coordinator(&mut self, ctx: &mut Ctx<Self>) {
+        let heard = self.roster_actor.send(LastHeard);
+        ctx.spawn(heard.into_actor(self).map(|heard, this, ctx| {
+            let view = this.shared.view();
+            let change = heard.ok().and_then(|at| this.vigil.review(Instant::now(), &view, at));
+            if let Some(event) = change {
+                this.shared.emit(event);
+            }
+            ctx.run_later(view.roster.sync_interval(), Self::watch_coordinator);
+        }));
     }
 
     fn next_duty(&self) -> Duty {
@@ -134,6 +159,10 @@ impl Guardian {
 
 impl Actor for Guardian {
     type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        self.watch_coordinator(ctx);
+    }
 }
 
 impl Supervised for Guardian {
@@ -167,6 +196,7 @@ impl Handler<Serve> for Guardian {
                 return;
             }
         };
+        self.vigil.called(Instant::now(), call.pass, call.record, matches!(task, Task::Act(_)));
         self.commit(next, ctx, move |this, ctx| match task {
             Task::Answer => {
                 let _ = consent.send(Ok(None));
@@ -209,6 +239,7 @@ impl Handler<Describe> for Guardian {
 
     fn handle(&mut self, Describe(mut status): Describe, _: &mut Ctx<Self>) -> Self::Result {
         status.served_pass = self.duty.latest().map(|served| served.pass);
+        status.coordinator_alert = self.vigil.alert();
         status.counts.turns_taken = self.turns_taken;
         status.counts.below_floor = self.below_floor;
         status.store_error = status.store_error.or(self.store_error.message());

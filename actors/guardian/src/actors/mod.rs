@@ -1,15 +1,21 @@
 //! The actors. They carry messages and timers; the decisions are made outside this folder.
 
+mod aggregator;
+pub(crate) mod convener;
 pub(crate) mod coordinator;
 pub(crate) mod gateway;
 pub(crate) mod guardian;
+mod line;
 mod probe;
 pub(crate) mod roster;
+mod session;
+pub(crate) mod shareholder;
 
 use std::sync::Arc;
 
 use actix::Message;
 use reknit_net::Transport;
+use reknit_supervise::Scope;
 use tokio::sync::{Notify, broadcast, watch};
 
 use crate::view::View;
@@ -42,6 +48,18 @@ impl Shared {
         }
     }
 
+    /// Calls `wake` at once, and again whenever the view changes.
+    pub fn on_each_view(&self, scope: &Scope, wake: impl Fn() + 'static) {
+        let changed = self.changed.clone();
+        scope.spawn(async move {
+            loop {
+                let next = changed.notified();
+                wake();
+                next.await;
+            }
+        });
+    }
+
     pub fn public_key(&self) -> Option<PublicKey> {
         self.key.as_ref().map(Key::public)
     }
@@ -68,6 +86,15 @@ impl Shared {
                 tracing::info!(pass, ?stall, carried = queue.len(), "a pass ended");
             }
             Event::NobodyServed(pass) => tracing::warn!(pass, "no guardian took a turn"),
+            Event::KeyShared { key, generation } => {
+                tracing::info!(%key, generation, "the guardians hold new shares of the key");
+            }
+            Event::CeremonyFailed(cause) => tracing::warn!("no shares were dealt: {cause}"),
+            Event::BadShare(guardian) => tracing::warn!(%guardian, "a guardian sent a bad share"),
+            Event::CoordinatorAlert(alert) => tracing::error!(
+                "{alert}: if that lasts, vote with `reknit guardian replace-coordinator KEY`"
+            ),
+            Event::CoordinatorAlertEnded => tracing::info!("the coordinator alert has ended"),
         }
         let _ = self.events.send(event);
     }

@@ -43,6 +43,11 @@ pub(crate) struct CastFreeze;
 #[rtype("()")]
 pub(crate) struct SyncWith(pub PeerId);
 
+/// Asks when rosters were last compared with the coordinator.
+#[derive(Message)]
+#[rtype("Option<Instant>")]
+pub(crate) struct LastHeard;
+
 /// The roster's share of a status.
 #[derive(Message)]
 #[rtype(Status)]
@@ -106,11 +111,16 @@ impl RosterActor {
         }));
     }
 
-    /// Picks up what a command stored beside the node.
+    /// Picks up what a command stored beside the node, and writes what could not be written.
     fn watch_disk(&mut self, ctx: &mut Ctx<Self>) {
         let store = self.store.clone();
         let known = self.state.stamp().to_vec();
+        let unstored = self.state.unstored().bundle().cloned();
+        let roster = self.state.roster();
         let look = ctx.scope().blocking("watch the roster file", move || {
+            if let Some(bundle) = unstored {
+                return store_news(&store, &roster, &bundle, true).ok().flatten();
+            }
             let unchanged = store.folder.stamp::<RosterFile>().is_ok_and(|stamp| stamp == known);
             (!unchanged).then(|| Found { stored: reread(&store), wanted: None })
         });
@@ -132,15 +142,16 @@ fn reread(store: &GuardianStore) -> Result<Snapshot, Error> {
     Ok(Snapshot { stamp, roster: file.roster(), floor: file.floor })
 }
 
-/// Stores `bundle` if it adds to `roster`.
+/// Stores `bundle` if it adds to `roster`, or if the disk `is_behind` that.
 fn store_news(
     store: &GuardianStore,
     roster: &Roster,
     bundle: &Bundle,
+    is_behind: bool,
 ) -> Result<Option<Found>, Error> {
     // Tried in memory first, so that what is bad or old never touches the disk.
     let wanted = roster.merged(bundle)?;
-    if wanted == *roster {
+    if wanted == *roster && !is_behind {
         return Ok(None);
     }
     let stored = store.merge(bundle).and_then(|_| reread(store));
@@ -167,8 +178,11 @@ impl Handler<Merge> for RosterActor {
 
     fn handle(&mut self, Merge { bundle, from }: Merge, ctx: &mut Ctx<Self>) -> Self::Result {
         let roster = self.state.roster();
+        let is_local = from.is_none();
         let newcomer = from.filter(|(peer, hello)| !self.state.is_located(&hello.key, *peer));
-        if newcomer.is_none() && !roster.may_learn_from(&bundle) {
+        // A host or a command that gives a vote again is told whether it is stored by now.
+        let is_behind = is_local && self.state.unstored().bundle().is_some();
+        if newcomer.is_none() && !is_behind && !roster.may_learn_from(&bundle) {
             let same = bundle.expect_group(roster.group()).map(|()| roster);
             return AtomicResponse::new(Box::pin(fut::ready(same)));
         }
@@ -176,7 +190,7 @@ impl Handler<Merge> for RosterActor {
         let unstored = self.state.unstored().clone();
         let job = ctx.scope().blocking("merge a roster", move || {
             let bundle = unstored.with(bundle)?;
-            let found = store_news(&store, &roster, &bundle)?;
+            let found = store_news(&store, &roster, &bundle, is_behind)?;
             let located = match newcomer {
                 Some((peer, hello)) => Some((hello.verify(roster.group(), peer)?, peer)),
                 None => None,
@@ -232,5 +246,13 @@ impl Handler<Summarise> for RosterActor {
 
     fn handle(&mut self, _: Summarise, _: &mut Ctx<Self>) -> Self::Result {
         MessageResult(self.state.status(Instant::now()))
+    }
+}
+
+impl Handler<LastHeard> for RosterActor {
+    type Result = Option<Instant>;
+
+    fn handle(&mut self, _: LastHeard, _: &mut Ctx<Self>) -> Self::Result {
+        self.state.heard_from_coordinator()
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::threshold::sharing::check_can_hold;
 use crate::timing::Pace;
 use crate::{Bundle, Error, Key, Proposal, PublicKey, Record, Roster, Rule};
 
@@ -32,6 +33,9 @@ pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> R
         return Err(Rule::NotNext(head.version).into());
     }
     record.validate(Some(head))?;
+    if roster.sharing().is_some() {
+        check_can_hold(record)?;
+    }
     match (record.epoch > head.epoch, roster.is_frozen()) {
         (true, false) => Err(Rule::NotFrozen.into()),
         (false, true) => {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::Freeze;
 use crate::limits::MAX_RECORDS;
+use crate::threshold::sharing::Certificate;
 use crate::{Error, Hash, Proposal, Record, json};
 
 /// Records and votes that nobody has checked yet: a roster, proposal or vote file.
@@ -19,13 +20,20 @@ pub struct Bundle {
     pub(crate) records: Vec<Proposal>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) freezes: Vec<Freeze>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<Box<Certificate>>,
 }
 
 impl Bundle {
     /// The file that founds a group, once every guardian of `first` has signed it.
     pub fn founding(first: Record) -> Result<Self, Error> {
         first.validate(None)?;
-        Ok(Self { group: first.hash(), records: vec![first.into()], freezes: Vec::new() })
+        Ok(Self {
+            group: first.hash(),
+            records: vec![first.into()],
+            freezes: Vec::new(),
+            key: None,
+        })
     }
 
     /// Reads a file.
@@ -77,6 +85,9 @@ impl Bundle {
             .sort_by_key(|held| (held.record.version, Some(&held.record) == subject.as_ref()));
         let new: Vec<_> = other.freezes.into_iter().filter(|v| !self.freezes.contains(v)).collect();
         self.freezes.extend(new);
+        let group = self.group;
+        let keys = self.key.take().into_iter().chain(other.key);
+        self.key = keys.max_by_key(|key| key.sharing.rank(group));
         Ok(())
     }
 

@@ -3,16 +3,19 @@
 pub(crate) mod ballot;
 pub(crate) mod bundle;
 pub(crate) mod conflict;
+mod key;
 pub(crate) mod record;
 pub(crate) mod unstored;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use self::record::Freeze;
-use crate::limits::{MAX_OPEN, MAX_RIVALS, PAGE};
+use crate::limits::{MAX_OPEN, MAX_RIVALS, PAGE, SYNC_INTERVAL};
 use crate::schedule::Terms;
+use crate::threshold::sharing::Certificate;
 use crate::{Bundle, Conflict, Error, Hash, Key, Proposal, PublicKey, Record, Rule, Votes};
 
 /// All that a node knows of its group. Every signature in it has been checked.
@@ -33,6 +36,9 @@ pub(crate) struct Held {
     /// The owner has settled the chain up to this version.
     pinned: u64,
     conflicts: Vec<Conflict>,
+    /// The latest sharing of the threshold key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<Box<Certificate>>,
 }
 
 impl Roster {
@@ -56,6 +62,7 @@ impl Roster {
             rivals: Vec::new(),
             pinned: 1,
             conflicts: Vec::new(),
+            key: None,
         };
         Self(held).merged(bundle)
     }
@@ -114,7 +121,7 @@ impl Roster {
         &self.0.conflicts
     }
 
-    /// The chain and the freeze votes, as a file for others.
+    /// The chain, the freeze votes and the public half of any threshold key, as a file for others.
     pub fn bundle(&self) -> Bundle {
         self.bundle_of(self.0.chain.clone())
     }
@@ -126,10 +133,19 @@ impl Roster {
     }
 
     fn bundle_of(&self, records: Vec<Proposal>) -> Bundle {
-        let epoch = self.head().epoch;
-        let votes = self.0.freezes.get(&epoch).into_iter().flatten();
-        let freezes = votes.map(|(&guardian, &signature)| Freeze { epoch, guardian, signature });
-        Bundle { group: self.group(), records, freezes: freezes.collect() }
+        let mut freezes = Vec::new();
+        // A later epoch has votes if the record that began it could not be stored.
+        for (&epoch, votes) in self.0.freezes.range(self.head().epoch..) {
+            let vote = |(&guardian, &signature)| Freeze { epoch, guardian, signature };
+            freezes.extend(votes.iter().map(vote));
+        }
+        Bundle { group: self.group(), records, freezes, key: self.0.key.clone() }
+    }
+
+    /// The time between comparisons of rosters, and between tries of a call about the key.
+    pub(crate) fn sync_interval(&self) -> Duration {
+        let (shortest, longest) = SYNC_INTERVAL;
+        self.head().timing.probe_interval.clamp(shortest, longest)
     }
 
     pub(crate) fn pinned(&self) -> u64 {
@@ -158,9 +174,10 @@ impl Roster {
         }
     }
 
-    /// Whether `key` has a part in any record since the last unfreezing.
+    /// Whether `key` has a part in any record since the last unfreezing, or still holds a share.
     pub(crate) fn involves(&self, key: &PublicKey) -> bool {
         self.this_epoch().any(|record| record.coordinator == *key || record.seats(key))
+            || self.sharing().is_some_and(|sharing| sharing.place(key).is_some())
     }
 
     pub(crate) fn freeze_vote(&self, key: &Key) -> Result<Bundle, Error> {
@@ -168,14 +185,25 @@ impl Roster {
             return Err(Rule::NotMember(key.public()).into());
         }
         let freezes = vec![Freeze::new(key, self.group(), self.head().epoch)];
-        Ok(Bundle { group: self.group(), records: Vec::new(), freezes })
+        Ok(Bundle { group: self.group(), records: Vec::new(), freezes, key: None })
+    }
+
+    pub(crate) fn has_freeze_vote_of(&self, key: &PublicKey) -> bool {
+        self.0.freezes.get(&self.head().epoch).is_some_and(|votes| votes.contains_key(key))
+    }
+
+    /// Adds the checked freeze votes of `bundle`, whatever their epoch.
+    fn add_checked_freezes(&mut self, bundle: &Bundle) {
+        for vote in &bundle.freezes {
+            self.0.freezes.entry(vote.epoch).or_default().insert(vote.guardian, vote.signature);
+        }
     }
 
     fn may_freeze(&self, key: &PublicKey) -> bool {
         self.this_epoch().any(|record| record.seats(key))
     }
 
-    fn this_epoch(&self) -> impl Iterator<Item = &Record> {
+    pub(crate) fn this_epoch(&self) -> impl Iterator<Item = &Record> {
         self.chain().rev().take_while(|record| record.epoch == self.head().epoch)
     }
 
@@ -204,6 +232,7 @@ impl Roster {
     pub(crate) fn may_learn_from(&self, bundle: &Bundle) -> bool {
         bundle.records.iter().any(|proposal| !self.holds(proposal))
             || bundle.freezes.iter().any(|vote| self.wants(vote))
+            || bundle.key.as_ref().is_some_and(|key| self.wants_key(key))
     }
 
     /// This roster with what `bundle` adds. One bad signature spoils the whole bundle.
@@ -219,6 +248,9 @@ impl Roster {
                 vote.guardian.verify(&statement, &vote.signature)?;
                 next.0.freezes.entry(vote.epoch).or_default().insert(vote.guardian, vote.signature);
             }
+        }
+        if let Some(key) = &bundle.key {
+            next.take_key(key)?;
         }
         Ok(next)
     }

@@ -119,7 +119,9 @@ impl Record {
             .bytes(self.coordinator)
             .keys(&self.guardians)
             .number(self.threshold as u64);
-        self.timing.pace().append_to(statement).time(self.timing.pause)
+        let statement = self.timing.pace().append_to(statement).time(self.timing.pause);
+        // Left out unless it is set, so that serial rosters keep their hashes.
+        if self.timing.overlap { statement.number(1) } else { statement }
     }
 
     pub(crate) fn refusal(&self) -> Statement {

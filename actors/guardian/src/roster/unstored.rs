@@ -18,6 +18,20 @@ impl Unstored {
         Ok(bundle)
     }
 
+    /// What is still to be written.
+    pub fn bundle(&self) -> Option<&Bundle> {
+        self.bundle.as_ref()
+    }
+
+    /// `stored` with the freeze votes that it lacks, so that they count and are passed on. No vote
+    /// can contradict a freeze, so unlike a record it is safe to send before it is stored.
+    pub fn overlay(&self, mut stored: Roster) -> Roster {
+        if let Some(bundle) = &self.bundle {
+            stored.add_checked_freezes(bundle);
+        }
+        stored
+    }
+
     /// Notes whether `wanted` reached the disk.
     pub fn written(&mut self, wanted: &Roster, succeeded: bool) {
         self.bundle = (!succeeded).then(|| wanted.bundle());

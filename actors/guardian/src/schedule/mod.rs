@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::progress::{Progress, Terms};
 pub use self::progress::{Seat, SeatState};
+use crate::Timing;
 
 /// Something that happens to one guardian in a pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,15 +63,19 @@ struct Pass {
     id_stored: bool,
     next_roll_call: Duration,
     budget: Duration,
+    /// Time with a turn running, up to the start of those that run now.
     in_turns: Duration,
+    /// Since when a turn has been running without a break.
+    busy_since: Option<Duration>,
     /// The next seat in order.
     cursor: usize,
     /// When each seat last answered.
     answered: Vec<Option<Duration>>,
-    slot: Option<Slot>,
+    /// Oldest first. There is at most one, unless turns overlap, and never more than one window.
+    slots: Vec<Slot>,
 }
 
-/// The one window or turn that is running.
+/// A window or a turn that is running.
 #[derive(Debug, Clone, Copy)]
 struct Slot {
     seat: usize,
@@ -112,20 +117,29 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
         matches!(self.phase, Phase::Paused { until } if until <= now)
     }
 
-    /// Who has the window or the turn.
+    /// Who has the window, or else the oldest turn.
     pub fn current(&self) -> Option<(Step, &K)> {
         let (Phase::Running(pass), Some(progress)) = (&self.phase, &self.progress) else {
             return None;
         };
-        let slot = pass.slot?;
+        let slot = pass.slots.iter().min_by_key(|slot| slot.is_turn)?;
         let step = if slot.is_turn { Step::Turn } else { Step::Window };
         Some((step, &progress.seats[slot.seat].guardian))
+    }
+
+    /// All whose turns are running.
+    pub fn turns(&self) -> Vec<K> {
+        let (Phase::Running(pass), Some(progress)) = (&self.phase, &self.progress) else {
+            return Vec::new();
+        };
+        let turns = pass.slots.iter().filter(|slot| slot.is_turn);
+        turns.map(|slot| progress.seats[slot.seat].guardian.clone()).collect()
     }
 
     /// The time in the running pass with no turn running.
     pub fn stall(&self, now: Duration) -> Option<Duration> {
         let Phase::Running(pass) = &self.phase else { return None };
-        let until = pass.slot.filter(|slot| slot.is_turn).map_or(now, |slot| slot.start);
+        let until = pass.busy_since.unwrap_or(now);
         Some(until.saturating_sub(pass.start + pass.in_turns))
     }
 
@@ -134,7 +148,7 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
         match &self.phase {
             Phase::Paused { until } => *until,
             Phase::Running(pass) => {
-                pass.slot.map_or(Duration::MAX, |slot| slot.end).min(pass.next_roll_call)
+                pass.slots.iter().map(|slot| slot.end).fold(pass.next_roll_call, Duration::min)
             }
         }
     }
@@ -149,7 +163,8 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
             in_turns: Duration::ZERO,
             cursor: 0,
             answered: vec![None; progress.seats.len()],
-            slot: None,
+            busy_since: None,
+            slots: Vec::new(),
         });
         self.unstored = true;
         self.progress.insert(progress)
@@ -180,8 +195,8 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
             pass.next_roll_call += progress.terms.timing.probe_interval;
         }
         let seats = progress.seats.iter().enumerate().filter(|(_, seat)| !seat.standing.had_turn());
-        let calls = seats.filter_map(|(index, seat)| match pass.slot {
-            Some(slot) if slot.is_turn && slot.seat == index => {
+        let calls = seats.filter_map(|(index, seat)| match pass.slot_of(index) {
+            Some(slot) if slot.is_turn => {
                 slot.met.is_none().then(|| Action::Offer(seat.guardian.clone()))
             }
             _ => Some(Action::Probe(seat.guardian.clone())),
@@ -196,16 +211,20 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
         }
         let stall = self.stall(now).unwrap_or_default();
         let Some((pass, progress)) = self.running() else { return Vec::new() };
-        let next = match pass.slot {
-            Some(slot) if slot.met.is_none() && now < slot.end => return Vec::new(),
-            Some(slot) => Some(pass.close(now, slot)),
-            None => pass.choose(now, progress),
+        let timing = progress.terms.timing;
+        let next = match pass.slots.iter().position(|slot| slot.met.is_some() || slot.end <= now) {
+            Some(ended) => Some(pass.close(now, ended, &timing)),
+            None if timing.overlap => pass.choose_beside(now, progress),
+            None if pass.slots.is_empty() => pass.choose(now, progress),
+            None => None,
         };
         let Some((step, index)) = next else {
-            self.phase = Phase::Paused { until: now + progress.terms.timing.pause };
+            if !pass.slots.is_empty() {
+                return Vec::new();
+            }
+            self.phase = Phase::Paused { until: now + timing.pause };
             return vec![Action::End { stall }];
         };
-        let timing = progress.terms.timing;
         let seat = &mut progress.seats[index];
         let mut actions = vec![Action::Step(step, seat.guardian.clone())];
         let slot = |is_turn, length| Slot {
@@ -219,11 +238,12 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
         match step {
             Step::Window => {
                 let length = if seat.marked { timing.short_window } else { timing.grace_window };
-                pass.slot = Some(slot(false, length));
+                pass.slots.push(slot(false, length));
                 actions.push(Action::Probe(seat.guardian.clone()));
             }
             Step::Turn => {
-                pass.slot = Some(slot(true, timing.turn_limit));
+                pass.slots.push(slot(true, timing.turn_limit));
+                pass.busy_since.get_or_insert(now);
                 actions.push(Action::Offer(seat.guardian.clone()));
             }
             Step::Skip => {
@@ -250,9 +270,22 @@ impl<K: Clone + Ord, R: PartialEq> Schedule<K, R> {
 }
 
 impl Pass {
+    fn slot_of(&self, seat: usize) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.seat == seat)
+    }
+
+    fn is_present(&self, now: Duration, seat: usize, timing: &Timing) -> bool {
+        self.answered[seat].is_some_and(|at| now < at + timing.short_window)
+    }
+
+    /// Whether a turn that began now could outlast the bound on a pass with overlapping turns.
+    fn is_too_late(&self, now: Duration, timing: &Timing) -> bool {
+        timing.overlap && now > self.start + timing.worst_stall()
+    }
+
     fn meet(&mut self, now: Duration, seat: usize, is_turn: bool) -> bool {
-        let Some(slot) = &mut self.slot else { return false };
-        let is_awaited = slot.seat == seat && slot.is_turn == is_turn && slot.met.is_none();
+        let Some(slot) = self.slots.iter_mut().find(|slot| slot.seat == seat) else { return false };
+        let is_awaited = slot.is_turn == is_turn && slot.met.is_none();
         if !is_awaited || now > slot.end {
             return false;
         }
@@ -260,18 +293,20 @@ impl Pass {
         true
     }
 
-    fn close(&mut self, now: Duration, slot: Slot) -> (Step, usize) {
-        self.slot = None;
+    fn close(&mut self, now: Duration, index: usize, timing: &Timing) -> (Step, usize) {
+        let slot = self.slots.remove(index);
         let met = slot.met.is_some();
         let spent = now - slot.start;
-        if slot.is_turn {
-            self.in_turns += spent;
+        let is_busy = self.slots.iter().any(|slot| slot.is_turn);
+        if let Some(since) = self.busy_since.take_if(|_| !is_busy) {
+            self.in_turns += now - since;
         }
         // Even an answered window is charged, or late answers could stall a pass n times over.
         if !(slot.is_turn && met) {
             self.budget = self.budget.saturating_sub(spent);
         }
         let step = match (slot.is_turn, met) {
+            (false, true) if self.is_too_late(now, timing) => Step::Defer,
             (false, true) => Step::Turn,
             (false, false) => Step::Skip,
             (true, true) => Step::Done,
@@ -282,9 +317,7 @@ impl Pass {
 
     /// The next step, or none at the end of the pass.
     fn choose<K: Ord, R>(&mut self, now: Duration, of: &Progress<K, R>) -> Option<(Step, usize)> {
-        let present = |seat: usize| {
-            self.answered[seat].is_some_and(|at| now < at + of.terms.timing.short_window)
-        };
+        let present = |seat: usize| self.is_present(now, seat, &of.terms.timing);
         let returned = (0..self.cursor).filter(|&i| of.seats[i].standing.is_queued() && present(i));
         // Roster order, so that whoever controls the network cannot choose who goes first.
         let place = |&i: &usize| of.terms.guardians.iter().position(|g| *g == of.seats[i].guardian);
@@ -299,5 +332,26 @@ impl Pass {
         };
         self.cursor += 1;
         Some((step, seat))
+    }
+
+    /// The next step where turns overlap, or none if nothing can start now.
+    fn choose_beside<K, R>(&mut self, now: Duration, of: &Progress<K, R>) -> Option<(Step, usize)> {
+        let timing = &of.terms.timing;
+        let is_owed =
+            |seat: &usize| !of.seats[*seat].standing.had_turn() && self.slot_of(*seat).is_none();
+        let may_start = !self.is_too_late(now, timing);
+        let present =
+            (0..of.seats.len()).filter(is_owed).find(|&i| self.is_present(now, i, timing));
+        if let Some(seat) = present.filter(|_| may_start) {
+            return Some((Step::Turn, seat));
+        }
+        if self.slots.iter().any(|slot| !slot.is_turn) {
+            return None;
+        }
+        let seat = (self.cursor..of.seats.len()).find(is_owed)?;
+        self.cursor = seat + 1;
+        // Windows follow each other from the start, so the clock is the budget.
+        let has_budget = now < self.start + timing.turn_limit;
+        Some((if has_budget { Step::Window } else { Step::Defer }, seat))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::timeline::{Incident, SimulatedPass, SimulatedStep, Timeline};
-use super::{Action, Schedule, Step, Terms};
+use super::{Action, Schedule, Terms};
 
 /// Guardians are their places in the roster, and records their versions.
 struct World<'a> {
@@ -45,9 +45,10 @@ pub(super) fn play(timeline: &Timeline, mut work: usize) -> Result<Vec<Simulated
         work = work.checked_sub(1 + world.run_instant()).ok_or(
             "it takes too many probes to simulate: ask for fewer passes or a longer probe interval",
         )?;
-        let work_end = world.schedule.current().and_then(|(_, who)| *world.work_ends.get(who)?);
-        let work_end = work_end.filter(|end| *end > world.now);
-        let others = work_end.into_iter().chain(incidents.front().map(|(at, _)| *at));
+        let turns = world.schedule.turns();
+        let work_ends = turns.iter().filter_map(|who| *world.work_ends.get(who)?);
+        let work_ends = work_ends.filter(|end| *end > world.now);
+        let others = work_ends.chain(incidents.front().map(|(at, _)| *at));
         world.now = others.fold(world.schedule.deadline(), Duration::min);
     }
     Ok(world.passes)
@@ -86,10 +87,10 @@ impl World<'_> {
             self.schedule.stored();
             self.start = self.now;
         }
-        if let Some((Step::Turn, &guardian)) = self.schedule.current()
-            && self.work_ends.get(&guardian) == Some(&Some(self.now))
-        {
-            self.carry_out(Action::Offer(guardian));
+        for guardian in self.schedule.turns() {
+            if self.work_ends.get(&guardian) == Some(&Some(self.now)) {
+                self.carry_out(Action::Offer(guardian));
+            }
         }
         let mut actions = self.schedule.roll_call(self.now);
         let mut done = 0;

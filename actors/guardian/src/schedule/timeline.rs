@@ -218,14 +218,17 @@ pub(crate) struct Params {
     i: Seconds,
     #[serde(alias = "p")]
     p: Seconds,
+    #[serde(default, rename = "overlap", alias = "OVERLAP")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    overlap: bool,
 }
 
 impl From<Params> for Timing {
-    fn from(Params { l, g, s, i, p }: Params) -> Self {
+    fn from(Params { l, g, s, i, p, overlap }: Params) -> Self {
         let turn_limit = l.0;
         let grace_window = g.0;
         let short_window = s.0;
-        Self { turn_limit, grace_window, short_window, probe_interval: i.0, pause: p.0 }
+        Self { turn_limit, grace_window, short_window, probe_interval: i.0, pause: p.0, overlap }
     }
 }
 
@@ -273,10 +276,10 @@ fn as_seconds<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> 
 }
 
 fn as_params<S: Serializer>(timing: &Timing, to: S) -> Result<S::Ok, S::Error> {
-    let Timing { turn_limit, grace_window, short_window, probe_interval, pause } = *timing;
+    let Timing { turn_limit, grace_window, short_window, probe_interval, pause, overlap } = *timing;
     let [l, g, s, i, p] =
         [turn_limit, grace_window, short_window, probe_interval, pause].map(Seconds);
-    Params { l, g, s, i, p }.serialize(to)
+    Params { l, g, s, i, p, overlap }.serialize(to)
 }
 
 fn as_names<S: Serializer>(names: &[String], to: S) -> Result<S::Ok, S::Error> {

@@ -32,7 +32,7 @@ pub(crate) fn peer(node: usize) -> PeerId {
 pub(crate) fn timing(millis: [u64; 5]) -> Timing {
     let [turn_limit, grace_window, short_window, probe_interval, pause] =
         millis.map(Duration::from_millis);
-    Timing { turn_limit, grace_window, short_window, probe_interval, pause }
+    Timing { turn_limit, grace_window, short_window, probe_interval, pause, overlap: false }
 }
 
 /// `record` with the signatures of `signers`, whatever the rules say.
@@ -40,7 +40,7 @@ pub(crate) fn signed(record: Record, signers: impl IntoIterator<Item = usize>) -
     let group = record.group_id();
     let mut proposal = Proposal::from(record);
     signers.into_iter().for_each(|signer| proposal.sign(&key(signer)));
-    Bundle { group, records: vec![proposal], freezes: Vec::new() }
+    Bundle { group, records: vec![proposal], freezes: Vec::new(), key: None }
 }
 
 pub(crate) fn founded(guardians: usize, timing: Timing) -> Bundle {

@@ -30,8 +30,12 @@ pub fn fuzz(data: &[u8]) {
             ROSTER.page(from);
             check_bundle(&bundle);
         }
-        Some(Request::Submit { hello, .. }) => drop(hello.verify(ROSTER.group(), peer(0))),
-        Some(Request::Status { .. }) | None => {}
+        Some(
+            Request::Submit { hello, .. }
+            | Request::Sign { hello, .. }
+            | Request::Keygen { hello, .. },
+        ) => drop(hello.verify(ROSTER.group(), peer(0))),
+        Some(Request::Status { .. } | Request::Key(_)) | None => {}
     }
     match serde_json::from_slice(data) {
         Ok(Reply::Response(response)) => drop(call(true).verify_response(&response)),

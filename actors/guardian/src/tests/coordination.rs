@@ -103,7 +103,7 @@ fn a_probe_gets_one_tick_before_its_window_opens() {
 #[test]
 fn a_turn_carries_the_request_and_is_announced_done_once_stored() {
     let mut rig = Rig::new(0);
-    let mut receipts = rig.state.submit(&rig.view, b"sign".into()).unwrap();
+    let mut receipts = rig.state.submit(&rig.view, b"sign".into(), None).unwrap();
     let probe = rig.probe();
     let offer = first_call(rig.respond(probe, None));
     let actions = rig.respond(offer, Some(Outcome::approved("yes")));
@@ -118,9 +118,12 @@ fn a_turn_carries_the_request_and_is_announced_done_once_stored() {
 #[test]
 fn a_frozen_key_takes_no_request_and_offers_none() {
     let mut rig = Rig::new(0);
-    let _receipts = rig.state.submit(&rig.view, b"sign".into()).unwrap();
+    let _receipts = rig.state.submit(&rig.view, b"sign".into(), None).unwrap();
     rig.view.frozen = true;
-    assert!(matches!(rig.state.submit(&rig.view, vec![1]), Err(Error::Refused(Rule::Frozen))));
+    assert!(matches!(
+        rig.state.submit(&rig.view, vec![1], None),
+        Err(Error::Refused(Rule::Frozen))
+    ));
     let probe = rig.probe();
     let (_, offer) = first_call(rig.respond(probe, None));
     assert!(offer.request.unwrap().0.is_empty());
@@ -131,7 +134,7 @@ fn a_key_that_does_not_coordinate_does_nothing() {
     let mut rig = Rig::new(1);
     assert!(rig.advance().is_empty());
     assert_eq!(rig.wake, None);
-    let refused = rig.state.submit(&rig.view, vec![1]);
+    let refused = rig.state.submit(&rig.view, vec![1], None);
     assert!(matches!(refused, Err(Error::Refused(Rule::NotCoordinator))));
 }
 

@@ -1,4 +1,4 @@
-//! The guardian scene: two of five are cut off, one returns, and a freeze stops a shorter window.
+//! The guardian scene: five guardians generate a key, sign with two cut off, and freeze it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -21,6 +21,7 @@ const TIMING: [&str; 5] = [
     "--pause=500ms",
 ];
 const FLOOR: &str = "--floor=600ms";
+const APPROVE_ALL: &str = "[guardian]\nprogram = [\"true\"]\n";
 
 pub async fn play(stage: &Stage) -> Result<Value> {
     let guardian =
@@ -29,7 +30,10 @@ pub async fn play(stage: &Stage) -> Result<Value> {
     stage.say("Guardians A to E sign a roster: turn limit 2s, grace window 1s, threshold 3.");
 
     let coordinator = stage.serve(COORDINATOR, &[]).await?;
-    let dial = ["--guardian-peer", &coordinator.address].map(OsStr::new);
+    let config = stage.path("guardian.toml");
+    std::fs::write(&config, APPROVE_ALL)?;
+    let config = config.to_string_lossy();
+    let dial = ["--guardian-peer", &coordinator.address, "--config", &config].map(OsStr::new);
     let mut nodes = try_join_all(GUARDIANS.map(|node| stage.serve(node, &dial))).await?;
     let done = |pass: &PassStatus| -> BTreeSet<&str> {
         let done: Vec<_> = pass.with(SeatState::Done).map(String::from).collect();
@@ -42,6 +46,14 @@ pub async fn play(stage: &Stage) -> Result<Value> {
     };
     let whole = pass_where(&coordinator, |pass| done(pass).len() == 5).await?;
     stage.say(format!("Pass {}: all five take their turns.", whole.id));
+
+    let generated = guardian(COORDINATOR, &["keygen"]).await?;
+    let public_key = generated["public_key"].as_str().context("no key was generated")?;
+    stage.say(format!("They generate an Ed25519 key, {public_key:.10}, that none of them knows."));
+    let request = async |text: &str| {
+        let receipts = stage.path(&format!("{text}.json")).to_string_lossy().into_owned();
+        guardian(COORDINATOR, &["request", text, "--out", &receipts]).await
+    };
 
     for node in &mut nodes[..2] {
         node.process.kill().await?;
@@ -56,6 +68,10 @@ pub async fn play(stage: &Stage) -> Result<Value> {
     stage.say(
         "Stall stays under 3s however many are cut off; turns that lapse are outside that bound.",
     );
+
+    let signed = request("pay 5 to carol").await?;
+    let signature = signed["signature"].as_str().context("the request was not signed")?;
+    stage.say(format!("C, D and E sign \"pay 5 to carol\": {signature:.10}…, which verifies."));
 
     nodes[0] = stage.serve("A", &dial).await?;
     let back = pass_where(&coordinator, |pass| done(pass).contains("A")).await?;
@@ -72,6 +88,10 @@ pub async fn play(stage: &Stage) -> Result<Value> {
         "E proposes a shorter grace window. A, C and D vote to freeze, and the key is frozen.",
     );
 
+    let refused = request("pay 500 to mallory").await?;
+    let unsigned = refused["unsigned"].as_str().context("a frozen key has signed")?;
+    stage.say(format!("\"pay 500 to mallory\" is not signed: {unsigned}."));
+
     let refusal =
         guardian("D", &["sign", &proposal]).await.err().context("D signed it")?.to_string();
     ensure!(refusal.contains("shortens while frozen"), "{refusal}");
@@ -82,6 +102,7 @@ pub async fn play(stage: &Stage) -> Result<Value> {
     Ok(json!({
         "guardians": 5, "skipped": 2, "returned": 1, "stall_ms": cut.stall.as_millis() as u64,
         "frozen": true, "refusal": refusal,
+        "public_key": public_key, "signature": signature, "unsigned": unsigned,
     }))
 }
 

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reknit::guardian::{Hash, PublicKey, Record};
+use reknit::guardian::{Hash, PublicKey, Record, Scheme};
 use reknit::net::PeerAddr;
 
 use reknit::supervise::duration;
+
+use super::key_forms::Form;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "guardian-command")]
@@ -120,7 +122,26 @@ pub enum Command {
         #[command(flatten)]
         peers: Peers,
     },
-    /// Have each guardian take a turn on a request, and collect their signed receipts
+    /// Vote for a new coordinator; it takes over once a threshold of guardians have run this
+    ReplaceCoordinator {
+        /// The new coordinator's public key
+        #[arg(value_name = "KEY")]
+        heir: PublicKey,
+        #[command(flatten)]
+        peers: Peers,
+    },
+    /// On the coordinator: have the running guardians generate the roster's threshold key
+    Keygen(Keygen),
+    /// Print the public half of the roster's threshold key
+    PublicKey {
+        /// The form to print; a BIP-340 key has only hex
+        #[arg(long, value_enum, ignore_case = true, default_value = "hex")]
+        format: Form,
+        /// A roster file to read it from, in place of the stored roster
+        #[arg(long, value_name = "FILE")]
+        roster: Option<PathBuf>,
+    },
+    /// Collect each guardian's signed receipt for a request, and sign it with any threshold key
     Request(Request),
     /// Check a file of receipts, offline
     Verify {
@@ -161,6 +182,18 @@ pub struct Peers {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct Keygen {
+    /// The kind of signature: ed25519 or bip340
+    #[arg(long, default_value = "ed25519")]
+    pub scheme: Scheme,
+    /// Give up after this long, and say who is missing
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration::parse)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub peers: Peers,
+}
+
+#[derive(Debug, clap::Args)]
 pub struct Request {
     /// The request
     #[arg(required_unless_present = "file", conflicts_with = "file")]
@@ -168,7 +201,7 @@ pub struct Request {
     /// Take the request from this file, byte for byte
     #[arg(long, value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// Stop at this many receipts [default: one from every guardian]
+    /// Stop at this many receipts [default: one from every guardian, or as many as a signature takes]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     pub need: Option<u8>,
     /// Stop after this long, with the receipts so far
@@ -177,6 +210,9 @@ pub struct Request {
     /// The file to write the receipts to
     #[arg(long, value_name = "FILE", default_value = "receipts.json")]
     pub out: PathBuf,
+    /// Also write the threshold signature to this file, as its 64 bytes
+    #[arg(long, value_name = "FILE")]
+    pub signature_out: Option<PathBuf>,
     #[command(flatten)]
     pub peers: Peers,
 }
@@ -201,6 +237,9 @@ pub struct Values {
     /// The time between passes [initially 10s]
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pause: Option<Duration>,
+    /// Let turns run side by side, so that a slow one holds up no other [initially false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    overlap: Option<bool>,
 }
 
 impl Values {
@@ -214,5 +253,6 @@ impl Values {
         timing.short_window = self.short_window.unwrap_or(timing.short_window);
         timing.probe_interval = self.probe_interval.unwrap_or(timing.probe_interval);
         timing.pause = self.pause.unwrap_or(timing.pause);
+        timing.overlap = self.overlap.unwrap_or(timing.overlap);
     }
 }

@@ -6,7 +6,7 @@ use reknit::guardian::{SimulatedPass, Simulation, Step};
 
 use reknit::supervise::text::printable;
 
-use super::words::LAPSE_CAVEAT;
+use super::words::{LAPSE_CAVEAT, OVERLAP_BOUND};
 
 const WIDTH: usize = 48;
 
@@ -26,7 +26,13 @@ pub fn simulations(runs: &[Simulation]) -> String {
         "Stall is time with no turn running. Its bound is the turn limit plus the grace window."
             .into(),
     );
-    lines.push(LAPSE_CAVEAT.into());
+    let passes = || runs.iter().flat_map(|run| &run.passes);
+    if passes().any(|pass| !pass.timing.overlap) {
+        lines.push(LAPSE_CAVEAT.into());
+    }
+    if passes().any(|pass| pass.timing.overlap) {
+        lines.push(OVERLAP_BOUND.into());
+    }
     lines.join("\n")
 }
 
@@ -35,6 +41,11 @@ fn pass(pass: &SimulatedPass) -> Vec<String> {
         .map(|time| time.as_secs_f64());
     let mut lines =
         vec![format!("  pass {}: {start}s to {end}s, stall {stall}s (bound {bound}s)", pass.id)];
+    if pass.timing.overlap {
+        let length = (pass.end - pass.start).as_secs_f64();
+        let longest = pass.timing.longest_pass(pass.order.len()).as_secs_f64();
+        lines[0] += &format!(", overlapping turns, length {length}s (bound {longest}s)");
+    }
     let names: Vec<_> = pass.order.iter().map(|name| printable(name.chars())).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     for (who, name) in pass.order.iter().zip(names) {

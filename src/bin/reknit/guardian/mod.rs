@@ -4,13 +4,17 @@ pub mod address;
 mod command;
 mod context;
 mod draw;
+mod key_forms;
+mod keygen;
 pub mod observe;
 mod offline;
 mod online;
 mod program;
+mod replace;
 mod report;
 mod request;
 pub mod setup;
+mod signature;
 mod words;
 
 use anyhow::Result;
@@ -47,6 +51,11 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         Command::Freeze { out, peers } => online::freeze(context, out.as_deref(), peers).await,
         Command::Status(peers) => online::status(context, peers).await,
         Command::Check { max_age, peers } => online::check(context, *max_age, peers).await,
+        Command::ReplaceCoordinator { heir, peers } => replace::run(context, *heir, peers).await,
+        Command::Keygen(asked) => keygen::run(context, asked).await,
+        Command::PublicKey { format, roster } => {
+            keygen::public_key(context, *format, roster.as_deref())
+        }
         Command::Request(asked) => request::run(context, asked).await,
     }?;
     Ok(Output::new(&report.json, report.text)?.done_if(report.complete))

@@ -1,8 +1,8 @@
 //! The guardian part on the status screen and in the metrics.
 
-use reknit::guardian::{PassStatus, SeatState, Status, Step};
+use reknit::guardian::{CoordinatorAlert, KeyStatus, PassStatus, SeatState, Status, Step};
 
-use super::words::time;
+use super::words::{ceremony, time};
 use crate::metrics::Metrics;
 
 const MISSING: [(&str, SeatState); 3] = [
@@ -39,6 +39,11 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
         ("roster", format!("version {}, {threshold} of {seats}; this is {role}", head.version)),
         ("in touch", in_touch.unwrap_or("never: check the roster's peers".into())),
     ];
+    lines.extend(status.threshold_key.iter().map(|key| ("threshold key", key_line(status, key))));
+    lines.extend(status.ceremony.iter().map(|running| ("dealing shares", ceremony(running))));
+    lines.extend(status.coordinator_alert.map(|alert| {
+        ("ALERT", format!("{alert}; see `reknit guardian replace-coordinator --help`"))
+    }));
     lines.extend(status.pass.iter().flat_map(pass_lines));
     if let Some(pass) = status.served_pass {
         let turns = status.counts.turns_taken;
@@ -61,9 +66,28 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
     lines
 }
 
+fn lacks_share(status: &Status, key: &KeyStatus) -> bool {
+    !key.has_share && status.key.is_some_and(|own| status.head.guardians.contains(&own))
+}
+
+fn key_line(status: &Status, key: &KeyStatus) -> String {
+    let mut line = format!("{} {:.10}, generation {}", key.key.scheme(), key.key, key.generation);
+    for (holds, note) in [
+        (key.has_share, "; this node has a share"),
+        (lacks_share(status, key), "; this node has NO SHARE yet"),
+        (key.moving, "; the shares have NOT YET MOVED to this roster"),
+    ] {
+        if holds {
+            line += note;
+        }
+    }
+    line
+}
+
 fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
     let doing = match pass.current {
         Some((Step::Window, key)) => format!("waiting for {key:.10}"),
+        Some(_) if pass.turns.len() > 1 => format!("the turns of {} guardians", pass.turns.len()),
         Some((_, key)) => format!("the turn of {key:.10}"),
         None if pass.running => "running".into(),
         None => "ended".into(),
@@ -114,6 +138,24 @@ pub fn metrics(status: &Status, metrics: &mut Metrics) {
     gauge("pass", "The pass that this node runs or last answered", pass_id as f64);
     gauge("stall_seconds", "Time with no turn running in that pass", stall);
     gauge("stall_bound_seconds", "The bound on stall, which leaves out turns that lapse", bound);
+    let key = status.threshold_key.as_ref();
+    let generation = key.map_or(0, |key| key.generation) as f64;
+    let is_moving = key.is_some_and(|key| key.moving);
+    let is_lacking = key.is_some_and(|key| lacks_share(status, key));
+    let alerts = |alert: CoordinatorAlert| f64::from(status.coordinator_alert == Some(alert));
+    gauge("key_generation", "How often shares of the threshold key were dealt", generation);
+    gauge("key_moving", "Whether the shares have yet to follow the roster", is_moving.into());
+    gauge("share_missing", "Whether this guardian lacks its share", is_lacking.into());
+    gauge(
+        "coordinator_silent",
+        "Whether the coordinator is out of reach",
+        alerts(CoordinatorAlert::Silent),
+    );
+    gauge(
+        "starved",
+        "Whether this guardian is offered no turn",
+        alerts(CoordinatorAlert::Starving),
+    );
     let seats = MISSING.map(|(label, standing)| {
         (label, pass.map_or(0, |pass| pass.with(standing).count()) as f64)
     });
@@ -126,6 +168,8 @@ pub fn metrics(status: &Status, metrics: &mut Metrics) {
         ("lapses", "Turns that reached the limit", counts.lapses),
         ("turns_taken", "Turns that this guardian took", counts.turns_taken),
         ("below_floor", "Passes not served for being below the floor", counts.below_floor),
+        ("signatures", "Threshold signatures made", key.map_or(0, |key| key.signatures)),
+        ("bad_shares", "Signature shares that were not valid", key.map_or(0, |key| key.bad_shares)),
     ] {
         metrics.counter(&format!("guardian_{name}"), help, count);
     }

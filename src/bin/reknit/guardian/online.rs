@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use futures::future::join_all;
-use reknit::guardian::{Bundle, Client, Error, GuardianStore, Rule, Status};
+use reknit::guardian::{Bundle, Client, Error, GuardianStore, Key, Roster, Rule, Status};
 use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
 
@@ -15,6 +15,9 @@ use super::report::Report;
 use super::{observe, offline, words};
 
 pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
+
+/// The wait before a coordinator that went away is asked again.
+pub const RETRY: Duration = Duration::from_millis(500);
 
 /// The stored roster, and lines to its nodes.
 pub struct Group {
@@ -49,8 +52,43 @@ impl Group {
         Ok(join_all(visits).await)
     }
 
+    /// The line to the coordinator's node.
+    pub async fn coordinator(&self) -> anyhow::Result<&Client> {
+        let mut causes = String::new();
+        for (peer, client, status) in self.visit().await? {
+            match status {
+                Ok(status) if status.key == Some(status.head.coordinator) => return Ok(client),
+                Ok(_) => causes += &format!("\n{peer}: it is not the coordinator"),
+                Err(error) => causes += &format!("\n{peer}: {error}"),
+            }
+        }
+        bail!("a request goes to the coordinator: {NO_PEER}{causes}")
+    }
+
+    /// Sends a freeze vote that the disk refused, for `cause`.
+    async fn spread_unstored(&self, key: &Key, cause: Error) -> anyhow::Result<(Report, Roster)> {
+        let sends = self.nodes.iter().map(async |(peer, client)| {
+            let sent = client.freeze(&self.store, key).await;
+            sent.inspect_err(|error| tracing::warn!(%peer, "{error}")).ok()
+        });
+        let rosters: Vec<_> = join_all(sends).await.into_iter().flatten().collect();
+        let reached = rosters.len();
+        let Some(roster) = rosters.into_iter().max_by_key(|roster| roster.freeze_votes().0) else {
+            bail!("the vote is neither stored nor sent ({cause}): mend the disk, or {NO_PEER}");
+        };
+        let mut report = words::tally(&roster);
+        report.text += &format!(
+            "\nSent to {reached} of {} nodes, where it counts, but not stored here: {cause}\n\
+             Mend the disk. This guardian's node then stores the vote by itself.",
+            self.nodes.len()
+        );
+        report.json["reached"] = reached.into();
+        report.json["stored"] = false.into();
+        Ok((report, roster))
+    }
+
     /// Sends what is stored to each node, and says how far it got.
-    async fn spread(&self) -> anyhow::Result<Report> {
+    pub async fn spread(&self) -> anyhow::Result<Report> {
         let visits = self.visit().await?;
         let mut report = words::tally(&self.store.roster()?);
         let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
@@ -108,14 +146,26 @@ pub async fn freeze(
     out.map(offline::expect_new).transpose()?;
     let group = Group::new(context, peers).await?;
     let key = context.key()?;
-    let epoch = group.store.freeze(&key)?.head().epoch;
+    let (report, roster) = match store_and_spread_freeze(&group, &key).await {
+        Ok(report) => (report, group.store.roster()?),
+        Err(error) => match error.downcast()? {
+            cause @ Error::Store(_) => group.spread_unstored(&key, cause).await?,
+            other => return Err(other.into()),
+        },
+    };
+    out.map(|out| roster.bundle().save(out)).transpose()?;
+    Ok(report)
+}
+
+async fn store_and_spread_freeze(group: &Group, key: &Key) -> anyhow::Result<Report> {
+    let epoch = group.store.freeze(key)?.head().epoch;
     let mut report = group.spread().await?;
     // A vote is for one epoch, and the nodes may have known of a later one.
     if group.store.roster()?.head().epoch != epoch {
-        group.store.freeze(&key)?;
+        group.store.freeze(key)?;
         report = group.spread().await?;
     }
-    out.map(|out| group.store.roster()?.bundle().save(out)).transpose()?;
+    report.json["stored"] = true.into();
     Ok(report)
 }
 

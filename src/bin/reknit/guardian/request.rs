@@ -1,56 +1,88 @@
-//! `guardian request`: asks the coordinator for turns, and keeps the receipts.
+//! `guardian request`: asks the coordinator for turns, and keeps the receipts and any signature.
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::time::Duration;
 
-use anyhow::{Context as _, bail, ensure};
-use reknit::guardian::{Client, Error, MAX_PAYLOAD, Receipt};
+use anyhow::{Context as _, ensure};
+use reknit::guardian::{
+    Client, Error, Key, MAX_GUARDIANS, MAX_PAYLOAD, PublicKey, Receipt, Roster, Rule, SigningStep,
+};
 use tokio::sync::watch;
 
 use super::command::Request;
 use super::context::Context;
-use super::online::{Group, NO_PEER};
+use super::online::{Group, RETRY};
 use super::report::Report;
-use super::{offline, words};
+use super::{offline, signature, words};
 use crate::signals;
+
+#[derive(Default, Clone)]
+struct Collected {
+    receipts: BTreeMap<PublicKey, Receipt>,
+    signing: signature::Outcome,
+}
+
+impl Collected {
+    fn take(&mut self, step: SigningStep) {
+        match step {
+            SigningStep::Receipt(receipt) if self.receipts.len() < MAX_GUARDIANS => {
+                tracing::info!("{:.10} took its turn", receipt.guardian());
+                self.receipts.entry(receipt.guardian()).or_insert(*receipt);
+            }
+            SigningStep::BadShare(guardian) if self.signing.bad_shares.len() < MAX_GUARDIANS => {
+                self.signing.bad_shares.insert(guardian);
+            }
+            SigningStep::Signed(signature) => self.signing.signature = Some(signature),
+            SigningStep::Unsigned(reason) => {
+                tracing::warn!(?reason, "it cannot be signed");
+                self.signing.refuse(&reason);
+            }
+            _ => {}
+        }
+    }
+}
 
 pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
     offline::expect_new(&asked.out)?;
+    asked.signature_out.as_deref().map(offline::expect_new).transpose()?;
+    ensure!(
+        asked.signature_out.as_ref() != Some(&asked.out),
+        "--signature-out and --out need a file each"
+    );
     let request = request_bytes(asked)?;
     let key = context.key()?;
     let group = Group::new(context, &asked.peers).await?;
-    let coordinator = find_coordinator(&group).await?;
+    let coordinator = group.coordinator().await?;
     let roster = group.store.roster()?;
+    let threshold_key = roster.threshold_key();
+    let signs = threshold_key.is_some();
+    ensure!(signs || asked.signature_out.is_none(), Error::from(Rule::NoThresholdKey));
+    ensure!(!signs || !request.is_empty(), "an empty request is never signed: give some bytes");
     let seats = roster.head().guardians.len();
-    let need = asked.need.map_or(seats, usize::from);
+    // A signature speaks for a threshold, so it need not wait for guardians who are away.
+    let need = asked.need.map_or(if signs { 0 } else { seats }, usize::from);
     ensure!(need <= seats, "--need is {need}, but the roster has {seats} guardians");
 
     let signal = signals::first(1)?;
-    tracing::info!("waiting up to {} for {need} receipts", words::time(asked.timeout));
-    let collected = watch::Sender::new(BTreeMap::new());
-    let collect = async {
-        let take = |receipt: Receipt| {
-            tracing::info!("{:.10} took its turn", receipt.guardian());
-            collected.send_modify(|all| _ = all.entry(receipt.guardian()).or_insert(receipt));
-        };
-        loop {
-            match coordinator.submit(roster.group(), &key, &request, take).await {
-                // A coordinator that restarts forgets the request.
-                Err(Error::Unreachable(_)) => tokio::time::sleep(Duration::from_millis(500)).await,
-                ended => return ended,
-            }
-        }
-    };
+    let awaited = if signs { "a signature".into() } else { format!("{need} receipts") };
+    tracing::info!("waiting up to {} for {awaited}", words::time(asked.timeout));
+    let collected = watch::Sender::new(Collected::default());
+    let take = |step| collected.send_modify(|all| all.take(step));
+    let is_enough =
+        |all: &Collected| all.receipts.len() >= need && all.signing.signature.is_some() == signs;
     let mut progress = collected.subscribe();
     let ended = tokio::select! {
-        ended = collect => ended,
-        _ = progress.wait_for(|all| all.len() >= need) => Ok(()),
+        ended = ask(coordinator, &roster, &key, &request, take) => ended,
+        _ = progress.wait_for(is_enough) => Ok(()),
         () = tokio::time::sleep(asked.timeout) => Ok(()),
         () = signal => Ok(()),
     };
-    let receipts: Vec<_> = collected.borrow().values().cloned().collect();
+    let Collected { receipts, mut signing } = collected.borrow().clone();
+    let receipts: Vec<_> = receipts.into_values().collect();
     match ended {
+        Err(Error::Rejected(_)) if signs && roster.is_frozen() => {
+            signing.refuse(&Rule::Frozen.to_string());
+        }
         Err(error) if receipts.is_empty() => return Err(error.into()),
         Err(error) => tracing::warn!("{error}"),
         Ok(()) => {}
@@ -65,8 +97,33 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
         report.text += &format!("\nWrote {:?}.", asked.out);
     }
     report.complete = receipts.len() >= need;
+    if let Some(key) = &threshold_key {
+        signing.add_to(&mut report, key, &request, asked)?;
+    }
     report.json["complete"] = report.complete.into();
     Ok(report)
+}
+
+async fn ask(
+    coordinator: &Client,
+    roster: &Roster,
+    key: &Key,
+    request: &[u8],
+    take: impl Fn(SigningStep),
+) -> Result<(), Error> {
+    let group = roster.group();
+    let take_receipt = |receipt: Receipt| take(SigningStep::Receipt(receipt.into()));
+    loop {
+        let ended = match roster.threshold_key() {
+            Some(_) => coordinator.sign(group, key, request, &take).await,
+            None => coordinator.submit(group, key, request, take_receipt).await,
+        };
+        match ended {
+            // A coordinator that restarts forgets the request.
+            Err(Error::Unreachable(_)) => tokio::time::sleep(RETRY).await,
+            ended => return ended,
+        }
+    }
 }
 
 fn request_bytes(asked: &Request) -> anyhow::Result<Vec<u8>> {
@@ -78,16 +135,4 @@ fn request_bytes(asked: &Request) -> anyhow::Result<Vec<u8>> {
     }
     ensure!(bytes.len() <= MAX_PAYLOAD, "the request is over the limit of {MAX_PAYLOAD} bytes");
     Ok(bytes)
-}
-
-async fn find_coordinator(group: &Group) -> anyhow::Result<&Client> {
-    let mut causes = String::new();
-    for (peer, client, status) in group.visit().await? {
-        match status {
-            Ok(status) if status.key == Some(status.head.coordinator) => return Ok(client),
-            Ok(_) => causes += &format!("\n{peer}: it is not the coordinator"),
-            Err(error) => causes += &format!("\n{peer}: {error}"),
-        }
-    }
-    bail!("a request goes to the coordinator: {NO_PEER}{causes}")
 }

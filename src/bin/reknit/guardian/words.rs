@@ -2,13 +2,36 @@
 
 use std::time::Duration;
 
-use reknit::guardian::{Bundle, Proposal, Receipt, Record, Roster, Timing, Verdict};
+use reknit::guardian::{
+    Bundle, CeremonyStatus, Proposal, Receipt, Record, Roster, Timing, Verdict,
+};
+use reknit::supervise::text::printable;
 use serde_json::json;
 
 use super::report::Report;
 
 pub const LAPSE_CAVEAT: &str =
     "Turns that start and then lapse are outside that bound: each costs up to one turn limit.";
+
+pub const OVERLAP_BOUND: &str =
+    "Turns overlap, so a whole pass ends within two turn limits and one grace window.";
+
+/// What the bound on stall leaves out, or what takes its place.
+fn stall_note(timing: &Timing) -> &'static str {
+    if timing.overlap { OVERLAP_BOUND } else { LAPSE_CAVEAT }
+}
+
+pub fn ceremony(ceremony: &CeremonyStatus) -> String {
+    let awaited: Vec<_> = ceremony.waiting_for.iter().map(|key| format!("{key:.10}")).collect();
+    let mut text = match awaited.is_empty() {
+        true => "the coordinator will try again".into(),
+        false => format!("waiting for {}", awaited.join(" ")),
+    };
+    if let Some(cause) = &ceremony.last_failure {
+        text += &format!("; the last try failed: {}", printable(cause.chars().take(400)));
+    }
+    text
+}
 
 pub fn time(time: Duration) -> String {
     humantime::format_duration(time).to_string()
@@ -37,13 +60,15 @@ fn terms(record: &Record) -> Vec<String> {
     lines
         .extend(values(&record.timing).map(|(name, value)| format!("  {name:<16}{}", time(value))));
     lines.push(format!(
-        "Guardians who are cut off stall a pass for less than {}, however many they are.\n{LAPSE_CAVEAT}",
-        time(record.timing.worst_stall())
+        "Guardians who are cut off stall a pass for less than {}, however many they are.\n{}",
+        time(record.timing.worst_stall()),
+        stall_note(&record.timing)
     ));
     lines
 }
 
-fn changes(old: &Record, new: &Record) -> Vec<String> {
+/// `has_key` if the guardians share a threshold key.
+fn changes(old: &Record, new: &Record, has_key: bool) -> Vec<String> {
     if new.epoch > old.epoch {
         return vec!["unfreezes the key, and changes nothing else".into()];
     }
@@ -53,7 +78,8 @@ fn changes(old: &Record, new: &Record) -> Vec<String> {
     let mut changes: Vec<_> =
         only_in(new, old, true).iter().map(|key| format!("seats {key}")).collect();
     let unseated = only_in(old, new, true).into_iter();
-    changes.extend(unseated.map(|key| format!("unseats {key} (this revokes no key share)")));
+    let share = if has_key { "its share is revoked" } else { "this revokes no key share" };
+    changes.extend(unseated.map(|key| format!("unseats {key} ({share})")));
     if only_in(old, new, false) != only_in(new, old, false) {
         changes.push("reorders the guardians".into());
     }
@@ -65,6 +91,20 @@ fn changes(old: &Record, new: &Record) -> Vec<String> {
     let is = new.threshold;
     if was != is {
         changes.push(format!("{} the threshold from {was} to {is}", verb(is < was)));
+    }
+    let staying = only_in(old, new, false).len();
+    let is_same = staying == old.guardians.len() && staying == new.guardians.len() && was == is;
+    if has_key && !is_same {
+        changes.push("deals new shares of the same key, once all its guardians are running".into());
+    }
+    if has_key && staying < was {
+        let needed = was - staying;
+        changes.push(format!("needs {needed} of those who leave to keep running until then"));
+    }
+    match (old.timing.overlap, new.timing.overlap) {
+        (false, true) => changes.push("lets turns overlap".into()),
+        (true, false) => changes.push("runs turns one at a time".into()),
+        _ => {}
     }
     let stall = |record: &Record| [("worst stall", record.timing.worst_stall())];
     let [before, after] =
@@ -93,16 +133,18 @@ fn votes(proposal: &Proposal, parent: Option<&Record>) -> String {
 pub fn proposal(bundle: &Bundle) -> anyhow::Result<Report> {
     let (proposal, parent) = bundle.subject()?;
     let record = &proposal.record;
+    let mut has_key = false;
     if let Some(parent) = parent {
         // What it changes is only as true as the chain that leads to its parent.
         let roster = Roster::from_bundle(bundle)?;
+        has_key = roster.threshold_key().is_some();
         let mut certified = roster.chain().chain(roster.rivals().iter().map(|rival| &rival.record));
         anyhow::ensure!(
             certified.any(|record| record == parent),
             "its parent record never passed a vote"
         );
     }
-    let changes = parent.map(|parent| changes(parent, record)).unwrap_or_default();
+    let changes = parent.map(|parent| changes(parent, record, has_key)).unwrap_or_default();
     let mut lines = match parent {
         None => vec![format!("The first record of group {}", bundle.group())],
         Some(_) => vec![
@@ -125,7 +167,7 @@ pub fn proposal(bundle: &Bundle) -> anyhow::Result<Report> {
         "record": record,
         "changes": changes,
         "worst_stall_ms": record.timing.worst_stall().as_millis() as u64,
-        "worst_stall_note": LAPSE_CAVEAT,
+        "worst_stall_note": stall_note(&record.timing),
         "signed": Vec::from_iter(proposal.signatures.keys()),
         "refused": Vec::from_iter(proposal.refusals.keys()),
         "certified": proposal.missing(parent) == (0, 0),
@@ -141,6 +183,10 @@ pub fn tally(roster: &Roster) -> Report {
         format!("Version {} of group {}", head.version, roster.group()),
         format!("The key is {state}. Freeze votes: {held} of the {needed} that freeze it."),
     ];
+    let threshold_key = roster.threshold_key();
+    lines.extend(
+        threshold_key.map(|key| format!("The guardians hold the {} key {key}.", key.scheme())),
+    );
     for open in roster.open() {
         lines.push(format!("Proposal {:.10}: {}.", open.record.hash(), votes(open, Some(head))));
     }
@@ -153,13 +199,15 @@ pub fn tally(roster: &Roster) -> Report {
         for (whose, record) in ours.map(|ours| ("ours", ours)).chain([("rival", rival)]) {
             let parent = record.parent.and_then(|parent| roster.record(parent));
             lines.push(format!("  {whose} {}", record.hash()));
-            let changes = parent.map(|parent| changes(parent, record)).unwrap_or_default();
+            let changes = parent
+                .map(|parent| changes(parent, record, threshold_key.is_some()))
+                .unwrap_or_default();
             lines.extend(changes.iter().map(|change| format!("    - {change}")));
         }
     }
     lines.extend(roster.conflicts().iter().map(|proof| format!("{} voted twice.", proof.guardian)));
     let hashes = |list: &[Proposal]| Vec::from_iter(list.iter().map(|held| held.record.hash()));
-    let json = json!({
+    let mut json = json!({
         "group": roster.group(),
         "version": head.version,
         "hash": head.hash(),
@@ -170,6 +218,9 @@ pub fn tally(roster: &Roster) -> Report {
         "rivals": hashes(roster.rivals()),
         "conflicts": roster.conflicts(),
     });
+    if let Some(key) = threshold_key {
+        json["threshold_key"] = json!(key);
+    }
     Report::new(lines.join("\n"), json)
 }
 

@@ -1,0 +1,177 @@
+//! The actor that takes the coordinator's calls about the threshold key to the [`Holder`].
+
+use std::sync::{Arc, Mutex};
+
+use actix::prelude::*;
+use reknit_supervise::Ctx;
+
+use super::{Describe, Shared};
+use crate::folder::Folder;
+use crate::limits::DISK_INTERVAL;
+use crate::store_error::StoreError;
+use crate::threshold::holder::Holder;
+use crate::threshold::message::{Basis, KeyReply, KeyStep};
+use crate::{Error, PublicKey, Rule};
+
+pub(crate) struct Shareholder {
+    shared: Shared,
+    folder: Folder,
+    /// Empty until the first job, and again after one that panicked.
+    holder: Arc<Mutex<Option<Holder>>>,
+    /// What the shares on disk have been brought level with.
+    tidied: Option<Basis>,
+    is_tidying: bool,
+    has_share: bool,
+    store_error: StoreError,
+}
+
+/// A step from `sender`, whose introduction has been checked.
+#[derive(Message)]
+#[rtype("Result<KeyReply, Error>")]
+pub(crate) struct TakeStep {
+    pub sender: PublicKey,
+    pub basis: Basis,
+    pub step: KeyStep,
+}
+
+#[derive(Message)]
+#[rtype("()")]
+struct Tidy;
+
+impl Shareholder {
+    pub fn new(shared: Shared, folder: Folder) -> Self {
+        Self {
+            shared,
+            folder,
+            holder: Arc::default(),
+            tidied: None,
+            is_tidying: false,
+            has_share: false,
+            store_error: StoreError::default(),
+        }
+    }
+
+    /// Runs `job` off the actor's thread, and never beside another.
+    fn with_holder<T, F>(
+        &self,
+        name: &'static str,
+        ctx: &Ctx<Self>,
+        job: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Holder) -> Result<T, Error> + Send + 'static,
+    {
+        let slot = self.holder.clone();
+        let key = self.shared.key.clone();
+        let folder = self.folder.clone();
+        let done = ctx.scope().blocking(name, move || {
+            let key = key.ok_or(Rule::NoShare)?;
+            let mut slot = slot.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            // Taken out, so that a panic drops the nonces with it.
+            let mut holder = slot.take().unwrap_or_else(|| Holder::new(key, folder));
+            let result = job(&mut holder);
+            *slot = Some(holder);
+            result
+        });
+        async move { done.await? }
+    }
+
+    fn note_disk<T>(&mut self, result: &Result<T, Error>) {
+        let failure = self.store_error.note(result);
+        if let Some(event) = failure {
+            self.shared.emit(event);
+        }
+    }
+}
+
+impl Actor for Shareholder {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        let actor = ctx.address();
+        self.shared.on_each_view(ctx.scope(), move || actor.do_send(Tidy));
+    }
+}
+
+impl Supervised for Shareholder {
+    fn restarting(&mut self, _: &mut Ctx<Self>) {
+        self.is_tidying = false;
+    }
+}
+
+impl Handler<Tidy> for Shareholder {
+    type Result = ();
+
+    fn handle(&mut self, _: Tidy, ctx: &mut Ctx<Self>) {
+        let roster = self.shared.view().roster;
+        if self.is_tidying || self.shared.key.is_none() || roster.sharing().is_none() {
+            return;
+        }
+        let basis = Basis::of(&roster);
+        if self.tidied == Some(basis) {
+            return;
+        }
+        self.is_tidying = true;
+        let job = self.with_holder("erase old shares", ctx, move |holder| holder.tidy(&roster));
+        ctx.spawn(job.into_actor(self).map(move |result, this, ctx| {
+            this.is_tidying = false;
+            this.note_disk(&result);
+            match result {
+                Ok(has_share) => {
+                    this.has_share = has_share;
+                    this.tidied = Some(basis);
+                    ctx.notify(Tidy);
+                }
+                Err(_) => drop(ctx.notify_later(Tidy, DISK_INTERVAL)),
+            }
+        }));
+    }
+}
+
+impl Handler<TakeStep> for Shareholder {
+    type Result = ResponseActFuture<Self, Result<KeyReply, Error>>;
+
+    fn handle(&mut self, call: TakeStep, ctx: &mut Ctx<Self>) -> Self::Result {
+        let shared = self.shared.clone();
+        let job = self.with_holder("take a key step", ctx, move |holder| {
+            // Read last of all, so that a freeze counts that came while this job waited.
+            let view = shared.view();
+            if call.sender != view.roster.head().coordinator {
+                return Err(Rule::NotFromCoordinator.into());
+            }
+            if call.basis != Basis::of(&view.roster) {
+                return Err(Rule::OtherBasis.into());
+            }
+            holder.serve(&view, &call.step)
+        });
+        Box::pin(job.into_actor(self).map(|result, this, _| {
+            match &result {
+                Ok(KeyReply::Holds(has_share)) => {
+                    this.has_share = *has_share;
+                    this.note_disk(&result);
+                }
+                Ok(KeyReply::Accuses(guardian)) => {
+                    tracing::warn!(%guardian, "a guardian's part of a ceremony is not sound");
+                }
+                Ok(KeyReply::Confirmed { .. }) | Err(Error::Store(_) | Error::DamagedShares(_)) => {
+                    this.note_disk(&result);
+                }
+                _ => {}
+            }
+            result
+        }))
+    }
+}
+
+impl Handler<Describe> for Shareholder {
+    type Result = MessageResult<Describe>;
+
+    fn handle(&mut self, Describe(mut status): Describe, _: &mut Ctx<Self>) -> Self::Result {
+        if let Some(key) = &mut status.threshold_key {
+            key.has_share = self.has_share;
+        }
+        status.store_error = status.store_error.or(self.store_error.message());
+        MessageResult(status)
+    }
+}

@@ -1,0 +1,225 @@
+//! What the coordinator asks of a guardian about the threshold key, and what comes back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::sharing::Sharing;
+use crate::call::Payload;
+use crate::keys::Statement;
+use crate::wire::Hello;
+use crate::{Error, Hash, PublicKey, Receipt, Roster, Scheme, Signature};
+
+/// The record and the sharing that a call assumes. Both sides must know the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Basis {
+    pub record: Hash,
+    pub sharing: Option<Hash>,
+}
+
+impl Basis {
+    pub fn of(roster: &Roster) -> Self {
+        let sharing = roster.sharing().map(|sharing| sharing.rank(roster.group()).hash);
+        Self { record: roster.head().hash(), sharing }
+    }
+
+    fn statement(&self, kind: &str, group: Hash) -> Statement {
+        Statement::new(kind, Some(group)).bytes(self.record).hash_or_empty(self.sharing)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeyCall {
+    /// Proves that the coordinator is at the other end of the stream.
+    pub hello: Hello,
+    pub basis: Basis,
+    pub step: KeyStep,
+}
+
+/// Each signer's commitment to its nonces.
+pub(crate) type Commitments = BTreeMap<PublicKey, Payload>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum KeyStep {
+    /// Does it have its share?
+    Check,
+    Open(Plan),
+    /// `openings` are in roster order.
+    Deal {
+        plan: Plan,
+        openings: Vec<Opening>,
+    },
+    Confirm {
+        plan: Plan,
+        openings: Vec<Opening>,
+        parcels: BTreeMap<PublicKey, Parcel>,
+    },
+    /// Asks for a commitment, and shows the guardian its own approval.
+    Commit(Box<Receipt>),
+    Sign {
+        request: Payload,
+        commitments: Commitments,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum KeyReply {
+    Holds(bool),
+    Opened(Opening),
+    Dealt(Dealing),
+    Confirmed {
+        sharing: Box<Sharing>,
+        signature: Signature,
+    },
+    /// What this guardian sent is not sound, so the ceremony cannot go on.
+    Accuses(PublicKey),
+    Committed(Payload),
+    Signed(SignatureShare),
+    /// It holds the key to be frozen, or has voted so.
+    Withheld,
+}
+
+/// One ceremony. It makes a new key if the roster has none, and otherwise deals the same again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Plan {
+    pub nonce: Hash,
+    pub scheme: Scheme,
+}
+
+impl Plan {
+    pub fn id(&self, roster: &Roster) -> Hash {
+        let statement = Basis::of(roster).statement("plan", roster.group());
+        statement.bytes(self.nonce).number(self.scheme as u64).hash()
+    }
+
+    /// The hash of all that was opened. Whoever has the same has seen the same first round.
+    pub fn transcript(&self, roster: &Roster, openings: &[Opening]) -> Hash {
+        let start = Statement::new("transcript", Some(roster.group())).bytes(self.id(roster));
+        let add = |statement: Statement, opening: &Opening| {
+            statement.bytes(&opening.channel).bytes(&opening.package)
+        };
+        openings.iter().fold(start.number(openings.len() as u64), add).hash()
+    }
+
+    /// Checks that each seated guardian made its opening, and returns the transcript.
+    pub fn verify_openings(&self, roster: &Roster, openings: &[Opening]) -> Result<Hash, Error> {
+        let guardians = &roster.head().guardians;
+        if openings.len() != guardians.len() {
+            return Err(Error::Invalid("a ceremony needs an opening from every guardian".into()));
+        }
+        let id = self.id(roster);
+        for (guardian, opening) in guardians.iter().zip(openings) {
+            opening.verify(roster.group(), id, guardian)?;
+        }
+        Ok(self.transcript(roster, openings))
+    }
+}
+
+/// A guardian's entry into a ceremony.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Opening {
+    /// The key to seal its pieces to, for this ceremony only.
+    pub channel: Payload,
+    /// FROST's first-round package for a new key, and otherwise empty.
+    pub package: Payload,
+    pub signature: Signature,
+}
+
+impl Opening {
+    pub fn statement(group: Hash, plan: Hash, channel: &Payload, package: &Payload) -> Statement {
+        Statement::new("opening", Some(group)).bytes(plan).bytes(channel).bytes(package)
+    }
+
+    pub fn verify(&self, group: Hash, plan: Hash, guardian: &PublicKey) -> Result<(), Error> {
+        let statement = Self::statement(group, plan, &self.channel, &self.package);
+        guardian.verify(&statement, &self.signature)
+    }
+}
+
+/// What one dealer gives out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Dealing {
+    /// The commitment to its polynomial. For a new key it is empty, being in the opening.
+    pub commitment: Payload,
+    /// One for each seated guardian, in roster order.
+    pub pieces: Vec<Piece>,
+}
+
+impl Dealing {
+    pub fn parcel(&self, place: usize) -> Option<Parcel> {
+        let piece = self.pieces.get(place)?.clone();
+        Some(Parcel { commitment: self.commitment.clone(), piece })
+    }
+}
+
+/// A dealer's polynomial at one guardian's place, which only that guardian can read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Piece {
+    pub sealed: Payload,
+    pub signature: Signature,
+}
+
+/// The part of a dealing that one guardian needs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Parcel {
+    pub commitment: Payload,
+    pub piece: Piece,
+}
+
+/// Where a piece belongs. Its seal and its signature both cover this.
+pub(crate) struct Route {
+    pub group: Hash,
+    pub transcript: Hash,
+    pub dealer: PublicKey,
+    pub recipient: PublicKey,
+}
+
+impl Route {
+    pub fn label(&self) -> Statement {
+        let statement = Statement::new("piece", Some(self.group));
+        statement.bytes(self.transcript).bytes(self.dealer).bytes(self.recipient)
+    }
+
+    pub fn statement(&self, commitment: &Payload, sealed: &Payload) -> Statement {
+        self.label().bytes(commitment).bytes(sealed)
+    }
+
+    pub fn verify(&self, commitment: &Payload, piece: &Piece) -> Result<(), Error> {
+        self.dealer.verify(&self.statement(commitment, &piece.sealed), &piece.signature)
+    }
+}
+
+/// A guardian's part of one signature.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SignatureShare {
+    pub share: Payload,
+    /// A fresh commitment, so that it can join another session at once.
+    pub next: Payload,
+    /// By its guardian key, so that nobody can be blamed for another's bytes.
+    pub signature: Signature,
+}
+
+impl SignatureShare {
+    pub fn statement(group: Hash, session: Hash, share: &Payload, next: &Payload) -> Statement {
+        Statement::new("share", Some(group)).bytes(session).bytes(share).bytes(next)
+    }
+}
+
+/// The hash that names a signing session.
+pub(crate) fn session_id(roster: &Roster, request: &[u8], commitments: &Commitments) -> Hash {
+    let start = Basis::of(roster).statement("session", roster.group()).bytes(request);
+    let add = |statement: Statement, (signer, commitment): (&PublicKey, &Payload)| {
+        statement.bytes(signer).bytes(commitment)
+    };
+    commitments.iter().fold(start.number(commitments.len() as u64), add).hash()
+}

@@ -1,0 +1,116 @@
+//! Who holds shares of the key, and the proof that all of them do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::call::Payload;
+use crate::keys::Statement;
+use crate::limits::HOLDERS;
+use crate::{Error, Hash, PublicKey, Record, Scheme, ThresholdKey, Votes};
+
+/// The public result of one ceremony. Shares of different sharings do not combine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sharing {
+    /// The record whose guardians hold it, and that record's version.
+    pub record: Hash,
+    pub version: u64,
+    /// 1 for a new key, then one more than the sharing that it was dealt from.
+    pub generation: u64,
+    /// The hash of the ceremony's openings. By signing it, all confirm that they saw the same.
+    pub transcript: Hash,
+    pub scheme: Scheme,
+    /// As FROST encodes it, which for BIP-340 puts a parity byte first.
+    pub verifying_key: Payload,
+    pub threshold: usize,
+    pub holders: Vec<PublicKey>,
+    /// The public half of each holder's share.
+    pub verifying_shares: Vec<Payload>,
+}
+
+/// Puts all sharings in one order, on which every node agrees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Rank {
+    pub version: u64,
+    pub generation: u64,
+    pub hash: Hash,
+}
+
+impl Sharing {
+    pub fn statement(&self, group: Hash) -> Statement {
+        let statement = Statement::new("sharing", Some(group))
+            .bytes(self.record)
+            .number(self.version)
+            .number(self.generation)
+            .bytes(self.transcript)
+            .number(self.scheme as u64)
+            .bytes(&self.verifying_key)
+            .number(self.threshold as u64)
+            .keys(&self.holders)
+            .number(self.verifying_shares.len() as u64);
+        self.verifying_shares.iter().fold(statement, Statement::bytes)
+    }
+
+    pub fn rank(&self, group: Hash) -> Rank {
+        let hash = self.statement(group).hash();
+        Rank { version: self.version, generation: self.generation, hash }
+    }
+
+    pub fn key(&self) -> ThresholdKey {
+        let bytes = self.verifying_key.0.last_chunk().copied().unwrap_or_default();
+        ThresholdKey { scheme: self.scheme, public_key: PublicKey(bytes) }
+    }
+
+    /// The index of `guardian` among the holders, which names it to FROST.
+    pub fn place(&self, guardian: &PublicKey) -> Option<usize> {
+        self.holders.iter().position(|holder| holder == guardian)
+    }
+
+    /// Whether it has the members and the threshold of `record`.
+    pub fn fits(&self, record: &Record) -> bool {
+        self.threshold == record.threshold
+            && self.holders.len() == record.guardians.len()
+            && self.holders.iter().all(|holder| record.seats(holder))
+    }
+
+    /// The signers that a session needs. While a raised threshold waits for its sharing, fewer
+    /// could sign past a freeze.
+    pub fn quorum(&self, head: &Record) -> usize {
+        self.threshold.max(head.threshold)
+    }
+}
+
+/// Checks that the guardians of `record` can share a key.
+pub(crate) fn check_can_hold(record: &Record) -> Result<(), Error> {
+    let count = record.guardians.len();
+    let (least, most) = HOLDERS.into_inner();
+    let cause = || format!("a threshold key needs {least} to {most} guardians, not {count}");
+    HOLDERS.contains(&count).then_some(()).ok_or_else(|| Error::Invalid(cause()))
+}
+
+/// A sharing, with each holder's word that its share is on disk.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Certificate {
+    pub sharing: Sharing,
+    pub confirmations: Votes,
+}
+
+impl Certificate {
+    /// Checks it against the certified record that it names.
+    pub fn verify(&self, record: &Record) -> Result<(), Error> {
+        let sharing = &self.sharing;
+        let count = record.guardians.len();
+        let is_whole = sharing.version == record.version
+            && sharing.threshold == record.threshold
+            && sharing.holders == record.guardians
+            && sharing.verifying_shares.len() == count
+            && self.confirmations.len() == count
+            && record.count_in(&self.confirmations) == count;
+        if !is_whole {
+            let cause = "the threshold key is not confirmed by every guardian of its record";
+            return Err(Error::Invalid(cause.into()));
+        }
+        let statement = sharing.statement(record.group_id());
+        self.confirmations.iter().try_for_each(|(key, signature)| key.verify(&statement, signature))
+    }
+}

@@ -1,0 +1,99 @@
+//! A guardian's side of signing: what it may sign, and its nonces.
+//!
+//! A nonce used twice gives the share away. So nonces are never stored, where a restart or a
+//! restored backup could bring one back, and each is removed before it is used.
+
+use std::collections::VecDeque;
+
+use super::message::{Basis, Commitments, SignatureShare, session_id};
+use super::secret::Secret;
+use super::sharing::Sharing;
+use crate::call::Payload;
+use crate::limits::MAX_NONCES;
+use crate::{Error, Hash, Key, Receipt, Roster, Rule, Verdict};
+
+#[derive(Default)]
+pub(crate) struct Signer {
+    /// Oldest first.
+    nonces: VecDeque<Nonce>,
+}
+
+/// It exists only for a request that this guardian approved, and serves no other.
+struct Nonce {
+    commitment: Payload,
+    secret: Secret,
+    request: Hash,
+    basis: Basis,
+}
+
+impl Signer {
+    pub fn commit(
+        &mut self,
+        key: &Key,
+        roster: &Roster,
+        share: &Secret,
+        approval: &Receipt,
+    ) -> Result<Payload, Error> {
+        approval.verify(roster)?;
+        let epoch = roster.record(approval.record()).map(|record| record.epoch);
+        let is_approved = approval.guardian() == key.public()
+            && approval.outcome().verdict == Verdict::Approved
+            // What was approved before a freeze may be why the key was frozen.
+            && epoch == Some(roster.head().epoch)
+            // Every idle turn is offered the empty request.
+            && !approval.request().is_empty();
+        if !is_approved {
+            return Err(Rule::NotApproved.into());
+        }
+        self.draw(roster, share, Hash::of(approval.request()))
+    }
+
+    pub fn sign(
+        &mut self,
+        key: &Key,
+        roster: &Roster,
+        share: &Secret,
+        request: &[u8],
+        commitments: &Commitments,
+    ) -> Result<SignatureShare, Error> {
+        let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
+        let own = commitments.get(&key.public());
+        let index = self.nonces.iter().position(|nonce| Some(&nonce.commitment) == own);
+        let nonce = index.and_then(|index| self.nonces.remove(index)).ok_or(Rule::SpentNonce)?;
+        if nonce.request != Hash::of(request) || nonce.basis != Basis::of(roster) {
+            return Err(Rule::NotApproved.into());
+        }
+        check_signers(roster, sharing, commitments)?;
+        let place = sharing.place(&key.public()).ok_or(Rule::NoShare)?;
+        let session = sharing.scheme.suite().session(sharing, request, commitments)?;
+        let part = session.sign(place, share, nonce.secret)?;
+        let next = self.draw(roster, share, nonce.request)?;
+        let id = session_id(roster, request, commitments);
+        let signature = key.sign(&SignatureShare::statement(roster.group(), id, &part, &next));
+        Ok(SignatureShare { share: part, next, signature })
+    }
+
+    fn draw(&mut self, roster: &Roster, share: &Secret, request: Hash) -> Result<Payload, Error> {
+        let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
+        let (secret, commitment) = sharing.scheme.suite().commit(share)?;
+        if self.nonces.len() >= MAX_NONCES {
+            self.nonces.pop_front();
+        }
+        let basis = Basis::of(roster);
+        self.nonces.push_back(Nonce { commitment: commitment.clone(), secret, request, basis });
+        Ok(commitment)
+    }
+}
+
+/// An unseated guardian is refused at once, though its share fits until the next sharing.
+fn check_signers(roster: &Roster, sharing: &Sharing, signers: &Commitments) -> Result<(), Error> {
+    let head = roster.head();
+    if let Some(stranger) = signers.keys().find(|signer| !head.seats(signer)) {
+        return Err(Rule::NotMember(*stranger).into());
+    }
+    let quorum = sharing.quorum(head);
+    if signers.len() < quorum {
+        return Err(Error::Invalid(format!("a signature needs {quorum} signers")));
+    }
+    Ok(())
+}

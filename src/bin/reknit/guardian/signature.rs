@@ -1,0 +1,83 @@
+//! What became of a request's signature, in words and in JSON.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context as _;
+use reknit::guardian::{PublicKey, Rule, ThresholdKey, ThresholdSignature};
+use reknit::store::file;
+use reknit::supervise::text::printable;
+use serde_json::json;
+
+use super::command::Request;
+use super::report::Report;
+
+/// The coordinator's word on the signing of one request.
+#[derive(Default, Clone)]
+pub struct Outcome {
+    pub signature: Option<ThresholdSignature>,
+    /// Why there will be none.
+    pub refusal: Option<String>,
+    pub bad_shares: BTreeSet<PublicKey>,
+}
+
+impl Outcome {
+    pub fn refuse(&mut self, reason: &str) {
+        self.refusal = Some(printable(reason.chars().take(400)));
+    }
+
+    /// Checks the signature, and adds it to the report of the receipts.
+    pub fn add_to(
+        &self,
+        report: &mut Report,
+        key: &ThresholdKey,
+        request: &[u8],
+        asked: &Request,
+    ) -> anyhow::Result<()> {
+        for guardian in &self.bad_shares {
+            report.text += &format!("\n{guardian} sent a bad share: consider unseating it.");
+        }
+        report.json["scheme"] = json!(key.scheme());
+        report.json["public_key"] = key.to_string().into();
+        report.json["signature"] = json!(self.signature);
+        report.json["bad_shares"] = json!(self.bad_shares);
+        let Some(signature) = self.signature else {
+            let (cause, advice) = self.explain(report);
+            report.text += &format!("\nNot signed: {cause}. {advice}");
+            report.json["unsigned"] = cause.into();
+            report.complete = false;
+            return Ok(());
+        };
+        key.verify(request, &signature).context("the coordinator sent a false signature")?;
+        if let Some(path) = &asked.signature_out {
+            file::replace(path, signature.as_ref())?;
+            report.text += &format!("\nWrote the signature to {path:?}.");
+        }
+        report.text += &format!("\nSigned with the {} key {key:.10}:\n{signature}", key.scheme());
+        Ok(())
+    }
+
+    fn explain(&self, receipts: &Report) -> (String, &'static str) {
+        let count = |field: &str| receipts.json[field].as_u64().unwrap_or(0);
+        let approved = count("approved");
+        let threshold = count("threshold");
+        let listed = receipts.json["receipts"].as_array().into_iter().flatten();
+        let checked_in = listed.filter(|receipt| receipt["verdict"] == "checked_in").count();
+        let is_frozen = self.refusal == Some(Rule::Frozen.to_string());
+        let advice = match &self.refusal {
+            _ if is_frozen => "The guardians can vote to use it again: `reknit guardian unfreeze`.",
+            _ if checked_in > 0 && approved < threshold => {
+                "A guardian only checks in, and approves nothing, until its guardian.program is set."
+            }
+            Some(_) if approved < threshold => "The receipts above say why.",
+            _ => "Look at the guardians with `reknit guardian status`, then ask again.",
+        };
+        let cause = match &self.refusal {
+            Some(reason) => reason.clone(),
+            None if approved < threshold => {
+                format!("it takes {threshold} approvals, and {approved} came in time")
+            }
+            None => "enough guardians approved, but too few gave their shares in time".into(),
+        };
+        (cause, advice)
+    }
+}
