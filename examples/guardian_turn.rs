@@ -1,12 +1,15 @@
 //! A custom guardian turn: three guardians, each with its own spending limit, judge one payment.
+//! Two approve, which is enough to sign it with the key that the three share.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt};
 use reknit::guardian::{
-    Bundle, GuardianStore, Guardians, Key, Offer, Outcome, Record, Setup, Timing, Turn, Verdict,
+    Bundle, GuardianStore, Guardians, Key, Offer, Outcome, Record, Scheme, Setup, SigningStep,
+    Timing, Turn, Verdict,
 };
 use reknit::net::{Identity, NetConfig, Network};
 use reknit::store::DataDir;
@@ -53,13 +56,23 @@ async fn main() -> anyhow::Result<()> {
         guardians.push(start(key, setup).await?);
     }
 
-    let (mut receipts, mut approvals) = (coordinator.submit("250").await?, 0);
-    while let Some(receipt) = receipts.next().await {
-        receipt.verify(&coordinator.roster())?;
-        let outcome = receipt.outcome();
-        println!("{:.10}: {:?}", receipt.guardian(), String::from_utf8_lossy(&outcome.output));
-        approvals += usize::from(outcome.verdict == Verdict::Approved);
+    let key = coordinator.generate_key(Scheme::Ed25519).await?;
+    // `submit` gives the receipts alone, and needs no threshold key.
+    let (mut steps, mut approvals, mut signature) = (coordinator.sign("250").await?, 0, None);
+    while let Some(step) = steps.next().await {
+        match step {
+            SigningStep::Receipt(receipt) => {
+                receipt.verify(&coordinator.roster())?;
+                let outcome = receipt.outcome();
+                let output = String::from_utf8_lossy(&outcome.output);
+                println!("{:.10}: {output:?}", receipt.guardian());
+                approvals += usize::from(outcome.verdict == Verdict::Approved);
+            }
+            SigningStep::Signed(signed) => signature = Some(signed),
+            other => println!("{other:?}"),
+        }
     }
+    key.verify(b"250", &signature.context("it was not signed")?)?;
     scope.shutdown().await;
     assert_eq!(approvals, 2);
     Ok(())

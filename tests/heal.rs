@@ -180,6 +180,9 @@ fn devnet_needs_no_arguments_and_leaves_nothing_behind() {
     let site = Site::new();
     let played = site.command(&["devnet", "--json"]).env("TMPDIR", site.path("")).output().unwrap();
     assert!(played.status.success(), "{}", String::from_utf8_lossy(&played.stderr));
-    assert_eq!(serde_json::from_slice::<Value>(&played.stdout).unwrap()["complete"], true);
+    let result: Value = serde_json::from_slice(&played.stdout).unwrap();
+    assert_eq!(result["complete"], true);
+    assert!(result["guardian"]["signature"].is_string());
+    assert_eq!(result["guardian"]["unsigned"], "the key is frozen");
     assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 0);
 }

@@ -213,7 +213,7 @@ impl Replication {
             threshold_key: roster.sharing().map(|sharing| KeyStatus {
                 key: sharing.key(),
                 generation: sharing.generation,
-                moving: !sharing.fits(roster.head()),
+                moving: roster.is_key_moving(),
                 has_share: false,
                 signatures: 0,
                 bad_shares: 0,

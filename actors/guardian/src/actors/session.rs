@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::line::Line;
 use crate::call::Payload;
-use crate::threshold::message::{Commitments, KeyReply, KeyStep, SignatureShare, session_id};
+use crate::threshold::message::{Basis, Commitments, KeyReply, KeyStep, SignatureShare};
 use crate::threshold::roast::Parts;
 use crate::threshold::suite::Session;
 use crate::{Error, Hash, PublicKey, Receipt, Rule, ThresholdSignature};
@@ -40,7 +40,7 @@ pub(super) async fn run_session(
     commitments: Commitments,
     report: impl Fn(PublicKey, Result<Answer, Error>),
 ) {
-    let id = session_id(&line.roster, &request, &commitments);
+    let id = Basis::of(&line.roster).session_id(line.roster.group(), &request, &commitments);
     let session = open_session(line, request.clone(), commitments.clone()).await.ok();
     let step = KeyStep::Sign { request: Payload(request), commitments: commitments.clone() };
     let asks = commitments.keys().map(async |&guardian| {

@@ -10,6 +10,12 @@ impl Roster {
         self.sharing().map(Sharing::key)
     }
 
+    /// Whether the key's shares have yet to follow a change of members or threshold. Until they
+    /// have, a removed guardian's share still fits the others.
+    pub fn is_key_moving(&self) -> bool {
+        self.sharing().is_some_and(|sharing| !sharing.fits(self.head()))
+    }
+
     pub(crate) fn sharing(&self) -> Option<&Sharing> {
         self.0.key.as_ref().map(|key| &key.sharing)
     }

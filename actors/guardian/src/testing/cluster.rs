@@ -121,9 +121,19 @@ impl Cluster {
 
     /// Only the coordinator is told of the others.
     pub async fn start(&mut self, index: usize) {
+        self.start_with(index, index == 0).await;
+    }
+
+    /// For a node that takes over as the coordinator.
+    #[cfg(test)]
+    pub async fn start_knowing_all(&mut self, index: usize) {
+        self.start_with(index, true).await;
+    }
+
+    async fn start_with(&mut self, index: usize, knows_all: bool) {
         let node = &self.nodes[index];
         let scope = self.scope.child();
-        let known = self.nodes.iter().enumerate().filter(|_| index == 0);
+        let known = self.nodes.iter().enumerate().filter(|_| knows_all);
         let setup = Setup {
             key: Some(key(index)),
             roster: Some(self.founding.clone()),

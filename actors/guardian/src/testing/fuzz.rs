@@ -7,12 +7,17 @@ use futures::FutureExt;
 use reknit_net::Stream;
 
 use super::cluster::{founded, key, peer, signed};
+use super::key_samples;
 use crate::call::{Call, Payload};
 use crate::duty::Duty;
+use crate::keys::Statement;
 use crate::schedule::timeline::TimelineFile;
 use crate::store::{Passes, RosterFile};
+use crate::threshold::ceremony::check_reply;
+use crate::threshold::message::{KeyReply, KeyStep, Plan};
+use crate::threshold::shares::Shares;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Bundle, Hash, Outcome, Receipt, Roster, Timing, folder};
+use crate::{Bundle, Hash, Outcome, Receipt, Roster, Scheme, Timing, folder};
 
 static ROSTER: LazyLock<Roster> =
     LazyLock::new(|| Roster::from_bundle(&founded(3, Timing::default())).expect("a valid roster"));
@@ -35,12 +40,20 @@ pub fn fuzz(data: &[u8]) {
             | Request::Sign { hello, .. }
             | Request::Keygen { hello, .. },
         ) => drop(hello.verify(ROSTER.group(), peer(0))),
-        Some(Request::Status { .. } | Request::Key(_)) | None => {}
+        Some(Request::Key(call)) => match call.step {
+            KeyStep::Deal { plan, openings } | KeyStep::Confirm { plan, openings, .. } => {
+                drop(plan.verify_openings(&ROSTER, &openings));
+            }
+            KeyStep::Commit(receipt) => drop(receipt.verify(&ROSTER)),
+            _ => {}
+        },
+        Some(Request::Status { .. }) | None => {}
     }
     match serde_json::from_slice(data) {
         Ok(Reply::Response(response)) => drop(call(true).verify_response(&response)),
         Ok(Reply::Roster { bundle, .. }) => check_bundle(&bundle),
         Ok(Reply::Receipt(receipt)) => drop(receipt.verify(&ROSTER)),
+        Ok(Reply::Key(reply)) => check_key_reply(&reply),
         _ => {}
     }
     serde_json::from_slice(data).iter().for_each(check_bundle);
@@ -54,7 +67,20 @@ pub fn fuzz(data: &[u8]) {
         folder::decode::<RosterFile>(data),
         folder::decode::<Duty>(data),
         folder::decode::<Passes>(data),
+        folder::decode::<Shares>(data),
     ));
+}
+
+fn check_key_reply(reply: &KeyReply) {
+    for scheme in [Scheme::Ed25519, Scheme::Bip340] {
+        let plan = Plan { nonce: Hash([0; 32]), scheme };
+        for step in [KeyStep::Open(plan), KeyStep::Deal { plan, openings: Vec::new() }] {
+            let _ = check_reply(&ROSTER, key(1).public(), &step, reply);
+        }
+        if let KeyReply::Committed(commitment) = reply {
+            scheme.suite().is_commitment(commitment);
+        }
+    }
 }
 
 fn check_bundle(bundle: &Bundle) {
@@ -102,12 +128,22 @@ pub(crate) fn messages() -> (Vec<Request>, Vec<Reply>) {
     (requests, replies)
 }
 
+pub(crate) fn key_messages() -> (Vec<Request>, Vec<Reply>, Vec<Statement>) {
+    let offer = call(true).sign(&key(0));
+    let outcome = Outcome::approved("yes");
+    let signature = offer.call.respond(&key(1), Some(outcome.clone())).signature;
+    key_samples::samples(&ROSTER, Receipt { offer, outcome, signature })
+}
+
 /// Valid inputs for [`fuzz`], to start a corpus with.
 pub fn fuzz_seeds() -> Vec<Vec<u8>> {
     let timelines = r#"{"timelines":[{"id":"a","params":{"L":9,"G":6,"S":3,"I":1,"P":1},"pass_count":2,
         "guardians":[{"name":"A","online":[[1,null]],"turn":2},{"name":"B","online":[],"turn":null}],
         "inputs":[{"at":4,"kind":"crash","until":5},{"at":6,"kind":"freeze"}]}]}"#;
-    let (requests, replies) = messages();
+    let (mut requests, mut replies) = messages();
+    let (key_requests, key_replies, _) = key_messages();
+    requests.extend(key_requests);
+    replies.extend(key_replies);
     let frames = requests.iter().map(frame).chain(replies.iter().map(frame));
     let files = [crate::json::pretty(&ROSTER.bundle()).into(), timelines.into()];
     frames.flat_map(|frame| [frame[4..].to_vec(), frame]).chain(files).collect()

@@ -2,6 +2,7 @@
 
 pub(crate) mod cluster;
 pub(crate) mod fuzz;
+mod key_samples;
 mod scenario;
 pub(crate) mod weather;
 

@@ -252,6 +252,26 @@ fn freeze_votes_that_reach_a_failing_disk_one_by_one_still_freeze() {
 }
 
 #[test]
+fn a_freeze_vote_that_the_disk_refuses_is_passed_on_and_stored_later() {
+    paused(async |scope, _, dir| {
+        let cluster = trio(&scope, dir).await;
+        sleep(secs(1)).await;
+        // The coordinator is their only link, and its disk fails too.
+        (0..3).for_each(|node| cluster.break_disk(node, true));
+        for voter in [1, 2] {
+            cluster.handle(voter).freeze().await.unwrap_err();
+        }
+        sleep(secs(1)).await;
+        assert!((0..4).all(|node| cluster.handle(node).is_frozen()));
+
+        (0..3).for_each(|node| cluster.cut_off(node, true));
+        (0..3).for_each(|node| cluster.break_disk(node, false));
+        sleep(secs(2)).await;
+        assert!((0..4).all(|node| cluster.store(node).roster().unwrap().is_frozen()));
+    });
+}
+
+#[test]
 fn a_handover_just_before_a_freeze_shortens_no_frozen_pass() {
     paused(async |scope, _, dir| {
         let cluster = trio(&scope, dir).await;

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::roster::record::Freeze;
 use crate::testing::cluster::{founded, peer};
-use crate::testing::fuzz::{call, messages};
+use crate::testing::fuzz::{call, key_messages, messages};
 use crate::testing::{fuzz, fuzz_seeds};
 use crate::wire::{Hello, Reply, Request};
 use crate::{Outcome, Timing};
@@ -32,6 +32,11 @@ fn every_signed_encoding_keeps_its_bytes() {
         Hello::statement(first.hash(), peer(1)),
     ];
     assert_eq!(golden("signed"), statements.map(|statement| hex::encode(statement.0)));
+
+    let overlapping = founded(3, Timing { overlap: true, ..Timing::default() });
+    let statements =
+        key_messages().2.into_iter().chain([overlapping.records[0].record.statement()]);
+    assert_eq!(golden("key-signed"), Vec::from_iter(statements.map(|it| hex::encode(it.0))));
 }
 
 #[test]
@@ -47,6 +52,9 @@ fn every_message_keeps_its_bytes() {
     let (requests, replies) = messages();
     check::<Request>("request", &requests);
     check::<Reply>("reply", &replies);
+    let (requests, replies, _) = key_messages();
+    check::<Request>("key-request", &requests);
+    check::<Reply>("key-reply", &replies);
     check::<Reply>("status", &[serde_json::from_str(golden("status")[0]).unwrap()]);
 }
 

@@ -6,7 +6,9 @@ mod formats;
 mod properties;
 mod replication;
 mod roster;
+mod threshold;
 mod timelines;
+mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -60,7 +60,8 @@ fn random_timing(rng: &mut StdRng) -> Timing {
     let interval = rng.random_range(100..400);
     let short = rng.random_range(3 * interval..5 * interval);
     let grace = rng.random_range(short..2 * short);
-    timing([rng.random_range(grace..2 * grace), grace, short, interval, interval])
+    let serial = timing([rng.random_range(grace..2 * grace), grace, short, interval, interval]);
+    Timing { overlap: rng.random_bool(0.4), ..serial }
 }
 
 impl World {
@@ -250,8 +251,11 @@ impl World {
 
     fn check_step(&mut self, step: Step, who: u16, start: Duration) {
         let (seed, now, timing) = (self.seed, self.now, self.progress().terms.timing);
-        let busy =
-            |trace: &Trace| matches!(trace.steps.last(), Some((Step::Window | Step::Turn, _)));
+        let busy = |trace: &Trace| match trace.steps.last() {
+            Some((Step::Window, _)) => !timing.overlap || step == Step::Window,
+            Some((Step::Turn, _)) => !timing.overlap,
+            _ => false,
+        };
         assert!(
             self.traces.iter().all(|(other, t)| *other == who || !busy(t)),
             "seed {seed}: overlap"
@@ -287,13 +291,15 @@ impl World {
     fn check_end(&mut self, start: Duration, stall: Duration) {
         let (seed, progress) = (self.seed, self.progress().clone());
         let (bound, size) = (progress.terms.timing.worst_stall(), progress.seats.len());
-        let (mut in_turns, mut lapsing, mut deferred) =
-            (Duration::ZERO, Duration::ZERO, BTreeMap::new());
+        let timing = progress.terms.timing;
+        assert!(self.now - start <= timing.longest_pass(size), "seed {seed}: a long pass");
+        let (mut turns, mut lapsing, mut deferred) = (Vec::new(), Duration::ZERO, BTreeMap::new());
         for (place, seat) in progress.seats.iter().enumerate() {
             let (who, steps) = (seat.guardian, &self.traces[&seat.guardian].steps);
             if let [.., (Step::Turn, from), (end, to)] = steps[..] {
-                in_turns += to - from;
-                if end == Step::Lapse && self.climate == Climate::OneCut {
+                turns.push((from, to));
+                assert!(!timing.overlap || from - start <= bound, "seed {seed}: a late turn");
+                if end == Step::Lapse && !timing.overlap && self.climate == Climate::OneCut {
                     lapsing += to - from.max(self.cut_at[&who]);
                 }
             }
@@ -311,7 +317,13 @@ impl World {
             }
         }
         self.deferred = deferred;
-        assert_eq!(stall, self.now - start - in_turns, "seed {seed}");
+        turns.sort();
+        let (mut idle, mut busy_until) = (Duration::ZERO, start);
+        for (from, to) in turns {
+            idle += from.saturating_sub(busy_until);
+            busy_until = busy_until.max(to);
+        }
+        assert_eq!(stall, idle + (self.now - busy_until), "seed {seed}");
         assert!(
             stall + lapsing < bound,
             "seed {seed}: {stall:?} + {lapsing:?} is not below {bound:?}"

@@ -152,6 +152,21 @@ fn the_actors_follow_the_simulator_through_a_lost_result_a_freeze_and_a_crash() 
 }
 
 #[test]
+fn the_actors_follow_the_simulator_where_turns_overlap() {
+    let params = json!({"L": 12, "G": 6, "S": 3, "I": 1, "P": 2, "overlap": true});
+    let story = story(json!({"params": params}));
+    let passes = story.simulate().unwrap().passes;
+    let steps: Vec<_> =
+        passes[0].events.iter().map(|e| format!("{} {:?} {:?}", e.who, e.kind, e.at)).collect();
+    assert_eq!(
+        steps.join(", "),
+        "B Turn 0ns, C Turn 0ns, A Window 0ns, B Done 500ms, A Skip 6s, D Window 6s, A Turn 9s, \
+         A Done 9.25s, C Lapse 12s, D Skip 12s"
+    );
+    assert_actors_agree(&story);
+}
+
+#[test]
 fn a_timeline_that_makes_no_sense_names_the_cause() {
     let twice =
         json!([{"name": "A", "online": [], "turn": 1}, {"name": "A", "online": [], "turn": 1}]);

@@ -24,6 +24,15 @@ impl Basis {
         Self { record: roster.head().hash(), sharing }
     }
 
+    /// The hash that names a signing session.
+    pub fn session_id(&self, group: Hash, request: &[u8], commitments: &Commitments) -> Hash {
+        let start = self.statement("session", group).bytes(request);
+        let add = |statement: Statement, (signer, commitment): (&PublicKey, &Payload)| {
+            statement.bytes(signer).bytes(commitment)
+        };
+        commitments.iter().fold(start.number(commitments.len() as u64), add).hash()
+    }
+
     fn statement(&self, kind: &str, group: Hash) -> Statement {
         Statement::new(kind, Some(group)).bytes(self.record).hash_or_empty(self.sharing)
     }
@@ -213,13 +222,4 @@ impl SignatureShare {
     pub fn statement(group: Hash, session: Hash, share: &Payload, next: &Payload) -> Statement {
         Statement::new("share", Some(group)).bytes(session).bytes(share).bytes(next)
     }
-}
-
-/// The hash that names a signing session.
-pub(crate) fn session_id(roster: &Roster, request: &[u8], commitments: &Commitments) -> Hash {
-    let start = Basis::of(roster).statement("session", roster.group()).bytes(request);
-    let add = |statement: Statement, (signer, commitment): (&PublicKey, &Payload)| {
-        statement.bytes(signer).bytes(commitment)
-    };
-    commitments.iter().fold(start.number(commitments.len() as u64), add).hash()
 }

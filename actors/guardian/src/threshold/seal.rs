@@ -14,13 +14,13 @@ type X25519 = X25519HkdfSha256;
 const ENCAPSULATED_KEY: usize = 32;
 
 /// A new private key, and its public half.
-pub(super) fn channel() -> (Secret, Payload) {
+pub(crate) fn channel() -> (Secret, Payload) {
     let (private, public) = X25519::gen_keypair();
     (Secret(private.to_bytes().to_vec()), Payload(public.to_bytes().to_vec()))
 }
 
 /// None if `channel` is no usable key.
-pub(super) fn seal(channel: &Payload, label: &[u8], piece: &Secret) -> Option<Payload> {
+pub(crate) fn seal(channel: &Payload, label: &[u8], piece: &Secret) -> Option<Payload> {
     let recipient = Deserializable::from_bytes(&channel.0).ok()?;
     let seal = hpke::single_shot_seal::<ChaCha20Poly1305, HkdfSha256, X25519>;
     let (encapsulated, ciphertext) = seal(&OpModeS::Base, &recipient, label, &piece.0, &[]).ok()?;
@@ -28,7 +28,7 @@ pub(super) fn seal(channel: &Payload, label: &[u8], piece: &Secret) -> Option<Pa
 }
 
 /// None unless it was sealed to this channel, under this label.
-pub(super) fn open(channel: &Secret, label: &[u8], sealed: &Payload) -> Option<Secret> {
+pub(crate) fn open(channel: &Secret, label: &[u8], sealed: &Payload) -> Option<Secret> {
     let private = Deserializable::from_bytes(&channel.0).ok()?;
     let (encapsulated, ciphertext) = sealed.0.split_at_checked(ENCAPSULATED_KEY)?;
     let encapsulated = Deserializable::from_bytes(encapsulated).ok()?;

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::message::{Basis, Commitments, SignatureShare, session_id};
+use super::message::{Basis, Commitments, SignatureShare};
 use super::secret::Secret;
 use super::sharing::Sharing;
 use crate::call::Payload;
@@ -68,7 +68,7 @@ impl Signer {
         let session = sharing.scheme.suite().session(sharing, request, commitments)?;
         let part = session.sign(place, share, nonce.secret)?;
         let next = self.draw(roster, share, nonce.request)?;
-        let id = session_id(roster, request, commitments);
+        let id = nonce.basis.session_id(roster.group(), request, commitments);
         let signature = key.sign(&SignatureShare::statement(roster.group(), id, &part, &next));
         Ok(SignatureShare { share: part, next, signature })
     }

@@ -256,7 +256,7 @@ impl Term {
     fn needed(&self, wanted: Option<Scheme>) -> Option<Scheme> {
         let Some(sharing) = self.roster.sharing() else { return wanted };
         let is_lost = self.holds.values().any(|holds| *holds == Some(false));
-        (is_lost || !sharing.fits(self.roster.head())).then_some(sharing.scheme)
+        (is_lost || self.roster.is_key_moving()).then_some(sharing.scheme)
     }
 
     fn suspect(&mut self, culprit: PublicKey) {

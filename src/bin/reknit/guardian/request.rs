@@ -30,6 +30,7 @@ impl Collected {
                 self.receipts.entry(receipt.guardian()).or_insert(*receipt);
             }
             SigningStep::BadShare(guardian) if self.signing.bad_shares.len() < MAX_GUARDIANS => {
+                tracing::warn!("{guardian:.10} sent a bad share");
                 self.signing.bad_shares.insert(guardian);
             }
             SigningStep::Signed(signature) => self.signing.signature = Some(signature),
@@ -80,7 +81,7 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     let Collected { receipts, mut signing } = collected.borrow().clone();
     let receipts: Vec<_> = receipts.into_values().collect();
     match ended {
-        Err(Error::Rejected(_)) if signs && roster.is_frozen() => {
+        Err(Error::Rejected(why)) if signs && why == Error::from(Rule::Frozen).to_string() => {
             signing.refuse(&Rule::Frozen.to_string());
         }
         Err(error) if receipts.is_empty() => return Err(error.into()),

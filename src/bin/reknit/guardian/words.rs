@@ -78,7 +78,8 @@ fn changes(old: &Record, new: &Record, has_key: bool) -> Vec<String> {
     let mut changes: Vec<_> =
         only_in(new, old, true).iter().map(|key| format!("seats {key}")).collect();
     let unseated = only_in(old, new, true).into_iter();
-    let share = if has_key { "its share is revoked" } else { "this revokes no key share" };
+    let share =
+        if has_key { "new shares will make its own useless" } else { "this revokes no key share" };
     changes.extend(unseated.map(|key| format!("unseats {key} ({share})")));
     if only_in(old, new, false) != only_in(new, old, false) {
         changes.push("reorders the guardians".into());
@@ -187,6 +188,13 @@ pub fn tally(roster: &Roster) -> Report {
     lines.extend(
         threshold_key.map(|key| format!("The guardians hold the {} key {key}.", key.scheme())),
     );
+    if roster.is_key_moving() {
+        lines.push(
+            "Its shares have not moved to this roster yet. That takes every guardian running: follow \
+             it with `reknit guardian status` on the coordinator."
+                .into(),
+        );
+    }
     for open in roster.open() {
         lines.push(format!("Proposal {:.10}: {}.", open.record.hash(), votes(open, Some(head))));
     }
@@ -220,6 +228,7 @@ pub fn tally(roster: &Roster) -> Report {
     });
     if let Some(key) = threshold_key {
         json["threshold_key"] = json!(key);
+        json["threshold_key"]["moving"] = roster.is_key_moving().into();
     }
     Report::new(lines.join("\n"), json)
 }

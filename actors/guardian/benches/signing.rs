@@ -1,0 +1,179 @@
+//! The time to sign, beside the bare `frost` calls. The whole roster runs in this process, each
+//! node with its own data directory and its own libp2p swarm on loopback.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cpu_time::ProcessTime;
+use frost_core::keys::{IdentifierList, KeyPackage, generate_with_dealer};
+use frost_core::{Ciphersuite, SigningPackage, round1, round2};
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, StreamExt};
+use rand_core::OsRng;
+use reknit_guardian::{
+    Bundle, DEFAULT_FLOOR, Event, GuardianStore, Guardians, Key, Offer, Outcome, Record, Scheme,
+    Setup, SigningStep, Timing, Turn,
+};
+use reknit_net::{Identity, NetConfig, Network};
+use reknit_store::DataDir;
+use reknit_supervise::Scope;
+
+const RUNS: usize = 9;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+struct Approve;
+
+impl Turn for Approve {
+    fn take(&self, _: Offer) -> BoxFuture<'static, Outcome> {
+        ready(Outcome::approved("")).boxed()
+    }
+}
+
+struct Stopwatch(Instant, ProcessTime);
+
+/// Wall time, and the CPU time of the whole process.
+type Lap = [Duration; 2];
+
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now(), ProcessTime::now())
+    }
+
+    fn lap(&self) -> Lap {
+        [self.0.elapsed(), self.1.elapsed()]
+    }
+}
+
+fn main() -> Result<()> {
+    println!(
+        "| Scheme | Guardians | Work | Wall, ms | CPU, ms | Load |\n|---|---|---|---|---|---|"
+    );
+    for scheme in [Scheme::Ed25519, Scheme::Bip340] {
+        for guardians in [5, 50] {
+            let row = |work: &str, laps: &[Lap]| {
+                let [wall, cpu] = [0, 1].map(|column| summary(laps.iter().map(|lap| lap[column])));
+                let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+                let load = load.split(' ').next().unwrap_or_default();
+                println!("| {scheme} | {guardians} | {work} | {wall} | {cpu} | {load} |");
+            };
+            let bare = match scheme {
+                Scheme::Ed25519 => bare::<frost_ed25519::Ed25519Sha512>(guardians),
+                _ => bare::<frost_secp256k1_tr::Secp256K1Sha256TR>(guardians),
+            };
+            row("bare frost", &bare?);
+            actix::System::new().block_on(roster(scheme, guardians, row))?;
+        }
+    }
+    Ok(())
+}
+
+/// The median, and the range.
+fn summary(times: impl Iterator<Item = Duration>) -> String {
+    let mut times: Vec<_> = times.map(|time| time.as_secs_f64() * 1000.0).collect();
+    times.sort_by(f64::total_cmp);
+    format!("{:.1} ({:.1}–{:.1})", times[times.len() / 2], times[0], times[times.len() - 1])
+}
+
+/// Each signer's two rounds and the aggregation, one after another, with nothing encoded.
+fn bare<C: Ciphersuite>(guardians: usize) -> Result<Vec<Lap>> {
+    let threshold = guardians / 2 + 1;
+    let ids = IdentifierList::Default;
+    let (shares, public) =
+        generate_with_dealer::<C, _>(guardians as u16, threshold as u16, ids, &mut OsRng)?;
+    let mut signers = BTreeMap::new();
+    for (id, share) in shares.into_iter().take(threshold) {
+        signers.insert(id, KeyPackage::try_from(share)?);
+    }
+    let mut laps = Vec::new();
+    for _ in 0..RUNS {
+        let watch = Stopwatch::start();
+        let mut nonces = BTreeMap::new();
+        let mut commitments = BTreeMap::new();
+        for (id, signer) in &signers {
+            let (nonce, commitment) = round1::commit(signer.signing_share(), &mut OsRng);
+            nonces.insert(*id, nonce);
+            commitments.insert(*id, commitment);
+        }
+        let package = SigningPackage::new(commitments, b"pay 5 to carol");
+        let mut parts = BTreeMap::new();
+        for (id, signer) in &signers {
+            parts.insert(*id, round2::sign(&package, &nonces[id], signer)?);
+        }
+        frost_core::aggregate(&package, &parts, &public)?;
+        laps.push(watch.lap());
+    }
+    Ok(laps)
+}
+
+async fn roster(scheme: Scheme, guardians: usize, row: impl Fn(&str, &[Lap])) -> Result<()> {
+    let scope = Scope::default();
+    let folder = tempfile::tempdir()?;
+    let nodes = start_roster(&scope, folder.path(), guardians).await?;
+    let coordinator = &nodes[0].0;
+    let mut events = coordinator.subscribe();
+    while !matches!(events.recv().await?, Event::PassEnded { .. }) {}
+
+    let watch = Stopwatch::start();
+    let key = coordinator.generate_key(scheme).await?;
+    row("generate the key", &[watch.lap()]);
+
+    let mut from_pass = Vec::new();
+    let mut from_approval = Vec::new();
+    for run in 0..RUNS {
+        // Asked in the pause, so that the next pass offers it to everyone.
+        let mut events = coordinator.subscribe();
+        while !matches!(events.recv().await?, Event::PassEnded { .. }) {}
+        let request = format!("pay {run} to carol");
+        let mut steps = coordinator.sign(request.clone()).await?;
+        while !matches!(events.recv().await?, Event::PassStarted { .. }) {}
+        let pass = Stopwatch::start();
+        let mut approvals = Vec::new();
+        let signature = loop {
+            match steps.next().await.ok_or("there was no signature")? {
+                SigningStep::Receipt(_) => approvals.push(Stopwatch::start()),
+                SigningStep::Signed(signature) => break signature,
+                other => return Err(format!("{other:?}").into()),
+            }
+        };
+        from_pass.push(pass.lap());
+        from_approval.push(approvals[guardians / 2].lap());
+        key.verify(request.as_bytes(), &signature)?;
+    }
+    row("sign, from the deciding approval", &from_approval);
+    row("sign, from the start of the pass", &from_pass);
+    scope.shutdown().await;
+    Ok(())
+}
+
+/// The coordinator comes first.
+async fn start_roster(
+    scope: &Scope,
+    folder: &std::path::Path,
+    guardians: usize,
+) -> Result<Vec<(Guardians, Network)>> {
+    let keys: Vec<_> = (0..=guardians).map(|_| Key::generate()).collect();
+    let mut timing = Timing::default();
+    timing.probe_interval = Duration::from_secs(3);
+    timing.pause = Duration::from_secs(3);
+    timing.overlap = true;
+    let seats = keys[1..].iter().map(Key::public).collect();
+    let mut roster = Bundle::founding(Record::first(keys[0].public(), seats, timing))?;
+    for key in &keys[1..] {
+        roster = GuardianStore::sign_first(key, &roster, DEFAULT_FLOOR)?;
+    }
+    let mut nodes: Vec<(Guardians, Network)> = Vec::new();
+    for key in keys {
+        let datadir = DataDir::open(folder.join(key.public().to_string()))?;
+        let network = Network::start(scope, &Identity::generate(), &NetConfig::default()).await?;
+        let mut setup = Setup::default();
+        setup.key = Some(key);
+        setup.roster = Some(roster.clone());
+        setup.turn = Arc::new(Approve);
+        setup.peers = nodes.first().map(|(_, first)| first.listening().into()).unwrap_or_default();
+        nodes.push((Guardians::start(scope, &datadir, network.transport(), setup).await?, network));
+    }
+    Ok(nodes)
+}

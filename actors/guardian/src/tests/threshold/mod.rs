@@ -1,0 +1,9 @@
+//! The threshold key. `rig` runs whole nodes, and `table` has the holders with no network between.
+
+mod ceremonies;
+mod nodes;
+mod rig;
+mod roast;
+mod signers;
+mod storm;
+mod table;

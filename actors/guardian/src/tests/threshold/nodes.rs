@@ -1,0 +1,171 @@
+//! The threshold key on whole nodes, on a paused clock.
+
+use futures::StreamExt;
+use tokio::time::{sleep, timeout};
+
+use super::rig::{self, settle, sign};
+use super::table::seating;
+use crate::testing::cluster::{Cluster, key, peer, signed};
+use crate::tests::{paused, secs};
+use crate::threshold::message::{Basis, KeyCall, KeyStep};
+use crate::threshold::shares::Shares;
+use crate::wire::{Hello, Request};
+use crate::*;
+
+async fn key_status(cluster: &Cluster, node: usize) -> KeyStatus {
+    cluster.handle(node).status().await.unwrap().threshold_key.unwrap()
+}
+
+#[test]
+fn a_key_waits_for_every_guardian_and_is_made_once() {
+    paused(async |scope, _, dir| {
+        let cluster = rig::start(&scope, dir, false).await;
+        let node = cluster.handle(0);
+        assert!(matches!(node.sign("pay").await, Err(Error::Refused(Rule::NoThresholdKey))));
+        cluster.cut_off(4, true);
+        let mut generating = std::pin::pin!(node.generate_key(Scheme::Bip340));
+        timeout(secs(90), &mut generating).await.unwrap_err();
+        let ceremony = node.status().await.unwrap().ceremony.unwrap();
+        assert_eq!(ceremony.waiting_for, [key(4).public()]);
+        cluster.cut_off(4, false);
+        let generated = generating.await.unwrap();
+        assert!((1..=5).all(|n| cluster.handle(n).roster().threshold_key() == Some(generated)));
+        assert!(!rig::shares_file(&cluster, 0).exists());
+
+        assert_eq!(node.generate_key(Scheme::Bip340).await.unwrap(), generated);
+        let other = node.generate_key(Scheme::Ed25519).await;
+        assert!(matches!(other, Err(Error::Refused(Rule::OtherScheme(Scheme::Bip340)))));
+        assert!(matches!(node.sign("").await, Err(Error::Invalid(_))));
+        sign(&cluster, 0, "pay").await.unwrap();
+    });
+}
+
+#[test]
+fn no_share_crosses_the_network() {
+    paused(async |scope, _, dir| {
+        let (cluster, _) = rig::with_key(&scope, dir).await;
+        sign(&cluster, 0, "pay").await.unwrap();
+        let weather = cluster.weather.now();
+        let tape = String::from_utf8_lossy(
+            &[weather.requests.concat(), weather.replies.concat()].concat(),
+        )
+        .into_owned();
+        let shares = Shares::read(&rig::folder(&cluster, 1)).unwrap();
+        let share = hex::encode(&shares.current(&cluster.handle(1).roster()).unwrap().0);
+        assert!(tape.contains("\"sealed\"") && !tape.contains(&share));
+    });
+}
+
+#[test]
+fn liars_are_named_and_three_honest_guardians_sign() {
+    paused(async |scope, _, dir| {
+        let (cluster, threshold_key) = rig::with_key(&scope, dir).await;
+        sleep(secs(1)).await;
+        [1, 2].into_iter().for_each(|node| rig::corrupt(&cluster, node));
+        let steps: Vec<_> = cluster.handle(0).sign("pay").await.unwrap().collect().await;
+        for liar in [1, 2] {
+            assert!(steps.contains(&SigningStep::BadShare(key(liar).public())), "{steps:?}");
+        }
+        let Some(SigningStep::Signed(signature)) = steps.last() else { panic!("{steps:?}") };
+        threshold_key.verify(b"pay", signature).unwrap();
+        sleep(secs(1)).await;
+        let status = key_status(&cluster, 0).await;
+        assert_eq!((status.signatures, status.bad_shares), (1, 2));
+
+        rig::corrupt(&cluster, 3);
+        let refusal = sign(&cluster, 0, "pay again").await.unwrap_err().to_string();
+        assert_eq!(refusal, "not signed: it takes 3 of the 5 guardians, and 3 sent bad shares");
+    });
+}
+
+#[test]
+fn a_freeze_ends_a_request_and_signing_resumes_in_mid_pass_after_it() {
+    paused(async |scope, _, dir| {
+        let (cluster, _) = rig::with_key(&scope, dir).await;
+        let node = cluster.handle(0);
+        (1..=3).for_each(|node| cluster.cut_off(node, true));
+        let signing = node.sign("pay").await.unwrap();
+        sleep(secs(21)).await;
+        for voter in 1..=3 {
+            node.publish(node.roster().freeze_vote(&key(voter)).unwrap()).await.unwrap();
+        }
+        assert_eq!(
+            signing.signature().await.unwrap_err().to_string(),
+            "not signed: the key is frozen"
+        );
+        assert!(matches!(node.sign("pay").await, Err(Error::Refused(Rule::Frozen))));
+
+        // This pass began in the old epoch, so what is approved in it would be of no use.
+        let mut events = node.subscribe();
+        while !matches!(events.recv().await.unwrap(), Event::PassStarted { .. }) {}
+        node.publish(signed(node.roster().head().unfreezing_child(), 1..=3)).await.unwrap();
+        cluster.cut_off(1, false);
+        sign(&cluster, 0, "pay").await.unwrap();
+    });
+}
+
+#[test]
+fn the_shares_follow_a_vote_without_those_who_leave() {
+    paused(async |scope, _, dir| {
+        let (mut cluster, threshold_key) = rig::with_key(&scope, dir).await;
+        cluster.stop(5).await;
+        cluster.cut_off(7, true);
+        let node = cluster.handle(0);
+        node.publish(seating(&node.roster(), &[1, 2, 3, 6, 7])).await.unwrap();
+        // The old shares sign for as long as a newcomer is away.
+        sign(&cluster, 0, "pay").await.unwrap();
+        assert!(key_status(&cluster, 0).await.moving);
+        cluster.cut_off(7, false);
+        settle(&cluster).await;
+        [1, 2].into_iter().for_each(|node| cluster.cut_off(node, true));
+        sign(&cluster, 0, "pay again").await.unwrap();
+        let status = key_status(&cluster, 7).await;
+        assert_eq!((status.key, status.generation, status.has_share), (threshold_key, 2, true));
+        assert!(
+            !std::fs::read_to_string(rig::shares_file(&cluster, 4)).unwrap().contains("secret")
+        );
+    });
+}
+
+#[test]
+fn a_lost_share_is_dealt_again_and_a_new_coordinator_takes_the_key_over() {
+    paused(async |scope, _, dir| {
+        let (mut cluster, _) = rig::with_key(&scope, dir).await;
+        cluster.stop(2).await;
+        let file = rig::shares_file(&cluster, 2);
+        let leftover = file.with_file_name(".reknit-crashed");
+        std::fs::rename(&file, &leftover).unwrap();
+        cluster.start(2).await;
+        assert!(!leftover.exists());
+        settle(&cluster).await;
+
+        let mut record = cluster.handle(0).roster().head().child();
+        record.coordinator = key(6).public();
+        cluster.handle(0).publish(signed(record, 1..=3)).await.unwrap();
+        cluster.stop(0).await;
+        cluster.stop(6).await;
+        cluster.start_knowing_all(6).await;
+        [4, 5].into_iter().for_each(|node| cluster.cut_off(node, true));
+        let vote = cluster.store(0).roster().unwrap().bundle();
+        cluster.handle(6).publish(vote).await.unwrap();
+        sign(&cluster, 6, "pay").await.unwrap();
+    });
+}
+
+#[test]
+fn only_the_coordinator_is_served() {
+    paused(async |scope, _, dir| {
+        let (cluster, _) = rig::with_key(&scope, dir).await;
+        let roster = cluster.handle(1).roster();
+        for (hello, cause) in [
+            (Hello::new(&key(2), roster.group(), peer(98)), "only the coordinator's key"),
+            (Hello::new(&key(0), roster.group(), peer(0)), "is not valid"),
+        ] {
+            let call = KeyCall { hello, basis: Basis::of(&roster), step: KeyStep::Check };
+            let transport = cluster.hub.join(peer(98));
+            let (reply, _) =
+                wire::ask(&*transport, peer(1), &Request::Key(call.into())).await.unwrap();
+            assert!(reply.unwelcome().to_string().contains(cause));
+        }
+    });
+}
