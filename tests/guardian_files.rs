@@ -60,6 +60,43 @@ fn the_stored_state_and_files_of_the_first_release_open_whole() {
 }
 
 #[test]
+fn a_stored_threshold_key_still_signs_and_prints_in_every_form() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/threshold-key");
+    let [leader, a, b] = ["coordinator", "a", "b"].map(|node| Site::copy_of(&stored.join(node)));
+    let forms = read_json(stored.join("public-key.json"));
+    assert_eq!(a.ok(&["guardian", "public-key"]), forms);
+    let file = stored.join("roster.json");
+    assert_eq!(
+        Site::new().ok(&["guardian", "public-key", "--roster", file.to_str().unwrap()]),
+        forms
+    );
+
+    let coordinator = leader.serve(&[]);
+    let config = leader.write("approve.toml", "[guardian]\nprogram = [\"true\"]");
+    let flags = ["--config", &config, "--guardian-peer", &coordinator.address];
+    let _nodes = [&a, &b].map(|site| site.serve(&flags));
+    let receipts = leader.path("receipts.json");
+    let signed = leader.ok(&["guardian", "request", "pay", "--out", receipts.to_str().unwrap()]);
+    assert!(signed["signature"].is_string() && signed["public_key"] == forms["public_key"]);
+    assert_eq!(coordinator.status()["guardian"]["threshold_key"]["generation"], 1);
+}
+
+#[test]
+fn with_overlapping_turns_ten_stallers_cost_a_pass_one_turn_limit() {
+    let site = Site::new();
+    let staller = |name: char| json!({"name": name, "online": [[0, null]], "turn": null});
+    let guardians: Vec<_> = ('A'..='J').map(staller).collect();
+    let ends = [false, true].map(|overlap| {
+        let params = json!({"L": 120, "G": 60, "S": 30, "I": 10, "P": 10, "overlap": overlap});
+        let story =
+            json!({"id": "stall", "pass_count": 1, "params": params, "guardians": guardians});
+        let file = site.write("stall.json", json!({"timelines": [story]}).to_string());
+        site.ok(&["guardian", "simulate", &file])["timelines"][0]["passes"][0]["end"].take()
+    });
+    assert_eq!(ends, [1200, 120]);
+}
+
+#[test]
 fn untidy_files_read_as_clean_ones() {
     let site = site_of("guardian");
     let respell_hex = |text: &str, respell: fn(&str) -> String| {

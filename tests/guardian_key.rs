@@ -28,7 +28,7 @@ impl Group {
         let roster = sites[0].path("roster.json").to_str().unwrap().to_owned();
         let mut create = vec!["guardian", "create", "--out", &roster, "--coordinator", &keys[0]];
         create.extend(["--grace-window=900ms", "--short-window=600ms", "--overlap"]);
-        create.extend(["--probe-interval=200ms", "--pause=200ms"]);
+        create.extend(["--turn-limit=4s", "--probe-interval=200ms", "--pause=200ms"]);
         create.extend(keys[1..=5].iter().flat_map(|key| ["--guardian", key]));
         sites[0].ok(&create);
         sites[1..=5].iter().for_each(|site| drop(site.ok(&["guardian", "sign", &roster, FLOOR])));

@@ -21,12 +21,13 @@ const LAST_WORD: Duration = Duration::from_secs(5);
 pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report> {
     let key = context.key()?;
     let group = Group::new(context, &asked.peers).await?;
-    let coordinator = group.coordinator().await?;
+    let coordinator = group.coordinator().await;
     let roster = group.store.roster()?;
     ensure!(
         key.public() == roster.head().coordinator,
         "only the coordinator's key may ask for this: run it with the coordinator's --datadir"
     );
+    let coordinator = coordinator?;
     let existing = roster.threshold_key();
     if let Some(other) = existing.filter(|key| key.scheme() != asked.scheme) {
         return Err(Error::from(Rule::OtherScheme(other.scheme())).into());

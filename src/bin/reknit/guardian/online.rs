@@ -62,7 +62,7 @@ impl Group {
                 Err(error) => causes += &format!("\n{peer}: {error}"),
             }
         }
-        bail!("a request goes to the coordinator: {NO_PEER}{causes}")
+        bail!("a request goes to the coordinator: start its node, or {NO_PEER}{causes}")
     }
 
     /// Sends a freeze vote that the disk refused, for `cause`.
@@ -146,13 +146,17 @@ pub async fn freeze(
     out.map(offline::expect_new).transpose()?;
     let group = Group::new(context, peers).await?;
     let key = context.key()?;
-    let (report, roster) = match store_and_spread_freeze(&group, &key).await {
+    let (mut report, roster) = match store_and_spread_freeze(&group, &key).await {
         Ok(report) => (report, group.store.roster()?),
         Err(error) => match error.downcast()? {
             cause @ Error::Store(_) => group.spread_unstored(&key, cause).await?,
             other => return Err(other.into()),
         },
     };
+    if roster.threshold_key().is_some() && !roster.is_frozen() {
+        report.text += "\nThis guardian now signs nothing until the key has been frozen and \
+                        unfrozen. To freeze it, more guardians must run this command.";
+    }
     out.map(|out| roster.bundle().save(out)).transpose()?;
     Ok(report)
 }
