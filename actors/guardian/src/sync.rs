@@ -20,19 +20,27 @@ pub(crate) async fn level(
 ) -> Result<(), Error> {
     let mut from = roster.head().version + 1;
     let mut given: Option<u64> = None;
+    let mut gives_key = false;
     loop {
         let before = roster.head().version;
-        let bundle = roster.page(given.unwrap_or(before + 1));
-        let request = Request::Sync { hello: hello.clone(), from, bundle };
+        let sharing = roster.sharing_hash();
+        let bundle = roster.page_for(given.unwrap_or(before + 1), sharing.filter(|_| !gives_key));
+        let request = Request::Sync { hello: hello.clone(), from, bundle, sharing };
         let reply = wire::within(EXCHANGE_TIMEOUT, wire::ask(transport, peer, &request)).await?.0;
-        let Reply::Roster { hello: theirs, version, head, bundle } = reply else {
+        let Reply::Roster { hello: theirs, version, head, bundle, sharing } = reply else {
             return Err(reply.unwelcome());
         };
         bundle.expect_page()?;
         roster = merge(theirs, bundle).await?;
         let ours = roster.head().version;
         match roster.record(head).map(|record| record.version) {
-            Some(theirs) if theirs == ours => return Ok(()),
+            Some(theirs) if theirs == ours => {
+                if gives_key || sharing == roster.sharing_hash() {
+                    return Ok(());
+                }
+                gives_key = true;
+                from = ours + 1;
+            }
             Some(theirs) if given.is_none_or(|given| given <= theirs) => {
                 from = ours + 1;
                 given = Some(theirs + 1);

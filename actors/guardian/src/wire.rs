@@ -27,6 +27,9 @@ pub(crate) enum Request {
         hello: Option<Hello>,
         from: u64,
         bundle: Bundle,
+        /// The sender's sharing. A certificate is long, so it is sent only where these differ.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sharing: Option<Hash>,
     },
     Status {
         group: Hash,
@@ -58,6 +61,8 @@ pub(crate) enum Reply {
         version: u64,
         head: Hash,
         bundle: Bundle,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sharing: Option<Hash>,
     },
     Status(Box<Status>),
     /// The request is queued. Receipts or steps of signing follow, then `Finished`.

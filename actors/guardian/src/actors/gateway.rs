@@ -133,15 +133,15 @@ impl Service {
     ) -> Result<Reply, Error> {
         match wire::within(EXCHANGE_TIMEOUT, wire::read(stream)).await? {
             Request::Call(signed) => while_open(stream, self.answer(scope, peer, signed)).await,
-            Request::Sync { hello, from, bundle } => {
+            Request::Sync { hello, from, bundle, sharing } => {
                 self.expect_group(bundle.group)?;
                 bundle.expect_page()?;
                 let roster = self.merge(bundle, hello.map(|hello| (peer, hello))).await?;
                 let version = roster.head().version;
                 let head = roster.head().hash();
                 let hello = self.hello.clone();
-                let bundle = roster.page(from);
-                Ok(Reply::Roster { hello, version, head, bundle })
+                let bundle = roster.page_for(from, sharing);
+                Ok(Reply::Roster { hello, version, head, bundle, sharing: roster.sharing_hash() })
             }
             Request::Status { group } => {
                 self.expect_group(group)?;

@@ -2,7 +2,7 @@
 
 use super::Roster;
 use crate::threshold::sharing::{Certificate, Sharing};
-use crate::{Bundle, Error, ThresholdKey};
+use crate::{Bundle, Error, Hash, ThresholdKey};
 
 impl Roster {
     /// The key that the guardians share, if they have generated one.
@@ -18,6 +18,17 @@ impl Roster {
 
     pub(crate) fn sharing(&self) -> Option<&Sharing> {
         self.0.key.as_ref().map(|key| &key.sharing)
+    }
+
+    pub(crate) fn sharing_hash(&self) -> Option<Hash> {
+        self.sharing().map(|sharing| sharing.rank(self.group()).hash)
+    }
+
+    /// A page for a peer that has the sharing `theirs`.
+    pub(crate) fn page_for(&self, from: u64, theirs: Option<Hash>) -> Bundle {
+        let mut page = self.page(from);
+        page.key.take_if(|_| self.sharing_hash() == theirs);
+        page
     }
 
     pub(crate) fn bundle_of_key(&self, certificate: Certificate) -> Bundle {

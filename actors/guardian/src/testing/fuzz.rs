@@ -111,14 +111,19 @@ pub(crate) fn messages() -> (Vec<Request>, Vec<Reply>) {
     let requests = vec![
         Request::Call(call(false).sign(&key(0))),
         Request::Call(offer.clone()),
-        Request::Sync { hello: Some(hello.clone()), from: 2, bundle: bundle.clone() },
+        Request::Sync {
+            hello: Some(hello.clone()),
+            from: 2,
+            bundle: bundle.clone(),
+            sharing: None,
+        },
         Request::Status { group },
         Request::Submit { hello: hello.clone(), request: Payload(b"ask".into()) },
     ];
     let replies = vec![
         Reply::Response(call(false).respond(&key(1), None)),
         Reply::Response(result.clone()),
-        Reply::Roster { hello: Some(hello), version: 1, head: group, bundle },
+        Reply::Roster { hello: Some(hello), version: 1, head: group, bundle, sharing: None },
         Reply::Accepted,
         Reply::Receipt(Receipt { offer, outcome, signature: result.signature }.into()),
         Reply::Finished,

@@ -56,7 +56,7 @@ pub(crate) fn samples(
     let hello = Hello::new(&key(0), group, peer(0));
     let request = Payload(b"ask".into());
     let mut requests = vec![
-        Request::Sync { hello: None, from: 2, bundle },
+        Request::Sync { hello: None, from: 2, bundle, sharing: basis.sharing },
         Request::Sign { hello: hello.clone(), request: request.clone() },
         Request::Keygen { hello: hello.clone(), scheme: Scheme::Ed25519 },
     ];

@@ -296,7 +296,7 @@ fn a_message_of_too_many_records_is_refused_unchecked() {
         let cluster = trio(&scope, dir).await;
         let mut bundle = signed(cluster.handle(1).roster().head().child(), [1, 2]);
         bundle.records = vec![bundle.records[0].clone(); limits::MAX_RECORDS + 1];
-        let request = wire::Request::Sync { hello: None, from: 2, bundle };
+        let request = wire::Request::Sync { hello: None, from: 2, bundle, sharing: None };
         let (reply, _) = wire::ask(&*cluster.hub.join(peer(98)), peer(1), &request).await.unwrap();
         assert!(reply.unwelcome().to_string().contains("21 records is over 20"));
         assert_eq!(cluster.handle(1).roster().head().version, 1);

@@ -20,8 +20,7 @@ pub(crate) struct Basis {
 
 impl Basis {
     pub fn of(roster: &Roster) -> Self {
-        let sharing = roster.sharing().map(|sharing| sharing.rank(roster.group()).hash);
-        Self { record: roster.head().hash(), sharing }
+        Self { record: roster.head().hash(), sharing: roster.sharing_hash() }
     }
 
     /// The hash that names a signing session.

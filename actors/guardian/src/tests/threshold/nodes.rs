@@ -57,6 +57,22 @@ fn no_share_crosses_the_network() {
 }
 
 #[test]
+fn nodes_that_agree_send_no_certificate() {
+    paused(async |scope, _, dir| {
+        let (cluster, _) = rig::with_key(&scope, dir).await;
+        sleep(secs(5)).await;
+        cluster.weather.now().requests.clear();
+        cluster.weather.now().replies.clear();
+        sleep(secs(5)).await;
+        let weather = cluster.weather.now();
+        for tape in [&weather.requests, &weather.replies] {
+            let tape = String::from_utf8_lossy(&tape.concat()).into_owned();
+            assert!(tape.contains("\"bundle\"") && !tape.contains("\"confirmations\""));
+        }
+    });
+}
+
+#[test]
 fn liars_are_named_and_three_honest_guardians_sign() {
     paused(async |scope, _, dir| {
         let (cluster, threshold_key) = rig::with_key(&scope, dir).await;
