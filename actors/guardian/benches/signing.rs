@@ -1,5 +1,7 @@
 //! The time to sign, beside the bare `frost` calls. The whole roster runs in this process, each
 //! node with its own data directory and its own libp2p swarm on loopback.
+//!
+//! `REKNIT_RUNS` sets the number of signatures, which is 9. An argument names one scheme.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -19,8 +21,6 @@ use reknit_guardian::{
 use reknit_net::{Identity, NetConfig, Network};
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
-
-const RUNS: usize = 9;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -51,7 +51,8 @@ fn main() -> Result<()> {
     println!(
         "| Scheme | Guardians | Work | Wall, ms | CPU, ms | Load |\n|---|---|---|---|---|---|"
     );
-    for scheme in [Scheme::Ed25519, Scheme::Bip340] {
+    let named = std::env::args().find_map(|word| word.parse().ok());
+    for scheme in named.map_or(vec![Scheme::Ed25519, Scheme::Bip340], |scheme| vec![scheme]) {
         for guardians in [5, 50] {
             let row = |work: &str, laps: &[Lap]| {
                 let [wall, cpu] = [0, 1].map(|column| summary(laps.iter().map(|lap| lap[column])));
@@ -68,6 +69,10 @@ fn main() -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn runs() -> usize {
+    std::env::var("REKNIT_RUNS").ok().and_then(|runs| runs.parse().ok()).unwrap_or(9).max(1)
 }
 
 /// The median, and the range.
@@ -88,7 +93,7 @@ fn bare<C: Ciphersuite>(guardians: usize) -> Result<Vec<Lap>> {
         signers.insert(id, KeyPackage::try_from(share)?);
     }
     let mut laps = Vec::new();
-    for _ in 0..RUNS {
+    for _ in 0..runs() {
         let watch = Stopwatch::start();
         let mut nonces = BTreeMap::new();
         let mut commitments = BTreeMap::new();
@@ -122,7 +127,7 @@ async fn roster(scheme: Scheme, guardians: usize, row: impl Fn(&str, &[Lap])) ->
 
     let mut from_pass = Vec::new();
     let mut from_approval = Vec::new();
-    for run in 0..RUNS {
+    for run in 0..runs() {
         // Asked in the pause, so that the next pass offers it to everyone.
         let mut events = coordinator.subscribe();
         while !matches!(events.recv().await?, Event::PassEnded { .. }) {}
