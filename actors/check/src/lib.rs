@@ -9,6 +9,7 @@
 mod chain;
 mod error;
 mod files;
+mod hash_reader;
 mod job;
 mod locate;
 mod places;

@@ -4,15 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reknit_heal::{
-    Heal, Healer, Healing, Keying, NodeReader, Outcome, Overlay, ParityStore, Report, Status,
-};
+use reknit_heal::{Heal, Healer, Healing, Outcome, Overlay, ParityStore, Report, Status};
 use reknit_supervise::Scope;
-use reknit_sweep::{Defect, Fault, Scheme, Span, StoreError, read_code, read_node};
+use reknit_sweep::{Defect, Fault, Span};
 use reknit_trie::{B256, Item, Kind};
 
 use crate::error::Error;
-use crate::files::Files;
+use crate::hash_reader::HashReader;
 use crate::job::{Found, Shared};
 use crate::places::Places;
 
@@ -23,34 +21,13 @@ const CHUNK_SIZE: usize = 8192;
 const VISITED_CAP: usize = 500_000;
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
-struct Reader(Arc<dyn Files>);
-
-impl Reader {
-    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        match item.kind {
-            Kind::Node => read_node(&*self.0, Scheme::Hash, item),
-            Kind::Code => read_code(&*self.0, item.hash),
-        }
-    }
-
-    fn fault(&self, hole: &Item) -> Result<Fault, Error> {
-        let defect = if self.value(hole)?.is_some() { Defect::Wrong } else { Defect::Missing };
-        let Item { hash, owner: account, path, .. } = *hole;
-        Ok(match hole.kind {
-            Kind::Node => Fault::Node { defect, hash, account, path },
-            Kind::Code => Fault::Code { defect, hash, account },
-        })
-    }
-}
-
-impl NodeReader for Reader {
-    fn keying(&self) -> Keying {
-        Keying::Hash
-    }
-
-    fn values(&self, items: &[Item]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        items.iter().map(|item| self.value(item)).collect()
-    }
+fn fault(reader: &HashReader, hole: &Item) -> Result<Fault, Error> {
+    let defect = if reader.value(hole)?.is_some() { Defect::Wrong } else { Defect::Missing };
+    let Item { hash, owner: account, path, .. } = *hole;
+    Ok(match hole.kind {
+        Kind::Node => Fault::Node { defect, hash, account, path },
+        Kind::Code => Fault::Code { defect, hash, account },
+    })
 }
 
 pub struct Walk {
@@ -93,7 +70,7 @@ impl Walk {
         config.report_limit = MAX_NAMED_HOLES;
         // The check logs its own progress, of which this walk is only a part.
         config.pulse_interval = Duration::from_secs(86_400);
-        let store = Overlay::new(Arc::new(Reader(self.shared.files.clone())), journal);
+        let store = Overlay::new(Arc::new(HashReader(self.shared.files.clone())), journal);
         let healer = Healing::from(Healer::start(scope, Arc::new(store), config)?);
 
         // Unlike a verification, a heal resumes. With no source it ends where fetching would begin.
@@ -112,13 +89,13 @@ impl Walk {
             (Outcome::Complete, 0) | (Outcome::RootUnavailable, 1..) => {}
             _ => return Err(Error::INTERRUPTED),
         }
-        let reader = Reader(self.shared.files.clone());
+        let reader = HashReader(self.shared.files.clone());
         let mut recorder = self.shared.workspace.recorder(self.part);
         // The healer meets a value that accounts share once as a rule, but again after a restart.
         let mut seen = HashSet::new();
         let mut places = Places::default();
         for hole in report.holes.iter().filter(|hole| seen.insert(hole.content())) {
-            let fault = reader.fault(hole)?;
+            let fault = fault(&reader, hole)?;
             places.add(&fault);
             recorder.record(fault);
         }

@@ -15,6 +15,8 @@ use crate::store::{Held, NodeStore};
 const MAX_GATHERED_BYTES: usize = 2 << 20;
 /// Or this many holes, which the walker copies and sorts.
 const MAX_GATHERED_HOLES: usize = 1024;
+/// Sorted records in one read, over which the store spreads the cost of finding its place.
+const SORTED_RECORDS_PER_READ: usize = 6;
 
 /// Queue records of one level, for one reader.
 pub(crate) struct Chunk {
@@ -59,13 +61,18 @@ impl Chunk {
             unreadable_base: None,
         };
         let mut items = Vec::new();
-        for record in &self.records {
-            let entries = record.block.entries()?;
+        let mut entries = Vec::new();
+        let per_read = if self.store.sorts_levels() { SORTED_RECORDS_PER_READ } else { 1 };
+        for records in self.records.chunks(per_read) {
+            entries.clear();
+            for record in records {
+                record.block.decode_into(&mut entries)?;
+            }
             items.clear();
             items.extend(entries.iter().map(|entry| entry.item));
             self.store
                 .read_each(&items, |index, value| self.visit(&entries[index], value, &mut scan))?;
-            scan.records_read += 1;
+            scan.records_read += records.len();
             if scan.is_full() || cancelled() {
                 break;
             }

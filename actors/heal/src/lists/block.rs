@@ -73,16 +73,22 @@ impl Block {
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::new();
+        self.decode_into(&mut entries)?;
+        Ok(entries)
+    }
+
+    pub fn decode_into(&self, entries: &mut Vec<Entry>) -> Result<(), Error> {
         let mut bytes = &self.bytes[..];
         let mut owner = None;
-        let mut entries = Vec::with_capacity(self.len);
+        entries.reserve(self.len);
         while !bytes.is_empty() {
             let entry = decode_entry(&mut bytes, owner)
                 .ok_or_else(|| Error::Untrusted("a record cannot be decoded".into()))?;
             owner = entry.item.owner;
             entries.push(entry);
         }
-        Ok(entries)
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 mod block;
 mod frontier;
 mod queue;
+mod sorting;
 
 use reknit_trie::Item;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 pub use self::block::{Block, Blocks, Entry};
 pub use self::frontier::Window;
 pub use self::queue::QueueCursor;
+pub use self::sorting::Sizes;
 use crate::error::Error;
 use crate::store::{Batch, NodeStore, Record, Table};
 
@@ -19,7 +21,7 @@ pub const RECORDS_PER_READ: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum List {
-    /// Items to read, first in, first out.
+    /// Items to read: first in, first out, or each level in the order of its hashes.
     Queue,
     /// Items to fetch, in path order.
     Frontier,

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
+use super::sorting::{Sizes, Sorting, sorted_start};
 use super::{List, Lists, Page, RECORDS_PER_READ, key_after, record_lost};
 use crate::error::Error;
-use crate::store::NodeStore;
+use crate::store::{Batch, NodeStore};
 
 /// Which records of the queue are out with readers. After a restart, none is.
 #[derive(Default)]
@@ -14,6 +15,7 @@ pub struct QueueCursor {
     ready: VecDeque<Page>,
     /// Entries in `ready` or with readers.
     taken: u64,
+    sorting: Sorting,
 }
 
 impl QueueCursor {
@@ -44,6 +46,22 @@ impl QueueCursor {
         Ok(chunks)
     }
 
+    /// Takes unsorted entries one move nearer to the readers, and says whether there was a move.
+    pub fn sort(
+        &mut self,
+        store: &dyn NodeStore,
+        lists: &mut Lists,
+        batch: &mut Batch,
+        sizes: Sizes,
+    ) -> Result<bool, Error> {
+        if self.refill(store, lists)? || self.taken == lists.len(List::Queue) {
+            return Ok(false);
+        }
+        let is_level_read = self.taken == 0;
+        let has_moved = self.sorting.advance(store, lists, batch, sizes, is_level_read)?;
+        if is_level_read && !has_moved { Err(record_lost()) } else { Ok(has_moved) }
+    }
+
     /// Notes that a reader finished `read`, and handed `unread` back.
     pub fn settle(&mut self, read: &[Page], unread: Vec<Page>) {
         self.taken -= read.iter().map(|record| record.block.len as u64).sum::<u64>();
@@ -53,7 +71,14 @@ impl QueueCursor {
     /// Whether a record is ready.
     fn refill(&mut self, store: &dyn NodeStore, lists: &Lists) -> Result<bool, Error> {
         if self.ready.is_empty() && self.taken != lists.len(List::Queue) {
+            let is_sorted = store.sorts_levels();
+            if is_sorted && self.next_key.is_empty() {
+                self.next_key = sorted_start(lists);
+            }
             let records = lists.read(store, List::Queue, &self.next_key, RECORDS_PER_READ)?;
+            if is_sorted && records.is_empty() {
+                return Ok(false);
+            }
             self.next_key = key_after(&records.last().ok_or_else(record_lost)?.receipt.key);
             self.taken += records.iter().map(|record| record.block.len as u64).sum::<u64>();
             self.ready.extend(records);

@@ -85,6 +85,18 @@ pub trait NodeStore: Send + Sync + 'static {
     /// after `cancelled` turns true.
     fn read_ahead(&self, _cancelled: &dyn Fn() -> bool) {}
 
+    /// Whether [`Self::read_many`] is much cheaper for items that lie close together in the order
+    /// of their hashes, as in any store sorted by hash. A walk then sorts each level on disk, and
+    /// reads it in one forward pass. Other reads still come in any order.
+    fn prefers_hash_order(&self) -> bool {
+        false
+    }
+
+    /// A request has ended. A store that holds commits back should now let them reach the disk.
+    fn flush(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Whether anything but the healer overwrites or prunes nodes here. If so, what peers ask for
     /// never starts a heal: an old root's holes may be no damage.
     fn has_other_writers(&self) -> bool {
@@ -119,6 +131,10 @@ impl<T: AsRef<[u8]>> Held<T> {
 }
 
 impl dyn NodeStore + '_ {
+    pub(crate) fn sorts_levels(&self) -> bool {
+        self.prefers_hash_order() && self.keying() == Keying::Hash
+    }
+
     pub(crate) fn check(&self, item: &Item) -> Result<Held<Vec<u8>>, Error> {
         Ok(Held::judge(item, self.read(item).map_err(Error::store)?))
     }

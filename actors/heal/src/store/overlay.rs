@@ -13,6 +13,11 @@ pub trait NodeReader: Send + Sync + 'static {
 
     /// The value stored for each of `items`, in order. The healer checks their hashes.
     fn values(&self, items: &[Item]) -> Result<Vec<Option<Vec<u8>>>, StoreError>;
+
+    /// See [`NodeStore::prefers_hash_order`].
+    fn prefers_hash_order(&self) -> bool {
+        false
+    }
 }
 
 /// Takes all that the healer writes: healed values and bookkeeping, under the rules of
@@ -76,6 +81,10 @@ impl NodeStore for Overlay {
             found(value.as_deref());
         }
         Ok(())
+    }
+
+    fn prefers_hash_order(&self) -> bool {
+        self.state.prefers_hash_order()
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {

@@ -47,7 +47,9 @@ const PANIC_SITES: [(&str, &str); 15] = [
 /// clock, panics if an invariant breaks, and returns a digest of what happened.
 pub async fn simulate(seed: u64, scope: &Scope, recorder: &Recorder) -> u64 {
     let keying = if seed.is_multiple_of(2) { Keying::Hash } else { Keying::Path };
-    World::new(seed, TestStore::in_memory(keying), scope).play(recorder).await
+    let store = TestStore::in_memory(keying);
+    let store = if seed % 4 == 2 { store.in_hash_order() } else { store };
+    World::new(seed, store, scope).play(recorder).await
 }
 
 /// As [`simulate`], on a [`crate::ParityStore`] that is reopened at every crash.

@@ -17,6 +17,7 @@ pub type MemoryStore = TestStore;
 
 pub struct TestStore {
     keying: Keying,
+    prefers_hash_order: bool,
     backend: Arc<Mutex<dyn Backend>>,
     meters: Mutex<Meters>,
     commits: watch::Sender<u64>,
@@ -50,7 +51,19 @@ impl TestStore {
     }
 
     fn over(keying: Keying, backend: Arc<Mutex<dyn Backend>>) -> Self {
-        Self { keying, backend, meters: Mutex::default(), commits: Default::default(), check: None }
+        Self {
+            keying,
+            prefers_hash_order: false,
+            backend,
+            meters: Mutex::default(),
+            commits: Default::default(),
+            check: None,
+        }
+    }
+
+    /// Has walks sort their levels.
+    pub fn in_hash_order(self) -> Self {
+        Self { prefers_hash_order: true, ..self }
     }
 
     /// Runs `check` on the contents after every commit.
@@ -148,6 +161,10 @@ impl NodeStore for TestStore {
         meters.reads += 1;
         count_down(&mut meters.fail_read_in)?;
         Ok(lock(&self.backend).read(item))
+    }
+
+    fn prefers_hash_order(&self) -> bool {
+        self.prefers_hash_order
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {

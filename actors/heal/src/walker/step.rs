@@ -6,13 +6,16 @@ use tracing::info;
 use super::changes::Changes;
 use super::{Input, Progress, Walker};
 use crate::error::Error;
-use crate::lists::List;
+use crate::lists::{List, Sizes};
 use crate::report::Mode;
 use crate::scan::Chunk;
 use crate::store::Held;
 
 /// After this many fetched nodes, the estimate of the total is good enough to tell the store.
 const HINT_EVERY: u64 = 500_000;
+/// The chunks' worth of entries that are sorted at once, and a cap at which they take 40 MB.
+const CHUNKS_PER_SORT: usize = 16;
+const MAX_SORT_LEN: usize = 131_072;
 
 #[derive(Default)]
 pub(crate) struct Output {
@@ -39,15 +42,34 @@ impl Walker {
             self.do_pivot_work()?;
         }
         let mut output = Output::default();
+        let mut has_sorted = false;
         // In a store keyed by path, neither root can be read until the switch is over.
         if !self.walk().is_switching() {
             if self.request.mode != Mode::Verify {
                 output.wanted = self.load_holes(cancelled)?;
             }
+            has_sorted = idle_readers > 0 && self.sort_queue()?;
             output.chunks = self.take_chunks(idle_readers)?;
         }
         output.progress = self.progress();
+        output.progress.has_own_work |= has_sorted;
         Ok(output)
+    }
+
+    /// Commits one move of the sort, if the readers have nothing else to take.
+    fn sort_queue(&mut self) -> Result<bool, Error> {
+        if !self.store.sorts_levels() {
+            return Ok(false);
+        }
+        let memory_len = (self.config.chunk_size * CHUNKS_PER_SORT).min(MAX_SORT_LEN);
+        let sizes = Sizes { block_len: self.block_len(), memory_len };
+        let mut changes = Changes::default();
+        let (lists, _) = self.checkpoint.walk_mut().active_mut();
+        let has_moved = self.queue.sort(&*self.store, lists, &mut changes.batch, sizes)?;
+        if has_moved {
+            self.commit(changes)?;
+        }
+        Ok(has_moved)
     }
 
     /// Fills the window from the frontier, and returns what is to be fetched.

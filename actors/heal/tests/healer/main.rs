@@ -8,3 +8,4 @@ mod pivots;
 mod records;
 mod rig;
 mod server;
+mod sorted;
