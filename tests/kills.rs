@@ -1,4 +1,4 @@
-//! kill -9 at random moments. `REKNIT_KILLS=50` gives each of the four kinds of work fifty.
+//! kill -9 at random moments. `REKNIT_KILLS=50` gives each kind of work fifty.
 
 mod common;
 
@@ -70,6 +70,24 @@ fn a_heal_finishes_after_its_restart() {
         |site| {
             assert_eq!(site.ok(&heal)["complete"], true);
             site.assert_whole(&root);
+        },
+    );
+}
+
+#[test]
+fn a_prune_leaves_the_store_as_it_was_or_pruned() {
+    let source = Site::new();
+    let (old, current) = (source.generate(3000), source.generate(8000));
+    let removable = Site::copy_of(&source.datadir()).ok(&["state", "prune"])["removed"].take();
+    kill_repeatedly(
+        || Site::copy_of(&source.datadir()),
+        |_| strings(&["state", "prune"]),
+        |site| {
+            site.assert_whole(&current);
+            let is_old_whole =
+                site.run(&["heal", "--root", &old, "--give-up-after=10ms"]).code == Some(0);
+            let removed = site.ok(&["state", "prune"])["removed"].take();
+            assert_eq!(removed, if is_old_whole { removable.clone() } else { 0.into() });
         },
     );
 }

@@ -1,14 +1,15 @@
 //! One parity-db database per part.
 
-use std::path::Path;
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::SystemTime;
 use std::{fmt, fs};
 
 use parity_db::{ColumnOptions, Db, Options};
+use siphasher::sip128::SipHasher13;
 
 use crate::reserve::Reserve;
-use crate::{DataDir, Error, PartLock, file};
+use crate::{DataDir, Error, PartLock, exchange, file};
 
 /// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
 const SEAL_COLUMN: u8 = 0;
@@ -44,7 +45,9 @@ pub struct Database {
     /// Written only to reopen it. None if that failed.
     db: RwLock<Option<Db>>,
     options: Options,
-    lock: PartLock,
+    /// What parity-db puts a hashed column's keys through.
+    hasher: SipHasher13,
+    lock: Arc<PartLock>,
     reserve: Reserve,
     /// After its first failure, parity-db may block for ever on the next commit.
     failure: OnceLock<String>,
@@ -60,7 +63,12 @@ impl Database {
     /// Opens or creates the database of `part`.
     pub fn open(datadir: &DataDir, part: &str, columns: &[Column]) -> Result<Self, Error> {
         let lock = datadir.lock(part)?;
-        let mut options = Options::with_columns(&lock.path().join("db"), 0);
+        exchange::settle(lock.path())?;
+        Self::open_locked(Arc::new(lock), exchange::CURRENT, columns)
+    }
+
+    fn open_locked(lock: Arc<PartLock>, name: &str, columns: &[Column]) -> Result<Self, Error> {
+        let mut options = Options::with_columns(&lock.path().join(name), 0);
         options.stats = false;
         options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
         Reserve::default().admit(lock.path(), &[])?;
@@ -68,13 +76,38 @@ impl Database {
             create(&options)?;
         }
         let db = Db::open(&options).map_err(failure(&options.path))?;
+        let metadata = Options::load_metadata(&options.path).map_err(failure(&options.path))?;
+        let salt = metadata.map(|metadata| metadata.salt).unwrap_or_default();
         Ok(Self {
             db: RwLock::new(Some(db)),
+            hasher: SipHasher13::new_with_key(&std::array::from_fn(|index| salt[index])),
             options,
             lock,
             reserve: Reserve::default(),
             failure: OnceLock::new(),
         })
+    }
+
+    /// Gives `fill` the database of `part` and an empty one, which replaces it once `fill` has
+    /// closed both. A crash leaves one of the two, and if `fill` fails the old one stays.
+    pub fn rewrite<T, E: From<Error>>(
+        datadir: &DataDir,
+        part: &str,
+        columns: &[Column],
+        fill: impl FnOnce(Self, Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let old = Self::open(datadir, part, columns)?;
+        let lock = old.lock.clone();
+        let write = || {
+            let result = fill(old, Self::open_locked(lock.clone(), exchange::DRAFT, columns)?)?;
+            exchange::commit(lock.path())?;
+            Ok(result)
+        };
+        let result: Result<T, E> = write();
+        let settled = exchange::settle(lock.path());
+        let result = result?;
+        settled?;
+        Ok(result)
     }
 
     /// The part's folder, for files beside the database.
@@ -110,18 +143,57 @@ impl Database {
     pub fn make_room(&self, column: u8, keys: u64) -> Result<(), Error> {
         let bits =
             (keys / KEYS_PER_INDEX_PAGE).clamp(1, 1 << MAX_INDEX_BITS).next_power_of_two().ilog2();
-        let index = |bits| self.options.path.join(format!("index_{:02}_{bits}", column + 1));
-        if bits <= MIN_INDEX_BITS || (bits..64).any(|bits| index(bits).exists()) {
+        if bits <= self.index_bits(column) {
             return Ok(());
         }
-        // Closing and opening again must lose no commit in silence, so this is a full `close`.
+        // On opening, parity-db takes the largest index file as the current one, and sizes it.
+        let index = self.index_file(column, bits);
+        self.while_closed(|| fs::File::create_new(&index).map(drop).map_err(Error::io(&index)))
+    }
+
+    /// A hashed column's index has two to this power of pages.
+    pub(crate) fn index_bits(&self, column: u8) -> u32 {
+        let exists = |bits: &u32| self.index_file(column, *bits).exists();
+        (MIN_INDEX_BITS..2 * MIN_INDEX_BITS).rfind(exists).unwrap_or(MIN_INDEX_BITS)
+    }
+
+    fn index_file(&self, column: u8, bits: u32) -> PathBuf {
+        self.options.path.join(format!("index_{:02}_{bits}", column + 1))
+    }
+
+    /// Where a hashed column's index has `key`: the first bits are its page. Only speed rests on it.
+    pub(crate) fn position(&self, key: &[u8]) -> u64 {
+        self.hasher.hash(key).h1.swap_bytes()
+    }
+
+    pub(crate) fn is_hashed(&self, column: u8) -> bool {
+        self.options.columns[usize::from(column) + 1].uniform
+    }
+
+    /// Has parity-db write out its log, and free what it holds for it.
+    pub(crate) fn reopen(&self) -> Result<(), Error> {
+        self.while_closed(|| Ok(()))
+    }
+
+    /// Closing and opening again must lose no commit in silence, so this is a full `close`.
+    fn while_closed(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         self.check_not_failed()?;
         let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
-        db.take().map(|db| seal(db, &self.options)).transpose()?;
-        // On opening, parity-db takes the largest index file as the current one, and sizes it.
-        fs::File::create_new(index(bits)).map_err(Error::io(&index(bits)))?;
-        *db = Some(Db::open(&self.options).map_err(failure(&self.options.path))?);
+        let open = db.take().ok_or(parity_db::Error::DatabaseNotFound);
+        *db = Some(seal(open.map_err(failure(&self.options.path))?, &self.options, work)?);
         Ok(())
+    }
+
+    /// How many values a hashed column has. It reads them all, and misses those still in the log.
+    pub fn count(&self, column: u8) -> Result<u64, Error> {
+        let mut count = 0;
+        self.with_db(|db| {
+            db.iter_column_while(column + 1, |_| {
+                count += 1;
+                true
+            })
+        })?;
+        Ok(count)
     }
 
     /// Brings the files into the page cache, as far as they fit. A failure only costs speed.
@@ -181,19 +253,20 @@ impl Database {
         let db = self.db.into_inner().unwrap_or_else(PoisonError::into_inner);
         let db =
             db.ok_or(parity_db::Error::DatabaseNotFound).map_err(failure(&self.options.path))?;
-        seal(db, &self.options)
+        seal(db, &self.options, || Ok(())).map(drop)
     }
 }
 
-/// Closes `db`, and opens it once more to see that its last commit is there.
-fn seal(db: Db, options: &Options) -> Result<(), Error> {
+/// Closes `db`, does `work`, and opens it once more to see that its last commit is there.
+fn seal(db: Db, options: &Options, work: impl FnOnce() -> Result<(), Error>) -> Result<Db, Error> {
     let failed = failure(&options.path);
     let seal = format!("{:?}", SystemTime::now()).into_bytes();
     db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
     drop(db);
-    let stored = Db::open(options).and_then(|db| db.get(SEAL_COLUMN, SEAL_KEY));
-    if stored.map_err(&failed)? == Some(seal) {
-        return Ok(());
+    work()?;
+    let db = Db::open(options).map_err(&failed)?;
+    if db.get(SEAL_COLUMN, SEAL_KEY).map_err(&failed)? == Some(seal) {
+        return Ok(db);
     }
     let cause = "its last writes did not reach the disk, which may be full".into();
     Err(Error::Database { path: options.path.clone(), cause })

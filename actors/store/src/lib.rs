@@ -5,11 +5,13 @@
 mod database;
 mod datadir;
 mod error;
+mod exchange;
 #[doc(hidden)]
 pub mod file;
 #[cfg(target_os = "linux")]
 mod read_ahead;
 mod reserve;
+mod spool;
 
 #[doc(hidden)]
 pub use database::{Change, Column, Database, Record};
@@ -17,3 +19,5 @@ pub use database::{Change, Column, Database, Record};
 pub use datadir::PartLock;
 pub use datadir::{DataDir, FORMAT_VERSION};
 pub use error::Error;
+#[doc(hidden)]
+pub use spool::Spooled;

@@ -149,6 +149,9 @@ pub enum Event {
     /// A whole state was written.
     #[cfg_attr(not(feature = "state"), allow(dead_code))]
     Imported(B256),
+    /// Nothing is left of this root but what it shares with others.
+    #[cfg_attr(not(feature = "state"), allow(dead_code))]
+    Pruned(B256),
     Abandoned,
 }
 
@@ -276,6 +279,7 @@ impl Checkpoint {
                 self.record_complete(root);
                 set_current(root, batch);
             }
+            Event::Pruned(root) => self.stored.complete.retain(|complete| *complete != root),
             Event::Abandoned => self.stored.walk = None,
         }
         Ok(())

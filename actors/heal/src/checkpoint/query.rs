@@ -6,7 +6,7 @@ use super::{Basis, Phase, Sharing, Stored, Walk};
 use crate::lists::Lists;
 
 impl Stored {
-    #[cfg(any(test, feature = "testing"))]
+    #[cfg(any(test, feature = "state"))]
     pub fn complete(&self) -> &[B256] {
         &self.complete
     }

@@ -122,10 +122,16 @@ pub fn purge_unused(store: &dyn NodeStore, checkpoint: &Checkpoint) -> Result<()
 
 /// The root that was last imported, generated or healed; failing that, the one being healed.
 pub fn current_root(store: &dyn NodeStore) -> Result<Option<B256>, Error> {
-    match store.record(Table::Meta, CURRENT_KEY)? {
-        Some(root) => Ok(B256::try_from(root.as_slice()).ok()),
+    match last_whole_root(store)? {
+        Some(root) => Ok(Some(root)),
         None => Ok(load_or_empty(store)?.latest_root()),
     }
+}
+
+/// The root that was last imported, generated or healed.
+pub fn last_whole_root(store: &dyn NodeStore) -> Result<Option<B256>, Error> {
+    let record = store.record(Table::Meta, CURRENT_KEY)?;
+    Ok(record.and_then(|root| B256::try_from(root.as_slice()).ok()))
 }
 
 /// The root of a heal that is stored unfinished, if there is one.

@@ -1,6 +1,8 @@
-//! Puts whole states into a [`ParityStore`], and damages them for drills. Everything here blocks.
+//! Puts whole states into a [`ParityStore`], prunes them, and damages them for drills. Everything
+//! here blocks.
 
 mod damage;
+mod prune;
 mod writer;
 
 use std::io::Read;
@@ -9,6 +11,7 @@ use std::sync::Arc;
 
 #[doc(hidden)]
 pub use damage::damage;
+pub use prune::{PruneError, Pruned, prune};
 use reknit_state::ImportError as Cause;
 pub use reknit_state::{Generated, Imported};
 

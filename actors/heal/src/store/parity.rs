@@ -1,24 +1,53 @@
 //! reknit's own node store, on parity-db.
 
-use reknit_store::{Column, DataDir, Database};
+use reknit_store::{Column, DataDir, Database, Spooled};
 use reknit_trie::{Item, Kind};
 
 use super::{Batch, Journal, Keying, NodeStore, Record, StoreError, Table};
 
 const PART: &str = "heal";
 const NODES: u8 = 0;
+const CODE: u8 = 1;
 /// Nodes, code, then one column for each [`Table`].
 const COLUMNS: [Column; 5] =
     [Column::Hashed, Column::Hashed, Column::Ordered, Column::Ordered, Column::Ordered];
 
 /// A store keyed by hash, in a data directory. It can hold several roots.
+///
+/// A long run of writes to a large store reaches the disk in the order of its index, minutes late.
+/// A crash may then keep nodes of commits whose bookkeeping it loses, which a heal finds held.
 #[derive(Debug)]
-pub struct ParityStore(Database);
+pub struct ParityStore(Spooled);
 
 impl ParityStore {
     /// Opens or creates it. Blocks, and fails if it is open elsewhere.
     pub fn open(datadir: &DataDir) -> Result<Self, reknit_store::Error> {
-        Database::open(datadir, PART, &COLUMNS).map(Self)
+        Database::open(datadir, PART, &COLUMNS).map(Self::over)
+    }
+
+    fn over(database: Database) -> Self {
+        Self(Spooled::new(database, NODES))
+    }
+
+    /// Replaces the store with the one that `fill` writes. It is given the old one, then the new.
+    #[cfg(feature = "state")]
+    pub(crate) fn rewrite<T, E: From<reknit_store::Error>>(
+        datadir: &DataDir,
+        fill: impl FnOnce(&Self, &Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        Database::rewrite(datadir, PART, &COLUMNS, |old, new| {
+            let (old, new) = (Self::over(old), Self::over(new));
+            let result = fill(&old, &new)?;
+            old.close()?;
+            new.close()?;
+            Ok(result)
+        })
+    }
+
+    /// How many nodes and codes it held when it was opened. It reads them all.
+    #[cfg(feature = "state")]
+    pub(crate) fn count(&self) -> Result<u64, reknit_store::Error> {
+        Ok(self.0.database().count(NODES)? + self.0.database().count(CODE)?)
     }
 
     /// Closes it, and confirms that every commit reached the disk.
@@ -54,12 +83,16 @@ impl NodeStore for ParityStore {
     }
 
     fn expect_nodes(&self, count: u64) -> Result<(), StoreError> {
-        Ok(self.0.make_room(NODES, count)?)
+        Ok(self.0.database().make_room(NODES, count)?)
     }
 
     #[cfg(target_os = "linux")]
     fn read_ahead(&self, cancelled: &dyn Fn() -> bool) {
-        self.0.read_ahead(cancelled);
+        self.0.database().read_ahead(cancelled);
+    }
+
+    fn flush(&self) -> Result<(), StoreError> {
+        Ok(self.0.flush()?)
     }
 
     fn has_other_writers(&self) -> bool {
@@ -99,7 +132,7 @@ fn item_change(item: &Item, value: Option<Vec<u8>>) -> reknit_store::Change {
 fn item_column(item: &Item) -> u8 {
     match item.kind {
         Kind::Node => NODES,
-        Kind::Code => 1,
+        Kind::Code => CODE,
     }
 }
 

@@ -52,7 +52,12 @@ impl Walker {
             let entry = entries[index];
             match Held::judge(&entry.item, value) {
                 Held::Sound(_) => changes.queued.push(entry),
-                Held::Missing => changes.holes.push(entry),
+                Held::Missing => {
+                    if entry.item.hangs_from_account() {
+                        self.visited.note_hole(&entry.item);
+                    }
+                    changes.holes.push(entry);
+                }
                 Held::Corrupt => self.add_hole(entry, Held::Corrupt, changes)?,
             }
             Ok(())

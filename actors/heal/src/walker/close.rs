@@ -83,5 +83,6 @@ fn store_alone(
         journal::save(checkpoint.stored(), &mut batch);
     }
     store.apply(batch)?;
+    store.flush().map_err(Error::store)?;
     journal::purge_unused(store, checkpoint)
 }

@@ -17,7 +17,11 @@ impl Meter {
     /// `total` is 0 if it is not known.
     pub fn new(app: &App, doing: &'static str, total: u64) -> Result<Self> {
         let bar = app.progress.add(ProgressBar::new(total)).with_message(doing);
-        bar.set_style(ProgressStyle::with_template("{bar:32} {msg} {percent}%, {eta} left")?);
+        let template = match total {
+            0 => "{spinner} {msg}: {human_pos} so far",
+            _ => "{bar:32} {msg} {percent}%, {eta} left",
+        };
+        bar.set_style(ProgressStyle::with_template(template)?);
         let (running, ended) = mpsc::channel();
         let watched = bar.clone();
         let interval = app.settings.heal.pulse_interval;

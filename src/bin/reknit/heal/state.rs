@@ -1,13 +1,14 @@
-//! `state import` and `state verify`.
+//! `state import`, `state verify` and `state prune`.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use indicatif::HumanCount;
-use reknit::heal::state::import;
+use indicatif::{DecimalBytes, HumanCount};
+use reknit::heal::state::{import, prune};
 use reknit::heal::{B256, Heal, ParityStore, current_root};
 
 use super::meter::Meter;
@@ -28,12 +29,22 @@ pub enum Command {
         #[arg(long, value_name = "HASH", value_parser = parse_hash)]
         root: Option<B256>,
     },
+    /// Remove what neither the current root, an unfinished heal nor a kept root needs
+    ///
+    /// It copies the rest into a new database, so it needs that much free disk. Stop it at any
+    /// time: the store is then as it was, or fully pruned.
+    Prune {
+        /// Another root to keep whole; repeat it for more
+        #[arg(long, value_name = "HASH", value_parser = parse_hash, num_args = 1..)]
+        keep: Vec<B256>,
+    },
 }
 
 pub async fn run(app: &App, command: Command) -> Result<Output> {
     match command {
         Command::Import { file } => import_file(app, &file),
         Command::Verify { root } => verify(app, root).await,
+        Command::Prune { keep } => prune_store(app, &keep),
     }
 }
 
@@ -67,6 +78,30 @@ fn import_file(app: &App, path: &Path) -> Result<Output> {
         &imported,
         format!("Imported {root}: {accounts} accounts, {slots} slots, {codes} codes."),
     )
+}
+
+fn prune_store(app: &App, keep: &[B256]) -> Result<Output> {
+    let datadir = app.datadir()?;
+    let folder = datadir.path().join("heal/db");
+    let before = DecimalBytes(disk_usage(&folder));
+    let meter = Meter::new(app, "copying what is kept", 0)?;
+    let pruned = prune(&datadir, keep, &mut |copied| meter.bar.set_position(copied))
+        .context("cannot prune")?;
+    let after = DecimalBytes(disk_usage(&folder));
+    let [removed, kept] = [pruned.removed, pruned.kept].map(HumanCount);
+    let whole = pruned.roots.iter().map(|root| format!("Kept {root}, which is whole.\n"));
+    let unfinished = pruned.unfinished.map(|root| format!("Kept the unfinished heal of {root}.\n"));
+    let roots: String = whole.chain(unfinished).collect();
+    let text = format!(
+        "{roots}Removed {removed} nodes and codes, and kept {kept}. The store took {before}, and now takes {after}."
+    );
+    Output::new(&pruned, text)
+}
+
+/// By blocks, since the index files are sparse.
+fn disk_usage(folder: &Path) -> u64 {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.filter_map(|file| file.metadata().ok()).map(|file| file.blocks() * 512).sum()
 }
 
 async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
