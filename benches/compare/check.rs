@@ -80,22 +80,19 @@ pub fn scale(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     let (large, small) = (&database(fixtures, 5)?, &database(fixtures, 1)?);
     let [slow, fast] =
         interleave(runs, [&|| check(fixtures, large, warm), &|| check(fixtures, small, warm)])?;
-    let name = |state: &State| format!("{:.0}M nodes", state.nodes as f64 / 1e6);
     let per_node = |series: &Series, state: &State| series.scaled(1e6 / state.nodes as f64);
-    let work = format!("Check of {}", name(large));
+    let work = format!("Check of {}", large.size());
     let time =
-        Row::new(&work, &per_node(&slow, large), &name(small), &per_node(&fast, small), 1.0 / 1.2);
+        Row::new(&work, &per_node(&slow, large), &small.size(), &per_node(&fast, small), 1.0 / 1.2);
     Ok(vec![
         time.in_unit("µs a node"),
-        memory_row(&name(small), &fast),
-        memory_row(&name(large), &slow),
+        memory_row(&small.size(), &fast),
+        memory_row(&large.size(), &slow),
     ])
 }
 
 pub fn memory_row(size: &str, series: &Series) -> Row {
-    let peak = Series { values: vec![series.peak_anon_bytes as f64 / 1e6], ..*series };
-    let limit = Series { values: vec![MEMORY_LIMIT_MB], ..Series::default() };
-    Row::new(&format!("Memory of a check of {size}"), &peak, "the limit", &limit, 1.0).in_unit("MB")
+    Row::memory(&format!("Memory of a check of {size}"), series, MEMORY_LIMIT_MB)
 }
 
 pub fn repair(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {

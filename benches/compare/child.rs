@@ -1,6 +1,7 @@
 //! Every contestant is a process of its own, timed and watched from outside.
 
 use std::ffi::OsStr;
+use std::fmt;
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -14,7 +15,44 @@ pub struct Sample {
     /// From start to exit, unless the process reports `seconds` itself.
     pub seconds: f64,
     pub peak_anon_bytes: u64,
+    pub usage: Usage,
     pub result: Value,
+}
+
+/// What a process had used when it was last seen, up to 20 ms before its end.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub read_calls: u64,
+    /// From and to the disk, not the page cache.
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+}
+
+impl Usage {
+    fn of(pid: u32) -> Option<Self> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let io = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+        let count = |name| io.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        let ticks: f64 = user_and_system.filter_map(|ticks| ticks.parse::<f64>().ok()).sum();
+        Some(Self {
+            cpu_seconds: ticks / TICKS_PER_SECOND,
+            read_calls: count("syscr: ")?,
+            read_bytes: count("read_bytes: ")?,
+            written_bytes: count("write_bytes: ")?,
+        })
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cpu_seconds, read_calls, .. } = self;
+        let [read, written] = [self.read_bytes, self.written_bytes].map(|bytes| bytes / 1_000_000);
+        write!(f, "{cpu_seconds:.1} s of CPU, {read_calls} read calls, ")?;
+        write!(f, "{read} MB read, {written} MB written")
+    }
 }
 
 pub fn reknit<S: AsRef<OsStr>>(datadir: &Path, arguments: impl IntoIterator<Item = S>) -> Command {
@@ -41,11 +79,12 @@ pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     let child = command.stdout(Stdio::piped()).stderr(log.try_clone()?).spawn()?;
     let (pid, (running, ended)) = (child.id(), mpsc::channel::<()>());
     let watcher = std::thread::spawn(move || {
-        let mut peak = 0;
+        let (mut peak, mut usage) = (0, Usage::default());
         while ended.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
             peak = anonymous_bytes(pid).unwrap_or(0).max(peak);
+            usage = Usage::of(pid).unwrap_or(usage);
         }
-        peak
+        (peak, usage)
     });
     let output = child.wait_with_output()?;
     let elapsed = began.elapsed().as_secs_f64();
@@ -59,7 +98,8 @@ pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     );
     let result = serde_json::from_slice(&output.stdout).unwrap_or(Value::String(stderr));
     let seconds = result["seconds"].as_f64().unwrap_or(elapsed);
-    Ok(Sample { seconds, peak_anon_bytes: watcher.join().unwrap_or(0), result })
+    let (peak_anon_bytes, usage) = watcher.join().unwrap_or_default();
+    Ok(Sample { seconds, peak_anon_bytes, usage, result })
 }
 
 /// RSS would count the page cache behind parity-db's mapped files.

@@ -16,7 +16,13 @@ pub fn interleave<const N: usize>(
         // Each takes its turn to go first.
         for index in (0..N).map(|index| (index + run) % N) {
             let sample = contestants[index]()?;
-            eprintln!("run {run}, contestant {index}: {:.3} s", sample.seconds);
+            let load = std::fs::read_to_string("/proc/loadavg")?;
+            let load = load.split_whitespace().next().unwrap_or_default();
+            let Sample { seconds, peak_anon_bytes, usage, .. } = &sample;
+            eprintln!(
+                "run {run}, contestant {index}: {seconds:.3} s, {} MB, {usage}, load {load}",
+                peak_anon_bytes / 1_000_000
+            );
             all[index].push(&sample);
         }
     }

@@ -25,6 +25,12 @@ pub struct State {
     pub nodes: u64,
 }
 
+impl State {
+    pub fn size(&self) -> String {
+        format!("{:.0}M nodes", self.nodes as f64 / 1e6)
+    }
+}
+
 impl Fixtures {
     pub fn new(dir: PathBuf, accounts: u64) -> Result<Self> {
         fs::create_dir_all(&dir)?;

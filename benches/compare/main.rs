@@ -5,9 +5,11 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod evictor;
 mod fixtures;
 mod report;
 mod rows;
+mod sorted;
 mod workers;
 
 use std::path::PathBuf;

@@ -75,6 +75,13 @@ impl Row {
         }
     }
 
+    /// A contestant's peak memory against its limit.
+    pub fn memory(work: &str, series: &Series, limit_mb: f64) -> Self {
+        let peak = Series { values: vec![series.peak_anon_bytes as f64 / 1e6], ..*series };
+        let limit = Series { values: vec![limit_mb], ..Series::default() };
+        Self::new(work, &peak, "the limit", &limit, 1.0).in_unit("MB")
+    }
+
     pub fn in_unit(self, unit: &str) -> Self {
         Self { unit: unit.into(), ..self }
     }

@@ -11,9 +11,10 @@ use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
-use crate::{chain, check};
+use crate::{chain, check, sorted};
 
 const HOLES: u64 = 1000;
+const HEAL_MEMORY_MB: f64 = 512.0;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Group {
@@ -25,6 +26,9 @@ pub enum Group {
     Repair,
     Walk,
     ColdWalk,
+    SortedGeth,
+    #[cfg(feature = "rocksdb")]
+    SortedRocks,
     Heal,
     Network,
     Holes,
@@ -78,6 +82,9 @@ impl Group {
                 )?;
                 Ok(vec![Row::new("Cold walk", &ours, "geth", &geth, 3.0)])
             }
+            Self::SortedGeth => sorted::geth(fixtures, runs),
+            #[cfg(feature = "rocksdb")]
+            Self::SortedRocks => sorted::fukuii(fixtures, runs),
             Self::Heal => heal(fixtures, &main_state()?, runs),
             Self::Network => {
                 let state = &main_state()?;
@@ -87,10 +94,8 @@ impl Group {
             }
             Self::Holes => holes(fixtures, &main_state()?, runs),
             Self::Pivot => pivot(fixtures, runs),
-            Self::ScaleWalk => scale(fixtures, "Walk", runs, &|state| walk(state, warm)),
-            Self::ScaleHeal => {
-                scale(fixtures, "Heal", runs, &|state| heal_from_peers(fixtures, state, 0))
-            }
+            Self::ScaleWalk => scale_walk(fixtures, runs),
+            Self::ScaleHeal => scale_heal(fixtures, runs),
             Self::Evidence => evidence(),
         }
     }
@@ -195,22 +200,31 @@ fn pivot(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     ])
 }
 
-fn scale(
-    fixtures: &Fixtures,
-    work: &str,
-    runs: usize,
-    run: &dyn Fn(&State) -> Result<Sample>,
-) -> Result<Vec<Row>> {
-    let (large, small) =
-        (fixtures.state(fixtures.accounts * 5, 0)?, fixtures.state(fixtures.accounts / 2, 0)?);
-    let [slow, fast] = interleave(runs, [&|| run(&large), &|| run(&small)])?;
-    let name = |state: &State| format!("{:.0}M nodes", state.nodes as f64 / 1e6);
-    let (slow, fast) =
-        (slow.scaled(1e6 / large.nodes as f64), fast.scaled(1e6 / small.nodes as f64));
-    Ok(vec![
-        Row::new(&format!("{work} of {}", name(&large)), &slow, &name(&small), &fast, 1.0 / 1.5)
-            .in_unit("µs a node"),
-    ])
+fn scale_walk(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
+    let large = &fixtures.state(fixtures.accounts * 5, 0)?;
+    let small = &fixtures.state(fixtures.accounts / 2, 0)?;
+    let [slow, fast] = interleave(runs, [&|| walk(large, warm), &|| walk(small, warm)])?;
+    Ok(vec![growth("Walk", (large, &slow), (small, &fast), 1.5)])
+}
+
+fn scale_heal(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
+    let large = &fixtures.state(fixtures.accounts * 5, 0)?;
+    let small = &fixtures.state(fixtures.accounts, 0)?;
+    let heal = |state| move || heal_from_peers(fixtures, state, 0);
+    let [fast, slow] = interleave(runs, [&heal(small), &heal(large)])?;
+    let memory = |state: &State, series: &Series| {
+        Row::memory(&format!("Memory of a heal of {}", state.size()), series, HEAL_MEMORY_MB)
+    };
+    let time = growth("Heal", (large, &slow), (small, &fast), 1.3);
+    Ok(vec![time, memory(small, &fast), memory(large, &slow)])
+}
+
+/// The time for each node should grow by no more than `limit`.
+fn growth(work: &str, large: (&State, &Series), small: (&State, &Series), limit: f64) -> Row {
+    let per_node = |(state, series): (&State, &Series)| series.scaled(1e6 / state.nodes as f64);
+    let work = format!("{work} of {}", large.0.size());
+    Row::new(&work, &per_node(large), &small.0.size(), &per_node(small), 1.0 / limit)
+        .in_unit("µs a node")
 }
 
 /// The evidence crate has its own benchmark, with the same method.

@@ -1,7 +1,7 @@
 //! Why a check or a repair gave no verdict. None of this is damage.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reknit_supervise::Died;
 use reknit_sweep::StoreError;
@@ -14,7 +14,7 @@ pub enum Error {
     /// The folder leads to no database.
     #[error(
         "there is no geth database in {0:?}: name geth's data directory, or the folder \
-         `chaindata` in it"
+         `chaindata` in it. For Fukuii, that folder is `rocksdb`"
     )]
     NoDatabase(PathBuf),
     /// The folder leads to these databases.
@@ -28,12 +28,13 @@ pub enum Error {
     OtherFreezer(PathBuf),
     /// Another process holds this lock file.
     #[error(
-        "geth is running, or another program holds {0:?}: stop it, wait for it to exit, and \
-         check again"
+        "{client} is running, or another program holds {0:?}: stop it, wait for it to exit, and \
+         check again",
+        client = client_of(.0)
     )]
     Running(PathBuf),
     /// The database was written to during the check.
-    #[error("the database changed during the check: keep geth stopped, and check again")]
+    #[error("the database changed during the check: keep the client stopped, and check again")]
     Changed,
     /// A repair was stopped while it exchanged files.
     #[error(
@@ -46,8 +47,9 @@ pub enum Error {
     NothingToUndo(PathBuf),
     /// The old files no longer fit the rest.
     #[error(
-        "geth has written to the database since the repair, so the old files no longer fit and it \
-         cannot be undone. They are still in {0:?}"
+        "{client} has written to the database since the repair, so the old files no longer fit \
+         and it cannot be undone. They are still in {0:?}",
+        client = client_of(.0)
     )]
     WrittenSince(PathBuf),
     /// The new files would not fit on the database's disk.
@@ -76,6 +78,15 @@ pub enum Error {
         "the database uses {0}, which is newer than this version of reknit can read: upgrade reknit"
     )]
     NewerFormat(String),
+    /// The database in this folder is RocksDB, and the feature `rocksdb` is off.
+    #[error(
+        "{0:?} is a RocksDB database, such as Fukuii's, and this reknit was built without RocksDB: \
+         build it with `--features rocksdb`, as docs/rocksdb.md says"
+    )]
+    NeedsRocksDb(PathBuf),
+    /// The named flag was given for another client's database.
+    #[error("{0} is for geth's blocks, and this database is Fukuii's: leave it out")]
+    OnlyForGeth(&'static str),
     /// The engine's files are sound, but hold no state that can be checked.
     #[error("the engine's files are sound, but the state was not checked: {0}")]
     NoState(NoState),
@@ -125,6 +136,12 @@ impl Error {
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.into(), cause }
     }
+}
+
+/// `path` is a database's lock file, or the folder of one of its repairs.
+fn client_of(path: &Path) -> &'static str {
+    let is_fukuii = path.ancestors().take(3).any(|folder| folder.ends_with("rocksdb"));
+    if is_fukuii { "Fukuii" } else { "geth" }
 }
 
 impl From<reknit_lsm::Error> for Error {
@@ -205,4 +222,19 @@ pub enum NoState {
     /// The state is a Verkle or binary trie.
     #[error("it is not a Merkle-Patricia trie")]
     OtherTrie,
+    /// RocksDB refuses its files.
+    #[error("RocksDB cannot open it")]
+    Unopened,
+    /// It is RocksDB, in a layout that is not known here.
+    #[error("it is RocksDB without Fukuii's column families, and reknit knows no other layout")]
+    NotFukuii,
+    /// Fukuii's root is in a header, which could not be read.
+    #[error(
+        "the header of its best block, which names the root, is absent or unreadable. If Fukuii \
+         has not begun to sync, start it; if it has, restore a backup"
+    )]
+    NoBestBlock,
+    /// Fukuii's pruning mode shows only in its nodes, and there is none.
+    #[error("it holds no trie node at all: let Fukuii sync, or restore a backup")]
+    NoNodes,
 }

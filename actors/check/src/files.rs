@@ -62,6 +62,7 @@ impl GethFiles {
     /// Finds the database that `dir` leads to, and opens it unless it is in use.
     pub fn open(dir: &Path, ancient: Option<&Path>) -> Result<Self, Error> {
         let folder = locate::find_database(dir)?;
+        refuse_rocksdb(&folder)?;
         locate::ensure_stopped(&folder)?;
         if locate::has_unfinished_repair(&folder)? {
             return Err(Error::RepairUnfinished);
@@ -71,6 +72,7 @@ impl GethFiles {
 
     /// Opens a database whose locks the caller holds.
     pub fn open_held(folder: &Path, ancient: Option<&Path>) -> Result<Self, Error> {
+        refuse_rocksdb(folder)?;
         Self::new(Database::open_for_repair(folder)?, folder.to_owned(), ancient, true)
     }
 
@@ -92,6 +94,15 @@ impl GethFiles {
     pub fn with_tables(mut self, tables: impl Iterator<Item = (Part, Table)>) -> Self {
         Arc::make_mut(&mut self.ancient).chain.extend(tables);
         self
+    }
+}
+
+/// Its files would pass for Pebble's. With the feature, it never comes here.
+fn refuse_rocksdb(folder: &Path) -> Result<(), Error> {
+    if reknit_lsm::is_rocksdb(folder) {
+        Err(Error::NeedsRocksDb(folder.to_owned()))
+    } else {
+        Ok(())
     }
 }
 
@@ -164,5 +175,25 @@ impl Files for GethFiles {
 
     fn is_held(&self) -> bool {
         self.is_held
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rocksdb_is_not_read_as_pebble_and_the_feature_is_named() {
+        for (name, text) in [("IDENTITY", ""), ("OPTIONS-000007", "rocksdb_version=10.10.1")] {
+            let home = tempfile::tempdir().unwrap();
+            let folder = home.path().join("etc/rocksdb");
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(folder.join("MANIFEST-000005"), "").unwrap();
+            std::fs::write(folder.join(name), text).unwrap();
+            for opened in [GethFiles::open(home.path(), None), GethFiles::open_held(&folder, None)]
+            {
+                assert!(opened.err().unwrap().to_string().contains("--features rocksdb"));
+            }
+        }
     }
 }

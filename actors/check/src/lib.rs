@@ -9,7 +9,10 @@
 mod chain;
 mod error;
 mod files;
+#[cfg(feature = "rocksdb")]
+mod fukuii;
 mod hash_reader;
+mod holes;
 mod job;
 mod locate;
 mod places;
@@ -33,6 +36,9 @@ mod workspace;
 
 pub use chain::{ChainFault, ChainReport, JournalState};
 pub use error::{Error, NoState};
+#[cfg(all(feature = "rocksdb", feature = "testing"))]
+#[doc(hidden)]
+pub use fukuii::testing as fukuii_testing;
 pub use progress::Progress;
 pub use reknit_chain::{Part, Pointer};
 pub use reknit_freezer::Flaw;

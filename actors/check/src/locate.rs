@@ -7,8 +7,8 @@ use reknit_lsm::{Phase, Swap, is_database, is_locked};
 
 use crate::error::Error;
 
-/// The second is nitro's. The folder above it bears the client's name, which forks change.
-const NAMES: [&str; 2] = ["chaindata", "l2chaindata"];
+/// geth's, nitro's and Fukuii's. The folder above bears a client's or a network's name.
+const NAMES: [&str; 3] = ["chaindata", "l2chaindata", "rocksdb"];
 /// From a home directory: `.ethereum/sepolia/geth/chaindata`, and one more.
 const MAX_DEPTH: usize = 5;
 /// Keeps the search short if it starts in the wrong place.

@@ -27,6 +27,10 @@ use crate::walk::Walk;
 pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
     let began = Instant::now();
     setup.config.check()?;
+    #[cfg(feature = "rocksdb")]
+    if let Some(folder) = crate::fukuii::find(&setup.dir) {
+        return crate::fukuii::check(scope, folder, &setup).await;
+    }
     let (dir, ancient) = (setup.dir.clone(), setup.ancient.clone());
     let open = move || GethFiles::open(&dir, ancient.as_deref());
     let files = scope.blocking("open database", open).await??;

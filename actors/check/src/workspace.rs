@@ -107,6 +107,12 @@ impl Workspace {
         file::replace(&self.unfinished().join(CHECKPOINT), &stored)
     }
 
+    /// Has the next check start afresh, whatever becomes of this one.
+    #[cfg(feature = "rocksdb")]
+    pub fn forget_checkpoint(&self) -> Result<(), Error> {
+        Ok(file::replace(&self.unfinished().join(CHECKPOINT), &[])?)
+    }
+
     /// Where the healer keeps its queue.
     pub fn healer_datadir(&self) -> Result<DataDir, Error> {
         Ok(DataDir::open(self.unfinished().join("walk"))?)

@@ -3,7 +3,7 @@
 //! Start a [`Healer`] on a [`NodeStore`], give it [`NodeSource`]s with [`AddSource`], and send it
 //! [`Heal`]; or do the same through a [`Healing`]. The default features add ready-made pieces:
 //! `ParityStore` (`parity`), `Libp2pSource` and `NodeServer` (`serve`), and whole states from
-//! files or seeds (`state`).
+//! files or seeds (`state`). The feature `rocksdb` adds `rocks::RocksStore`.
 
 mod checkpoint;
 mod config;
@@ -46,6 +46,8 @@ pub use serve::{GetServerStatus, Libp2pSource, NodeServer, ServerConfig, ServerS
 pub use source::{FetchError, NodeSource, Request};
 #[cfg(feature = "parity")]
 pub use store::ParityStore;
+#[cfg(feature = "rocksdb")]
+pub use store::rocks;
 pub use store::{
     Batch, Journal, Keying, NodeReader, NodeStore, Overlay, Record, StoreError, Table,
 };

@@ -1,5 +1,6 @@
 //! The contestants and peers that are not the `reknit` binary itself.
 
+mod clients;
 mod freezer;
 mod heals;
 mod peers;
@@ -30,6 +31,13 @@ pub enum Worker {
     #[command(hide = true, name = "move-pivot")]
     Pivot { datadir: PathBuf, root: B256, peer: PathBuf, new_root: B256, moment: pivots::Moment },
     #[command(hide = true)]
+    SerialSample { database: PathBuf, root: B256 },
+    #[command(hide = true)]
+    UnsortedSample { database: PathBuf, root: B256, scratch: PathBuf },
+    #[cfg(feature = "rocksdb")]
+    #[command(hide = true)]
+    WriteFukuii { datadir: PathBuf, accounts: u64 },
+    #[command(hide = true)]
     Peers { datadir: PathBuf, round_trip_ms: u64 },
 }
 
@@ -44,6 +52,12 @@ impl Worker {
             Self::Pivot { datadir, root, peer, new_root, moment } => {
                 pivots::pivot(open(&datadir)?, root, open(&peer)?, new_root, moment).await?
             }
+            Self::SerialSample { database, root } => clients::serial(&database, root)?,
+            Self::UnsortedSample { database, root, scratch } => {
+                clients::unsorted(&database, root, open(&scratch)?).await?
+            }
+            #[cfg(feature = "rocksdb")]
+            Self::WriteFukuii { datadir, accounts } => clients::write_fukuii(&datadir, accounts),
             Self::Peers { datadir, round_trip_ms } => {
                 peers::serve(open(&datadir)?, round_trip_ms).await?
             }

@@ -35,6 +35,13 @@ impl Damage {
     pub fn loses_values(&self) -> bool {
         matches!(self.kind, DamageKind::BadBlock | DamageKind::CutTable | DamageKind::LostTable)
     }
+
+    /// Damage of which only the file is known.
+    #[doc(hidden)]
+    pub fn of_file(file: &str, kind: DamageKind) -> Self {
+        let lost = Some(KeyRange::default());
+        Self { file: file.to_owned(), kind, offset: 0, lost }
+    }
 }
 
 /// The ways in which a file can be damaged.

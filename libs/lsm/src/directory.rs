@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -14,6 +14,7 @@ use crate::error::{At, Error, Result};
 pub(crate) const CURRENT: &str = "CURRENT";
 pub(crate) const MANIFEST_MARKER: &str = "marker.manifest";
 pub(crate) const FORMAT_MARKER: &str = "marker.format-version";
+const OPTIONS_HEAD_BYTES: u64 = 1024;
 
 /// Far above any real file number, and low enough to count on from without overflow.
 pub(crate) const MAX_FILE_NUMBER: u64 = 1 << 56;
@@ -23,6 +24,23 @@ pub fn is_database(dir: &Path) -> bool {
     let Ok(entries) = fs::read_dir(dir) else { return false };
     let mut names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     names.any(|name| Name::parse(&name).is_some_and(Name::proves_database))
+}
+
+/// Whether a folder for which [`is_database`] holds is RocksDB's, whose files have like names.
+pub fn is_rocksdb(dir: &Path) -> bool {
+    let names_version = |number: &u64| {
+        let mut head = Vec::new();
+        let file = fs::File::open(dir.join(options_name(*number)));
+        file.and_then(|file| file.take(OPTIONS_HEAD_BYTES).read_to_end(&mut head)).ok();
+        String::from_utf8_lossy(&head).contains("rocksdb_version=")
+    };
+    dir.join("IDENTITY").is_file()
+        || Listing::read(dir).is_ok_and(|listing| listing.options.keys().any(names_version))
+}
+
+/// A digest that changes whenever an engine writes in `dir`.
+pub fn fingerprint(dir: &Path) -> Result<u64, Error> {
+    Ok(Listing::read(dir)?.fingerprint)
 }
 
 pub(crate) fn manifest_name(number: u64) -> String {

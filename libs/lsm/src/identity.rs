@@ -32,6 +32,8 @@ pub enum Engine {
     Pebble,
     /// LevelDB.
     LevelDb,
+    /// RocksDB, whose own library reads its files.
+    RocksDb,
 }
 
 impl std::fmt::Display for Engine {
@@ -39,6 +41,7 @@ impl std::fmt::Display for Engine {
         formatter.write_str(match self {
             Self::Pebble => "Pebble",
             Self::LevelDb => "LevelDB",
+            Self::RocksDb => "RocksDB",
         })
     }
 }
@@ -95,12 +98,13 @@ impl Identity {
             Engine::LevelDb => Magic::LevelDb,
             Engine::Pebble if self.format < PEBBLE_MAGIC_FORMAT => Magic::RocksDb,
             Engine::Pebble => Magic::Pebble,
+            Engine::RocksDb => Magic::RocksDb,
         }
     }
 
     pub fn table_suffix(&self) -> Suffix {
         match self.engine {
-            Engine::Pebble => Suffix::Sst,
+            Engine::Pebble | Engine::RocksDb => Suffix::Sst,
             Engine::LevelDb => Suffix::Ldb,
         }
     }

@@ -39,7 +39,7 @@ mod write;
 pub use cursor::Cursor;
 pub use damage::{Damage, DamageKind};
 pub use database::Database;
-pub use directory::is_database;
+pub use directory::{fingerprint, is_database, is_rocksdb};
 pub use error::Error;
 pub use identity::Engine;
 pub use key::KeyRange;

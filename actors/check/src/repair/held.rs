@@ -68,7 +68,7 @@ impl Held {
     }
 
     /// A copy of a database may lack the engine's lock file.
-    pub(super) fn lock_for_writing(&mut self) -> Result<(), Error> {
+    pub(crate) fn lock_for_writing(&mut self) -> Result<(), Error> {
         let [path, _] = locate::lock_files(&self.folder);
         if !path.exists() {
             File::create(&path).map_err(Error::io(&path))?;

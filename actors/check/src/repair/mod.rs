@@ -5,6 +5,7 @@
 //! [`Held::undo`] takes that back.
 
 mod chain;
+mod client;
 mod exchange;
 mod graft;
 mod head;
@@ -13,17 +14,18 @@ mod losses;
 mod mending;
 mod passes;
 mod patch;
-mod peers;
+pub(crate) mod peers;
 mod plan;
 mod round;
-mod spares;
+pub(crate) mod spares;
 mod step;
 mod summary;
 mod verdict;
 
+pub use client::Plan;
 pub use held::Held;
 pub use losses::{Index, LostKeys};
 pub use peers::NewerRoot;
-pub use plan::{Plan, Sources};
+pub use plan::Sources;
 pub use step::Step;
 pub use summary::Summary;

@@ -65,9 +65,12 @@ pub struct Plan {
 }
 
 impl Held {
-    /// Checks the database, and works out what to write. It needs a running actix system, and
-    /// fails with [`Error::Interrupted`] if `scope` is cancelled.
-    pub async fn plan(self, scope: &Scope, setup: Setup, sources: Sources) -> Result<Plan, Error> {
+    pub(super) async fn plan_for_geth(
+        self,
+        scope: &Scope,
+        setup: Setup,
+        sources: Sources,
+    ) -> Result<Plan, Error> {
         let began = Instant::now();
         setup.config.check()?;
         let Sources { folders, peers, block_peers, newer_root, patience, restores_pruned } =

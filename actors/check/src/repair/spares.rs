@@ -44,6 +44,11 @@ impl Spares {
             self.states.push(Arc::new(Healed(ParityStore::open(&DataDir::open(dir)?)?)));
             return Ok(());
         }
+        #[cfg(feature = "rocksdb")]
+        if let Some(folder) = crate::fukuii::find(dir) {
+            self.states.push(Arc::new(crate::fukuii::Reader::open(&folder)?));
+            return Ok(());
+        }
         let ancient = Ancient::open(dir)?;
         if ancient.has_blocks() {
             self.blocks.push(BlockCopy::new(None, ancient.chain));

@@ -7,5 +7,7 @@ mod peers;
 mod pivots;
 mod records;
 mod rig;
+#[cfg(feature = "rocksdb")]
+mod rocks;
 mod server;
 mod sorted;

@@ -61,7 +61,7 @@ fn hash(engine: Engine, key: &[u8]) -> u32 {
     }
     for (position, byte) in tail.iter().enumerate() {
         let widened = match engine {
-            Engine::Pebble => *byte as i8 as u32,
+            Engine::Pebble | Engine::RocksDb => *byte as i8 as u32,
             Engine::LevelDb => u32::from(*byte),
         };
         hash = hash.wrapping_add(widened << (8 * position));

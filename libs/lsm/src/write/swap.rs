@@ -8,7 +8,7 @@
 //! Files move in before any moves out, and the pointer to the manifest changes in between. So the
 //! engine finds a whole database at every moment, and every step can be repeated after a crash.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -107,9 +107,44 @@ impl Swap {
         note: serde_json::Value,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, Error> {
-        let database = rewrite.database.store.dir.clone();
+        let write = |folder: &Path| {
+            rewrite.write(folder, is_cancelled)?;
+            let new = if rewrite.is_idle() { Sizes::new() } else { Listing::read(folder)?.sizes };
+            Ok((new, rewrite.outdated()))
+        };
+        Self::begin(&rewrite.database.store.dir, &rewrite.listing.sizes, annexes, note, write)
+    }
+
+    /// As [`Self::prepare`], for files that an engine writes itself. `write` puts them in the
+    /// empty folder that it is given, and names the files that they replace.
+    pub fn prepare_with(
+        database: &Path,
+        write: impl FnOnce(&Path) -> io::Result<BTreeSet<String>>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Error> {
+        let files = Listing::read(database)?.sizes;
+        let write = |folder: &Path| {
+            let replaced = write(folder).at(folder)?;
+            if is_cancelled() {
+                return Err(Error::Cancelled);
+            }
+            let mut old = files.clone();
+            old.retain(|name, _| replaced.contains(name));
+            Ok((Listing::read(folder)?.sizes, old))
+        };
+        Self::begin(database, &files, &[], serde_json::Value::Null, write)
+    }
+
+    fn begin(
+        database: &Path,
+        files: &Sizes,
+        annexes: &[Annex<'_>],
+        note: serde_json::Value,
+        write: impl FnOnce(&Path) -> Result<(Sizes, Sizes)>,
+    ) -> Result<Self> {
+        let database = database.to_owned();
         Self::clear_scratch(&database)?;
-        let staged = stage(rewrite, annexes, note, is_cancelled);
+        let staged = stage(&database, files, annexes, note, write);
         // A full disk gets its space back. The first error is the one to tell.
         let record = staged.inspect_err(|_| _ = Self::clear_scratch(&database))?;
 
@@ -230,15 +265,15 @@ impl Swap {
     }
 }
 
+/// `write` gives the new files and the old.
 fn stage(
-    rewrite: &Rewrite,
+    database: &Path,
+    files: &Sizes,
     annexes: &[Annex<'_>],
     note: serde_json::Value,
-    is_cancelled: &dyn Fn() -> bool,
+    write: impl FnOnce(&Path) -> Result<(Sizes, Sizes)>,
 ) -> Result<Record> {
-    let database = &rewrite.database.store.dir;
-    let files = &rewrite.listing.sizes;
-    let first_file = files.keys().next().ok_or_else(|| Error::NoDatabase(database.clone()))?;
+    let first_file = files.keys().next().ok_or_else(|| Error::NoDatabase(database.to_owned()))?;
     let file_owner = Owner::of(&database.join(first_file))?;
     let folder_owner = Owner::of(database)?;
     let scratch = database.join(REPAIRS).join(SCRATCH);
@@ -248,15 +283,10 @@ fn stage(
         folder_owner.adopt(folder)?;
     }
 
-    rewrite.write(&scratch.join(NEW), is_cancelled)?;
-    let new = match rewrite.is_idle() {
-        true => Sizes::new(),
-        false => Listing::read(&scratch.join(NEW))?.sizes,
-    };
+    let (new, old) = write(&scratch.join(NEW))?;
     for name in new.keys() {
         file_owner.adopt(&scratch.join(NEW).join(name))?;
     }
-    let old = rewrite.outdated();
     for name in old.keys().filter(|name| new.contains_key(*name)) {
         let (original, copy) = (database.join(name), scratch.join(OLD).join(name));
         fs::copy(&original, &copy).at(&original)?;
@@ -269,7 +299,7 @@ fn stage(
     let path = scratch.join(Phase::Swapping.record_name());
     fs::write(&path, serde_json::to_vec(&record).at(&path)?).at(&path)?;
     file_owner.adopt(&path)?;
-    folders.iter().chain([database]).try_for_each(|folder| sync(folder))?;
+    folders.iter().map(PathBuf::as_path).chain([database]).try_for_each(sync)?;
     Ok(record)
 }
 

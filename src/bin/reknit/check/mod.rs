@@ -2,6 +2,7 @@
 
 pub mod chain;
 pub mod extent;
+pub mod fukuii;
 mod http;
 pub mod json;
 pub mod text;
@@ -24,7 +25,7 @@ use crate::signals;
 
 #[derive(Args)]
 pub struct Flags {
-    /// geth's data directory, or any folder on the way to its `chaindata`; it is only read
+    /// geth's or Fukuii's data directory, or any folder on the way to its database; it is only read
     #[arg(value_name = "DIR")]
     dir: PathBuf,
     #[command(flatten)]

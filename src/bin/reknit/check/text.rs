@@ -3,13 +3,13 @@
 use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Scheme, Unchecked};
 use reknit::heal::{B256, Nibbles};
 
-use super::chain;
 use super::words::{FAULTS_SHOWN, count};
+use super::{chain, fukuii};
 
 pub fn describe(report: &Report, is_ancient_named: bool) -> String {
     let mut lines = findings(report);
     lines.push(not_checked(&report.not_checked, report));
-    lines.push(next_step(report, is_ancient_named));
+    lines.push(fukuii::rename(report, &next_step(report, is_ancient_named)));
     lines.join("\n")
 }
 
@@ -149,6 +149,7 @@ fn adjective(defect: Defect) -> &'static str {
 
 fn unchecked(what: Unchecked, report: &Report) -> String {
     match what {
+        Unchecked::Flat if fukuii::is_its(report) => "Fukuii's flat accounts and slots".into(),
         Unchecked::State => "the trie, the flat state and code".into(),
         Unchecked::BelowHoles if report.out_of_reach == 0 => "all below the damaged nodes".into(),
         Unchecked::BelowHoles => format!(
@@ -174,6 +175,9 @@ fn unchecked(what: Unchecked, report: &Report) -> String {
 }
 
 fn next_step(report: &Report, is_ancient_named: bool) -> String {
+    if let Some(line) = fukuii::beyond_repair(report) {
+        return line.into();
+    }
     let is_elsewhere = report.chain.as_ref().is_some_and(|chain| chain.ancient_elsewhere);
     match report.is_complete() {
         true if is_elsewhere => {

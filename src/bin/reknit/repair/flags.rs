@@ -14,7 +14,7 @@ use crate::settings::values::parse_endpoint;
 #[command(group(ArgGroup::new("patient").args(["dir", "rpc"]).required(true)))]
 #[command(group(ArgGroup::new("destination").args(["dir", "out"])))]
 pub struct Flags {
-    /// A stopped geth's data directory, or any folder on the way to its `chaindata`
+    /// A stopped geth's or Fukuii's data directory, or any folder on the way to its database
     #[arg(value_name = "DIR")]
     pub dir: Option<PathBuf>,
     #[command(flatten)]

@@ -5,6 +5,7 @@ use std::path::Path;
 use reknit::check::repair::{LostKeys, Summary};
 use reknit::check::{ChainFault, Part};
 
+use crate::check::fukuii;
 use crate::check::words::count;
 use crate::repair::flags::Flags;
 use crate::settings::peer::Peer;
@@ -15,7 +16,10 @@ const SILENT_PEER: &str = "with a --peer that answers and is on this chain: chec
 
 pub fn next_step(summary: &Summary, dir: &Path, flags: &Flags) -> String {
     if summary.is_complete() {
-        return all_is_well(summary);
+        return fukuii::rename(&summary.found, &all_is_well(summary));
+    }
+    if let Some(line) = fukuii::beyond_repair(&summary.found) {
+        return line.into();
     }
     if summary.left.files > 0 {
         return format!(
@@ -23,7 +27,7 @@ pub fn next_step(summary: &Summary, dir: &Path, flags: &Flags) -> String {
         );
     }
     if !summary.left_findings.is_empty() {
-        return next_source(summary, flags);
+        return fukuii::rename(&summary.found, &next_source(summary, flags));
     }
     if let Some(advice) = stopping_fault(summary, flags) {
         return advice;

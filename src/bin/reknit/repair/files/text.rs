@@ -8,7 +8,7 @@ use reknit::check::repair::{Index, LostKeys, Summary};
 
 use super::{advice, steps};
 use crate::check::words::{FAULTS_SHOWN, count};
-use crate::check::{chain, text as check};
+use crate::check::{chain, fukuii, text as check};
 use crate::repair::flags::Flags;
 
 /// What is broken, what will be written, and what that costs.
@@ -34,6 +34,7 @@ pub fn plan(summary: &Summary) -> String {
     lines.extend(summary.steps.iter().map(|step| format!("  {}", steps::describe(*step))));
     if summary.is_log_cut {
         let cost = "as after a power cut. geth will go back some blocks and import them again";
+        let cost = fukuii::rename(&summary.found, cost);
         lines.push(format!("  drop the writes that follow the lost ones in the log, {cost}"));
     }
     let rebuilt = summary.reset.iter().map(|index| index_name(*index));
@@ -60,10 +61,11 @@ pub fn outcome(summary: &Summary, dir: &Path, flags: &Flags) -> String {
         Some(kept) => {
             let folders = [kept].into_iter().chain(&summary.kept_beside);
             let folders: Vec<_> = folders.map(|folder| format!("{folder:?}")).collect();
+            let undo = "until geth starts, --undo puts them back. Delete them once geth runs well";
             lines.push(format!(
-                "\nWritten, and checked again. The old files are in {}: until geth starts, --undo \
-                 puts them back. Delete them once geth runs well.",
-                folders.join(" and ")
+                "\nWritten, and checked again. The old files are in {}: {}.",
+                folders.join(" and "),
+                fukuii::rename(&summary.found, undo)
             ));
         }
         None if summary.found.is_complete() => lines.extend(check::findings(&summary.found)),
@@ -103,7 +105,8 @@ fn left(summary: &Summary) -> Vec<String> {
         lines.push(format!("  {blocks} that no source has, so none is restored"));
     }
     if summary.left.files > 0 {
-        lines.push(format!("  {} that did not read back", count(summary.left.files, "file")));
+        let why = if summary.kept.is_some() { "did not read back" } else { "cannot be replaced" };
+        lines.push(format!("  {} that {why}", count(summary.left.files, "file")));
     }
     let needed = summary.lost.iter().filter(|kind| !is_dispensable(**kind));
     lines.extend(
