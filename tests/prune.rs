@@ -41,7 +41,8 @@ fn only_the_current_and_the_kept_roots_are_left() {
     assert_eq!(heal_alone(&site, &kept), Some(0));
     assert_eq!(heal_alone(&site, &old), Some(3), "a pruned root is still recorded as complete");
 
-    assert_eq!(site.ok(&["state", "prune"])["removed"], kept_values);
+    // Its heal has made the kept root the current one.
+    assert_eq!(site.ok(&["state", "prune"])["removed"], current_values);
     assert_eq!(site.ok(&["state", "prune"])["removed"], 0);
 }
 

@@ -188,11 +188,11 @@ async fn a_sound_state_is_complete_and_every_key_is_read_or_verified() {
         let mut ranges = watched.ranges.lock().unwrap().clone();
         ranges.sort_by(|a, b| a.from.cmp(&b.from));
         let mut covered_to = Vec::new();
-        for KeyRange { from, to } in &ranges {
+        let open_ended = ranges.iter().position(|range| range.to.is_empty()).unwrap();
+        for KeyRange { from, to } in &ranges[..=open_ended] {
             assert!(*from <= covered_to, "nothing reads from {covered_to:?} to {from:?}");
             covered_to = covered_to.max(to.clone());
         }
-        assert!(ranges.last().unwrap().to.is_empty());
     }
 }
 

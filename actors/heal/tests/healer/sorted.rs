@@ -102,16 +102,18 @@ async fn a_walk_that_is_killed_again_and_again_keeps_its_progress_and_finds_ever
     }
     let expected = holes(&*store.inner, state.root).len() as u64;
     let request = || Heal::root(state.root).give_up_after(std::time::Duration::ZERO);
-    let mut reads = 0;
     // Few enough commits that some kills fall while a level is being dealt.
-    for _ in 0..150 {
+    let mut kills = 0;
+    while store.reads.lock().unwrap().len() < state.items.len() / 2 {
         let (scope, healer) = store.start();
-        healer.do_send(request());
-        store.inner.after_commits(3).await;
-        scope.shutdown().await;
-        reads = store.reads.lock().unwrap().len();
+        tokio::select! {
+            report = healer.send(request()) => panic!("it ended after {kills} kills: {report:?}"),
+            () = store.inner.after_commits(3) => scope.shutdown().await,
+        }
+        kills += 1;
+        assert!(kills < 1000, "it makes no progress");
     }
-    assert!((500..state.items.len()).contains(&reads), "{reads}");
+    assert!(kills > 20, "{kills}");
     let report = store.ask(request()).await;
     assert!(report.resumed);
     assert_eq!(report.holes_left, expected);
