@@ -1,8 +1,10 @@
 //! Carries out one task. It blocks, and knows no actor.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use reknit_sweep::{CodeIndex, Counts, Fault, Overlay, Span, Sweep};
+use reknit_trie::B256;
 
 use crate::chain::{ChainFound, ChainSurvey};
 use crate::error::Error;
@@ -22,6 +24,8 @@ pub struct Shared {
     pub workspace: Workspace,
     /// Set between the tasks that read the codes and those that read the state.
     pub codes: OnceLock<CodeIndex>,
+    /// The hashes of the hash scheme's holes, once all of them are known.
+    pub holes: OnceLock<HashSet<B256>>,
 }
 
 #[derive(Clone)]
@@ -100,10 +104,14 @@ impl Job {
         is_cancelled: &dyn Fn() -> bool,
         record: &mut dyn FnMut(Fault),
     ) -> Result<u64, Error> {
-        let flat = self.shared.state.as_ref().and_then(|state| state.flat.as_ref());
-        let changes = &flat.expect("only a flat state is planned to be compared").changes;
+        let state = self.shared.state.as_ref().expect("only a state is planned to be compared");
+        let changes = &state.flat.as_ref().expect("and only one with a flat state").changes;
         let store = &Overlay { store: &*self.shared.files, changes };
         let sweep = Sweep { store, codes: None, ..self.sweep() };
-        Ok(sweep.run(span, is_cancelled, record)?.hidden)
+        let spans = match self.shared.holes.get().filter(|_| state.can_rehash()) {
+            Some(holes) => sweep.unproven(span, holes, is_cancelled)?,
+            None => vec![span],
+        };
+        spans.into_iter().map(|span| Ok(sweep.run(span, is_cancelled, record)?.hidden)).sum()
     }
 }

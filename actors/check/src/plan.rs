@@ -28,7 +28,8 @@ const ITEM_BYTES: u64 = 1024;
 // The time that a stored byte takes, roughly, in multiples of the time for its checksum.
 const SWEEP_COST: u64 = 12;
 const WALK_COST: u64 = 100;
-/// For a byte of the flat state, whose nodes are looked up one by one.
+const REHASH_COST: u64 = 48;
+/// For a byte of the flat state, if its nodes are looked up one by one.
 const COMPARE_COST: u64 = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -95,7 +96,8 @@ impl Plan {
             return plan;
         }
         if state.flat.is_some() {
-            add(Task::Compare, Span::ALL, COMPARE_COST, &flat);
+            let cost = if state.can_rehash() { REHASH_COST } else { COMPARE_COST };
+            add(Task::Compare, Span::ALL, cost, &flat);
         }
         // Only hashes start beyond ASCII, and half of them do.
         let half_of_nodes = files.size(&KeyRange { from: vec![0x80], to: Vec::new() });

@@ -99,6 +99,7 @@ impl Run {
         self.run_jobs(self.session.jobs(false)).await?;
         self.session.share_codes();
         self.walk().await?;
+        self.session.share_lack_of_holes();
         self.run_jobs(self.session.jobs(true)).await
     }
 

@@ -60,7 +60,14 @@ impl Session {
         let stored = if setup.rescan { None } else { workspace.resume(subject) };
         let resumed = stored.is_some();
         let checkpoint = stored.map_or_else(|| workspace.restart(subject), Ok)?;
-        let shared = Shared { files, state, chain, workspace, codes: OnceLock::new() };
+        let shared = Shared {
+            files,
+            state,
+            chain,
+            workspace,
+            codes: OnceLock::new(),
+            holes: OnceLock::new(),
+        };
         let mut session = Self {
             shared: Arc::new(shared),
             survey,
@@ -116,6 +123,13 @@ impl Session {
     /// Hands the codes that have been read to the jobs that read the state.
     pub fn share_codes(&mut self) {
         self.shared.codes.get_or_init(|| std::mem::take(&mut self.codes));
+    }
+
+    /// The walk shares the holes that it names. Of an earlier run's, only their number is known.
+    pub fn share_lack_of_holes(&self) {
+        if self.checkpoint.tally.counts().nodes == 0 {
+            self.shared.holes.get_or_init(Default::default);
+        }
     }
 
     /// With the damage to the files that reads have met so far.

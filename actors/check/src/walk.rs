@@ -44,6 +44,8 @@ impl Walk {
         })?;
         if unnamed > 0 {
             places.state.add(Span::ALL);
+        } else {
+            self.shared.holes.get_or_init(|| report.holes.iter().map(|hole| hole.hash).collect());
         }
         let mut tally = recorder.close();
         tally.add_unnamed_holes(unnamed);

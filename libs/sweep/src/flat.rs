@@ -60,12 +60,27 @@ impl<'a> Flat<'a> {
         Ok(hidden)
     }
 
+    /// Passes entries until it has counted more than `limit`.
+    pub fn count_left(&mut self, limit: u64) -> Result<u64, Error> {
+        let mut count = 0;
+        while count <= limit
+            && (self.accounts.next_if(|_| true)?.is_some()
+                || self.slots.next_if(|_| true)?.is_some())
+        {
+            count += 1;
+        }
+        Ok(count)
+    }
+
     /// Reports all that is left as extra.
     pub fn finish(mut self, report: &mut Report<'_>) -> Result<(), Error> {
         self.accounts.finish(report)?;
         self.slots.finish(report)
     }
 }
+
+/// A key without its prefix, and its value.
+type FlatEntry<'a, const N: usize> = ([u8; N], &'a [u8]);
 
 /// The flat accounts or the flat slots, whose keys have `N` bytes after the prefix.
 pub(crate) struct Entries<'a, const N: usize> {
@@ -109,6 +124,16 @@ impl<'a, const N: usize> Entries<'a, N> {
             report(fault(Defect::Wrong, key), leaf);
         }
         Ok(())
+    }
+
+    /// The next key and value, if that key is wanted.
+    #[inline]
+    pub fn next_if(
+        &mut self,
+        is_wanted: impl FnOnce(&[u8; N]) -> bool,
+    ) -> Result<Option<FlatEntry<'_, N>>, Error> {
+        self.peek()?;
+        Ok(self.ahead.take_if(|key| is_wanted(key)).map(|key| (key, &self.value[..])))
     }
 
     fn pass(

@@ -16,6 +16,7 @@ mod hashed;
 pub mod keys;
 mod nodes;
 mod overlay;
+mod rehash;
 mod span;
 mod span_set;
 mod store;

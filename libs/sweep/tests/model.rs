@@ -192,6 +192,32 @@ fn any_sharding_finds_what_the_model_finds() {
 }
 
 #[test]
+fn what_hashing_leaves_unproven_holds_every_fault() {
+    let (mut swept_nodes, mut all_nodes) = (0, 0);
+    for seed in 0..SEEDS / 3 {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        let state = State::generate(seed, rng.random_range(1..900), Scheme::Hash);
+        let harmed = harm(&state, rng);
+        let codes = CodeIndex::default();
+        let sweep = Sweep { store: &harmed, codes: None, ..whole(&state, &codes) };
+        let (faults, counts) = sweep_spans(sweep, &[Span::ALL]);
+        let holes = faults.iter().filter_map(Fault::item).map(|hole| hole.hash).collect();
+
+        for spans in [vec![Span::ALL], random_spans(&state, rng)] {
+            let unproven = |span| sweep.unproven(span, &holes, &|| false).unwrap();
+            let spans: Vec<_> = spans.into_iter().flat_map(unproven).collect();
+            let (found, swept) = sweep_spans(sweep, &spans);
+            assert_eq!((&found, swept.hidden), (&faults, counts.hidden), "seed {seed}");
+            swept_nodes += swept.nodes;
+            all_nodes += counts.nodes;
+        }
+        let sound = whole(&state, &codes).unproven(Span::ALL, &Default::default(), &|| false);
+        assert_eq!(sound.unwrap(), []);
+    }
+    assert!(swept_nodes < all_nodes / 2, "{swept_nodes} of {all_nodes}");
+}
+
+#[test]
 fn the_ranges_of_any_sharding_tile_their_prefixes() {
     type KeysOf = fn(&Span) -> KeyRange;
     let ranges: [(u8, KeysOf); 4] = [

@@ -50,6 +50,14 @@ pub struct Flat {
     pub changes: Arc<Changes>,
 }
 
+impl State {
+    /// Whether hashing the flat state should give the root that the healer walks.
+    pub fn can_rehash(&self) -> bool {
+        let is_of_root = |flat: &Flat| flat.root == self.root && flat.extent == FlatExtent::Whole;
+        self.flat.as_ref().is_some_and(is_of_root)
+    }
+}
+
 /// The state, or why there is none to check.
 pub type Survey = Result<State, NoState>;
 

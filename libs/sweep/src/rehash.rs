@@ -1,0 +1,184 @@
+//! Proves most of a flat state without reading its trie, by hashing it.
+//!
+//! In the hash scheme a sweep looks up every node. But where the flat state gives the hash that
+//! the trie names for a subtree, and none of that subtree's nodes is a hole, it would find nothing.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+
+use reknit_trie::{
+    Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, Sink, TrieBuilder, for_each_part, packed,
+};
+
+use crate::flat::{Flat, FlatExtent};
+use crate::nodes::{Nodes, Scheme};
+use crate::span::{Position, Span};
+use crate::store::Error;
+use crate::walk::Sweep;
+
+/// A subtree with no more flat entries is cheaper to sweep than to narrow down.
+const FEW_ENTRIES: u64 = 64;
+
+impl Sweep<'_> {
+    /// The parts of `span` in which a sweep may find a fault of the trie or the flat state, in
+    /// order. It has read the flat entries of all others.
+    ///
+    /// `holes` must have the hash of every missing or wrong node that the root leads to.
+    pub fn unproven(
+        &self,
+        span: Span,
+        holes: &HashSet<B256>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<Span>, Error> {
+        let is_whole = self.flat == Some(&FlatExtent::Whole);
+        if self.scheme != Scheme::Hash || !is_whole || self.root == EMPTY_ROOT_HASH {
+            return Ok(vec![span]);
+        }
+        let mut rehash = Rehash {
+            sweep: self,
+            nodes: Nodes::new(self.store, self.scheme, span, is_cancelled),
+            span,
+            holes,
+            is_cancelled,
+            unproven: Vec::new(),
+            next: Some(span.first),
+        };
+        rehash.visit(&Item::root(self.root))?;
+        let rest = rehash.next.filter(|first| *first <= span.last);
+        rehash.unproven.extend(rest.map(|first| Span { first, ..span }));
+        Ok(rehash.unproven)
+    }
+}
+
+struct Rehash<'a> {
+    sweep: &'a Sweep<'a>,
+    nodes: Nodes<'a>,
+    span: Span,
+    holes: &'a HashSet<B256>,
+    is_cancelled: &'a dyn Fn() -> bool,
+    unproven: Vec<Span>,
+    /// The first position after the last proven subtree.
+    next: Option<Position>,
+}
+
+/// What the flat state below a node amounts to.
+struct Hashed {
+    is_proven: bool,
+    entries: u64,
+}
+
+impl Rehash<'_> {
+    /// Each level lengthens a path, so this recurses at most 130 deep.
+    fn visit(&mut self, node: &Item) -> Result<(), Error> {
+        let subtree = Span::below(node.owner, &node.path);
+        if !self.span.overlaps(&subtree) {
+            return Ok(());
+        }
+        if (self.is_cancelled)() {
+            return Err(Error::Cancelled);
+        }
+        if self.span.encloses(&subtree) {
+            let hashed = self.hash(node, subtree)?;
+            if hashed.is_proven {
+                self.skip(node, subtree);
+            }
+            if hashed.is_proven || hashed.entries <= FEW_ENTRIES {
+                return Ok(());
+            }
+        }
+        self.children(node)?.iter().try_for_each(|child| self.visit(child))
+    }
+
+    /// None if it is a hole, which the sweep will report.
+    fn children(&self, node: &Item) -> Result<Vec<Item>, Error> {
+        let mut value = Vec::new();
+        let mut children = Vec::new();
+        if self.nodes.look_up(node, &mut value)?.is_some() {
+            return Ok(children);
+        }
+        let decoded = for_each_part(node.path, &value, |path, part| match (part, node.owner) {
+            (Part::Child(hash), owner) => children.push(Item::node(hash, owner, path)),
+            (Part::Leaf(leaf), None) => {
+                let contract = Account::decode(leaf).filter(Account::has_storage);
+                let root = contract.map(|contract| contract.storage_root);
+                children
+                    .extend(root.map(|root| Item::node(root, Some(packed(&path)), Nibbles::new())));
+            }
+            (Part::Leaf(_), Some(_)) => {}
+        });
+        Ok(decoded.map(|()| children).unwrap_or_default())
+    }
+
+    fn skip(&mut self, node: &Item, mut subtree: Span) {
+        // An account shares its position with its slot zero, and its storage does not prove it.
+        if node.owner.is_some() && subtree.first.slot.is_zero() {
+            subtree.first.slot = B256::with_last_byte(1);
+        }
+        if let (Some(first), Some(last)) = (self.next, subtree.first.previous())
+            && first <= last
+        {
+            self.unproven.push(Span { first, last });
+        }
+        self.next = subtree.last.next();
+    }
+
+    fn hash(&self, node: &Item, subtree: Span) -> Result<Hashed, Error> {
+        let mut flat = Flat::new(self.sweep.store, subtree, &FlatExtent::Whole, self.is_cancelled);
+        let mut has_hole = false;
+        let sink = &mut |item: Item, _: &[u8]| {
+            has_hole |= self.holes.contains(&item.hash);
+            Ok(())
+        };
+        let mut entries = 0;
+        let hash = match node.owner {
+            Some(owner) => Some(hash_slots(&mut flat, owner, node.path, &mut entries, sink)?),
+            None => hash_accounts(&mut flat, node.path, &mut entries, sink)?,
+        };
+        // A reader that gave up early has not counted them all.
+        let entries =
+            if hash.is_some() { entries } else { entries + flat.count_left(FEW_ENTRIES)? };
+        Ok(Hashed { is_proven: hash == Some(node.hash) && !has_hole, entries })
+    }
+}
+
+/// None if an account and its slots disagree.
+fn hash_accounts(
+    flat: &mut Flat<'_>,
+    top: Nibbles,
+    entries: &mut u64,
+    sink: &mut Sink<'_, Infallible>,
+) -> Result<Option<B256>, Error> {
+    let mut trie = TrieBuilder::below(None, top);
+    while let Some((key, slim)) = flat.accounts.next_if(|_| true)? {
+        *entries += 1;
+        let key = B256::new(key);
+        let Some(account) = Account::decode_slim(slim) else { return Ok(None) };
+        let storage_root = account.storage_root;
+        let Ok(()) = trie.add(key, &account.encode(), sink);
+        if hash_slots(flat, key, Nibbles::new(), entries, sink)? != storage_root {
+            return Ok(None);
+        }
+    }
+    // A slot with no account holds up all that follow it.
+    if flat.slots.next_if(|_| true)?.is_some() {
+        return Ok(None);
+    }
+    let Ok(hash) = trie.finish(sink);
+    Ok(Some(hash))
+}
+
+fn hash_slots(
+    flat: &mut Flat<'_>,
+    owner: B256,
+    top: Nibbles,
+    entries: &mut u64,
+    sink: &mut Sink<'_, Infallible>,
+) -> Result<B256, Error> {
+    let mut trie = TrieBuilder::below(Some(owner), top);
+    while let Some((key, value)) = flat.slots.next_if(|key| key.starts_with(&owner.0))? {
+        *entries += 1;
+        let Ok(()) = trie.add(B256::from_slice(&key[32..]), value, sink);
+    }
+    let Ok(hash) = trie.finish(sink);
+    Ok(hash)
+}
