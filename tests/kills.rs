@@ -84,8 +84,7 @@ fn a_prune_leaves_the_store_as_it_was_or_pruned() {
         |_| strings(&["state", "prune"]),
         |site| {
             site.assert_whole(&current);
-            let is_old_whole =
-                site.run(&["heal", "--root", &old, "--give-up-after=10ms"]).code == Some(0);
+            let is_old_whole = site.run(&["state", "verify", "--root", &old]).code == Some(0);
             let removed = site.ok(&["state", "prune"])["removed"].take();
             assert_eq!(removed, if is_old_whole { removable.clone() } else { 0.into() });
         },

@@ -45,6 +45,21 @@ async fn a_heal_resumes_after_the_store_is_reopened() {
     assert_eq!(holes(&*store, state.root), []);
 }
 
+/// Never rewrite the fixture.
+#[actix_rt::test]
+async fn a_walk_that_was_stored_while_it_sorted_a_level_resumes() {
+    let (dir, state) = (tempfile::tempdir().unwrap(), State::generated(60, 1, 0));
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/format-1/rocks-store");
+    for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
+    }
+    let store = Arc::new(RocksStore::open(dir.path()).unwrap());
+    let report = ask(&store, &state, Heal::root(state.root)).await;
+    assert!(report.is_complete() && report.resumed);
+    assert!((1..state.count(Kind::Node) as u64).contains(&report.counts.nodes_read));
+    assert_eq!(report.counts.nodes_healed, 1);
+}
+
 #[actix_rt::test]
 async fn a_hosts_own_families_are_walked_and_mended() {
     let (dir, state) = (tempfile::tempdir().unwrap(), State::generated(4000, 2, 0));

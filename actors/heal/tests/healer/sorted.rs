@@ -97,7 +97,7 @@ async fn each_level_is_one_forward_pass() {
 async fn a_walk_that_is_killed_again_and_again_keeps_its_progress_and_finds_every_hole() {
     let state = State::generated(1500, 4, 0);
     let store = Sorted::holding(&state);
-    for (item, _) in state.items.iter().step_by(97) {
+    for (item, _) in state.items.iter().skip(50).step_by(97) {
         store.inner.tamper(item, None);
     }
     let expected = holes(&*store.inner, state.root).len() as u64;
