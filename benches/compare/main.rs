@@ -5,12 +5,14 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod evictor;
 mod fixtures;
 mod geth_node;
 mod ranges;
 mod relay;
 mod report;
 mod rows;
+mod sorted;
 mod workers;
 
 use std::path::PathBuf;

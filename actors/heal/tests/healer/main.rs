@@ -8,4 +8,7 @@ mod pivots;
 mod ranges;
 mod records;
 mod rig;
+#[cfg(feature = "rocksdb")]
+mod rocks;
 mod server;
+mod sorted;
