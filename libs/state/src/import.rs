@@ -12,7 +12,7 @@ use lru::LruCache;
 use reknit_trie::{Item, Sink, TrieBuilder};
 use serde::Serialize;
 
-use crate::file::{self, Accounts, Fields};
+use crate::file::{self, Accounts, Fields, Summary};
 use crate::sort::{Repeated, Sorter};
 use crate::values::{self, Parsed, Scalar, quote};
 
@@ -34,6 +34,9 @@ pub struct Imported {
     pub slots: u64,
     /// Its distinct codes.
     pub codes: u64,
+    /// Why the root may not be the one that was expected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Why an import failed.
@@ -76,11 +79,11 @@ pub fn import(
         imported: Imported::default(),
         local_failure: None,
     };
-    let stated = file::read(text, &mut importer);
+    let summary = file::read(text, &mut importer);
     if let Some(error) = importer.local_failure {
         return Err(error);
     }
-    importer.finish(stated.map_err(ImportError::File)?)
+    importer.finish(summary.map_err(ImportError::File)?)
 }
 
 /// What the keys and values of a dump's `storage` mean. Only the account's root can tell.
@@ -231,7 +234,7 @@ impl Importer<'_, '_> {
         Ok(Some((trie.finish(sink)?, count)))
     }
 
-    fn finish(mut self, stated_root: Option<B256>) -> Result<Imported, ImportError> {
+    fn finish(mut self, summary: Summary) -> Result<Imported, ImportError> {
         let failed = |error| sort_failed(self.scratch, error);
         let sink = &mut *self.sink;
         let mut trie = TrieBuilder::new(None);
@@ -241,15 +244,18 @@ impl Importer<'_, '_> {
             self.imported.accounts += 1;
         }
         let root = trie.finish(sink)?;
+        let Summary { stated_root, is_genesis, mut warnings } = summary;
         if let Some(stated) = stated_root.filter(|stated| *stated != root) {
-            let hint = if root == EMPTY_ROOT_HASH {
-                "it lists no account"
-            } else {
-                "it is partial or was edited"
-            };
-            return Err(bad(format!(
-                "it states the root {stated}, but its accounts give {root}: {hint} ({PARTIAL_HINT})"
-            )));
+            let mismatch = format!("it states the root {stated}, but its accounts give {root}");
+            match (is_genesis, root == EMPTY_ROOT_HASH) {
+                (true, false) => warnings.push(format!(
+                    "{mismatch}, which is the root that geth gives a genesis, whatever it states"
+                )),
+                (_, true) => return Err(bad(format!("{mismatch}: it lists no account ({PARTIAL_HINT})"))),
+                (false, false) => {
+                    return Err(bad(format!("{mismatch}: it is partial or was edited ({PARTIAL_HINT})")));
+                }
+            }
         }
         let mut last = None;
         for hash in self.code_hashes.finish().map_err(failed)? {
@@ -257,7 +263,7 @@ impl Importer<'_, '_> {
             self.imported.codes += u64::from(hash != last);
             last = hash;
         }
-        Ok(Imported { root, ..self.imported })
+        Ok(Imported { root, warnings, ..self.imported })
     }
 }
 

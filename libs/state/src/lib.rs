@@ -3,9 +3,11 @@
 //! Everything here blocks, and knows no store. Only what `reknit-heal` re-exports is a stable
 //! interface.
 
+mod chain_rules;
 mod file;
 mod generate;
 mod import;
+mod skip;
 mod sort;
 mod values;
 

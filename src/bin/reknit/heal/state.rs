@@ -17,7 +17,7 @@ use crate::settings::values::parse_hash;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Store a genesis file or a geth dump, plain or gzip, and make it the current root
+    /// Store a genesis file, a map of accounts or a dump of geth or anvil, plain or gzip, and make it the current root
     Import {
         /// The file; /dev/stdin reads a pipe
         file: PathBuf,
@@ -63,10 +63,10 @@ fn import_file(app: &App, path: &Path) -> Result<Output> {
     let [accounts, slots, codes] =
         [imported.accounts, imported.slots, imported.codes].map(HumanCount);
     let root = imported.root;
-    Output::new(
-        &imported,
-        format!("Imported {root}: {accounts} accounts, {slots} slots, {codes} codes."),
-    )
+    let mut lines: Vec<String> =
+        imported.warnings.iter().map(|warning| format!("Warning: {warning}.")).collect();
+    lines.push(format!("Imported {root}: {accounts} accounts, {slots} slots, {codes} codes."));
+    Output::new(&imported, lines.join("\n"))
 }
 
 async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
