@@ -185,3 +185,30 @@ fn a_disk_that_takes_no_more_gives_a_clear_error_and_loses_nothing() {
     import(&site, &state);
     assert_eq!(site.ok(&["evidence", "list"])["attestations"], 3);
 }
+
+#[test]
+fn an_export_to_stdout_is_only_the_data() {
+    let site = Site::new();
+    import(&site, &samples::batch(1));
+    for flags in [&[][..], &["--json"]] {
+        let output =
+            site.command(&["evidence", "export", "/dev/stdout"]).args(flags).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout), (Some(0), samples::batch(1)));
+    }
+}
+
+#[test]
+fn a_recovery_warns_of_a_shared_key_says_what_it_awaits_and_keeps_its_timeout() {
+    let (site, empty) = (Site::new(), Site::new());
+    let peer = empty.serve(&[]);
+    let key = site.write("validator.key", "11".repeat(32));
+    let recover = ["evidence", "recover", "--peer", &peer.address];
+    let running = site.spawn(&recover);
+    running.wait_for_log("it holds no evidence; 49 attempts and at most");
+    assert!(!running.log().contains("Bifrost"));
+    drop(running);
+
+    let ran = site.run(&[&recover[..], &["--identity", &key, "--timeout", "1ms"]].concat());
+    assert_eq!(json!([ran.code, ran.json["reason"]]), json!([3, "shutdown"]));
+    assert!(ran.stderr.contains("if a Bifrost is running with this node's key"), "{}", ran.stderr);
+}

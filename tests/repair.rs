@@ -186,3 +186,59 @@ fn an_absent_state_is_pruned_only_if_geth_has_lost_no_head() {
         assert_eq!(ran.json["outcome"], outcome, "{}", ran.stderr);
     }
 }
+
+#[test]
+fn a_peer_that_cannot_help_is_told_from_damage_that_cannot_be_mended() {
+    let geth = geth_without("7");
+    let other_chain = Site::new();
+    other_chain.generate(10);
+    let stranger = other_chain.serve(&[]);
+    let other_key = reknit::net::Identity::generate().peer_id();
+    let mistyped = format!("{}/{other_key}", stranger.address.rsplit_once('/').unwrap().0);
+    for (peer, advice) in [(&mistyped, "Check each --peer"), (&stranger.address, "another chain")] {
+        let site = Site::new();
+        let out = site.path("patch").display().to_string();
+        let repair =
+            ["repair", "--rpc", &geth, "--peer", peer, "--out", &out, "--give-up-after=1ms"];
+        let (code, text) = run_plainly(&site, &repair);
+        assert!(code == 3 && text.lines().last().unwrap().contains(advice), "{text}");
+    }
+}
+
+#[test]
+fn the_peers_and_the_endpoint_of_the_config_file_are_used() {
+    let (geth, (_files, peer), site) = (geth_without("7"), healthy_peer(), Site::new());
+    let config = site.write("a.toml", format!("peers = ['{}']\nfollow = '{geth}'", peer.address));
+    assert_eq!(site.ok(&["repair", "--rpc", &geth, "--config", &config])["patched"], 7);
+
+    let [ours, theirs] = [1, 2]
+        .map(|byte| endpoint::serve(move |_, _| Ok(json!({"hash": B256::repeat_byte(byte)}))));
+    let config = site.write("b.toml", format!("follow = '{theirs}'"));
+    assert!(site.fails(&["repair", "--rpc", &ours, "--config", &config]).contains("another chain"));
+}
+
+#[test]
+fn lost_code_is_given_no_account_that_the_line_does_not_name() {
+    let (geth, (_files, peer), site) = (geth_without("0"), healthy_peer(), Site::new());
+    let line = format!("code is not found {:x}", B256::repeat_byte(7));
+    let out = site.path("patch").display().to_string();
+    let flags = ["--error", &line, "--peer", &peer.address, "--out", &out, "--give-up-after=1ms"];
+    let ran = site.run(&[&["repair", "--rpc", &geth], &flags[..]].concat());
+    assert_eq!(
+        json!([ran.json["faults"][0]["owner"], ran.json["peer_fit"]]),
+        json!([null, "serving"])
+    );
+    assert!(ran.stderr.contains("is damaged") && !ran.stderr.contains("0x0000"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_huge_refusal_is_cut_short() {
+    let refusal: &str = "x".repeat(5 << 20).leak();
+    let message =
+        Site::new().fails(&["repair", "--rpc", &endpoint::serve(move |_, _| Err(refusal))]);
+    assert!(
+        message.contains("it refuses eth_syncing") && message.len() < 2000,
+        "{}",
+        message.len()
+    );
+}

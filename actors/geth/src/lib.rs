@@ -10,6 +10,7 @@ mod error_line;
 mod explain;
 mod follow;
 mod patch;
+mod peer_fit;
 mod reader;
 mod rebuild;
 mod repair;
@@ -25,5 +26,8 @@ pub use error_line::GethErrorLine;
 pub use error_line::GethErrorLine as Complaint;
 pub use explain::{Cause, Damage, Explanation, Symptom};
 pub use follow::Follower;
+pub use peer_fit::PeerFit;
+#[doc(hidden)]
+pub use peer_fit::are_on_different_chains;
 pub use repair::{Setup, repair};
 pub use report::{Fault, Outcome, Report, Scheme};

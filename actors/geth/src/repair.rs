@@ -17,7 +17,7 @@ use crate::rebuild::Rebuilder;
 use crate::rpc_state::{FIRST_PATIENCE, RpcState};
 use crate::salvage::{FETCH_TIME, Salvager};
 use crate::store::PatchStore;
-use crate::{Error, Fault, Follower, GethErrorLine, Outcome, Report, patch};
+use crate::{Error, Fault, Follower, GethErrorLine, Outcome, Report, patch, peer_fit};
 
 /// A chunk is the unit of progress, and reads over RPC are slow, so chunks are kept small.
 const MAX_CHUNK: usize = 4 * crate::rpc_state::KEYS_PER_BATCH;
@@ -91,6 +91,9 @@ pub async fn repair(scope: &Scope, datadir: &DataDir, setup: Setup) -> Result<Re
         None => job.whole_state(&mut report).await,
         Some(way) => job.along(way, &mut report).await,
     };
+    if result.is_ok() && report.unrepaired > 0 {
+        job.explain_what_is_left(&mut report).await;
+    }
     let store = Arc::into_inner(job.store);
     let closed = blocking(scope, || store.map_or(Ok(()), PatchStore::close)).await;
     result.and(closed).map(|()| report)
@@ -122,6 +125,16 @@ impl Job<'_> {
             healed = self.heal(request, report).await?;
         }
         self.conclude(healed, report).await
+    }
+
+    async fn explain_what_is_left(&self, report: &mut Report) {
+        let mut roots = vec![self.geth.root];
+        if let Some(mut follower) = self.setup.follower.clone() {
+            roots.extend(follower.root().await.ok());
+        }
+        report.peer_fit = peer_fit::best(&self.setup.peers, &roots).await;
+        let head = self.geth.usable_head().await.ok().flatten();
+        report.head_is_newer = head.is_some_and(|head| head != self.geth.root);
     }
 
     async fn has_damage_vanished(&self) -> Result<bool, Error> {

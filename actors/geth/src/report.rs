@@ -4,6 +4,8 @@ use alloy_primitives::{Address, B256};
 use reknit_heal::{Item, Keying, Kind};
 use serde::Serialize;
 
+use crate::PeerFit;
+
 /// How a repair ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -99,6 +101,11 @@ pub struct Report {
     pub faults: Vec<Fault>,
     /// Each peer whose last request yielded nothing, and why.
     pub peer_trouble: Vec<String>,
+    /// If faults are left, how much use the best peer is.
+    pub peer_fit: Option<PeerFit>,
+    /// If faults are left, whether geth's head is newer than the state on disk. Its newer blocks
+    /// may have replaced the nodes that are lost.
+    pub head_is_newer: bool,
 }
 
 impl Report {
@@ -116,6 +123,8 @@ impl Report {
             unrepaired: 0,
             faults: Vec::new(),
             peer_trouble: Vec::new(),
+            peer_fit: None,
+            head_is_newer: false,
         }
     }
 }

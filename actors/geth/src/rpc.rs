@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use alloy_primitives::{B256, U64};
 use reknit_supervise::backoff::Backoff;
+use reknit_supervise::text::clipped;
 use reqwest::StatusCode;
 use reqwest::header::RETRY_AFTER;
 use serde::de::DeserializeOwned;
@@ -185,6 +186,7 @@ impl Rpc {
         reply: Reply<T>,
     ) -> Result<Answer<Option<T>>, Failure> {
         let Some(Refusal { code, message }) = reply.error else { return Ok(Ok(reply.result)) };
+        let message = clipped(&message);
         let passing = |cause| Failure::Passing(format!("{cause}: {message:?}"), Duration::ZERO);
         match code {
             NO_SUCH_METHOD => Err(Failure::Lasting(Error::NoMethod(method))),
@@ -229,7 +231,7 @@ impl Rpc {
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Failure> {
         serde_json::from_slice(body).map_err(|error| {
-            let cause = error.to_string();
+            let cause = clipped(&error.to_string());
             Failure::Lasting(self.error(format!("its reply is not Ethereum JSON-RPC: {cause:?}")))
         })
     }

@@ -17,7 +17,7 @@ use crate::Follower;
 use crate::rebuild::Rebuilder;
 
 /// How long the peer may take over one request.
-const PEER_TIME: Duration = Duration::from_secs(10);
+pub(crate) const PEER_TIME: Duration = Duration::from_secs(10);
 /// A fetch starts no new step after this long, and replies with what it has.
 const WORK_TIME: Duration = Duration::from_secs(5);
 /// A node that takes longer to rebuild is given up.

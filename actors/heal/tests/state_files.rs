@@ -63,7 +63,9 @@ fn with_config(settings: &str) -> String {
 
 fn bare_map() -> String {
     let storage = r#"{"0x1": "0xa", "0x2": "0x1234"}"#;
-    let contract = format!(r#"{{"balance": "{BALANCE}", "nonce": 1, "code": "0x60ab", "storage": {storage}}}"#);
+    let contract = format!(
+        r#"{{"balance": "{BALANCE}", "nonce": 1, "code": "0x60ab", "storage": {storage}}}"#
+    );
     format!(r#"{{"0x{A}": {contract}, "0x{B}": "0x0"}}"#)
 }
 
@@ -128,10 +130,18 @@ fn every_spelling_gives_the_same_state() {
         format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, dump()),
         snapshot_dump(),
         bare_map(),
-        format!(r#"{{"accounts": {}, "blocks": [{{"stateRoot": "{}"}}], "historical_states": null}}"#, bare_map(), key(A)),
-        format!(r#"{{"{A}": ["{BALANCE}", "0x60ab", [["0x1", "0xa"], ["0x2", "0x1234"]], "0x1"], "{B}": ["0x0"]}}"#),
+        format!(
+            r#"{{"accounts": {}, "blocks": [{{"stateRoot": "{}"}}], "historical_states": null}}"#,
+            bare_map(),
+            key(A)
+        ),
+        format!(
+            r#"{{"{A}": ["{BALANCE}", "0x60ab", [["0x1", "0xa"], ["0x2", "0x1234"]], "0x1"], "{B}": ["0x0"]}}"#
+        ),
         serde_json::json!({"cChainGenesis": genesis()}).to_string(),
-        with_config(r#""scroll": {"useZktrie": false}, "txAllowListConfig": {"blockTimestamp": 1}"#),
+        with_config(
+            r#""scroll": {"useZktrie": false}, "txAllowListConfig": {"blockTimestamp": 1}"#,
+        ),
     ];
     let utf16 =
         format!("\u{feff}{}", genesis()).encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -200,15 +210,24 @@ fn a_bad_file_is_refused_with_its_place_and_cause_and_changes_no_root() {
         (genesis().replace(B, "bb"), "is not an address of 40 hex digits".into()),
         (genesis()[..200].into(), "the file is cut off".into()),
         (format!(r#"{{"alloc": {{}}, "stateHash": "{}"}}"#, root()), "lists no account".into()),
-        (format!(r#"{{"root": "{}", "accounts": {}}}"#, key(A), bare_map()), format!("its accounts give {}", root())),
+        (
+            format!(r#"{{"root": "{}", "accounts": {}}}"#, key(A), bare_map()),
+            format!("its accounts give {}", root()),
+        ),
         (bare_map().replace(B, &B[1..]), "is not an address of 40 hex digits".into()),
         (bare_map().replace(A, &A[1..]), "is not an address of 40 hex digits".into()),
         (bare_map().replace(B, A), format!("account 0x{A} appears twice")),
-        (bare_map().replace("\"nonce\"", &format!(r#""root": "{}", "nonce""#, storage_root())), "states no root".into()),
+        (
+            bare_map().replace("\"nonce\"", &format!(r#""root": "{}", "nonce""#, storage_root())),
+            "states no root".into(),
+        ),
         (format!(r#"{{"{A}": ["0x1", "0x", [], "0x1", "0x1"]}}"#), "trailing".into()),
         (with_config(r#""scroll": {"useZktrie": true}"#), "useZktrie".into()),
         (with_config(r#""txAllowListConfig": {"blockTimestamp": 0}"#), "txAllowListConfig".into()),
-        (genesis().replace("\"nonce\": \"0x42\"", &format!(r#""airdropHash": "{}""#, key(A))), "airdropHash".into()),
+        (
+            genesis().replace("\"nonce\": \"0x42\"", &format!(r#""airdropHash": "{}""#, key(A))),
+            "airdropHash".into(),
+        ),
         (r#"{"name": "x", "engine": {"Ethash": {}}, "accounts": {}}"#.into(), "chainspec".into()),
         (format!(r#"{{"accounts": {{"0x{A}": {{"builtin": {{}}}}}}}}"#), "chainspec".into()),
         (
@@ -286,7 +305,8 @@ fn the_blocks_of_an_anvil_dump_may_be_of_any_size() {
 #[test]
 #[ignore = "needs the shared data"]
 fn other_tools_files_give_their_root_or_are_refused_by_name() {
-    let folder = std::path::PathBuf::from(std::env::var("REKNIT_DATA").unwrap()).join("state-shapes");
+    let folder =
+        std::path::PathBuf::from(std::env::var("REKNIT_DATA").unwrap()).join("state-shapes");
     let index = std::fs::read(folder.join("index.json")).unwrap();
     let index: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(&index).unwrap();
     assert!(index.len() >= 9);

@@ -19,7 +19,8 @@ pub struct NetConfig {
     /// Connections that strangers may hold. A newcomer past this displaces the oldest connection
     /// of the stranger that has most. Known peers and the node's own dials don't count.
     pub max_inbound_connections: u32,
-    /// Inbound connections that may be in their handshake at once.
+    /// Inbound connections that may be in their handshake at once. A newcomer past this displaces
+    /// the oldest handshake of the address that has most.
     pub max_pending_connections: u32,
     /// Connections with one peer.
     pub max_connections_per_peer: u32,

@@ -8,6 +8,8 @@ use libp2p::identity::{Keypair, secp256k1};
 use reknit_store::{DataDir, file};
 
 const KEY_FILE: &str = "identity.key";
+/// The peer id of the key that was last used, by which a lost or replaced key is noticed.
+const ID_FILE: &str = "peer-id";
 
 /// The key that names this node to its peers.
 #[derive(Clone)]
@@ -47,14 +49,40 @@ impl Identity {
 
     /// The data directory's key. The first call creates it, readable by its owner alone.
     pub fn load_or_create(datadir: &DataDir) -> Result<Self, IdentityError> {
-        let path = datadir.path().join(KEY_FILE);
+        let path = Self::path_in(datadir.path());
         if !path.exists() {
             let text = hex::encode(Self::generate().secret()) + "\n";
             // If another process was first, its key stands.
             file::create(&path, text.as_bytes())
                 .or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
         }
-        Self::load(&path)
+        let identity = Self::load(&path)?;
+        identity.note_id(&path);
+        Ok(identity)
+    }
+
+    /// The note only serves a warning, so a failure to keep it stops nothing.
+    fn note_id(&self, key_path: &Path) {
+        let path = key_path.with_file_name(ID_FILE);
+        let id = self.peer_id();
+        let noted = file::read_text(&path).ok();
+        let earlier: Option<PeerId> = noted.and_then(|text| text.trim().parse().ok());
+        if earlier == Some(id) {
+            return;
+        }
+        if let Some(earlier) = earlier {
+            tracing::warn!(
+                "the key in {key_path:?} was lost or replaced: this node was {earlier}, and is now \
+                 {id}. Put the old key back, or give its peers the new id"
+            );
+        }
+        file::replace(&path, format!("{id}\n").as_bytes()).ok();
+    }
+
+    /// Where [`Self::load_or_create`] keeps the key of the data directory at `datadir`.
+    #[doc(hidden)]
+    pub fn path_in(datadir: &Path) -> PathBuf {
+        datadir.join(KEY_FILE)
     }
 
     /// The libp2p id.

@@ -11,6 +11,7 @@ mod driver;
 #[doc(hidden)]
 pub mod framing;
 mod handler;
+mod handshakes;
 mod identity;
 #[cfg(feature = "testing")]
 pub mod memory;

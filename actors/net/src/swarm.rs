@@ -12,6 +12,7 @@ use libp2p::multiaddr::Protocol;
 use libp2p::swarm::{NetworkBehaviour, SwarmEvent};
 use libp2p::{Multiaddr, Swarm, dns, identify, noise, ping, tcp, yamux};
 
+use crate::handshakes::BoundedHandshakes;
 use crate::{Identity, NetConfig, StartError, StreamBehaviour};
 
 /// Inbound connections beyond the strangers' share: known peers, and displaced ones still closing.
@@ -48,11 +49,15 @@ pub fn build_swarm(
         .multiplex(yamux)
         .timeout(config.connect_timeout)
         .boxed();
+    let transport =
+        BoundedHandshakes::new(transport, config.max_pending_connections as usize).boxed();
     let limits = ConnectionLimits::default()
         .with_max_established_incoming(Some(
             config.max_inbound_connections.saturating_add(SPARE_CONNECTIONS),
         ))
-        .with_max_pending_incoming(Some(config.max_pending_connections))
+        .with_max_pending_incoming(Some(
+            config.max_pending_connections.saturating_add(SPARE_CONNECTIONS),
+        ))
         .with_max_established_per_peer(Some(config.max_connections_per_peer));
     // With no cache, an address that a peer claims is never dialled.
     let identify = identify::Config::new("ipfs/0.1.0".into(), keypair.public())

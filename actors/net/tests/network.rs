@@ -103,3 +103,21 @@ fn the_identity_is_private_and_stable() {
         .unwrap();
     assert_eq!(Identity::load_or_create(&datadir).unwrap().peer_id(), identity.peer_id());
 }
+
+#[actix_rt::test]
+async fn silent_strangers_cannot_hold_every_handshake() {
+    let scope = Scope::default();
+    let mut config = NetConfig::default();
+    config.max_pending_connections = 4;
+    config.connect_timeout = std::time::Duration::from_secs(3600);
+    let peer = echo_server(&scope, &Identity::generate(), &config).await.listening()[0].clone();
+    let port: u16 = peer.address().to_string().rsplit('/').next().unwrap().parse().unwrap();
+    let mut silent = Vec::new();
+    for _ in 0..8 {
+        silent.push(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+    }
+    assert_eq!(echo(&*client(&scope).await.transport(), &peer, 1).await.unwrap(), 1);
+    for displaced in &mut silent[..5] {
+        assert_eq!(tokio::io::AsyncReadExt::read(displaced, &mut [0]).await.unwrap(), 0);
+    }
+}

@@ -55,6 +55,10 @@ fn publish(
     rename: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
 ) -> io::Result<()> {
     let directory = directory_of(path);
+    // Renaming would put a file in the place of a device, a pipe or /dev/stdout.
+    if directory == Path::new("/dev") || path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("it is not a regular file: name one"));
+    }
     let mut file = NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, directory)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;

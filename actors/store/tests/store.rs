@@ -83,3 +83,12 @@ fn making_room_grows_the_index_and_loses_no_key() {
     assert!((0..150).all(|key| db.get(0, &[key; 32]).unwrap() == Some(vec![key % 50])));
     assert!(dir.path().join("part/db/index_01_19").metadata().unwrap().len() > 256 << 20);
 }
+
+#[test]
+fn a_socket_is_not_replaced_by_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("socket");
+    let _socket = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    let error = reknit_store::file::replace(&path, b"text").unwrap_err();
+    assert!(error.to_string().contains("not a regular file") && !path.is_file());
+}

@@ -44,8 +44,9 @@ impl ChainRules {
         if !config.get().starts_with('{') {
             return Ok(Self::default());
         }
-        serde_json::from_str(&config.get().to_ascii_lowercase())
-            .map_err(|error| format!("within its `config`: {}", crate::values::quote(&error.to_string())))
+        serde_json::from_str(&config.get().to_ascii_lowercase()).map_err(|error| {
+            format!("within its `config`: {}", crate::values::quote(&error.to_string()))
+        })
     }
 
     /// Refuses a genesis whose root we would get wrong.

@@ -53,8 +53,15 @@ pub trait Accounts {
 /// Reads all of `input`.
 pub fn read(input: impl Read, accounts: &mut dyn Accounts) -> Parsed<Summary> {
     let gap = Cell::new(0);
-    let mut reader =
-        Reader { accounts, gap: &gap, stated_root: None, is_genesis: false, is_dump: false, has_listed: false, is_c_chain: false };
+    let mut reader = Reader {
+        accounts,
+        gap: &gap,
+        stated_root: None,
+        is_genesis: false,
+        is_dump: false,
+        has_listed: false,
+        is_c_chain: false,
+    };
     let mut json =
         serde_json::Deserializer::from_reader(BufReader::new(Gapped { input, gap: &gap }));
     // `end` fails for as long as anything but white space follows.
@@ -192,7 +199,7 @@ impl Reader<'_> {
             return Err("it mixes a genesis with a dump".into());
         } else if stated_root.is_none() && is_dump {
             return Err(
-                "it lists accounts as a dump does but states no root, so it may be partial".into()
+                "it lists accounts as a dump does but states no root, so it may be partial".into(),
             );
         } else if stated_root.is_none() && !is_genesis && !has_listed {
             return Err("it is neither a genesis with `alloc`, a dump nor a map of accounts".into());
@@ -334,7 +341,8 @@ impl Reader<'_> {
                         }));
                     }
                 }
-                (key, _) => match FIELDS.iter().chain(&GENESIS_FIELDS).find(|field| **field == key) {
+                (key, _) => match FIELDS.iter().chain(&GENESIS_FIELDS).find(|field| **field == key)
+                {
                     Some(field) if fields.contains_key(field) => return Err(repeated()),
                     Some(field) => {
                         let value = Scalar::new(&map.next_value::<Box<RawValue>>()?);

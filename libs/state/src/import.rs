@@ -251,9 +251,13 @@ impl Importer<'_, '_> {
                 (true, false) => warnings.push(format!(
                     "{mismatch}, which is the root that geth gives a genesis, whatever it states"
                 )),
-                (_, true) => return Err(bad(format!("{mismatch}: it lists no account ({PARTIAL_HINT})"))),
+                (_, true) => {
+                    return Err(bad(format!("{mismatch}: it lists no account ({PARTIAL_HINT})")));
+                }
                 (false, false) => {
-                    return Err(bad(format!("{mismatch}: it is partial or was edited ({PARTIAL_HINT})")));
+                    return Err(bad(format!(
+                        "{mismatch}: it is partial or was edited ({PARTIAL_HINT})"
+                    )));
                 }
             }
         }

@@ -129,6 +129,8 @@ impl fmt::Display for Item {
                 self.path.iter().try_for_each(|nibble| write!(f, "{nibble:x}"))?;
             }
         }
-        self.owner.map_or(Ok(()), |owner| write!(f, " of account {owner}"))
+        // A code whose account is not known has the owner zero.
+        let owner = self.owner.filter(|owner| !owner.is_zero());
+        owner.map_or(Ok(()), |owner| write!(f, " of account {owner}"))
     }
 }

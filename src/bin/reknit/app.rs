@@ -13,6 +13,7 @@ use reknit::supervise::Scope;
 use reknit::{Builder, Node};
 use serde::Serialize;
 
+use crate::key_file;
 use crate::logging::LogFormat;
 use crate::settings::Settings;
 use crate::trace_file::TraceFile;
@@ -77,6 +78,8 @@ impl App {
     pub fn node(&self, listen: bool) -> Result<Builder> {
         let mut net = self.settings.net.clone();
         net.listen.retain(|_| listen);
+        let own_key = Identity::path_in(self.datadir_path()?);
+        key_file::warn_if_exposed(self.settings.identity.as_ref().unwrap_or(&own_key));
         let builder = Node::builder(self.datadir_path()?).scope(&self.scope).net(net);
         Ok(match &self.settings.identity {
             Some(path) => builder.identity(Identity::load(path)?),

@@ -8,6 +8,8 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use reknit::supervise::TRACE_TARGET;
 use tracing_subscriber::EnvFilter;
 
+use crate::redact;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
     #[default]
@@ -51,7 +53,7 @@ pub fn init(format: LogFormat) -> MultiProgress {
 
 /// Says why the command failed, whatever RUST_LOG hides.
 pub fn fatal(error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    let message = redact::message(&format!("{error:#}"));
     let line = match FORMAT.get() {
         Some(LogFormat::Json) => {
             serde_json::json!({"level": "ERROR", "fields": {"message": message}}).to_string()

@@ -8,10 +8,13 @@ mod evidence;
 mod explain;
 mod guardian;
 mod heal;
+mod home;
 mod http_address;
+mod key_file;
 mod logging;
 mod metrics;
 mod node_flags;
+mod redact;
 mod repair;
 mod run;
 mod settings;
@@ -25,9 +28,11 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::{App, GlobalFlags, Output};
+
+const EXIT_USAGE: u8 = 2;
 
 /// Brings a blockchain validator back to work after a restart.
 ///
@@ -80,13 +85,25 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let Cli { global, command } = match parse_arguments() {
+        Ok(cli) => cli,
+        // clap repeats the value that it refuses.
+        Err(error) if error.use_stderr() => {
+            let _ = writeln!(std::io::stderr(), "{}", redact::message(&error.to_string()));
+            return ExitCode::from(EXIT_USAGE);
+        }
+        Err(help) => help.exit(),
+    };
     let progress = logging::init(global.log_format);
     let result = App::new(global, progress).and_then(|app| execute(app, command));
     ExitCode::from(result.unwrap_or_else(|error| {
         logging::fatal(&error);
         1
     }))
+}
+
+fn parse_arguments() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&home::expand_in(Cli::command()).try_get_matches()?)
 }
 
 /// Runs the command, prints its result and gives its exit code.

@@ -220,6 +220,15 @@ func TestRepairLeavesAHealthyGethAlone(t *testing.T) {
 	})
 }
 
+func TestRepairExplainsAHealthyLogAsNoFault(t *testing.T) {
+	inBothSchemes(t, func(t *testing.T, scheme string) {
+		log := gethAt(t, scheme, patientHeight).run("import", testChain().export(t, patientHeight, chainHeight))
+		explained := newReknit(t).run("explain", log.exits(0).stderr.String()).exits(0).stdout.String()
+		contains(t, explained, `"kind":"unknown"`)
+		contains(t, explained, `/geth/chaindata"`)
+	})
+}
+
 func TestRepairWalksALargeState(t *testing.T) {
 	patient := newGeth(t, rawdb.PathScheme, genesisOf(population(50_000))).start()
 	result := newRepair(t, patient, "patch").ends(0, "whole")

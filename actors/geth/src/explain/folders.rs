@@ -4,19 +4,22 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// A path starts a value, and has no character that geth or a collector would have escaped.
-/// A space before a slash starts another path.
-const PATH: &str = r#"(^|[ "=(])(?<path>(/( *[^/ "=\\\x00-\x1f:,()]+)*)*?"#;
-const END: &str = r#"($|[ "\\:,)])"#;
+use super::text::plain;
+
+/// A path starts a value.
+const START: &str = r#"(^|[ "=(])"#;
+/// One step of a path. It has no character that geth or a collector would have escaped, and a
+/// space before a slash starts another path.
+const STEP: &str = r#"(/( *[^/ "=\\\x00-\x1f:,()]+)*)"#;
 
 static DATABASE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!("{PATH}/(l2)?chaindata)(/|{END})")));
+    LazyLock::new(|| pattern(&format!(r#"{START}(?<path>{STEP}*?/(l2)?chaindata)($|[/ "\\:,)])"#)));
 /// A freezer's folder as a table's error names it, and as geth names it at start.
 static FREEZER: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     [
-        format!(r"{PATH})/[a-z.]+(\.[0-9]+)?\.([cr]idx|[cr]dat|meta):"),
-        format!(r"\(path:{PATH}), name:"),
-        format!(r#"(database|location)\\*"?:?\\*{PATH})($|\\*"| +[a-z]+=| *$)"#),
+        format!(r"{START}(?<path>{STEP}+?)/[a-z.]+(\.[0-9]+)?\.([cr]idx|[cr]dat|meta):"),
+        format!(r"\(path: (?<path>{STEP}+?), name:"),
+        format!(r#"(database|location)(=|\\*":)\\*"?(?<path>{STEP}+?)(\\*"|\\n| +[a-z]+=| *$)"#),
     ]
     .map(|text| pattern(&text))
 });
@@ -36,16 +39,17 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub fn learn(&mut self, record: &str) {
+    /// `is_engines` says that the record is the storage engine's, whose `database` is no freezer.
+    pub fn learn(&mut self, record: &str, is_engines: bool) {
         // A terminal wraps anywhere, and an editor in place of a space.
         let lines: Vec<&str> = record.lines().collect();
-        let readings = [lines.concat(), lines.join(" ")];
+        let readings = [plain(&lines.concat()), plain(&lines.join(" "))];
         let find = |pattern: &Regex| -> Option<String> {
             readings.iter().find_map(|text| Some(pattern.captures(text)?["path"].to_owned()))
         };
         let database = find(&DATABASE);
-        let freezer = FREEZER.iter().find_map(find).filter(|path| !path.ends_with("chaindata"));
-        match freezer.filter(|path| !path.is_empty()) {
+        let freezer = FREEZER.iter().filter(|_| !is_engines).find_map(find);
+        match freezer.filter(|path| !path.ends_with("chaindata")) {
             Some(freezer) => {
                 let parent = FREEZERS.iter().find_map(|name| freezer.strip_suffix(name));
                 self.ancient = Some(parent.unwrap_or(&freezer).to_owned());

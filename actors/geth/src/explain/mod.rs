@@ -121,9 +121,11 @@ impl Explanation {
     }
 
     fn judge(&mut self, record: &str, line: u64) -> Option<Cause> {
-        let phrases = Phrases::of(record);
-        if phrases.has(signs::NAMES_FOLDER) {
-            self.folders.learn(record);
+        // A line break may have fallen within a colour code.
+        let phrases = Phrases::of(&text::plain(&record.lines().collect::<String>()));
+        let is_engines = phrases.has(signs::OPENS_ENGINE);
+        if is_engines || phrases.has(signs::OPENS_FREEZER) {
+            self.folders.learn(record, is_engines);
         }
         if phrases.has(signs::IMPORTED) {
             for symptom in self.symptoms.values_mut() {
@@ -132,9 +134,10 @@ impl Explanation {
         }
         let (cause, position) = phrases.meaning()?;
         if self.symptoms.get(&cause).is_none_or(|known| known.is_past) {
-            self.folders.learn(record);
-            let excerpt = text::excerpt(record, position);
-            let symptom = Symptom { cause, line, excerpt, is_past: false, record: record.into() };
+            self.folders.learn(record, is_engines);
+            let record = text::plain(record);
+            let excerpt = text::excerpt(&record, position);
+            let symptom = Symptom { cause, line, excerpt, is_past: false, record };
             self.symptoms.insert(cause, symptom);
         }
         Some(cause)

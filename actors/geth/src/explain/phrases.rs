@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::cause::Cause;
-use super::signs::{DECISIVE, IMPORTED, IN_STATE_FREEZER, NAMES_FOLDER};
+use super::signs::{DECISIVE, IMPORTED, IN_STATE_FREEZER, OPENS_ENGINE, OPENS_FREEZER};
 use super::signs::{ORDINARY, OWN_FAILURE, REQUESTED};
 use super::text::squeeze;
 
@@ -14,7 +14,8 @@ const AND: &str = " & ";
 
 static PHRASES: LazyLock<Vec<&str>> = LazyLock::new(|| {
     let meanings = DECISIVE.iter().chain(ORDINARY).map(|(_, signs)| *signs);
-    let contexts = [IN_STATE_FREEZER, OWN_FAILURE, REQUESTED, IMPORTED, NAMES_FOLDER];
+    let contexts =
+        [IN_STATE_FREEZER, OWN_FAILURE, REQUESTED, IMPORTED, OPENS_ENGINE, OPENS_FREEZER];
     let signs = meanings.chain(contexts).flatten();
     let mut phrases: Vec<&str> = signs.flat_map(|sign| sign.split(AND)).collect();
     phrases.sort_unstable();

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
-use super::text::push_plain;
+use super::text::plain;
 
 /// A longer line is read in pieces, and a longer record is cut, so memory has a bound.
 const MAX_BYTES: usize = 16 * 1024;
@@ -21,7 +21,7 @@ static STARTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Record {
-    /// Its lines, with no colour codes.
+    /// Its lines.
     pub text: String,
     /// The number of its first line, from 1.
     pub line: u64,
@@ -34,10 +34,9 @@ pub fn for_each(mut log: impl BufRead, mut visit: impl FnMut(&Record)) -> io::Re
     let mut line: u64 = 1;
     let mut is_line_start = true;
     let mut bytes: Vec<u8> = Vec::new();
-    let mut piece = String::new();
     while log.by_ref().take(MAX_BYTES as u64).read_until(b'\n', &mut bytes)? > 0 {
-        push_plain(&mut piece, &String::from_utf8_lossy(&bytes));
-        if is_line_start && STARTS.is_match(&piece) {
+        let piece = String::from_utf8_lossy(&bytes);
+        if is_line_start && STARTS.is_match(&plain(&piece)) {
             visit(&record);
             record.text.clear();
             record.line = line;
@@ -53,7 +52,6 @@ pub fn for_each(mut log: impl BufRead, mut visit: impl FnMut(&Record)) -> io::Re
         is_line_start = bytes.ends_with(b"\n");
         line += u64::from(is_line_start);
         bytes.clear();
-        piece.clear();
     }
     visit(&record);
     Ok(())

@@ -174,7 +174,6 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
             "Head block missing, resetting chain",
             "Head header missing, resetting chain",
             "Empty database, resetting chain",
-            "Head block is not reachable",
             "Failed to load head block",
             "Current block not found in database",
             "Current full block unavailable",
@@ -197,6 +196,7 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
         &[
             "Failed to load journal & journal not found",
             "Unclean shutdown detected",
+            "Head block is not reachable",
             "State snapshot is not consistent & state=000000..000000",
             "State snapshot is not consistent & state=0x0000000000000000",
             "State snapshot is not consistent & state:0x0000000000000000",
@@ -360,6 +360,8 @@ pub const REQUESTED: &[&str] = &["Served ", "jsonrpc", "-32000", "Failed to open
 pub const IMPORTED: &[&str] =
     &["Imported new chain segment", "Imported new potential chain segment"];
 
-/// A record with one of these may name the database's folder or the freezer's.
-pub const NAMES_FOLDER: &[&str] =
-    &["Allocated cache and file handles", "Opened ancient database", "Found legacy ancient chain"];
+/// The record names the database's folder.
+pub const OPENS_ENGINE: &[&str] = &["Allocated cache and file handles"];
+
+/// The record names a freezer's folder.
+pub const OPENS_FREEZER: &[&str] = &["Opened ancient database", "Found legacy ancient chain"];

@@ -126,13 +126,14 @@ fn what_geth_has_got_over_yields_until_it_recurs() {
 #[test]
 fn the_folders_come_from_geths_start() {
     let terminal =
-        |message: &str, path: &str| format!("INFO [1|2] {message} database={path} a=1\n");
+        |message: &str, path: &str| format!("INFO [1|2] {message:41} database={path} a=1\n");
     let quoted =
         |message: &str, path: &str| format!("lvl=info msg={message:?} database={path:?}\n");
     let json =
         |message: &str, path: &str| format!("{}\n", json!({"msg": message, "database": path}));
     let docker = |message: &str, path: &str| format!("{}\n", json!({"log": json(message, path)}));
-    let formats: [&dyn Fn(&str, &str) -> String; 4] = [&terminal, &quoted, &json, &docker];
+    type Format<'a> = &'a dyn Fn(&str, &str) -> String;
+    let formats: [Format<'_>; 4] = [&terminal, &quoted, &json, &docker];
     for format in formats {
         for (freezer, moved) in [
             ("/srv/geth/chaindata/ancient/chain", None),

@@ -6,8 +6,9 @@ const EXCERPT_CHARS: usize = 400;
 /// How the escape character looks after JSON, syslog, a pager or a shell has had it.
 const ESCAPES: [&str; 8] = ["\x1b", r"\u001b", r"\x1b", r"\033", "#033", "^[", "ESC", "␛"];
 
-/// Appends `line` without its colour codes. Pasting may have dropped their escape character.
-pub fn push_plain(plain: &mut String, line: &str) {
+/// `line` without its colour codes. Pasting may have dropped their escape character.
+pub fn plain(line: &str) -> String {
+    let mut plain = String::with_capacity(line.len());
     let mut pieces = line.split('[');
     plain.push_str(pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -25,6 +26,7 @@ pub fn push_plain(plain: &mut String, line: &str) {
             }
         }
     }
+    plain
 }
 
 /// `text` in lower case, with no spaces, quotes or backslashes. It is then the same in every log

@@ -23,7 +23,7 @@ impl<W, A> Scheduler<W, A> {
         status.counts += run.progress.counts;
         status.percent = status.percent.max(run.progress.percent);
         status.rate = run.pulse.rate();
-        status.seconds_left = run.pulse.seconds_left(&run.progress);
+        status.seconds_left = run.pulse.seconds_left();
         status.queued = run.progress.queued;
         status.holes = run.progress.holes;
         status.healed_by_walk = run.progress.healed_by_walk;

@@ -4,8 +4,10 @@ pub mod observe;
 mod pool;
 mod recover;
 pub mod setup;
+mod waiting;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -20,6 +22,9 @@ pub enum Command {
         /// A multiaddr ending in /p2p/<id>; repeat it for more
         #[arg(long = "peer", value_name = "PEER")]
         peers: Vec<PeerAddr>,
+        /// End with the result so far after this long, such as 90s [default: 50 attempts or 2h]
+        #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
+        timeout: Option<Duration>,
     },
     /// Verify and keep the attestations of one protobuf QuorumState
     Import {
@@ -37,7 +42,7 @@ pub enum Command {
 
 pub async fn run(app: &mut App, command: Command) -> Result<Output> {
     match command {
-        Command::Recover { peers } => recover::run(app, peers).await,
+        Command::Recover { peers, timeout } => recover::run(app, peers, timeout).await,
         Command::Import { file } => pool::import(app, &file).await,
         Command::Export { file } => pool::export(app, &file).await,
         Command::List => pool::list(app).await,

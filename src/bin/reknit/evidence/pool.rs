@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -63,18 +65,31 @@ pub async fn import(app: &App, path: &Path) -> Result<Output> {
 
 pub async fn export(app: &App, path: &Path) -> Result<Output> {
     let exported = with_archive(app, async |archive| Ok(archive.export().await?)).await?;
+    let items = exported.items;
+    let attestations = exported.attestations;
+    let text = format!("Wrote {items} items with {attestations} attestations to {path:?}.");
+    if is_stdout(path) {
+        let mut stdout = io::stdout();
+        let written = io::Write::write_all(&mut stdout, &exported.state);
+        written.and_then(|()| io::Write::flush(&mut stdout)).context("cannot write to stdout")?;
+        // Anything more on stdout would be taken for data.
+        tracing::info!("{text}");
+        return Ok(Output::silent());
+    }
     // A link, a pipe or a device is written through, and never replaced.
     if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
         fs::write(path, &exported.state).with_context(|| format!("cannot write {path:?}"))?;
     } else {
         file::replace(path, &exported.state)?;
     }
-    let items = exported.items;
-    let attestations = exported.attestations;
-    Output::new(
-        &exported,
-        format!("Wrote {items} items with {attestations} attestations to {path:?}."),
-    )
+    Output::new(&exported, text)
+}
+
+fn is_stdout(path: &Path) -> bool {
+    let identify = |file: fs::Metadata| (file.dev(), file.ino());
+    let stdout = io::stdout().as_fd().try_clone_to_owned();
+    let stdout = stdout.and_then(|stdout| File::from(stdout).metadata()).map(identify);
+    stdout.is_ok_and(|stdout| path.metadata().map(identify).is_ok_and(|named| named == stdout))
 }
 
 pub async fn list(app: &App) -> Result<Output> {

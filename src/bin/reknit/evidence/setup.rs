@@ -56,6 +56,17 @@ pub fn configured(app: &App) -> Result<Setup> {
     Ok(setup)
 }
 
+/// libp2p sends a new stream over any open connection to a peer id, whichever process holds it.
+pub fn warn_of_shared_key(app: &App) {
+    let host = &app.settings.evidence_host;
+    if host.thornode.is_some() || host.active && app.settings.identity.is_some() {
+        tracing::warn!(
+            "if a Bifrost is running with this node's key, stop one of them: other validators may \
+             send its signing streams here, where they fail, and the validator is blamed"
+        );
+    }
+}
+
 pub fn own_key(app: &App) -> Result<Signer> {
     Ok(Signer::from(&match &app.settings.identity {
         Some(path) => Identity::load(path)?,

@@ -28,6 +28,7 @@ impl Context<'_> {
     pub fn key(&self) -> Result<Key> {
         let path = self.key_path()?;
         ensure!(path.exists(), "there is no key in {path:?}: make one with `reknit guardian key`");
+        crate::key_file::warn_if_exposed(&path);
         Ok(Key::load(&path)?)
     }
 

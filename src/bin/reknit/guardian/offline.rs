@@ -21,7 +21,14 @@ pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
     if created {
         Key::generate().save(&path)?;
         tracing::info!("made a private key in {path:?}; share only the public key");
+        if context.settings.key.is_none() && context.store().is_ok() {
+            tracing::warn!(
+                "this data directory has joined a roster, which does not know the new key. If the \
+                 old one was lost, put it back"
+            );
+        }
     }
+    crate::key_file::warn_if_exposed(&path);
     let key = Key::load(&path)?.public();
     Ok(Report::new(key.to_string(), json!({"key": key, "created": created})))
 }

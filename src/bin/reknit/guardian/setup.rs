@@ -53,7 +53,12 @@ pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
     let mut setup = Setup::default();
     let key = settings.key_path(&datadir);
     if settings.key.is_some() || key.exists() {
+        crate::key_file::warn_if_exposed(&key);
         setup.key = Some(Key::load(&key)?);
+    } else if !is_unjoined {
+        tracing::warn!(
+            "this node has joined a roster, but has no key in {key:?} and signs nothing"
+        );
     }
     if let Some(program) = Program::new(&settings.program).context("guardian.program")? {
         setup.turn = Arc::new(program);

@@ -14,6 +14,7 @@ pub fn pace(status: &Status) -> String {
             format!("about {} left", humantime::format_duration(Duration::from_secs(seconds)))
         }
         None if status.holes > 0 => "waiting for peers".into(),
+        None if status.percent > 0.0 => "time left unknown".into(),
         None => "starting".into(),
     };
     let [rate, healed] = [status.rate as u64, status.healed_by_walk].map(HumanCount);

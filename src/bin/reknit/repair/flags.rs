@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args};
 use url::Url;
 
 use crate::check::extent::Extent;
+use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
@@ -52,4 +53,16 @@ pub struct Flags {
     /// List what is left once no peer has yielded anything for this long [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = reknit::supervise::duration::parse)]
     pub give_up_after: Option<Duration>,
+}
+
+impl Flags {
+    /// Takes from the file the peers and the endpoint that no flag names.
+    pub fn fill_from(&mut self, settings: &Settings) {
+        if self.peers.is_empty() {
+            self.peers = settings.peers.clone();
+        }
+        // A node that follows this very geth has it in its file, and it is no guide to itself.
+        let follow = settings.follow.clone().filter(|url| Some(url) != self.rpc.as_ref());
+        self.follow = self.follow.take().or(follow);
+    }
 }

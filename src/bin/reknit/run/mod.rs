@@ -21,6 +21,7 @@ const RETRY_FAILED_HEAL: Duration = Duration::from_secs(10);
 
 pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     flags.apply(&mut app.settings);
+    evidence::setup::warn_of_shared_key(app);
     let signal = signals::first(0)?;
     let builder = app
         .node(true)?

@@ -9,6 +9,8 @@ use reknit::store::DataDir;
 use reknit::supervise::duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::values::resolve;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -27,13 +29,14 @@ fn some_duration<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D
 
 impl Settings {
     /// Makes paths relative to the config file's `folder`. A bare program name is looked up in PATH.
-    pub fn resolve_paths(&mut self, folder: &Path) {
+    pub fn resolve_paths(&mut self, folder: &Path) -> anyhow::Result<()> {
         for path in [&mut self.key, &mut self.roster].into_iter().flatten() {
-            *path = folder.join(&path);
+            *path = resolve(path, folder)?;
         }
         if let Some(program) = self.program.first_mut().filter(|name| name.contains('/')) {
-            *program = folder.join(&program).to_string_lossy().into();
+            *program = resolve(Path::new(program), folder)?.to_string_lossy().into();
         }
+        Ok(())
     }
 
     pub fn key_path(&self, datadir: &DataDir) -> PathBuf {

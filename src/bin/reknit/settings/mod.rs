@@ -3,6 +3,7 @@
 pub mod evidence_host;
 pub mod guardian;
 pub mod peer;
+mod syntax;
 pub mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -81,14 +82,14 @@ impl Settings {
     pub fn load(path: &Path) -> Result<Self> {
         let text = reknit::store::file::read_text(path)?;
         let failed = || format!("the config file {path:?} is not valid");
-        let mut settings: Self = toml::from_str(&text).with_context(failed)?;
+        let mut settings: Self = syntax::parse(&text).with_context(failed)?;
         settings.check().with_context(failed)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let paths = [&mut settings.datadir, &mut settings.identity, &mut settings.heal.scratch_dir];
         for path in paths.into_iter().flatten() {
-            *path = folder.join(&path);
+            *path = values::resolve(path, folder).with_context(failed)?;
         }
-        settings.guardian.resolve_paths(folder);
+        settings.guardian.resolve_paths(folder).with_context(failed)?;
         Ok(settings)
     }
 

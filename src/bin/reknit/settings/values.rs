@@ -1,14 +1,25 @@
 //! Values as operators write them, in flags and in the file alike.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 
 use reknit::heal::B256;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
+use crate::{home, redact};
+
+/// A path in the config file, which lies in `folder`.
+pub fn resolve(path: &Path, folder: &Path) -> anyhow::Result<PathBuf> {
+    Ok(folder.join(home::expand(path).map_err(anyhow::Error::msg)?))
+}
+
 /// An HTTP URL. A bare `host:port` means `http://`.
 pub fn parse_endpoint(text: &str) -> Result<Url, String> {
     let text = text.trim();
+    if text.contains(redact::MARK) {
+        return Err("`config show` left out this URL's password or key: put it back".into());
+    }
     let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
     url.ok()
         .filter(|url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with('/'))

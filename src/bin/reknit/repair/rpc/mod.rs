@@ -65,6 +65,9 @@ async fn repair(app: &App, node: &Node, flags: &Flags, mut setup: Setup) -> Resu
         bail!("--follow names the damaged geth: give an endpoint that is in sync with the peers");
     }
     if let Some(url) = &flags.follow {
+        if geth::are_on_different_chains(url, &setup.rpc).await {
+            bail!("--follow is on another chain than --rpc: give an endpoint of geth's own chain");
+        }
         let mut follower = Follower::start(node.scope(), url)?;
         follower.root().await?;
         setup.follower = Some(follower);

@@ -22,6 +22,7 @@ pub async fn run(app: &App, url: &Url, line: &GethErrorLine, outcome: Outcome) -
         "complete": false, "outcome": outcome, "kind": kind, "scheme": scheme, "root": root,
         "resumed": false, "nodes_read": 0, "seconds": 0.0, "patched": 0, "rebuilt": 0,
         "unrepaired": 0, "faults": [], "peer_trouble": [], "patch": null,
+        "peer_fit": null, "head_is_newer": false,
         "not_checked": NOT_CHECKED,
     });
     let explained = words::describe(line.explanation());

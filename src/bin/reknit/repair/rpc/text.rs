@@ -1,7 +1,7 @@
 //! A repair's result and the next steps, for a tired operator.
 
 use indicatif::HumanCount;
-use reknit::geth::{Damage, Fault, Outcome, Report, Scheme};
+use reknit::geth::{Damage, Fault, Outcome, PeerFit, Report, Scheme};
 use reknit::heal::Kind;
 use serde::Serialize;
 
@@ -13,6 +13,8 @@ const CHECK_ALL: &str = "Run this without --error to check the whole trie.";
 const NOT_CHECKED: &str = "Not checked: the flat state, from which geth answers; the engine's \
                            files; the journal; blocks; older states; indexes. For the first two, \
                            stop geth and run `reknit check DIR`.";
+const HEAD_IS_NEWER: &str = "geth's head is newer than that state. If its newer blocks replaced \
+                             those nodes, geth does not need them, and overwrites them by itself.";
 
 #[derive(Serialize)]
 pub struct Repaired {
@@ -63,9 +65,12 @@ pub fn describe(Repaired { report, patch, .. }: &Repaired, flags: &Flags) -> Str
     if report.unrepaired > 0 {
         lines
             .extend(report.peer_trouble.iter().map(|line| format!("Peer {}", line.escape_debug())));
-        lines.push(advice(flags).into());
     }
     lines.push(NOT_CHECKED.into());
+    if report.unrepaired > 0 {
+        lines.extend(report.head_is_newer.then(|| HEAD_IS_NEWER.into()));
+        lines.push(advice(report, flags).into());
+    }
     match patch {
         Some(patch) => lines.push(import_steps(patch)),
         None if report.patched > 0 => {
@@ -100,21 +105,30 @@ fn verdict(report: &Report, flags: &Flags) -> String {
         }
         Outcome::Patched => format!("Repairable. {patch} It mends all the damage found."),
         Outcome::Partial => {
-            format!("Only partly repaired. {patch} Unrecoverable from these peers: {left}.")
+            format!("Only partly repaired. {patch} Places left: {left}.")
         }
-        _ if flags.peers.is_empty() => format!("The state is damaged. Places found: {left}."),
-        _ => format!("The state is damaged. Unrecoverable from these peers: {left}."),
+        _ => format!("The state is damaged. Places found: {left}."),
     }
 }
 
-fn advice(flags: &Flags) -> &'static str {
-    if flags.peers.is_empty() {
-        "This kind of damage is repairable: run this again with --peer enode://… --out FILE."
-    } else if flags.follow.is_none() {
-        "The peers may have forgotten this state. Run this again with --follow and the JSON-RPC \
-         URL of a synced node."
-    } else {
-        "Stop geth, and run `reknit repair DIR` on its data directory: that can rebuild more."
+fn advice(report: &Report, flags: &Flags) -> &'static str {
+    match (report.peer_fit, &flags.follow) {
+        (None, _) => {
+            "This kind of damage is repairable: run this again with --peer enode://… --out FILE."
+        }
+        (Some(PeerFit::Silent), _) => {
+            "No peer answers, so nothing shows that this cannot be mended. Check each --peer's \
+             address and key, and run this again."
+        }
+        (Some(PeerFit::OtherState), None) => {
+            "No peer has this state: they have moved on, or are on another chain. Check --peer, and \
+             run this again with --follow and the JSON-RPC URL of a synced node."
+        }
+        (Some(PeerFit::OtherState), Some(_)) => {
+            "No peer has the state that --follow names: they are on another chain, or not in sync. \
+             Run this again with another --peer."
+        }
+        _ => "Stop geth, and run `reknit repair DIR` on its data directory: that can rebuild more.",
     }
 }
 
