@@ -8,11 +8,14 @@ mod evidence;
 mod explain;
 mod guardian;
 mod heal;
+mod home;
 mod http_address;
+mod key_file;
 mod logging;
 mod metrics;
 mod node_flags;
 mod open_files;
+mod redact;
 mod repair;
 mod run;
 mod settings;
@@ -26,9 +29,11 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::{App, GlobalFlags, Output};
+
+const EXIT_USAGE: u8 = 2;
 
 /// Brings a blockchain validator back to work after a restart.
 ///
@@ -81,7 +86,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let Cli { global, command } = match parse_arguments() {
+        Ok(cli) => cli,
+        // clap repeats the value that it refuses.
+        Err(error) if error.use_stderr() => {
+            let _ = writeln!(std::io::stderr(), "{}", redact::message(&error.to_string()));
+            return ExitCode::from(EXIT_USAGE);
+        }
+        Err(help) => help.exit(),
+    };
     let progress = logging::init(global.log_format);
     open_files::raise_limit();
     let result = App::new(global, progress).and_then(|app| execute(app, command));
@@ -89,6 +102,10 @@ fn main() -> ExitCode {
         logging::fatal(&error);
         1
     }))
+}
+
+fn parse_arguments() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&home::expand_in(Cli::command()).try_get_matches()?)
 }
 
 /// Runs the command, prints its result and gives its exit code.

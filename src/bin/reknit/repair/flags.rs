@@ -8,6 +8,7 @@ use reknit::devp2p::Bootnode;
 use url::Url;
 
 use crate::check::extent::Extent;
+use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
@@ -73,5 +74,15 @@ impl Flags {
     /// Only those have blocks, and name a state that they serve.
     pub fn has_ethereum_peers(&self) -> bool {
         self.discovers() || self.peers.iter().any(|peer| matches!(peer, Peer::Enode(_)))
+    }
+
+    /// Takes from the file the peers and the endpoint that no flag names.
+    pub fn fill_from(&mut self, settings: &Settings) {
+        if self.peers.is_empty() {
+            self.peers = settings.peers.clone();
+        }
+        // A node that follows this very geth has it in its file, and it is no guide to itself.
+        let follow = settings.follow.clone().filter(|url| Some(url) != self.rpc.as_ref());
+        self.follow = self.follow.take().or(follow);
     }
 }
