@@ -44,11 +44,11 @@ impl Plan {
         sources: Sources,
     ) -> Result<Self, Error> {
         setup.config.check()?;
-        let Sources { folders, peers, newer_root, patience, restores_pruned, .. } = sources;
-        if restores_pruned {
+        let Sources { folders, peers, peer_table, newer_root, patience, .. } = sources;
+        if sources.restores_pruned {
             return Err(Error::OnlyForGeth("--restore-pruned"));
         }
-        let mut peers = Peers { sources: peers, newer_root, patience, trouble: Vec::new() };
+        let mut peers = Peers::new(peers, peer_table, newer_root, patience);
         let open = move || open_spares(&held, &folders).map(|spares| (held, spares));
         let (held, spares) = scope.blocking("open databases", open).await??;
 
@@ -74,7 +74,7 @@ impl Plan {
         }
 
         let values = patch.as_ref().map(|(values, _)| values);
-        let summary = summarise(found, left, values, peers.trouble);
+        let summary = summarise(found, left, values, &peers);
         let (workspace, fingerprint) = (check.workspace.clone(), check.fingerprint);
         drop(check);
         Ok(Self { summary, scope: scope.clone(), setup, held, workspace, fingerprint, patch })
@@ -125,12 +125,7 @@ fn open_spares(held: &Held, folders: &[PathBuf]) -> Result<Vec<Arc<dyn Spare>>, 
     Ok(Spares::open(folders, held.folder())?.states)
 }
 
-fn summarise(
-    found: Report,
-    left: Report,
-    patch: Option<&Patch>,
-    peer_trouble: Vec<String>,
-) -> Summary {
+fn summarise(found: Report, left: Report, patch: Option<&Patch>, peers: &Peers) -> Summary {
     let values = patch.map(|patch| patch.counts).unwrap_or_default();
     let files = found.faults.files - left.faults.files;
     let patch_bytes = patch.map_or(0, |patch| patch.bytes);
@@ -149,7 +144,9 @@ fn summarise(
         left_list: None,
         harmless: 0,
         lost: Vec::new(),
-        peer_trouble,
+        peer_trouble: peers.troubles(),
+        has_useful_peer: peers.has_any(),
+        discovery: peers.census(),
         not_checked: left.not_checked,
         kept: None,
         kept_beside: Vec::new(),
