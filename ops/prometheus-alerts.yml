@@ -8,6 +8,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The node, or one of its parts, does not answer."
+      - alert: ReknitStoreDamaged
+        expr: reknit_damaged_parts > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A part's files are damaged. `reknit status` names it, and says what to run."
       - alert: ReknitActorsFailing
         expr: increase(reknit_actor_restarts_total[10m]) > 2
         labels: {severity: warning}

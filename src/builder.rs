@@ -13,6 +13,7 @@ use reknit_supervise::Scope;
 
 use crate::monitor::Monitor;
 use crate::node::{Error, Node};
+use crate::skipped::Skipped;
 
 /// What the heal part needs. The default heals reknit's own store, and serves it to peers.
 #[derive(Clone)]
@@ -51,6 +52,7 @@ pub struct Builder {
     heal: Option<HealSetup>,
     evidence: Option<reknit_evidence::Setup>,
     guardian: Option<reknit_guardian::Setup>,
+    skips_damaged_parts: bool,
 }
 
 impl Builder {
@@ -65,6 +67,7 @@ impl Builder {
             heal: None,
             evidence: None,
             guardian: None,
+            skips_damaged_parts: false,
         }
     }
 
@@ -109,6 +112,12 @@ impl Builder {
         Self { guardian: Some(setup), ..self }
     }
 
+    /// Leaves out the heal or the evidence part if its database is damaged, and starts the others.
+    /// The node is then not ready, and [`Status::damaged`](crate::Status::damaged) says why.
+    pub fn skip_damaged_parts(self) -> Self {
+        Self { skips_damaged_parts: true, ..self }
+    }
+
     /// Starts the node. If a part cannot start, those before it are shut down again.
     pub async fn start(self) -> Result<Node, Error> {
         let scope = self.scope.clone();
@@ -120,18 +129,22 @@ impl Builder {
     }
 
     async fn start_parts(self) -> Result<Node, Error> {
-        let Self { datadir, scope, identity, net, transport, peers, heal, evidence, guardian } =
-            self;
+        let mut damaged = Skipped::new(self.skips_damaged_parts);
+        let Self {
+            datadir, scope, identity, net, transport, peers, heal, evidence, guardian, ..
+        } = self;
         let wants_own_store = heal.as_ref().is_some_and(|setup| setup.store.is_none());
         let wants_own_key = identity.is_none() && transport.is_none();
         // The store comes first, so that a locked directory gets no key file either.
         let opening = scope.blocking("open data directory", move || {
             let datadir = DataDir::open(datadir)?;
-            let store = wants_own_store.then(|| ParityStore::open(&datadir)).transpose()?;
+            let store = wants_own_store.then(|| ParityStore::open(&datadir));
+            let store = store.map(|opened| damaged.sift("heal", opened)).transpose()?.flatten();
             let key = wants_own_key.then(|| Identity::load_or_create(&datadir)).transpose()?;
-            Ok::<_, Error>((datadir, store.map(Arc::new), identity.or(key)))
+            Ok::<_, Error>((datadir, store.map(Arc::new), identity.or(key), damaged))
         });
-        let (datadir, own_store, identity) = opening.await??;
+        let (datadir, own_store, identity, mut damaged) = opening.await??;
+        let heal = heal.filter(|setup| setup.store.is_some() || own_store.is_some());
 
         let mut network = None;
         let transport = match transport {
@@ -161,14 +174,15 @@ impl Builder {
             parts.healer = Some(healer);
         }
         if let Some(setup) = evidence {
-            parts.evidence =
-                Some(Evidence::start(&scope, &datadir, transport.clone(), setup).await?);
+            let started = Evidence::start(&scope, &datadir, transport.clone(), setup).await;
+            parts.evidence = damaged.sift("evidence", started)?;
         }
         if let Some(setup) = guardian {
             let start =
                 reknit_guardian::Guardians::start(&scope, &datadir, transport.clone(), setup);
             parts.guardians = Some(start.await?);
         }
+        parts.stores = Some((datadir, damaged.into_causes()));
         Ok(Node { parts, transport, identity, own_store, _network: network })
     }
 }

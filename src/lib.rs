@@ -3,6 +3,7 @@
 mod builder;
 mod monitor;
 mod node;
+mod skipped;
 
 pub use actix;
 pub use builder::{Builder, HealSetup};

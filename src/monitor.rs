@@ -1,5 +1,6 @@
 //! The status and the events of all parts together.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use actix::Addr;
@@ -8,6 +9,7 @@ use reknit_evidence::Evidence;
 use reknit_guardian::Guardians;
 use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
 use reknit_net::{PeerAddr, PeerId};
+use reknit_store::DataDir;
 use reknit_supervise::{Census, Scope};
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{self, error::RecvError};
@@ -27,7 +29,10 @@ pub struct Status {
     pub listening: Vec<PeerAddr>,
     /// Whether every part that was started answered.
     pub healthy: bool,
-    /// Whether it is healthy, any heal is complete and any collection has ended.
+    /// The parts whose stored files are damaged, each with the cause and what to do.
+    #[serde(default)]
+    pub damaged: BTreeMap<String, String>,
+    /// Whether it is healthy and undamaged, any heal is complete and any collection has ended.
     pub ready: bool,
     /// The healer.
     pub heal: Option<reknit_heal::Status>,
@@ -66,6 +71,8 @@ pub struct Monitor {
     pub(crate) server: Option<Addr<NodeServer>>,
     pub(crate) evidence: Option<Evidence>,
     pub(crate) guardians: Option<Guardians>,
+    /// The data directory, and the parts that were left out for damage.
+    pub(crate) stores: Option<(DataDir, BTreeMap<String, String>)>,
 }
 
 impl Monitor {
@@ -79,6 +86,7 @@ impl Monitor {
             server: None,
             evidence: None,
             guardians: None,
+            stores: None,
         }
     }
 
@@ -91,7 +99,12 @@ impl Monitor {
             ask(&self.guardians, Guardians::status),
         );
         let healthy = heal.is_ok() && node_server.is_ok() && evidence.is_ok() && guardian.is_ok();
-        let heal = heal.unwrap_or_default();
+        let damaged = self.find_damage().await;
+        let mut heal = heal.unwrap_or_default();
+        if let Some((heal, cause)) = heal.as_mut().zip(damaged.get("heal")) {
+            heal.outcome = None;
+            heal.error = Some(cause.clone());
+        }
         let evidence = evidence.unwrap_or_default();
         let collecting = evidence.iter().any(reknit_evidence::Status::collecting);
         let is_healed = |heal: &reknit_heal::Status| {
@@ -102,13 +115,22 @@ impl Monitor {
             peer_id: self.peer_id,
             listening: self.listening.clone(),
             healthy,
-            ready: healthy && heal.iter().all(is_healed) && !collecting,
+            ready: healthy && damaged.is_empty() && heal.iter().all(is_healed) && !collecting,
+            damaged,
             heal,
             node_server: node_server.unwrap_or_default(),
             evidence,
             guardian: guardian.unwrap_or_default(),
             actors: self.scope.census(),
         }
+    }
+
+    async fn find_damage(&self) -> BTreeMap<String, String> {
+        let Some((datadir, mut damaged)) = self.stores.clone() else { return BTreeMap::new() };
+        let look = tokio::task::spawn_blocking(move || datadir.find_damage());
+        let found = tokio::time::timeout(ANSWER_WITHIN, look).await.ok().and_then(Result::ok);
+        damaged.extend(found.into_iter().flatten().map(|(part, error)| (part, error.to_string())));
+        damaged
     }
 
     /// The events of every part, from now until the node shuts down.

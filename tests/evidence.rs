@@ -204,7 +204,9 @@ fn a_recovery_warns_of_a_shared_key_says_what_it_awaits_and_keeps_its_timeout() 
     let key = site.write("validator.key", "11".repeat(32));
     let recover = ["evidence", "recover", "--peer", &peer.address];
     let running = site.spawn(&recover);
-    running.wait_for_log("it holds no evidence; 49 attempts and at most");
+    running.wait_for_log(
+        "it holds no evidence); asking again within a minute; 49 attempts and at most",
+    );
     assert!(!running.log().contains("Bifrost"));
     drop(running);
 

@@ -242,3 +242,13 @@ fn a_huge_refusal_is_cut_short() {
         message.len()
     );
 }
+
+#[test]
+fn a_damaged_patch_store_is_refused_and_rebuilt_empty() {
+    let (geth, site) = (geth_without("7"), Site::unpacked("format-1/repair.tar.gz"));
+    std::fs::remove_file(site.datadir().join("repair/db/table_02_00")).unwrap();
+    assert!(site.fails(&["repair", "--rpc", &geth]).contains("reknit store rebuild"));
+    assert_eq!(site.ok(&["store", "rebuild"])["parts"][0]["kept"], 0);
+    let ran = site.run(&["repair", "--rpc", &geth]);
+    assert_eq!(json!([ran.json["outcome"], ran.json["patched"]]), json!(["damaged", 0]));
+}

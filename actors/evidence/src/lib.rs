@@ -40,6 +40,8 @@ pub use format::{
 };
 pub use handle::{Evidence, Setup};
 pub use host::{ActiveSet, Answer, Host, HostError, StaticHost, Thornode};
+#[doc(hidden)]
+pub use pool::POOL_PART;
 pub use pool::{Add, Committed, Holding, Pool, QuorumSubmitted};
 pub use report::{
     Collection, CollectorStatus, Counts, Ending, Event, ExportStatus, Outcome, PoolStatus, Reason,

@@ -31,3 +31,5 @@ pub use peer_fit::PeerFit;
 pub use peer_fit::are_on_different_chains;
 pub use repair::{Setup, repair};
 pub use report::{Fault, Outcome, Report, Scheme};
+#[doc(hidden)]
+pub use store::PATCH_PART;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reknit_heal::{Batch, Item, Journal, Keying, NodeReader, Overlay, Record, StoreError, Table};
-use reknit_store::{Column, DataDir, Database};
+use reknit_store::{Column, DataDir, Database, Part};
 use reknit_supervise::Scope;
 
 use crate::Error;
@@ -25,6 +25,11 @@ const TABLES: [u8; 3] = [2, 3, 4];
 /// Records held in memory at once.
 const PAGE: usize = 256;
 
+/// A repair's database, to check or rebuild. Nothing is salvaged: a value of the patch cannot be
+/// verified by itself, and a wrong one would go into geth.
+pub const PATCH_PART: Part =
+    Part { name: PART, columns: &[Column::Ordered; 5], salvage: |_, _| Ok(0) };
+
 /// Every method blocks.
 pub(crate) struct PatchStore {
     database: Database,
@@ -37,7 +42,7 @@ impl PatchStore {
     pub fn open(datadir: &DataDir, reader: RpcReader, scope: Scope) -> Result<Self, Error> {
         let scheme = if reader.keying() == Keying::Path { b"path" } else { b"hash" };
         let subject = [scheme, reader.root().as_slice()].concat();
-        let database = Database::open(datadir, PART, &[Column::Ordered; 5])?;
+        let database = Database::open(datadir, PART, PATCH_PART.columns)?;
         let store = Self { database, reader: Arc::new(reader), scope };
         let stored = store.database.get(SUBJECT, SUBJECT_KEY)?;
         if stored.as_ref() != Some(&subject) {

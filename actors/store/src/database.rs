@@ -1,14 +1,15 @@
 //! One parity-db database per part.
 
 use std::path::Path;
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::SystemTime;
 use std::{fmt, fs};
 
 use parity_db::{ColumnOptions, Db, Options};
 
+use crate::audit::{self, Watch};
 use crate::reserve::Reserve;
-use crate::{DataDir, Error, PartLock, file};
+use crate::{DataDir, Error, PartLock, exchange, file};
 
 /// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
 const SEAL_COLUMN: u8 = 0;
@@ -44,8 +45,9 @@ pub struct Database {
     /// Written only to reopen it. None if that failed.
     db: RwLock<Option<Db>>,
     options: Options,
-    lock: PartLock,
+    lock: Arc<PartLock>,
     reserve: Reserve,
+    watch: Arc<Watch>,
     /// After its first failure, parity-db may block for ever on the next commit.
     failure: OnceLock<String>,
 }
@@ -60,19 +62,30 @@ impl Database {
     /// Opens or creates the database of `part`.
     pub fn open(datadir: &DataDir, part: &str, columns: &[Column]) -> Result<Self, Error> {
         let lock = datadir.lock(part)?;
-        let mut options = Options::with_columns(&lock.path().join("db"), 0);
-        options.stats = false;
-        options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
+        exchange::settle(lock.path())?;
+        let database = Self::open_locked(Arc::new(lock), exchange::CURRENT, columns)?;
+        datadir.add_watch(part, &database.watch);
+        Ok(database)
+    }
+
+    pub(crate) fn open_locked(
+        lock: Arc<PartLock>,
+        name: &str,
+        columns: &[Column],
+    ) -> Result<Self, Error> {
+        let options = options(&lock.path().join(name), columns);
         Reserve::default().admit(lock.path(), &[])?;
         if !options.path.exists() {
             create(&options)?;
         }
+        let watch = Arc::new(audit::admit(&options)?);
         let db = Db::open(&options).map_err(failure(&options.path))?;
         Ok(Self {
             db: RwLock::new(Some(db)),
             options,
             lock,
             reserve: Reserve::default(),
+            watch,
             failure: OnceLock::new(),
         })
     }
@@ -132,10 +145,8 @@ impl Database {
 
     fn with_db<T>(&self, work: impl FnOnce(&Db) -> parity_db::Result<T>) -> Result<T, Error> {
         let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
-        db.as_ref()
-            .ok_or(parity_db::Error::DatabaseNotFound)
-            .and_then(work)
-            .map_err(failure(&self.options.path))
+        let work = || db.as_ref().ok_or(parity_db::Error::DatabaseNotFound).and_then(work);
+        self.watch.guard(work)?.map_err(failure(&self.options.path))
     }
 
     /// Up to `limit` keys and values of an ordered column, from the first key at or after `from`.
@@ -165,6 +176,7 @@ impl Database {
     }
 
     fn check_not_failed(&self) -> Result<(), Error> {
+        self.watch.look_if_due()?;
         let failed = |cause: &String| Error::Database {
             path: self.options.path.clone(),
             cause: cause.clone(),
@@ -176,12 +188,24 @@ impl Database {
     ///
     /// Dropping it writes the same data, but parity-db then keeps a failure, such as a full
     /// disk, to itself.
-    pub fn close(self) -> Result<(), Error> {
+    pub fn close(mut self) -> Result<(), Error> {
+        self.watch.look()?;
         self.check_not_failed()?;
-        let db = self.db.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
         let db =
             db.ok_or(parity_db::Error::DatabaseNotFound).map_err(failure(&self.options.path))?;
-        seal(db, &self.options)
+        seal(db, &self.options)?;
+        audit::note_closed(&self.options.path)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        // Closing writes to the files, and a write to a cut one is a SIGBUS.
+        if db.is_some() && self.watch.look().is_err() {
+            std::mem::forget(db);
+        }
     }
 }
 
@@ -213,6 +237,13 @@ fn create(options: &Options) -> Result<(), Error> {
         .and_then(|()| fs::rename(&draft.path, &options.path))
         .and_then(|()| file::sync_directory(file::directory_of(&options.path)))
         .map_err(Error::io(&options.path))
+}
+
+pub(crate) fn options(path: &Path, columns: &[Column]) -> Options {
+    let mut options = Options::with_columns(path, 0);
+    options.stats = false;
+    options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
+    options
 }
 
 fn column_options(column: &Column) -> ColumnOptions {

@@ -1,9 +1,12 @@
 //! The data directory: its format version, and a locked folder for each part.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use crate::audit::Watch;
 use crate::{Error, file};
 
 /// The version of everything that this release stores.
@@ -16,7 +19,10 @@ const HARMLESS: [&str; 3] = ["lost+found", ".DS_Store", "reknit.toml"];
 
 /// A directory known to be reknit's, in a format that this release reads.
 #[derive(Debug, Clone)]
-pub struct DataDir(PathBuf);
+pub struct DataDir(PathBuf, Watches);
+
+/// The databases that were opened through a [`DataDir`] or its clones, by part.
+type Watches = Arc<Mutex<BTreeMap<String, Weak<Watch>>>>;
 
 /// The exclusive use of one part's folder. The system frees it when the process dies.
 #[derive(Debug)]
@@ -49,7 +55,7 @@ impl DataDir {
             let parent = file::directory_of(path);
             file::sync_directory(parent).map_err(Error::io(parent))?;
         }
-        Ok(Self(path.into()))
+        Ok(Self(path.into(), Watches::default()))
     }
 
     /// Whether `path` has been claimed as one, by any release.
@@ -60,6 +66,22 @@ impl DataDir {
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Looks at the files of each database that is open through this handle, and gives the parts
+    /// whose files are damaged.
+    #[doc(hidden)]
+    pub fn find_damage(&self) -> Vec<(String, Error)> {
+        let watches = self.watches().clone().into_iter();
+        watches.filter_map(|(part, watch)| Some((part, watch.upgrade()?.look().err()?))).collect()
+    }
+
+    pub(crate) fn add_watch(&self, part: &str, watch: &Arc<Watch>) {
+        self.watches().insert(part.into(), Arc::downgrade(watch));
+    }
+
+    fn watches(&self) -> MutexGuard<'_, BTreeMap<String, Weak<Watch>>> {
+        self.1.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the folder named `part`, creating it if needed.

@@ -53,6 +53,18 @@ pub enum Error {
         /// The system's error.
         cause: io::Error,
     },
+    /// A database's files are lost, cut or altered. It is not used until it is rebuilt.
+    #[error(
+        "the database in {path:?} is damaged ({cause}), so nothing in it counts as complete: stop \
+         any node there, and run `reknit store rebuild` with the same --datadir"
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The database's directory.
+        path: PathBuf,
+        /// What gave it away.
+        cause: String,
+    },
     /// parity-db failed.
     #[error("the database in {path:?} failed: {cause}")]
     #[non_exhaustive]

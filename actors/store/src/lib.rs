@@ -2,13 +2,18 @@
 //!
 //! Everything here blocks. Actors call it from blocking jobs, never on an async thread.
 
+mod audit;
 mod database;
 mod datadir;
 mod error;
+mod exchange;
 #[doc(hidden)]
 pub mod file;
+mod parity_files;
+mod part;
 #[cfg(target_os = "linux")]
 mod read_ahead;
+mod remains;
 mod reserve;
 
 #[doc(hidden)]
@@ -17,3 +22,7 @@ pub use database::{Change, Column, Database, Record};
 pub use datadir::PartLock;
 pub use datadir::{DataDir, FORMAT_VERSION};
 pub use error::Error;
+#[doc(hidden)]
+pub use part::Part;
+#[doc(hidden)]
+pub use remains::Remains;

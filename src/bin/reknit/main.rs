@@ -22,6 +22,8 @@ mod shell;
 mod signals;
 mod sources;
 mod status;
+mod store;
+mod store_panic;
 mod trace_file;
 
 use std::io::Write;
@@ -71,6 +73,9 @@ enum Command {
     Evidence(evidence::Command),
     /// Keys, records, votes and freezing, for the guardians of a key
     Guardian(Box<guardian::Args>),
+    /// Check or rebuild reknit's own databases
+    #[command(subcommand)]
+    Store(store::Command),
     /// Generate or damage a state, for drills and benchmarks
     #[command(subcommand)]
     Dev(heal::dev::Command),
@@ -95,6 +100,7 @@ fn main() -> ExitCode {
         Err(help) => help.exit(),
     };
     let progress = logging::init(global.log_format);
+    store_panic::end_on_it();
     let result = App::new(global, progress).and_then(|app| execute(app, command));
     ExitCode::from(result.unwrap_or_else(|error| {
         logging::fatal(&error);
@@ -129,6 +135,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,
         Command::Guardian(args) => guardian::run(app, *args).await,
+        Command::Store(command) => store::run(app, command),
         Command::Dev(command) => heal::dev::run(app, command),
         Command::Config(command) => config::run(app, command),
         Command::Completions { shell } => {

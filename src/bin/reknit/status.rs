@@ -69,6 +69,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 fn screen(status: &Status) -> String {
     let state = match (status.healthy, status.ready) {
         (false, _) => "UNHEALTHY: a part does not answer",
+        _ if !status.damaged.is_empty() => "DAMAGED",
         (true, false) => "not ready yet",
         (true, true) => "ready",
     };
@@ -86,6 +87,7 @@ fn screen(status: &Status) -> String {
             "node",
             Some(vec![format!("{state} (reknit {})", status.version), status.peer_id.to_string()]),
         ),
+        ("damaged", Some(status.damaged.values().cloned().collect())),
         ("heal", status.heal.as_ref().map(heal::observe::lines)),
         ("guardian", status.guardian.as_ref().map(guardian::observe::lines)),
         ("serving", status.node_server.as_ref().map(serving)),

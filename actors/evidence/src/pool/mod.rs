@@ -15,3 +15,4 @@ pub(crate) use claims::{Claimed, Ticket};
 pub(crate) use delivery::DeliveryActor;
 pub use messages::{Add, Committed, QuorumSubmitted};
 pub(crate) use messages::{Claim, GetPoolStatus, Insert, Progress, Snapshot};
+pub use store::POOL_PART;

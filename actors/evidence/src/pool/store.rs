@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
-use reknit_store::{Change, Column, DataDir, Database, Error};
+use reknit_store::{Change, Column, DataDir, Database, Error, Part, Remains};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -22,6 +22,9 @@ const PAGES: u8 = 0;
 const SCAN: usize = 256;
 const DELIVERED: u8 = 1;
 const COMMITTED: u8 = 2;
+
+/// The pool's database, to check or rebuild.
+pub const POOL_PART: Part = Part { name: PART, columns: &[Column::Ordered], salvage };
 
 /// Up to 128 attestations of one bucket.
 #[derive(Message)]
@@ -49,7 +52,7 @@ pub struct Store {
 
 impl Store {
     pub fn open(datadir: &DataDir, lost: watch::Sender<Option<String>>) -> Result<Self, Error> {
-        Ok(Self { database: Some(Database::open(datadir, PART, &[Column::Ordered])?), lost })
+        Ok(Self { database: Some(Database::open(datadir, PART, POOL_PART.columns)?), lost })
     }
 
     fn database(&self) -> &Database {
@@ -132,6 +135,19 @@ impl Drop for Store {
             self.lost.send_replace(Some(error.to_string()));
         }
     }
+}
+
+/// Keeps each record whose checksum is right.
+fn salvage(remains: &Remains, new: &Database) -> Result<u64, Error> {
+    let mut kept = 0;
+    remains.for_each_record(PAGES, |key, value| {
+        if value.split_last_chunk().is_none_or(|(page, sum)| checksum(key, page) != *sum) {
+            return Ok(());
+        }
+        kept += 1;
+        new.commit([(PAGES, key.into(), Some(value))])
+    })?;
+    Ok(kept)
 }
 
 fn key(id: BucketId, page: usize) -> Vec<u8> {

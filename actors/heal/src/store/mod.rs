@@ -4,6 +4,8 @@ mod lock;
 mod overlay;
 #[cfg(feature = "parity")]
 mod parity;
+#[cfg(feature = "parity")]
+mod salvage;
 
 use alloy_primitives::keccak256;
 use reknit_trie::Item;

@@ -3,6 +3,7 @@
 use reknit_store::{Column, DataDir, Database};
 use reknit_trie::{Item, Kind};
 
+use super::salvage::{Columns, salvage};
 use super::{Batch, Journal, Keying, NodeStore, Record, StoreError, Table};
 
 const PART: &str = "heal";
@@ -32,6 +33,22 @@ impl ParityStore {
         let changes = changes.into_iter().map(|(item, value)| item_change(&item, value));
         Ok(self.0.commit(changes)?)
     }
+}
+
+impl ParityStore {
+    /// Its database, to check or rebuild.
+    #[doc(hidden)]
+    pub const PART: reknit_store::Part = reknit_store::Part {
+        name: PART,
+        columns: &COLUMNS,
+        salvage: |remains, new| {
+            salvage(
+                remains,
+                new,
+                Columns { nodes: NODES, code: 1, meta: table_column(Table::Meta) },
+            )
+        },
+    };
 }
 
 impl NodeStore for ParityStore {

@@ -40,7 +40,9 @@ impl Waiting {
         let peers: Vec<String> = self.asked.iter().map(PeerId::to_string).collect();
         let subject = match (&peers[..], &self.last_miss) {
             ([_, ..], _) => format!("waiting for the snapshot of {}", peers.join(", ")),
-            ([], Some(miss)) => format!("asking again within a minute, after {miss}"),
+            ([], Some(miss)) => format!(
+                "no peer has sent a whole snapshot with evidence yet ({miss}); asking again within a minute"
+            ),
             ([], None) => "waiting for a peer to ask".into(),
         };
         let attempts_left = MAX_REQUESTS.saturating_sub(self.attempts);

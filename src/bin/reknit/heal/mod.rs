@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::HumanCount;
 use reknit::geth::Follower;
-use reknit::heal::{Heal, Outcome};
+use reknit::heal::{Heal, Outcome, ParityStore};
 
 use self::watch::Ended;
 use crate::app::{App, Output};
@@ -43,6 +43,9 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         .exit();
     }
     let patience = flags.give_up_after.unwrap_or(app.settings.give_up_after);
+    if flags.rescan {
+        ParityStore::PART.check(&app.datadir()?)?;
+    }
 
     let node = app
         .node(false)?

@@ -70,6 +70,7 @@ fn import_file(app: &App, path: &Path) -> Result<Output> {
 }
 
 async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
+    ParityStore::PART.check(&app.datadir()?)?;
     let node = app.node(false)?.heal(setup::configured(app, false)).start().await?;
     let ended = watch::until_ended(app, node, async |node| {
         let (store, healer) =

@@ -13,6 +13,11 @@ pub fn render(status: &Status) -> String {
         "Whether any heal is complete and any collection has ended",
         status.ready,
     );
+    metrics.gauge(
+        "damaged_parts",
+        "Parts whose stored files are damaged",
+        status.damaged.len() as f64,
+    );
     let alive = status.actors.alive.iter().map(|(actor, count)| (actor, *count as f64));
     metrics.gauges("actors", "Live actors", "actor", alive);
     metrics.counters(

@@ -29,7 +29,7 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         .heal(heal::setup::configured(app, true));
     let builder = builder.evidence(evidence::setup::configured(app)?);
     let builder = guardian::setup::add_to(app, builder)?;
-    let node = builder.start().await?;
+    let node = builder.skip_damaged_parts().start().await?;
     let served: Result<()> = tokio::select! {
         () = signal => Ok(()),
         failure = node.failed() => Err(failure.into()),
@@ -43,7 +43,9 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
 
 /// Returns only if it fails.
 async fn serve(app: &App, node: &Node) -> Result<()> {
-    begin_healing(app, node)?;
+    if node.healer().is_some() {
+        begin_healing(app, node)?;
+    }
     let (address, server) = http::bind(app.settings.http, node.monitor())?;
     http_address::remember(app, address);
     guardian::address::remember(app, node)?;
@@ -52,7 +54,7 @@ async fn serve(app: &App, node: &Node) -> Result<()> {
     app.print(&Output::new(&json!({"listening": listening, "http": address}), text)?)?;
     tokio::select! {
         served = server => served.context("the HTTP server failed"),
-        retried = retry_failed_heals(node) => retried,
+        retried = retry_failed_heals(node), if node.healer().is_some() => retried,
     }
 }
 

@@ -1,0 +1,109 @@
+//! `store check` and `store rebuild`, for damage to reknit's own databases.
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use indicatif::HumanCount;
+use reknit::heal::{B256, ParityStore, current_root};
+use reknit::store::{DataDir, Error, Part};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::{App, Output};
+use crate::shell::shell_word;
+
+const PARTS: [Part; 3] = [ParityStore::PART, reknit::evidence::POOL_PART, reknit::geth::PATCH_PART];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Read all of the data directory's databases, and name those that are damaged
+    Check,
+    /// Rebuild each damaged database from what is still readable
+    ///
+    /// It needs free disk for a second copy. Stop it at any time: a database is then as it was, or
+    /// fully rebuilt.
+    Rebuild,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    part: &'static str,
+    damage: Option<String>,
+    /// The values that a rebuild saved.
+    kept: Option<u64>,
+}
+
+pub fn run(app: &App, command: Command) -> Result<Output> {
+    let path = app.datadir_path()?;
+    ensure!(DataDir::is_at(path), "{path:?} is not a reknit data directory: check --datadir");
+    let datadir = app.datadir()?;
+    let flag = format!("--datadir {}", shell_word(&path.to_string_lossy()));
+    let mut findings: Vec<Finding> = Vec::new();
+    for part in PARTS.iter().filter(|part| part.exists(&datadir)) {
+        findings.push(examine(part, &datadir, &command)?);
+    }
+    let is_left = findings.iter().any(|found| found.damage.is_some() && found.kept.is_none());
+    let mut lines: Vec<String> = findings.iter().map(describe).collect();
+    let mut root: Option<B256> = None;
+    for found in findings.iter().filter(|found| found.kept.is_some()) {
+        if found.part == ParityStore::PART.name {
+            root = root_of(&datadir)?;
+        }
+        lines.push(next_step(found.part, root, &flag));
+    }
+    if is_left {
+        lines.push(format!("To save what is still readable: reknit store rebuild {flag}"));
+    } else if findings.iter().all(|found| found.damage.is_none()) {
+        lines.push(format!(
+            "No file is damaged. To check a state's hashes: reknit state verify {flag}"
+        ));
+    }
+    let json = json!({"sound": !is_left, "parts": findings, "root": root});
+    Ok(Output::new(&json, lines.join("\n"))?.done_if(!is_left))
+}
+
+fn examine(part: &Part, datadir: &DataDir, command: &Command) -> Result<Finding> {
+    tracing::info!("reading the {} database", part.name);
+    let damage = match part.check(datadir) {
+        Ok(()) => None,
+        Err(Error::Damaged { cause, .. }) => Some(cause),
+        Err(error) => return Err(error.into()),
+    };
+    let mut kept = None;
+    if damage.is_some() && matches!(command, Command::Rebuild) {
+        tracing::info!("rebuilding the {} database", part.name);
+        let rebuilt = part.rebuild(datadir);
+        kept = Some(rebuilt.with_context(|| format!("cannot rebuild the {} database", part.name))?);
+    }
+    Ok(Finding { part: part.name, damage, kept })
+}
+
+fn root_of(datadir: &DataDir) -> Result<Option<B256>> {
+    let store = ParityStore::open(datadir)?;
+    let root = current_root(&store)?;
+    store.close()?;
+    Ok(root)
+}
+
+fn describe(Finding { part, damage, kept }: &Finding) -> String {
+    match (damage, kept.map(HumanCount)) {
+        (None, _) => format!("{part}: sound."),
+        (Some(cause), None) => format!("{part}: DAMAGED: {cause}."),
+        (Some(cause), Some(kept)) => format!("{part}: {cause}. Rebuilt, with {kept} values kept."),
+    }
+}
+
+fn next_step(part: &str, root: Option<B256>, flag: &str) -> String {
+    if part == ParityStore::PART.name {
+        let root = root.map_or("HASH".into(), |root| root.to_string());
+        format!(
+            "No state counts as complete until it is walked again. To do that, and fetch only what \
+             was lost: reknit heal {flag} --root {root} --peer PEER"
+        )
+    } else if part == reknit::evidence::POOL_PART.name {
+        format!(
+            "Evidence may be lost. To fetch it again: reknit evidence recover {flag} --peer PEER"
+        )
+    } else {
+        "The progress of `repair --rpc` is dropped: run that command again.".into()
+    }
+}
