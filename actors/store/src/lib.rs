@@ -2,14 +2,18 @@
 //!
 //! Everything here blocks. Actors call it from blocking jobs, never on an async thread.
 
+mod audit;
 mod database;
 mod datadir;
 mod error;
 mod exchange;
 #[doc(hidden)]
 pub mod file;
+mod parity_files;
+mod part;
 #[cfg(target_os = "linux")]
 mod read_ahead;
+mod remains;
 mod reserve;
 mod spool;
 
@@ -19,5 +23,9 @@ pub use database::{Change, Column, Database, Record};
 pub use datadir::PartLock;
 pub use datadir::{DataDir, FORMAT_VERSION};
 pub use error::Error;
+#[doc(hidden)]
+pub use part::Part;
+#[doc(hidden)]
+pub use remains::Remains;
 #[doc(hidden)]
 pub use spool::Spooled;

@@ -23,6 +23,8 @@ mod shell;
 mod signals;
 mod sources;
 mod status;
+mod store;
+mod store_panic;
 mod trace_file;
 
 use std::io::Write;
@@ -72,6 +74,9 @@ enum Command {
     Evidence(evidence::Command),
     /// Keys, records, votes and freezing, for the guardians of a key
     Guardian(Box<guardian::Args>),
+    /// Check or rebuild reknit's own databases
+    #[command(subcommand)]
+    Store(store::Command),
     /// Generate or damage a state, for drills and benchmarks
     #[command(subcommand)]
     Dev(heal::dev::Command),
@@ -97,6 +102,7 @@ fn main() -> ExitCode {
     };
     let progress = logging::init(global.log_format);
     open_files::raise_limit();
+    store_panic::end_on_it();
     let result = App::new(global, progress).and_then(|app| execute(app, command));
     ExitCode::from(result.unwrap_or_else(|error| {
         logging::fatal(&error);
@@ -131,6 +137,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
         Command::State(command) => heal::state::run(app, command).await,
         Command::Evidence(command) => evidence::run(app, command).await,
         Command::Guardian(args) => guardian::run(app, *args).await,
+        Command::Store(command) => store::run(app, command),
         Command::Dev(command) => heal::dev::run(app, command),
         Command::Config(command) => config::run(app, command),
         Command::Completions { shell } => {

@@ -6,6 +6,8 @@ mod overlay;
 mod parity;
 #[cfg(feature = "rocksdb")]
 pub mod rocks;
+#[cfg(feature = "parity")]
+mod salvage;
 
 use alloy_primitives::keccak256;
 use reknit_trie::Item;

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::HumanCount;
 use reknit::geth::Follower;
-use reknit::heal::{Heal, Outcome};
+use reknit::heal::{Heal, Outcome, ParityStore};
 
 use self::watch::Ended;
 use crate::app::{App, Output};
@@ -46,6 +46,9 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
     let discovers = !app.settings.discovery.bootnodes.is_empty();
     let patience = sources::patience(&app.settings, &app.settings.peers, discovers);
     let patience = flags.give_up_after.unwrap_or(patience);
+    if flags.rescan {
+        ParityStore::PART.check(&app.datadir()?)?;
+    }
 
     let node = app
         .node(false)?

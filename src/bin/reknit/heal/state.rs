@@ -105,6 +105,7 @@ fn disk_usage(folder: &Path) -> u64 {
 }
 
 async fn verify(app: &App, root: Option<B256>) -> Result<Output> {
+    ParityStore::PART.check(&app.datadir()?)?;
     let node = app.node(false)?.heal(setup::configured(app, false)).start().await?;
     let ended = watch::until_ended(app, node, async |node| {
         let (store, healer) =

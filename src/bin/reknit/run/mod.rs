@@ -29,7 +29,7 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
         .heal(heal::setup::configured(app, true));
     let builder = builder.evidence(evidence::setup::configured(app)?);
     let builder = guardian::setup::add_to(app, builder)?;
-    let node = builder.start().await?;
+    let node = builder.skip_damaged_parts().start().await?;
     let served: Result<()> = tokio::select! {
         () = signal => Ok(()),
         failure = node.failed() => Err(failure.into()),
@@ -45,7 +45,9 @@ pub async fn run(app: &mut App, flags: Flags) -> Result<Output> {
 async fn serve(app: &App, node: &Node) -> Result<()> {
     let follow = app.settings.follow.as_ref();
     let follower = follow.map(|url| Follower::start(node.scope(), url)).transpose()?;
-    begin_healing(app, node, follower.clone())?;
+    if node.healer().is_some() {
+        begin_healing(app, node, follower.clone())?;
+    }
     let monitor = follower.into_iter().fold(node.monitor(), Monitor::following);
     let (address, server) = http::bind(app.settings.http, monitor)?;
     http_address::remember(app, address);
@@ -55,7 +57,7 @@ async fn serve(app: &App, node: &Node) -> Result<()> {
     app.print(&Output::new(&json!({"listening": listening, "http": address}), text)?)?;
     tokio::select! {
         served = server => served.context("the HTTP server failed"),
-        retried = retry_failed_heals(node) => retried,
+        retried = retry_failed_heals(node), if node.healer().is_some() => retried,
     }
 }
 
