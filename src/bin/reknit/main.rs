@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod devnet;
 mod evidence;
+mod examples;
 mod explain;
 mod guardian;
 mod heal;
@@ -39,8 +40,8 @@ const EXIT_USAGE: u8 = 2;
 
 /// Brings a blockchain validator back to work after a restart.
 ///
-/// Exit codes: 0 done; 1 bad input or a failure; 2 usage; 3 it ran properly, but the state is
-/// incomplete, no evidence was recovered, or a guardian check or request was not met.
+/// Exit codes: 0 done; 1 bad input or a failure; 2 usage; 3 it ran properly, but there is
+/// damage, the state is incomplete, no evidence was recovered, or a guardian check or request was not met.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -52,21 +53,19 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the whole story on loopback, with real processes
-    Devnet(devnet::Flags),
-    /// Run the node: heal, serve state and evidence, and guard a key
-    Run(node_flags::Flags),
-    /// Ask a running node what it is doing
-    Status(status::Flags),
-    /// Find the holes in a state and fetch exactly those
-    Heal(heal::Flags),
     /// Say what a line or a log of geth's means, and what to run next
     Explain(explain::Flags),
     /// Find the damage in a stopped geth's database, by reading its files
     Check(check::Flags),
     /// Mend a stopped geth's database in place, usually with no peer
     Repair(repair::Flags),
-    /// Import or verify a state
+    /// Run the node: heal, serve state and evidence, and guard a key
+    Run(node_flags::Flags),
+    /// Ask a running node what it is doing
+    Status(status::Flags),
+    /// Find the holes in a state of reknit's own store, and fetch exactly those
+    Heal(heal::Flags),
+    /// Import, verify or prune a state of reknit's own store
     #[command(subcommand)]
     State(heal::state::Command),
     /// Recover, import, export or list signed attestations
@@ -77,6 +76,8 @@ enum Command {
     /// Check or rebuild reknit's own databases
     #[command(subcommand)]
     Store(store::Command),
+    /// Show every part at work on loopback, with real processes
+    Devnet(devnet::Flags),
     /// Generate or damage a state, for drills and benchmarks
     #[command(subcommand)]
     Dev(heal::dev::Command),
@@ -111,7 +112,8 @@ fn main() -> ExitCode {
 }
 
 fn parse_arguments() -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&home::expand_in(Cli::command()).try_get_matches()?)
+    let command = examples::add_to(home::expand_in(Cli::command()));
+    Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
 /// Runs the command, prints its result and gives its exit code.
