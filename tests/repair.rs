@@ -206,6 +206,26 @@ fn a_peer_that_cannot_help_is_told_from_damage_that_cannot_be_mended() {
 }
 
 #[test]
+fn a_head_that_may_not_need_the_lost_node_is_said_to_be_newer() {
+    // An extension node, whose only child is lost.
+    let root_node = [&[0xe2, 0x10, 0xa0][..], &[7; 32]].concat();
+    let on_disk = alloy_primitives::keccak256(&root_node);
+    for (head, is_newer) in [(on_disk, false), (B256::repeat_byte(9), true)] {
+        let root_node = format!("0x{}", hex::encode(&root_node));
+        let geth = endpoint::serve(move |method, key| match (method, key.as_str()) {
+            ("eth_syncing", _) => Ok(json!(false)),
+            ("eth_getBlockByNumber", _) => Ok(endpoint::block(9, &json!(head))),
+            ("eth_getBalance", _) => Ok(json!("0x0")),
+            (_, Some("0x41")) => Ok(json!(root_node)),
+            _ => Err("pebble: not found"),
+        });
+        let (code, text) = run_plainly(&Site::new(), &["repair", "--rpc", &geth]);
+        assert!(code == 3 && !text.contains("resync"), "{text}");
+        assert_eq!(text.contains("geth does not need them"), is_newer, "{text}");
+    }
+}
+
+#[test]
 fn the_peers_and_the_endpoint_of_the_config_file_are_used() {
     let (geth, (_files, peer), site) = (geth_without("7"), healthy_peer(), Site::new());
     let config = site.write("a.toml", format!("peers = ['{}']\nfollow = '{geth}'", peer.address));

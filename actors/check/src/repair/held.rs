@@ -55,6 +55,8 @@ impl Held {
 
     /// Puts back the files of before the last repair, byte for byte.
     pub fn undo(&mut self) -> Result<(), Error> {
+        // A repair that was killed before it exchanged anything has left only this.
+        Swap::clear_scratch(&self.folder).map_err(Error::write)?;
         let swap = self.undoable_swap()?;
         self.lock_for_writing()?;
         swap.undo().map_err(Error::write)
@@ -96,8 +98,6 @@ impl Held {
     }
 
     fn undoable_swap(&self) -> Result<Swap, Error> {
-        // A repair that was killed before it exchanged anything has left only this.
-        Swap::clear_scratch(&self.folder).map_err(Error::write)?;
         let swap = Swap::last(&self.folder)?;
         let swap = swap.ok_or_else(|| Error::NothingToUndo(self.folder.clone()))?;
         if swap.is_outdated()? {

@@ -56,7 +56,8 @@ pub fn on(cause: Option<Cause>) -> Advice {
         Some(Cause::Freezer) => Advice {
             title: "The freezer, which holds the old blocks, is damaged",
             meaning: "When geth starts, it cuts every table to the shortest, which erases sound \
-                      blocks. Indexes are mended with no peer; lost blocks need --from or --peer.",
+                      blocks. Indexes are mended with no peer; lost blocks need --discover, --peer \
+                      or --from.",
             restart: Restart::Worse,
             action: STOP_AND_RUN,
             step: Step::Repair,
@@ -73,7 +74,7 @@ pub fn on(cause: Option<Cause>) -> Advice {
             title: "A block's header, body, receipts or canonical hash is lost or altered",
             meaning: "geth sets its chain back, even to genesis, if it misses a block that it needs \
                       at start. Hashes and head pointers are mended with no peer; the rest needs \
-                      --from or --peer.",
+                      --discover, --peer or --from.",
             restart: Restart::Worse,
             action: STOP_AND_RUN,
             step: Step::Repair,
@@ -106,7 +107,7 @@ pub fn on(cause: Option<Cause>) -> Advice {
         Some(Cause::Code) => Advice {
             title: "A contract's code is lost",
             meaning: "geth fails on any block that calls it. Any node of the chain has it: add \
-                      --peer or --from if the repair finds no copy.",
+                      --discover, --peer or --from if the repair finds no copy.",
             restart: Restart::Useless,
             action: STOP_AND_RUN,
             step: Step::Repair,

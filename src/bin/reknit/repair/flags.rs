@@ -76,13 +76,14 @@ impl Flags {
         self.discovers() || self.peers.iter().any(|peer| matches!(peer, Peer::Enode(_)))
     }
 
-    /// Takes from the file the peers and the endpoint that no flag names.
+    /// Takes from the file the peers that no flag names, and with `--rpc` the endpoint too.
     pub fn fill_from(&mut self, settings: &Settings) {
         if self.peers.is_empty() {
             self.peers = settings.peers.clone();
         }
         // A node that follows this very geth has it in its file, and it is no guide to itself.
-        let follow = settings.follow.clone().filter(|url| Some(url) != self.rpc.as_ref());
-        self.follow = self.follow.take().or(follow);
+        if self.follow.is_none() && self.rpc.is_some() && settings.follow != self.rpc {
+            self.follow = settings.follow.clone();
+        }
     }
 }

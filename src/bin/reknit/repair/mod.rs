@@ -10,9 +10,7 @@ pub use self::flags::Flags;
 use crate::app::{App, Output};
 
 pub async fn run(app: &App, mut flags: Flags) -> Result<Output> {
-    if flags.rpc.is_some() {
-        flags.fill_from(&app.settings);
-    }
+    flags.fill_from(&app.settings);
     match (&flags.dir, &flags.rpc) {
         (Some(dir), _) if flags.undo => files::undo(app, dir, &flags).await,
         (Some(dir), _) => files::repair(app, dir, &flags).await,

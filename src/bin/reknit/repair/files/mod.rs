@@ -109,9 +109,11 @@ async fn mend(
 
 pub async fn undo(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
     let mut held = Held::open(dir)?;
-    let kept = held.undoable()?;
-    let question = format!("Put back the files of before the last repair, from {kept:?}?");
-    let is_undone = consent::ask(&app.scope, flags, &question).await?;
+    let is_undone = flags.yes || {
+        let kept = held.undoable()?;
+        let question = format!("Put back the files of before the last repair, from {kept:?}?");
+        consent::ask(&app.scope, flags, &question).await?
+    };
     let text = if is_undone {
         held.undo()?;
         "The files are as they were before the repair, with the damage that they had."

@@ -1,6 +1,7 @@
-//! The folders and peers that a repair draws on, from the flags.
+//! The folders and peers that a repair draws on, from the flags and the config file.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
@@ -8,6 +9,7 @@ use reknit::Node;
 use reknit::check::repair::Sources;
 use reknit::devp2p::Bootnode;
 use reknit::geth::Follower;
+use url::Url;
 
 use crate::app::App;
 use crate::repair::flags::Flags;
@@ -32,9 +34,16 @@ pub async fn gather(
     sources.peers = libp2p.map(|peer| sources::source(peer, node)).collect();
     let bootnodes = bootnodes(app, flags, chaindata).await?;
     sources.peer_table = sources::peer_table(node, &app.settings, &flags.peers, bootnodes);
-    if let Some(url) = &flags.follow {
-        let mut follower = Follower::start(node.scope(), url)?;
-        follower.root_within(sources.patience).await?;
+    let follower = match (&flags.follow, &app.settings.follow) {
+        (Some(url), _) => Some(follow(node, url, sources.patience).await?),
+        // The file's endpoint may be this very geth, which is stopped.
+        (None, Some(url)) if !sources.peers.is_empty() => follow(node, url, Duration::ZERO)
+            .await
+            .inspect_err(|error| tracing::warn!("going on without the file's `follow`: {error:#}"))
+            .ok(),
+        _ => None,
+    };
+    if let Some(follower) = follower {
         sources.newer_root_genesis = follower.genesis().await;
         sources.newer_root = Some(Box::new(move || {
             let mut follower = follower.clone();
@@ -42,6 +51,13 @@ pub async fn gather(
         }));
     }
     Ok(sources)
+}
+
+async fn follow(node: &Node, url: &Url, patience: Duration) -> Result<Follower> {
+    let scope = node.scope().child();
+    let mut follower = Follower::start(&scope, url)?;
+    follower.root_within(patience).await.inspect_err(|_| scope.cancel())?;
+    Ok(follower)
 }
 
 async fn bootnodes(app: &App, flags: &Flags, chaindata: &Path) -> Result<Vec<Bootnode>> {
