@@ -112,7 +112,7 @@ impl Builder {
         Self { guardian: Some(setup), ..self }
     }
 
-    /// Leaves out the heal or the evidence part if its database is damaged, and starts the others.
+    /// Leaves out a part whose stored files are damaged, and starts the others.
     /// The node is then not ready, and [`Status::damaged`](crate::Status::damaged) says why.
     pub fn skip_damaged_parts(self) -> Self {
         Self { skips_damaged_parts: true, ..self }
@@ -180,7 +180,7 @@ impl Builder {
         if let Some(setup) = guardian {
             let start =
                 reknit_guardian::Guardians::start(&scope, &datadir, transport.clone(), setup);
-            parts.guardians = Some(start.await?);
+            parts.guardians = damaged.sift("guardian", start.await)?;
         }
         parts.stores = Some((datadir, damaged.into_causes()));
         Ok(Node { parts, transport, identity, own_store, _network: network })

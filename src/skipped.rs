@@ -40,5 +40,7 @@ fn is_damage(error: &Error) -> bool {
         error,
         Error::Store(reknit_store::Error::Damaged { .. })
             | Error::Evidence(reknit_evidence::Error::Store(reknit_store::Error::Damaged { .. }))
+            | Error::Guardian(reknit_guardian::Error::Damaged { .. })
+            | Error::Guardian(reknit_guardian::Error::DamagedShares(_))
     )
 }

@@ -253,7 +253,7 @@ fn a_program_and_its_children_are_ended_at_the_limit() {
 }
 
 #[test]
-fn a_full_disk_signs_nothing_and_damage_stops_the_node() {
+fn a_full_disk_signs_nothing_and_damage_stops_the_guardian() {
     let group = Group::found("60s");
     let (site, file) = (&group.sites[1], group.file("proposal.json"));
     site.ok(&["guardian", "propose", "--pause=1s", "--out", &file]);
@@ -270,5 +270,7 @@ fn a_full_disk_signs_nothing_and_damage_stops_the_node() {
 
     let duty = site.datadir().join("guardian/duty");
     std::fs::write(&duty, std::fs::read_to_string(&duty).unwrap() + " ").unwrap();
-    assert!(site.fails(&["run"]).contains("is damaged"));
+    let status = site.serve(&[]).status();
+    assert!(status["guardian"].is_null(), "{status}");
+    assert!(status["damaged"]["guardian"].as_str().unwrap().contains("is damaged"));
 }

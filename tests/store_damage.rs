@@ -69,13 +69,23 @@ fn one_damaged_part_does_not_stop_the_others() {
     let root = original.generate(20);
     original.hold_evidence(3);
     found_roster(&coordinator, &[&original]);
-    for (part, lost) in [("heal", "heal/db/index_01_16"), ("evidence", "evidence/db/table_01_00")] {
+    for (part, lost) in [
+        ("heal", "heal/db/index_01_16"),
+        ("evidence", "evidence/db/table_01_00"),
+        ("guardian", "guardian/duty"),
+    ] {
         let (site, asker) = (Site::copy_of(&original.datadir()), Site::new());
         fs::remove_file(file(&site, lost)).unwrap();
+        let checked = site.run(&["store", "check"]);
+        let parts = checked.json["parts"].as_array().unwrap().iter();
+        let named = parts.filter(|found| found["damage"].is_string()).map(|found| &found["part"]);
+        assert!(checked.code == Some(3) && named.eq([part]), "{checked:?}");
         let node = site.serve(&[]);
         let status = node.status();
         assert!(status["damaged"].as_object().unwrap().keys().eq([part]), "{status}");
-        assert!(status[part].is_null() && status["guardian"].is_object());
+        for other in ["heal", "evidence", "guardian"] {
+            assert_eq!(status[other].is_null(), other == part, "{status}");
+        }
         assert_eq!([node.get("/health").0, node.get("/ready").0], [200, 503]);
         assert!(node.get("/metrics").1.contains("reknit_damaged_parts 1"));
         if part != "heal" {

@@ -11,6 +11,7 @@ use crate::folder::{Folder, Stored};
 use crate::roster::Held;
 use crate::roster::ballot::{Ballots, check_floor, check_timely};
 use crate::schedule::Progress;
+use crate::threshold::shares::Shares;
 use crate::timing::{LONGEST_TURN, Pace};
 use crate::{Bundle, Error, Hash, Key, Proposal, PublicKey, Record, Roster, Rule};
 
@@ -104,6 +105,14 @@ impl GuardianStore {
         folder.write(&Passes::new())?;
         folder.write(&RosterFile { roster, ballots: Ballots::default(), floor: DEFAULT_FLOOR })?;
         Ok(store)
+    }
+
+    /// Reads every file, and fails on the first that is lost or damaged.
+    pub fn check(&self) -> Result<(), Error> {
+        self.folder.read::<RosterFile>()?;
+        self.folder.read::<Duty>()?;
+        self.folder.read::<Passes>()?;
+        Shares::read(&self.folder).map(drop)
     }
 
     /// The roster as stored now.

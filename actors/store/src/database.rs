@@ -185,6 +185,7 @@ impl Database {
 
     /// Closing and opening again must lose no commit in silence, so this is a full `close`.
     fn while_closed(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        self.watch.look()?;
         self.check_not_failed()?;
         let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
         let open = db.take().ok_or(parity_db::Error::DatabaseNotFound);

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use indicatif::HumanCount;
+use reknit::guardian::{self, GuardianStore};
 use reknit::heal::{B256, ParityStore, current_root};
 use reknit::store::{DataDir, Error, Part};
 use serde::Serialize;
@@ -15,7 +16,7 @@ const PARTS: [Part; 3] = [ParityStore::PART, reknit::evidence::POOL_PART, reknit
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Read all of the data directory's databases, and name those that are damaged
+    /// Read all of the data directory's databases and guardian files, and name any damage
     Check,
     /// Rebuild each damaged database from what is still readable
     ///
@@ -32,6 +33,12 @@ struct Finding {
     kept: Option<u64>,
 }
 
+impl Finding {
+    fn is_left(&self) -> bool {
+        self.damage.is_some() && self.kept.is_none()
+    }
+}
+
 pub fn run(app: &App, command: Command) -> Result<Output> {
     let path = app.datadir_path()?;
     ensure!(DataDir::is_at(path), "{path:?} is not a reknit data directory: check --datadir");
@@ -41,7 +48,9 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
     for part in PARTS.iter().filter(|part| part.exists(&datadir)) {
         findings.push(examine(part, &datadir, &command)?);
     }
-    let is_left = findings.iter().any(|found| found.damage.is_some() && found.kept.is_none());
+    let needs_rebuild = findings.iter().any(Finding::is_left);
+    findings.extend(examine_guardian(&datadir)?);
+    let is_left = findings.iter().any(Finding::is_left);
     let mut lines: Vec<String> = findings.iter().map(describe).collect();
     let mut root: Option<B256> = None;
     for found in findings.iter().filter(|found| found.kept.is_some()) {
@@ -50,11 +59,11 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
         }
         lines.push(next_step(found.part, root, &flag));
     }
-    if is_left {
+    if needs_rebuild {
         lines.push(format!("To save what is still readable: reknit store rebuild {flag}"));
     } else if findings.iter().all(|found| found.damage.is_none()) {
         lines.push(format!(
-            "No file is damaged. To check a state's hashes: reknit state verify {flag}"
+            "Nothing there is damaged. To check a state's hashes: reknit state verify {flag}"
         ));
     }
     let json = json!({"sound": !is_left, "parts": findings, "root": root});
@@ -75,6 +84,19 @@ fn examine(part: &Part, datadir: &DataDir, command: &Command) -> Result<Finding>
         kept = Some(rebuilt.with_context(|| format!("cannot rebuild the {} database", part.name))?);
     }
     Ok(Finding { part: part.name, damage, kept })
+}
+
+/// A guardian's files cannot be rebuilt. The cause says what to do instead.
+fn examine_guardian(datadir: &DataDir) -> Result<Option<Finding>> {
+    let damage = match GuardianStore::open(datadir).and_then(|store| store.check()) {
+        Ok(()) => None,
+        Err(guardian::Error::NotJoined(_)) => return Ok(None),
+        Err(error @ (guardian::Error::Damaged { .. } | guardian::Error::DamagedShares(_))) => {
+            Some(error.to_string())
+        }
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Some(Finding { part: "guardian", damage, kept: None }))
 }
 
 fn root_of(datadir: &DataDir) -> Result<Option<B256>> {
