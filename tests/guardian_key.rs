@@ -210,7 +210,7 @@ fn the_key_outlives_a_guardian_a_share_and_the_coordinator() {
 
     group.nodes[6] = None;
     fs::write(group.shares(6), "rot").unwrap();
-    assert!(group.sites[6].fails(&["run"]).contains("delete it"));
+    group.sites[6].serve(&[]).wait_for_log("is damaged: delete it");
     fs::remove_file(group.shares(6)).unwrap();
     [1, 2, 6].into_iter().for_each(|site| group.serve(site));
     group.has_generation(6, 3);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::child::{Sample, measure};
+use crate::child::{Sample, Usage, measure};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, warm};
 use crate::geth_node::GethNode;
@@ -170,7 +170,8 @@ impl<'a> Course<'a> {
             log.lines().filter(|line| line.contains("phase is completed")).collect();
         ensure!(phases.iter().any(|line| line.contains("State sync")), "no snap sync in:\n{log}");
         let seconds = phases.into_iter().map(elapsed).sum::<Result<f64>>()?;
-        let sample = Sample { seconds, peak_anon_bytes: geth.peak_anon_bytes, result: Value::Null };
+        let (peak_anon_bytes, usage) = (geth.peak_anon_bytes, Usage::default());
+        let sample = Sample { seconds, peak_anon_bytes, usage, result: Value::Null };
         drop(geth);
         Ok(Lap { sample, cpu_seconds: children_cpu_seconds()? - cpu_before })
     }

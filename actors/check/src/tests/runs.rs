@@ -16,7 +16,8 @@ use crate::files::Files;
 use crate::run::check_files;
 use crate::testing::MemoryFiles;
 use crate::{
-    Damage, Defect, Engine, Error, Fault, FlatState, NoState, Report, Scheme, Setup, Unchecked,
+    Damage, Defect, Engine, Error, Fault, Finding, FlatState, NoState, Report, Scheme, Setup,
+    Unchecked,
 };
 
 const SCHEMES: [Scheme; 2] = [Scheme::Path, Scheme::Hash];
@@ -162,6 +163,17 @@ fn listed(report: &Report) -> Vec<Fault> {
     list.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The findings and the list. A walk names a shared code for whichever account it reads first.
+fn settled(report: &Report) -> (Vec<Finding>, Vec<Fault>) {
+    let (mut findings, mut list) = (report.findings.clone(), listed(report));
+    for fault in findings.iter_mut().map(|finding| &mut finding.fault).chain(&mut list) {
+        if let (Some(Scheme::Hash), Fault::Code { account, .. }) = (report.scheme, fault) {
+            *account = None;
+        }
+    }
+    (findings, list)
+}
+
 fn bad_block(file: &str, offset: u64) -> Damage {
     let damage = serde_json::json!({"file": file, "kind": "bad_block", "offset": offset});
     serde_json::from_value(damage).unwrap()
@@ -225,8 +237,8 @@ async fn a_resumed_check_finds_the_same_with_fewer_reads() {
             let reopened = MemoryFiles { damage: Vec::new(), ..files.clone() };
             let resumed = rig.check(&reopened).await.unwrap();
             assert!(resumed.resumed && (percent < 75 || resumed.nodes_read < whole.nodes_read));
-            assert_eq!((resumed.faults, &resumed.findings), (whole.faults, &whole.findings));
-            assert_eq!((listed(&resumed), &resumed.damage), (listed(&whole), &whole.damage));
+            assert_eq!((resumed.faults, &resumed.damage), (whole.faults, &whole.damage));
+            assert_eq!(settled(&resumed), settled(&whole));
             assert!(!rig.check(&files).await.unwrap().resumed);
         }
     }
