@@ -36,6 +36,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::{App, GlobalFlags, Output};
 
+/// A heal's buffers pass between the threads of a pool. glibc keeps what is freed in an arena for
+/// each thread, which more than doubles the peak.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXIT_USAGE: u8 = 2;
 
 /// Brings a blockchain validator back to work after a restart.
