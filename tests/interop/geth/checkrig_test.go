@@ -71,7 +71,13 @@ func inEachEngine(t *testing.T, test func(t *testing.T, engine string)) {
 
 func inEachEngineAndScheme(t *testing.T, test func(t *testing.T, engine, scheme string)) {
 	inEachEngine(t, func(t *testing.T, engine string) {
-		inBothSchemes(t, func(t *testing.T, scheme string) { test(t, engine, scheme) })
+		inBothSchemes(t, func(t *testing.T, scheme string) {
+			isUsual := (engine == fixture.LevelDB) == (scheme == rawdb.HashScheme)
+			if testing.Short() && !isUsual {
+				t.Skip("the short form pairs Pebble with the path scheme, and LevelDB with the hash scheme")
+			}
+			test(t, engine, scheme)
+		})
 	})
 }
 
