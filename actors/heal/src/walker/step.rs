@@ -11,7 +11,9 @@ use crate::report::Mode;
 use crate::scan::Chunk;
 use crate::store::Held;
 
-/// After this many fetched nodes, the estimate of the total is good enough to tell the store.
+/// The store is told the estimate of the total after so many fetched nodes. It needs the first early,
+/// because it takes its writes in order only once it knows that the state is large.
+const FIRST_HINT: u64 = 30_000;
 const HINT_EVERY: u64 = 500_000;
 /// The chunks' worth of entries that are sorted at once, and a cap at which they take 40 MB.
 const CHUNKS_PER_SORT: usize = 16;
@@ -24,6 +26,10 @@ pub(crate) struct Output {
     pub progress: Progress,
 }
 
+fn hints_due(nodes_healed: u64) -> u64 {
+    u64::from(nodes_healed >= FIRST_HINT) + nodes_healed / HINT_EVERY
+}
+
 impl Walker {
     /// Commits `input`, and finds work for `idle_readers` and for the fetchers.
     pub fn step(
@@ -34,7 +40,7 @@ impl Walker {
     ) -> Result<Output, Error> {
         let healed_before = self.counts.nodes_healed;
         self.absorb(input)?;
-        if self.counts.nodes_healed / HINT_EVERY > healed_before / HINT_EVERY {
+        if hints_due(self.counts.nodes_healed) > hints_due(healed_before) {
             let (done, left) = self.walk().work();
             self.store.expect_nodes(done + left as u64).map_err(Error::store)?;
         }
