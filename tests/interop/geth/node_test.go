@@ -36,8 +36,8 @@ func writeFile(t *testing.T, name string, contents []byte) string {
 type geth struct {
 	t           *testing.T
 	dir, scheme string
-	// isOld is for geth v1.13.
-	isOld bool
+	// isOld is for geth v1.13, and isBSC for BSC's fork of geth.
+	isOld, isBSC bool
 	// Set by `join`.
 	discovers bool
 	// Set while it runs as a node.
@@ -58,7 +58,7 @@ func initGeth(t *testing.T, scheme, genesisFile string, flags ...string) *geth {
 
 // copy gives a geth with the same database. It must be stopped.
 func (g *geth) copy(t *testing.T) *geth {
-	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme, isOld: g.isOld}
+	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme, isOld: g.isOld, isBSC: g.isBSC}
 	check(os.CopyFS(twin.dir, os.DirFS(g.dir)))
 	return twin
 }
@@ -89,6 +89,9 @@ func (g *geth) run(args ...string) *process {
 		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--history.logs.disable" || arg == "--nocompaction" })
 		return spawn(g.t, env("OLD_GETH_BIN"), append(common, args...)...)
 	}
+	if g.isBSC {
+		return spawn(g.t, env("BSC_BIN"), append(common, args...)...)
+	}
 	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)
 }
 
@@ -99,10 +102,14 @@ func (g *geth) runNode(args ...string) *process {
 	if !g.discovers {
 		args = append([]string{"--nodiscover"}, args...)
 	}
+	// BSC has no engine API.
+	if !g.isBSC {
+		args = append([]string{"--authrpc.port", "0"}, args...)
+	}
 	return g.run(append([]string{
 		"--config", config, "--networkid", "1337", "--syncmode", "full",
 		"--nat", "none", "--netrestrict", "127.0.0.0/8",
-		"--ipcdisable", "--history.logs.disable", "--authrpc.port", "0",
+		"--ipcdisable", "--history.logs.disable",
 		"--http", "--http.port", "0", "--http.api", "eth,debug,admin",
 	}, args...)...)
 }
