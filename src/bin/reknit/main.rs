@@ -41,6 +41,9 @@ use crate::app::{App, GlobalFlags, Output};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// How long freed memory is kept for reuse. A heal frees over 100 MB within mimalloc's default.
+const PURGE_DELAY_MS: std::ffi::c_long = 10;
+
 const EXIT_USAGE: u8 = 2;
 
 /// Brings a blockchain validator back to work after a restart.
@@ -97,6 +100,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let Cli { global, command } = match parse_arguments() {
         Ok(cli) => cli,
         // clap repeats the value that it refuses.

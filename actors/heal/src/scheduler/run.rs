@@ -17,7 +17,7 @@ use crate::source::{FetchError, Request};
 use crate::walker::{Input, Output, Progress, Walker};
 
 /// No request goes out while this much waits for a commit, so a slow disk cannot grow memory.
-const MAX_UNCOMMITTED_BYTES: usize = 32 << 20;
+const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
 /// A chunk that kills this many readers in a row will kill the next one too.
 const MAX_CHUNK_ATTEMPTS: u32 = 5;
 /// A queue this long means a walk of a whole state, not of a difference or below a few holes.

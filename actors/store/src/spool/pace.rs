@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 pub const BINS: usize = 128;
 
 /// A lap brings this many values for each page of the index, unless that is too many to look up.
-const VALUES_PER_PAGE: u64 = 4;
+const VALUES_PER_PAGE: u64 = 16;
 /// A larger value counts as several, so that a bin always fits in memory.
 const USUAL_VALUE_BYTES: usize = 600;
 
@@ -77,7 +77,7 @@ pub struct LogLoad {
 impl LogLoad {
     /// What its table holds at 35 MB. One more would double it.
     const MAX_PAGES: usize = 56_000;
-    const MAX_BYTES: usize = 40 << 20;
+    const MAX_BYTES: usize = 64 << 20;
 
     /// Counts a commit, and says whether the log must be retired before it.
     pub fn add(&mut self, pages: usize, bytes: usize) -> bool {

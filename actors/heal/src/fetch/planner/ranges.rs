@@ -8,7 +8,7 @@ use crate::fetch::bare::{Plan, Ranged, Verdict};
 use crate::fetch::{Answer, SourceId};
 
 /// Over all peers. Built into nodes, leaves take about eight times their size.
-const MAX_BYTES_ASKED: u64 = 16 << 20;
+const MAX_BYTES_ASKED: u64 = 4 << 20;
 
 impl Planner {
     /// As [`Self::want`], for holes that may have whole subtrees missing below them.
