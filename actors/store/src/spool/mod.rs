@@ -14,9 +14,9 @@ mod records;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
-use std::{fmt, mem};
 
 use self::bin::Bin;
 use self::pace::{BINS, Limits, LogLoad, Pace};
@@ -56,8 +56,6 @@ struct Writer {
 struct Lap {
     pace: Pace,
     next_bin: usize,
-    /// To commit when it ends.
-    records: Vec<Change>,
 }
 
 impl fmt::Debug for Spooled {
@@ -171,9 +169,9 @@ impl Spooled {
     }
 
     fn begin_lap(&self, writer: &mut Writer) {
-        let records = self.write().as_mut().map(|waiting| waiting.records.seal());
+        self.write().iter_mut().for_each(|waiting| waiting.records.seal());
         let pace = Pace::new(&self.limits, self.database().index_bits(self.column), Instant::now());
-        writer.lap = records.map(|records| Lap { pace, next_bin: 0, records });
+        writer.lap = Some(Lap { pace, next_bin: 0 });
     }
 
     /// The records come last, so that a failure leaves none without its values.
@@ -208,13 +206,21 @@ impl Spooled {
             return Ok(());
         }
         // If this fails, the next lap takes the same records again.
-        let records = writer.lap.as_mut().map(|lap| mem::take(&mut lap.records));
-        let committed = self.database().commit(records.unwrap_or_default());
-        if committed.is_ok() {
-            self.write().iter_mut().for_each(|waiting| waiting.records.forget_sealed());
-        }
+        let committed = self.commit_records(&mut writer.load);
         self.begin_lap(writer);
         committed
+    }
+
+    fn commit_records(&self, load: &mut LogLoad) -> Result<(), Error> {
+        let bytes = self.read().as_ref().map_or(0, |waiting| waiting.records.sealed_bytes());
+        // One copy for the commit, and one in the log.
+        if load.add(0, 2 * bytes) {
+            self.database().reopen()?;
+        }
+        let records = self.read().as_ref().map(|waiting| waiting.records.sealed());
+        self.database().commit(records.unwrap_or_default())?;
+        self.write().iter_mut().for_each(|waiting| waiting.records.forget_sealed());
+        Ok(())
     }
 
     fn empty_bin(&self, writer: &mut Writer, bin: usize) -> Result<(), Error> {

@@ -17,7 +17,7 @@ pub struct Limits {
     pub index_bits: u32,
     /// Half of them wait at any time, at about 15 bytes of memory each.
     pub lap_values: u64,
-    /// With the last lap's, and their copies on the way to the disk, they take several times this.
+    /// With the last lap's they take twice this.
     pub lap_record_bytes: usize,
     /// A crash loses the values of one lap at most, and the records of two.
     pub lap_time: Duration,
@@ -29,7 +29,7 @@ impl Default for Limits {
             unspooled_values: 50_000,
             index_bits: 17,
             lap_values: 7_000_000,
-            lap_record_bytes: 12 << 20,
+            lap_record_bytes: 24 << 20,
             lap_time: Duration::from_secs(180),
         }
     }

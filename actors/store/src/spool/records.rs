@@ -7,29 +7,25 @@ use crate::{Change, Database, Error, Record};
 /// What the map spends on an entry besides its key and value.
 const ENTRY_BYTES: usize = 128;
 
+/// The last value of each column and key. None if the record was deleted.
+type Layer = BTreeMap<(u8, Vec<u8>), Option<Vec<u8>>>;
+
 #[derive(Default)]
 pub struct Records {
-    latest: BTreeMap<(u8, Vec<u8>), Latest>,
+    /// What the end of this lap commits.
+    sealed: Layer,
+    /// Lies on top of that.
+    unsealed: Layer,
     unsealed_bytes: usize,
-}
-
-struct Latest {
-    /// None if the record was deleted.
-    value: Option<Vec<u8>>,
-    /// Whether the end of this lap commits it.
-    is_sealed: bool,
 }
 
 impl Records {
     pub fn apply(&mut self, changes: Vec<Change>) {
         for (column, key, value) in changes {
-            let fixed_bytes = ENTRY_BYTES + key.len();
-            let size =
-                |value: &Option<Vec<u8>>| fixed_bytes + value.as_ref().map_or(0, Vec::capacity);
-            self.unsealed_bytes += size(&value);
-            let old = self.latest.insert((column, key), Latest { value, is_sealed: false });
-            self.unsealed_bytes -=
-                old.filter(|old| !old.is_sealed).map_or(0, |old| size(&old.value));
+            let key_len = key.len();
+            self.unsealed_bytes += size(key_len, &value);
+            let old = self.unsealed.insert((column, key), value);
+            self.unsealed_bytes -= old.map_or(0, |old| size(key_len, &old));
         }
     }
 
@@ -38,19 +34,25 @@ impl Records {
         self.unsealed_bytes
     }
 
-    /// The changes that bring the database up to this moment.
-    pub fn seal(&mut self) -> Vec<Change> {
+    pub fn seal(&mut self) {
+        self.sealed.append(&mut self.unsealed);
         self.unsealed_bytes = 0;
-        let seal = |((column, key), latest): (&(u8, Vec<u8>), &mut Latest)| {
-            latest.is_sealed = true;
-            (*column, key.clone(), latest.value.clone())
-        };
-        self.latest.iter_mut().map(seal).collect()
     }
 
-    /// For when the database has what [`Self::seal`] gave.
+    /// The changes that bring the database up to the last [`Self::seal`].
+    pub fn sealed(&self) -> Vec<Change> {
+        let changes = self.sealed.iter();
+        changes.map(|((column, key), value)| (*column, key.clone(), value.clone())).collect()
+    }
+
+    /// About the memory that those take.
+    pub fn sealed_bytes(&self) -> usize {
+        self.sealed.iter().map(|((_, key), value)| size(key.len(), value)).sum()
+    }
+
+    /// For when the database has what [`Self::sealed`] gave.
     pub fn forget_sealed(&mut self) {
-        self.latest.retain(|_, latest| !latest.is_sealed);
+        self.sealed.clear();
     }
 
     /// As [`Database::scan`], with these changes on top.
@@ -61,22 +63,38 @@ impl Records {
         from: &[u8],
         limit: usize,
     ) -> Result<Vec<Record>, Error> {
-        let changes = self.latest.range((column, from.to_vec())..);
-        let changes = changes.take_while(|((other, _), _)| *other == column);
-        let puts =
-            changes.filter_map(|((_, key), latest)| Some((key.clone(), latest.value.clone()?)));
-        let mut found: BTreeMap<_, _> = puts.take(limit).collect();
+        let unsealed = puts(&self.unsealed, column, from);
+        let sealed = puts(&self.sealed, column, from);
+        let sealed = sealed.filter(|(key, _)| !has(&self.unsealed, column, key));
+        let mut found: BTreeMap<_, _> = unsealed.take(limit).chain(sealed.take(limit)).collect();
         let mut from = from.to_vec();
         // Until `limit` records are known to lie before `from`.
         while found.range(..from.clone()).count() < limit && !is_exact(&found, &from, limit) {
             let stored = db.scan(column, &from, limit)?;
             let Some((last, _)) = stored.last() else { break };
             from = [last, &[0][..]].concat();
-            let is_current = |(key, _): &Record| !self.latest.contains_key(&(column, key.clone()));
+            let is_current = |(key, _): &Record| {
+                !has(&self.unsealed, column, key) && !has(&self.sealed, column, key)
+            };
             found.extend(stored.into_iter().filter(is_current));
         }
         Ok(found.into_iter().take(limit).collect())
     }
+}
+
+fn size(key_len: usize, value: &Option<Vec<u8>>) -> usize {
+    ENTRY_BYTES + key_len + value.as_ref().map_or(0, Vec::capacity)
+}
+
+/// The records that `layer` writes to `column`, from the first key at or after `from`.
+fn puts(layer: &Layer, column: u8, from: &[u8]) -> impl Iterator<Item = Record> {
+    let changes = layer.range((column, from.to_vec())..);
+    let changes = changes.take_while(move |((other, _), _)| *other == column);
+    changes.filter_map(|((_, key), value)| Some((key.clone(), value.clone()?)))
+}
+
+fn has(layer: &Layer, column: u8, key: &[u8]) -> bool {
+    layer.contains_key(&(column, key.to_vec()))
 }
 
 /// Whether one record is wanted, and the very key is here. The database need not be read then.
