@@ -22,7 +22,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use reknit_lsm::{Damage, Database, Layer, Rewrite, Swap, is_locked};
+use reknit_disk::Disk;
+use reknit_lsm::{Replay, Damage, Database, Layer, Rewrite, Swap, is_locked};
 
 fn main() -> ExitCode {
     match run() {
@@ -71,7 +72,7 @@ fn run() -> Result<(), Box<dyn Error>> {
                 }
             }
             ["rewrite"] => {
-                let patient = Database::open_for_repair(&dir)?;
+                let patient = Database::open_with(&Disk::default(), &dir, Replay::UpToFirstLoss)?;
                 let rewrite = Rewrite::plan(&patient, &Layer::default(), &database.damage())?;
                 Swap::prepare(&rewrite, &[], Default::default(), &|| false)?.finish()?;
             }

@@ -59,6 +59,8 @@ pub enum DamageKind {
     CutTable,
     /// A table that the manifest lists is absent.
     LostTable,
+    /// A table is whole, and its file has another's name.
+    MisplacedTable,
     /// The part of a table that holds its range deletions, if it had any, is unreadable. Deleted
     /// keys may be back, but no value is lost.
     LostRangeDeletions,
@@ -82,6 +84,7 @@ impl fmt::Display for DamageKind {
             Self::BadTableIndex => "the table's index is damaged",
             Self::CutTable => "the table is cut short",
             Self::LostTable => "the table is missing",
+            Self::MisplacedTable => "the table is in a file of another name",
             Self::LostRangeDeletions => "the table's range deletions, if it had any, are lost",
             Self::BadManifest => "the list of tables is missing, cut short or damaged",
             Self::LostCurrent => "the pointer to the list of tables is missing or damaged",

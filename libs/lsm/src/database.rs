@@ -4,19 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use reknit_disk::Disk;
+
 use crate::cursor::Cursor;
 use crate::damage::{Damage, DamageList};
 use crate::directory::Listing;
 use crate::error::{Error, Result};
-use crate::identity::{Engine, Identity};
+use crate::identity::{self, Engine, Identity};
 use crate::key;
-use crate::log::replay::Replay;
+use crate::log::replay::{LogGap, Replay};
 use crate::recover;
 use crate::source::Scope;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
 use crate::table::window::{LARGEST_READ, Window};
-use crate::table::{Layout, TableMeta};
+use crate::table::{Layout, TableMeta, filter};
 use crate::view::View;
 
 /// A stopped engine's files, read as the engine would read them.
@@ -28,6 +30,8 @@ pub struct Database {
     pub(crate) view: View,
     pub(crate) identity: Identity,
     pub(crate) opened_fingerprint: u64,
+    /// Whether its logs are in a folder of their own.
+    pub(crate) has_log_folder: bool,
     /// For the files of layers and rewrites.
     next_number: Arc<AtomicU64>,
 }
@@ -36,19 +40,18 @@ impl Database {
     /// Reads the manifest and indexes the unflushed logs. If the manifest is lost, it reads in
     /// full every table that no surviving manifest describes.
     pub fn open(dir: &Path) -> Result<Self, Error> {
-        Self::open_with(dir, Replay::AsTheEngine)
+        Self::open_with(&Disk::default(), dir, Replay::AsTheEngine)
     }
 
-    /// As [`Self::open`], but where a log has lost writes, all later ones are left out too.
-    pub fn open_for_repair(dir: &Path) -> Result<Self, Error> {
-        Self::open_with(dir, Replay::UpToFirstLoss)
-    }
-
-    fn open_with(dir: &Path, replay: Replay) -> Result<Self> {
-        let listing = Listing::read(dir)?;
+    /// As [`Self::open`], with a choice of what follows lost writes in a log.
+    pub fn open_with(disk: &Disk, dir: &Path, replay: Replay) -> Result<Self, Error> {
+        let mut listing = Listing::read(dir)?;
+        if let Some(folder) = identity::find_log_folder(disk, dir, &listing)? {
+            listing.list_logs_in(folder)?;
+        }
         let damage = DamageList::default();
-        let identity = Identity::read(dir, &listing, &damage)?;
-        let store = Store::new(dir.to_owned(), identity.engine, damage);
+        let identity = Identity::read(disk, dir, &listing, &damage)?;
+        let store = Store::new(disk.clone(), dir.to_owned(), identity.engine, damage);
         let view = recover::recover(&store, &listing, &identity, replay)?;
         // A lost table keeps its number.
         let highest =
@@ -59,6 +62,7 @@ impl Database {
             view,
             identity,
             opened_fingerprint: listing.fingerprint,
+            has_log_folder: listing.log_folder != dir,
             next_number,
         })
     }
@@ -76,6 +80,50 @@ impl Database {
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let Some(version) = self.view.newest(&self.store, key)? else { return Ok(None) };
         Ok(version.trailer.is_value()?.then_some(version.value))
+    }
+
+    /// Whether a damaged table may have held a newer version of `key` than [`Self::get`] shows.
+    pub fn may_be_stale(&self, key: &[u8]) -> Result<bool, Error> {
+        let visible = self.view.newest(&self.store, key)?;
+        let damage = self.damage();
+        let hides_key = |damage: &&Damage| {
+            damage.loses_values() && damage.lost.as_ref().is_some_and(|lost| lost.contains(key))
+        };
+        for damage in damage.iter().filter(hides_key) {
+            let Some(meta) = self.view.tables().find(|meta| meta.name() == damage.file) else {
+                return Ok(true);
+            };
+            if visible.as_ref().is_some_and(|version| self.view.is_newer(version, meta)) {
+                continue;
+            }
+            let filter = self.store.filter(meta, &*self.store.table(meta)?)?;
+            let filter = filter.as_deref().unwrap_or_default();
+            if filter::table_may_contain(self.engine(), filter, key)
+                && filter::block_may_contain(self.engine(), filter, damage.offset, key)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// What the engine does with the writes that follow lost ones in its logs, if there are any.
+    pub fn log_gap(&self) -> Option<LogGap> {
+        self.view.unflushed.gap
+    }
+
+    /// Whether the process that last opened it wrote anything. An engine flushes its logs when it
+    /// opens, and not when it closes.
+    pub fn has_unflushed_writes(&self) -> bool {
+        !self.view.unflushed.segments.is_empty()
+    }
+
+    /// The tables in its folder that are no part of it. Only [`Self::for_each_version`] makes sense
+    /// of them.
+    pub fn leftovers(&self) -> Result<Self, Error> {
+        let store = self.store.scratch();
+        let runs = recover::leftover_tables(&store, &Listing::read(&store.dir)?, &self.view)?;
+        Ok(Self { store: Arc::new(store), view: View { runs, ..View::default() }, ..self.clone() })
     }
 
     /// The live keys of a range. It reads nothing until its first [`Cursor::next`].

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::disk;
 use crate::error::{At, Error, Result};
 
 pub(crate) const CURRENT: &str = "CURRENT";
@@ -24,6 +23,13 @@ pub fn is_database(dir: &Path) -> bool {
     let Ok(entries) = fs::read_dir(dir) else { return false };
     let mut names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     names.any(|name| Name::parse(&name).is_some_and(Name::proves_database))
+}
+
+/// Whether Pebble or LevelDB gives this name to a file in a database's folder.
+pub fn is_engine_file(name: &str) -> bool {
+    const NOTES: [&str; 4] = ["LOCK", "LOG", "LOG.old", "CURRENT.bak"];
+    let is_temporary = name.ends_with(".dbtmp") || name.ends_with(".tmp");
+    Name::parse(name).is_some() || NOTES.contains(&name) || is_temporary
 }
 
 /// Whether a folder for which [`is_database`] holds is RocksDB's, whose files have like names.
@@ -135,6 +141,8 @@ pub(crate) struct TableFile {
 pub(crate) struct Listing {
     pub tables: BTreeMap<u64, TableFile>,
     pub logs: BTreeMap<u64, u64>,
+    /// The folder of the logs, which is the database's unless Pebble has a `wal_dir`.
+    pub log_folder: PathBuf,
     pub manifests: BTreeMap<u64, u64>,
     pub options: BTreeMap<u64, u64>,
     pub currents: Vec<String>,
@@ -152,7 +160,7 @@ impl Listing {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Error::NoDatabase(dir.to_owned()),
             _ => Error::Io { path: dir.to_owned(), source },
         })?;
-        let mut listing = Self::default();
+        let mut listing = Self { log_folder: dir.to_owned(), ..Self::default() };
         let mut is_database = false;
         for entry in entries {
             let entry = entry.at(dir)?;
@@ -161,7 +169,7 @@ impl Listing {
             let path = entry.path();
             let metadata = match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_file() => metadata,
-                Err(error) if !disk::is_lost(&error) => return Err(error).at(&path),
+                Err(error) if !reknit_disk::is_lost(&error) => return Err(error).at(&path),
                 _ => continue,
             };
             is_database |= name.proves_database();
@@ -173,6 +181,23 @@ impl Listing {
             listing.fingerprint = listing.fingerprint.wrapping_add(xxh3_64(stamp.as_bytes()));
         }
         if is_database { Ok(listing) } else { Err(Error::NoDatabase(dir.to_owned())) }
+    }
+
+    /// Takes the logs of another folder in place of its own.
+    pub fn list_logs_in(&mut self, folder: PathBuf) -> Result<()> {
+        self.logs.clear();
+        for entry in fs::read_dir(&folder).at(&folder)? {
+            let entry = entry.at(&folder)?;
+            if let Some(Name::Log(number)) = entry.file_name().to_str().and_then(Name::parse) {
+                self.logs.insert(number, fs::metadata(entry.path()).at(&entry.path())?.len());
+            }
+        }
+        self.log_folder = folder;
+        Ok(())
+    }
+
+    pub fn log_path(&self, number: u64) -> PathBuf {
+        self.log_folder.join(log_name(number))
     }
 
     pub fn highest_number(&self) -> u64 {

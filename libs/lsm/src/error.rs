@@ -13,6 +13,9 @@ pub enum Error {
     /// The database uses the named feature, which geth does not write.
     #[error("the database uses {0}, which this version of reknit cannot read")]
     Unsupported(String),
+    /// Pebble's options name this folder for its logs, and it does not exist.
+    #[error("Pebble keeps this database's logs in {0:?}, and there is no such folder")]
+    NoLogFolder(PathBuf),
     /// The operating system refused.
     #[error("{}: {source}", path.display())]
     Io {

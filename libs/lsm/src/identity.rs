@@ -1,13 +1,13 @@
 //! Which engine wrote a folder, in which format, and which manifest is current.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use reknit_disk::Disk;
 use serde::{Deserialize, Serialize};
 
 use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER, Suffix};
-use crate::disk::{self, ReadOnlyFile};
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::manifest::COMPARER;
 use crate::table::footer::Magic;
 
@@ -56,18 +56,18 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub fn read(dir: &Path, listing: &Listing, damage: &DamageList) -> Result<Self> {
-        let magics = sample_magics(dir, listing)?;
+    pub fn read(disk: &Disk, dir: &Path, listing: &Listing, damage: &DamageList) -> Result<Self> {
+        let magics = sample_magics(disk, dir, listing)?;
         let has_markers =
             !listing.manifest_markers.is_empty() || !listing.format_markers.is_empty();
         let has_pebble_tables = magics.iter().any(|magic| *magic != Magic::LevelDb);
         let is_pebble = has_markers
             || !listing.options.is_empty()
             || has_pebble_tables
-            || has_recyclable_log(dir, listing)?;
+            || has_recyclable_log(disk, listing)?;
         let engine = if is_pebble { Engine::Pebble } else { Engine::LevelDb };
 
-        let current = read_current(dir, listing, engine)?;
+        let current = read_current(disk, dir, listing, engine)?;
         let format = match listing.format_markers.values().next_back() {
             Some(marker) => parse_format(marker)?,
             None if current.is_some() => LEGACY_FORMAT,
@@ -88,7 +88,7 @@ impl Identity {
             damage.note(pointer, DamageKind::LostCurrent, 0, None);
         }
         if is_pebble {
-            check_options(dir, listing, format, damage)?;
+            check_options(disk, dir, listing, format, damage)?;
         }
         Ok(Self { engine, format, manifest })
     }
@@ -117,29 +117,29 @@ fn parse_format(value: &str) -> Result<u64> {
     format.ok_or_else(|| Error::Unsupported(format!("Pebble's format version {version}")))
 }
 
-fn sample_magics(dir: &Path, listing: &Listing) -> Result<Vec<Magic>> {
+fn sample_magics(disk: &Disk, dir: &Path, listing: &Listing) -> Result<Vec<Magic>> {
     let mut magics = Vec::new();
     for (number, table) in listing.tables.iter().rev().take(SAMPLED_TABLES) {
         let path = dir.join(table.suffix.table_name(*number));
-        let Some(file) = ReadOnlyFile::open(&path)? else { continue };
+        let Some(file) = disk.open(&path).at(&path)? else { continue };
         let mut magic = [0; 8];
-        file.read(file.size().saturating_sub(8), &mut magic)?;
+        file.read(file.size().saturating_sub(8), &mut magic).at(&path)?;
         magics.extend(Magic::parse(magic));
     }
     Ok(magics)
 }
 
 /// Only Pebble writes its number into a log, after the first seven bytes.
-fn has_recyclable_log(dir: &Path, listing: &Listing) -> Result<bool> {
+fn has_recyclable_log(disk: &Disk, listing: &Listing) -> Result<bool> {
     let Some(number) = listing.logs.keys().next() else { return Ok(false) };
-    let header = disk::read_start(&dir.join(directory::log_name(*number)), 11)?.unwrap_or_default();
+    let header = read_start(disk, &listing.log_path(*number), 11)?;
     let Some([.., kind, a, b, c, d]) = header.first_chunk::<11>() else { return Ok(false) };
     Ok((5..=8).contains(kind) && u32::from_le_bytes([*a, *b, *c, *d]) == *number as u32)
 }
 
-fn read_current(dir: &Path, listing: &Listing, engine: Engine) -> Result<Option<u64>> {
+fn read_current(disk: &Disk, dir: &Path, listing: &Listing, engine: Engine) -> Result<Option<u64>> {
     let named_in = |name: &str| -> Result<Option<u64>> {
-        let bytes = disk::read_start(&dir.join(name), MAX_TEXT_FILE)?.unwrap_or_default();
+        let bytes = read_start(disk, &dir.join(name), MAX_TEXT_FILE)?;
         let line = str::from_utf8(&bytes).ok().and_then(|text| text.strip_suffix('\n'));
         Ok(line.and_then(directory::manifest_number))
     };
@@ -157,7 +157,7 @@ fn read_current(dir: &Path, listing: &Listing, engine: Engine) -> Result<Option<
     Ok(Some(current))
 }
 
-fn check_options(dir: &Path, listing: &Listing, format: u64, damage: &DamageList) -> Result<()> {
+fn check_options(disk: &Disk, dir: &Path, listing: &Listing, format: u64, damage: &DamageList) -> Result<()> {
     let Some(number) = listing.options.keys().next_back() else {
         // With neither markers nor options, geth takes the folder for LevelDB's.
         if format == LEGACY_FORMAT {
@@ -166,11 +166,35 @@ fn check_options(dir: &Path, listing: &Listing, format: u64, damage: &DamageList
         return Ok(());
     };
     let name = directory::options_name(*number);
-    let bytes = disk::read_start(&dir.join(&name), MAX_TEXT_FILE)?.unwrap_or_default();
+    let bytes = read_start(disk, &dir.join(&name), MAX_TEXT_FILE)?;
     if !str::from_utf8(&bytes).is_ok_and(|text| text.lines().all(pebble_accepts_option)) {
         damage.note(&name, DamageKind::BadOptions, 0, None);
     }
     Ok(())
+}
+
+/// The folder that Pebble's newest options name for its logs, if that is not the database's.
+pub(crate) fn find_log_folder(disk: &Disk, dir: &Path, listing: &Listing) -> Result<Option<PathBuf>> {
+    let Some(number) = listing.options.keys().next_back() else { return Ok(None) };
+    let bytes = read_start(disk, &dir.join(directory::options_name(*number)), MAX_TEXT_FILE)?;
+    let Ok(text) = str::from_utf8(&bytes) else { return Ok(None) };
+    let named = text.lines().find_map(|line| line.trim().strip_prefix("wal_dir="));
+    let Some(named) = named.filter(|named| !named.is_empty()) else { return Ok(None) };
+    // Pebble v2 has this placeholder for the database's folder.
+    let folder = match named.strip_prefix("{store_path}") {
+        Some(inside) => dir.join(inside.trim_start_matches('/')),
+        None => dir.join(named),
+    };
+    if !folder.is_dir() {
+        return Err(Error::NoLogFolder(named.into()));
+    }
+    let is_own = folder.canonicalize().at(&folder)? == dir.canonicalize().at(dir)?;
+    Ok(if is_own { None } else { Some(folder) })
+}
+
+/// Empty if the file is absent.
+fn read_start(disk: &Disk, path: &Path, limit: u64) -> Result<Vec<u8>> {
+    Ok(disk.read_start(path, limit).at(path)?.unwrap_or_default())
 }
 
 fn pebble_accepts_option(line: &str) -> bool {
@@ -183,7 +207,6 @@ fn pebble_accepts_option(line: &str) -> bool {
         Some(("comparer", value)) => value == COMPARER,
         Some(("merger", value)) => value == "pebble.concatenate",
         Some(("strict_wal_tail", value)) => value == "true",
-        Some(("wal_dir", value)) => value.is_empty(),
         other => other.is_some(),
     }
 }

@@ -1,16 +1,15 @@
 //! The manifest: a log of edits to the set of live tables.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use crate::coding::{take_bytes, take_varint};
-use crate::damage::DamageList;
 use crate::directory::{self, Listing, MAX_FILE_NUMBER};
 use crate::error::{Error, Result};
 use crate::key::{InternalKey, MAX_SEQUENCE};
 use crate::log::file::LogFile;
 use crate::log::records::{Event, Records};
 use crate::table::TableMeta;
+use crate::table::store::Store;
 
 pub(crate) const COMPARER: &str = "leveldb.BytewiseComparator";
 
@@ -30,8 +29,9 @@ pub(crate) mod tag {
     pub const NEW_TABLE_WITH_FIELDS: u64 = 103;
 }
 
-mod field {
+pub(crate) mod field {
     pub const END: u64 = 1;
+    pub const NEEDS_COMPACTION: u64 = 2;
     /// Set in the fields that a reader may not skip.
     pub const REQUIRED: u64 = 1 << 6;
 }
@@ -95,15 +95,16 @@ impl Edit {
             table.largest_sequence = take_at_most(input, MAX_SEQUENCE)?;
         }
         if tag == tag::NEW_TABLE_WITH_FIELDS {
-            self.skip_fields(input)?;
+            self.decode_fields(&mut table, input)?;
         }
         (table.smallest <= table.largest).then(|| self.added.push(table))
     }
 
-    fn skip_fields(&mut self, input: &mut &[u8]) -> Option<()> {
+    fn decode_fields(&mut self, table: &mut TableMeta, input: &mut &[u8]) -> Option<()> {
         loop {
             match take_varint(input)? {
                 field::END => return Some(()),
+                field::NEEDS_COMPACTION => table.needs_compaction = take_bytes(input)? == [1],
                 other if other & field::REQUIRED != 0 => {
                     self.unsupported = Some(format!("manifest field {other}"));
                     return Some(());
@@ -138,14 +139,11 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// `None` if the file is absent.
-    pub fn read(
-        dir: &Path,
-        number: u64,
-        listing: &Listing,
-        damage: &DamageList,
-    ) -> Result<Option<Self>> {
+    pub fn read(store: &Store, number: u64, listing: &Listing) -> Result<Option<Self>> {
         let name = directory::manifest_name(number);
-        let Some(file) = LogFile::open(&dir.join(&name), number, false)? else { return Ok(None) };
+        let Some(file) = LogFile::open(&store.disk, &store.dir.join(&name), number, false)? else {
+            return Ok(None);
+        };
         let mut manifest = Self { number, ..Self::default() };
         let mut has_snapshot = false;
         let mut records = Records::new(&file, usize::MAX);
@@ -167,7 +165,7 @@ impl Manifest {
         }
         manifest.is_torn = records.torn_at().is_some();
         for flip in file.flips() {
-            damage.note_flip(&name, flip);
+            store.damage.note_flip(&name, flip);
         }
         Ok(Some(manifest))
     }

@@ -1,6 +1,7 @@
 //! Decides which tables and logs make up the database: by the manifest if the files agree with it,
 //! and otherwise by the files themselves.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,19 +37,8 @@ pub(crate) fn recover(
     replay: Replay,
 ) -> Result<View> {
     let recovery = Recovery::begin(store, listing, identity)?;
-    let logs = Logs::read(&store.dir, listing, store.engine, recovery.manifest.first_log)?;
-    let has_unlisted_tables = || -> Result<bool> {
-        for (number, file) in recovery.unlisted() {
-            if has_footer(store, &unlisted_meta(number, file))? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    };
-    // Unlisted tables alone are usual after a crash, and absent files alone are lost files.
-    // Together they show that the engine went on beyond the manifest's last edit.
-    let misses_files = recovery.absent().next().is_some() || recovery.misses_writes(&logs);
-    if recovery.manifest.broken_at.is_some() || (misses_files && has_unlisted_tables()?) {
+    let logs = Logs::read(&store.disk, listing, store.engine, recovery.manifest.first_log)?;
+    if recovery.manifest.broken_at.is_some() || recovery.is_manifest_behind(&logs)? {
         recovery.rebuild(logs, replay)
     } else {
         recovery.follow_manifest(logs, replay)
@@ -66,7 +56,7 @@ struct Recovery<'a> {
 
 impl<'a> Recovery<'a> {
     fn begin(store: &'a Store, listing: &'a Listing, identity: &Identity) -> Result<Self> {
-        let read = |number| Manifest::read(&store.dir, number, listing, &store.damage);
+        let read = |number| Manifest::read(store, number, listing);
         let mut found = identity.manifest.map(read).transpose()?.flatten();
         let is_stand_in = found.is_none();
         let newest = listing.manifests.keys().next_back().copied();
@@ -90,21 +80,63 @@ impl<'a> Recovery<'a> {
             let file = listing.tables.get(&table.number);
             table.suffix = file.map_or(identity.table_suffix(), |file| file.suffix);
         }
+        if manifest.broken_at.is_none() {
+            find_misplaced_tables(store, listing, &mut manifest)?;
+        }
         Ok(Self { store, listing, manifest, manifest_name, is_stand_in })
+    }
+
+    /// Whether the engine went on beyond the manifest's last edit.
+    ///
+    /// Unlisted tables alone are usual after a crash, and absent files alone are lost files. Even
+    /// together they may be just that: a lost table, and the outputs of a killed compaction. But a
+    /// compaction that was finished has replaced several tables with others of the same keys.
+    fn is_manifest_behind(&self, logs: &Logs) -> Result<bool> {
+        let misses_writes = self.misses_writes(logs);
+        let absent: Vec<&TableMeta> = self.absent().collect();
+        if !misses_writes && absent.is_empty() {
+            return Ok(false);
+        }
+        let finished = self.finished_unlisted()?;
+        if finished.is_empty() {
+            return Ok(false);
+        }
+        if misses_writes || self.is_stand_in || self.manifest.is_torn {
+            return Ok(true);
+        }
+        if absent.len() < 2 {
+            return Ok(false);
+        }
+        let successors = Run::pack(survey_all(&self.store.scratch(), &finished)?);
+        Ok(absent.iter().filter(|table| has_successor(table, &successors)).count() >= 2)
+    }
+
+    fn finished_unlisted(&self) -> Result<Vec<TableMeta>> {
+        let mut finished = Vec::new();
+        for (number, file) in self.unlisted() {
+            let meta = unlisted_meta(number, file);
+            if has_footer(self.store, &meta)? {
+                finished.push(meta);
+            }
+        }
+        Ok(finished)
     }
 
     /// Tables that the manifest lists, but the folder lacks.
     fn absent(&self) -> impl Iterator<Item = &TableMeta> {
-        self.manifest
-            .tables
-            .values()
-            .filter(|table| !self.listing.tables.contains_key(&table.number))
+        self.manifest.tables.values().filter(|table| !self.is_present(table))
+    }
+
+    fn is_present(&self, table: &TableMeta) -> bool {
+        table.stored_as.is_some() || self.listing.tables.contains_key(&table.number)
     }
 
     /// Tables in the folder that the manifest knows nothing of.
     fn unlisted(&self) -> impl Iterator<Item = (u64, TableFile)> {
-        let is_known = |number| {
-            self.manifest.tables.contains_key(number) || self.manifest.obsolete.contains(number)
+        let Manifest { tables, obsolete, .. } = &self.manifest;
+        let misplaced: BTreeSet<u64> = tables.values().filter_map(|table| table.stored_as).collect();
+        let is_known = move |number: &u64| {
+            tables.contains_key(number) || obsolete.contains(number) || misplaced.contains(number)
         };
         let unlisted = self.listing.tables.iter().filter(move |(number, _)| !is_known(*number));
         unlisted.map(|(number, file)| (*number, *file))
@@ -152,9 +184,7 @@ impl<'a> Recovery<'a> {
         let last_sequence = self.manifest.last_sequence.max(logs.last_sequence());
         if self.misses_first_log(&logs) {
             self.note_lost_log();
-            if replay == Replay::UpToFirstLoss {
-                logs.discard();
-            }
+            logs.has_lost_start = true;
         }
         let tables: Vec<_> = self.manifest.tables.into_values().map(Arc::new).collect();
         open_suspect_tables(self.store, self.listing, &tables)?;
@@ -183,10 +213,9 @@ impl<'a> Recovery<'a> {
         let mut tables = survey_all(store, &finished)?;
         self.note_lost_files(&tables, &logs);
 
-        let present = self.manifest.tables.into_values();
-        let present = present.filter(|table| self.listing.tables.contains_key(&table.number));
+        let present = self.manifest.tables.values().filter(|table| self.is_present(table));
         let listed: Vec<_> =
-            present.map(|table| Arc::new(TableMeta { level: 0, ..table })).collect();
+            present.map(|table| Arc::new(TableMeta { level: 0, ..table.clone() })).collect();
         open_suspect_tables(store, self.listing, &listed)?;
         tables.extend(listed);
 
@@ -228,14 +257,51 @@ impl<'a> Recovery<'a> {
             || self.absent().nth(1).is_some();
         let successors = Run::pack(unlisted.to_vec());
         for table in self.absent() {
-            let range = table.key_range();
-            let has_successor =
-                successors.iter().any(|run| !run.overlapping(&range.from, &range.to).is_empty());
-            if !is_behind || !has_successor {
-                self.store.note(table, DamageKind::LostTable, 0, Some(range));
+            if !is_behind || !has_successor(table, &successors) {
+                self.store.note(table, DamageKind::LostTable, 0, Some(table.key_range()));
             }
         }
     }
+}
+
+fn has_successor(table: &TableMeta, successors: &[Run]) -> bool {
+    let range = table.key_range();
+    successors.iter().any(|run| !run.overlapping(&range.from, &range.to).is_empty())
+}
+
+/// Looks for each table whose file is absent or of the wrong size among the files that are not
+/// what the manifest says. The size and the smallest key identify it.
+fn find_misplaced_tables(store: &Store, listing: &Listing, manifest: &mut Manifest) -> Result<()> {
+    let listed_size = |number: &u64| manifest.tables.get(number).map(|table| table.size);
+    let strays = listing.tables.iter().filter(|(number, file)| listed_size(number) != Some(file.size));
+    let strays: Vec<(u64, TableFile)> = strays.map(|(number, file)| (*number, *file)).collect();
+    for table in manifest.tables.values_mut() {
+        if listing.tables.get(&table.number).is_some_and(|file| file.size == table.size) {
+            continue;
+        }
+        for (number, file) in strays.iter().filter(|(_, file)| file.size == table.size) {
+            let found = survey(&store.scratch(), &unlisted_meta(*number, *file))?;
+            if found.is_some_and(|found| found.smallest == table.smallest) {
+                (table.stored_as, table.suffix) = (Some(*number), file.suffix);
+                store.note(table, DamageKind::MisplacedTable, 0, None);
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The finished tables in the folder that are no part of `view`, such as a killed compaction's.
+pub(crate) fn leftover_tables(store: &Store, listing: &Listing, view: &View) -> Result<Vec<Run>> {
+    let listed: BTreeSet<u64> = view.tables().map(|table| table.number).collect();
+    let mut runs = Vec::new();
+    for (number, file) in listing.tables.iter().filter(|(number, _)| !listed.contains(number)) {
+        let meta = unlisted_meta(*number, *file);
+        if has_footer(store, &meta)? {
+            runs.extend(Run::pack(vec![Arc::new(meta)]));
+        }
+    }
+    Ok(runs)
 }
 
 /// Notes at once the tables that are absent or have the wrong size, since Pebble would not open.

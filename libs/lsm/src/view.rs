@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::key::{self, Trailer, kind};
+use crate::key::{self, MAX_SEQUENCE, Trailer, kind};
 use crate::log::replay::Unflushed;
 use crate::merge::Merge;
 use crate::source::{Scope, Source};
@@ -93,6 +93,23 @@ pub(crate) struct View {
 impl View {
     pub fn tables(&self) -> impl Iterator<Item = &Arc<TableMeta>> {
         self.runs.iter().flat_map(|run| &run.tables)
+    }
+
+    /// Whether `version` is newer than any version of its key that `table` can have held.
+    pub fn is_newer(&self, version: &Version, table: &TableMeta) -> bool {
+        if version.trailer.sequence() > table.largest_sequence {
+            return true;
+        }
+        // A file that is no table is a log.
+        let Some(own) = self.tables().find(|own| own.number == version.file) else {
+            return version.file != 0;
+        };
+        // LevelDB records no sequence numbers, and orders level 0 by the numbers of its files.
+        let is_later_flush = table.largest_sequence == MAX_SEQUENCE && own.number > table.number;
+        own.number == table.number
+            || own.folder.is_some()
+            || own.level < table.level
+            || own.level == table.level && is_later_flush && !self.has_lost_levels
     }
 
     pub fn sources<'a>(&'a self, store: &'a Store, from: &[u8], to: &[u8]) -> Vec<Source<'a>> {

@@ -260,7 +260,7 @@ fn a_rewrite_is_sound_has_its_patch_and_can_be_undone() {
         let (folder, scratch) = (Folder::copy_of(engine), tempfile::tempdir().unwrap());
         harm(&folder);
         let before = files(folder.0.path());
-        let database = Database::open_for_repair(folder.0.path()).unwrap();
+        let database = folder.open();
         database.verify_tables(|_| true).unwrap();
         let mut patch = LayerWriter::new(&database, scratch.path());
         patch.put(&key(1), &[]).unwrap();

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::{PoisonError, RwLock};
 
+use reknit_disk::{Disk, ReadOnlyFile};
+
 use super::BLOCK_SIZE;
 use crate::checksum::Flip;
-use crate::disk::ReadOnlyFile;
-use crate::error::Result;
+use crate::error::{At, Result};
 
 /// A place in a record's payload. The payload goes on after the chunk header of each next block.
 #[derive(Clone, Copy, Debug)]
@@ -39,12 +40,12 @@ pub(crate) struct LogFile {
 
 impl LogFile {
     /// `None` if the file is absent.
-    pub fn open(path: &Path, number: u64, hold: bool) -> Result<Option<Self>> {
-        let Some(file) = ReadOnlyFile::open(path)? else { return Ok(None) };
+    pub fn open(disk: &Disk, path: &Path, number: u64, hold: bool) -> Result<Option<Self>> {
+        let Some(file) = disk.open(path).at(path)? else { return Ok(None) };
         let mut held = None;
         if hold {
             let mut bytes = vec![0; file.size() as usize];
-            held = file.read(0, &mut bytes)?.then_some(bytes);
+            held = file.read(0, &mut bytes).at(path)?.then_some(bytes);
         }
         Ok(Some(Self { number, file, held, flips: RwLock::default() }))
     }
@@ -71,7 +72,7 @@ impl LogFile {
                 buffer.copy_from_slice(bytes);
                 true
             }
-            None => self.file.read(offset, buffer)?,
+            None => self.file.read(offset, buffer).at(self.file.path())?,
         };
         let flips = self.flips.read().unwrap_or_else(PoisonError::into_inner);
         for flip in flips.iter().filter(|flip| span.contains(&flip.offset)) {

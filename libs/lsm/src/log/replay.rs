@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use reknit_disk::Disk;
+
 use super::batch::{self, Header, Operation};
 use super::file::LogFile;
 use super::records::{Event, Records};
@@ -17,12 +19,24 @@ use crate::tombstones::{Tombstone, Tombstones};
 /// Logs up to this size in all are kept in memory. Others cost a system call for each entry.
 const HELD_BYTES: u64 = 64 << 20;
 
-/// Which writes count, where some are lost.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Replay {
+/// Which writes count, where a log has lost some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replay {
+    /// Those that the engine would replay.
     AsTheEngine,
-    /// Later writes build on the lost ones. Without them the database is that of an earlier moment.
+    /// All that can be read. The caller must prove the result, and mend what the lost ones leave.
+    Everything,
+    /// Those before the first loss, which leaves the database of an earlier moment.
     UpToFirstLoss,
+}
+
+/// What the engine does with readable writes that follow lost ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogGap {
+    /// It drops them, or refuses to open. Pebble does so at damage inside a log.
+    EngineStops,
+    /// It replays them.
+    EngineGoesOn,
 }
 
 /// Batches of one log with no fault between them.
@@ -47,6 +61,8 @@ pub(crate) struct Logs {
     engine: Engine,
     files: Vec<Arc<LogFile>>,
     stretches: Vec<Stretch>,
+    /// Whether the writes before the first of these logs are lost.
+    pub has_lost_start: bool,
 }
 
 /// The writes that the engine would replay.
@@ -54,11 +70,13 @@ pub(crate) struct Logs {
 pub(crate) struct Unflushed {
     pub segments: Vec<Segment>,
     pub tombstones: Arc<Tombstones>,
+    /// Set if readable writes follow lost ones, whether or not they count here.
+    pub gap: Option<LogGap>,
 }
 
 impl Logs {
-    pub fn read(dir: &Path, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
-        let mut logs = Self { engine, files: Vec::new(), stretches: Vec::new() };
+    pub fn read(disk: &Disk, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
+        let mut logs = Self { engine, files: Vec::new(), stretches: Vec::new(), has_lost_start: false };
         let mut room = HELD_BYTES;
         // A log is complete before the next one begins, so only the last can be torn. But LevelDB
         // creates the next, still empty, before it has finished recovering from a crash.
@@ -68,8 +86,8 @@ impl Logs {
         for (number, size) in listing.logs.range(first_log..) {
             let hold = *size <= room;
             room -= if hold { *size } else { 0 };
-            let path = dir.join(directory::log_name(*number));
-            match LogFile::open(&path, *number, hold)? {
+            let path = listing.log_path(*number);
+            match LogFile::open(disk, &path, *number, hold)? {
                 Some(file) => logs.index(Arc::new(file), &path, Some(number) == last)?,
                 None => {
                     logs.stretches.push(Stretch { broken_at: Some(0), ..Stretch::new(*number) })
@@ -128,11 +146,6 @@ impl Logs {
         ends.max().unwrap_or(0)
     }
 
-    /// Forgets every write, as when those before them are lost.
-    pub fn discard(&mut self) {
-        self.stretches.clear();
-    }
-
     /// Whether writes are missing between two logs.
     pub fn has_gap(&self) -> bool {
         self.last_gap().is_some()
@@ -185,7 +198,9 @@ impl Logs {
                 damage.note_flip(&directory::log_name(file.number), flip);
             }
         }
-        let mut counted = self.stretches.len();
+        let all = self.stretches.len();
+        let mut before_first_loss = if self.has_lost_start { 0 } else { all };
+        let mut engine_replays = all;
         for (position, stretch) in self.stretches.iter().enumerate() {
             let name = directory::log_name(stretch.log);
             let continues = self.continues_at(position + 1);
@@ -195,26 +210,41 @@ impl Logs {
                 }
                 Some(offset) => {
                     damage.note(&name, DamageKind::BadLog, offset, Some(KeyRange::ALL));
-                    if self.engine == Engine::Pebble || replay == Replay::UpToFirstLoss {
-                        counted = counted.min(position + 1);
+                    before_first_loss = before_first_loss.min(position + 1);
+                    if self.engine == Engine::Pebble {
+                        engine_replays = engine_replays.min(position + 1);
                     }
                 }
                 // LevelDB writes a large batch straight to a table, which leaves a gap.
                 None if continues == Some(false) && self.engine == Engine::Pebble => {
                     damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
-                    if replay == Replay::UpToFirstLoss {
-                        counted = counted.min(position + 1);
-                    }
+                    before_first_loss = before_first_loss.min(position + 1);
                 }
                 None => {}
             }
         }
 
+        let has_writes_before = |end: usize| {
+            self.stretches[before_first_loss..end].iter().any(|own| own.sequences.is_some())
+        };
+        let gap = if has_writes_before(engine_replays) {
+            Some(LogGap::EngineGoesOn)
+        } else if has_writes_before(all) {
+            Some(LogGap::EngineStops)
+        } else {
+            None
+        };
+        let counted = match replay {
+            Replay::AsTheEngine => engine_replays,
+            Replay::Everything => all,
+            Replay::UpToFirstLoss => before_first_loss,
+        };
         let (mut segments, mut tombstones) = (Vec::new(), Vec::new());
         for stretch in self.stretches.into_iter().take(counted) {
             segments.extend(stretch.segments);
             tombstones.extend(stretch.tombstones);
         }
-        Arc::new(Unflushed { segments, tombstones: Arc::new(Tombstones::fragment(tombstones)) })
+        let tombstones = Arc::new(Tombstones::fragment(tombstones));
+        Arc::new(Unflushed { segments, tombstones, gap })
     }
 }

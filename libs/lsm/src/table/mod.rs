@@ -36,11 +36,20 @@ pub(crate) struct TableMeta {
     pub is_unbounded: bool,
     /// Where it lies, if that is not the database's folder.
     pub folder: Option<Arc<Path>>,
+    /// The number of the file that holds it, if it was renamed or swapped with another.
+    pub stored_as: Option<u64>,
+    /// Pebble's mark on a table that an upgrade of its format must rewrite.
+    pub needs_compaction: bool,
 }
 
 impl TableMeta {
     pub fn name(&self) -> String {
         self.suffix.table_name(self.number)
+    }
+
+    /// The name of the file that holds it.
+    pub fn file_name(&self) -> String {
+        self.suffix.table_name(self.stored_as.unwrap_or(self.number))
     }
 
     /// Whether all of the table comes before `key`.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use reknit_disk::ReadOnlyFile;
+
 use super::block::{self, Handle};
 use super::filter::{LEVELDB_FILTER, PEBBLE_FILTER};
 use super::footer::{BadFooter, Footer, MAX_FOOTER_LENGTH, Magic};
@@ -10,8 +12,7 @@ use super::store::Store;
 use super::{Layout, Table, TableMeta};
 use crate::coding::{take_varint, u32_at};
 use crate::damage::DamageKind;
-use crate::disk::ReadOnlyFile;
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::identity::Engine;
 use crate::key::kind;
 use crate::manifest::COMPARER;
@@ -106,7 +107,7 @@ pub(crate) fn decode_tombstones(contents: &[u8], meta: &TableMeta) -> Option<Tom
 
 pub(crate) fn read_footer(file: &ReadOnlyFile, size: u64) -> Result<Result<Footer, BadFooter>> {
     let mut tail = vec![0; size.min(MAX_FOOTER_LENGTH as u64) as usize];
-    file.read(size - tail.len() as u64, &mut tail)?;
+    file.read(size - tail.len() as u64, &mut tail).at(file.path())?;
     Ok(Footer::parse(&tail, size))
 }
 
@@ -114,6 +115,8 @@ pub(crate) fn read_footer(file: &ReadOnlyFile, size: u64) -> Result<Result<Foote
 enum Fault {
     DamagedAt(u64),
     Foreign(String),
+    /// The file is sound, and holds other keys than the manifest says.
+    OtherTable,
     Fatal(Error),
 }
 
@@ -133,6 +136,10 @@ pub(crate) fn open(store: &Store, meta: &TableMeta) -> Result<Table> {
         match open_intact(store, meta, &file) {
             Ok(table) => return Ok(table),
             Err(Fault::Fatal(error)) => return Err(error),
+            Err(Fault::OtherTable) => {
+                store.note(meta, DamageKind::LostTable, 0, Some(meta.key_range()));
+                return Ok(Table::empty());
+            }
             Err(Fault::DamagedAt(offset)) => {
                 store.note(meta, DamageKind::BadTableIndex, offset, None)
             }
@@ -179,6 +186,9 @@ fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<T
         return Err(bad_footer);
     }
     let index = decode(store, meta, footer.index, |block| Index::decode(block, meta.size))?;
+    if !fits_bounds(&index, meta) {
+        return Err(Fault::OtherTable);
+    }
     let layout = match properties.is_partitioned {
         true => Layout::Partitioned(index),
         false => Layout::Flat(Arc::new(index)),
@@ -188,6 +198,14 @@ fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<T
         None => Tombstones::default(),
     };
     Ok(Table { layout, tombstones: Arc::new(tombstones), filter: metaindex.filter })
+}
+
+/// Every index key but the last lies between two of the table's keys.
+fn fits_bounds(index: &Index, meta: &TableMeta) -> bool {
+    if meta.is_unbounded || index.len() < 2 {
+        return true;
+    }
+    *index.key(0) >= *meta.smallest.user && *index.key(index.len() - 2) <= *meta.largest.user
 }
 
 fn decode<T>(

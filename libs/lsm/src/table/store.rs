@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use reknit_disk::{Disk, ReadOnlyFile};
+
 use super::block::{self, Handle, Verdict};
 use super::index::Index;
 use super::salvage::Salvage;
 use super::{Table, TableMeta, open};
 use crate::cache::Cache;
 use crate::damage::{DamageKind, DamageList};
-use crate::disk::ReadOnlyFile;
-use crate::error::Result;
+use crate::error::{At, Result};
 use crate::identity::Engine;
 use crate::key::KeyRange;
 
@@ -30,6 +31,7 @@ const FILTER_BUDGET: u64 = 24 << 20;
 const SHARDS: usize = 8;
 
 pub(crate) struct Store {
+    pub disk: Disk,
     pub dir: PathBuf,
     pub engine: Engine,
     pub damage: DamageList,
@@ -43,8 +45,9 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn new(dir: PathBuf, engine: Engine, damage: DamageList) -> Self {
+    pub fn new(disk: Disk, dir: PathBuf, engine: Engine, damage: DamageList) -> Self {
         Self {
+            disk,
             dir,
             engine,
             damage,
@@ -58,6 +61,11 @@ impl Store {
         }
     }
 
+    /// A store on the same files, for reads whose findings must not count as the database's damage.
+    pub fn scratch(&self) -> Self {
+        Self::new(self.disk.clone(), self.dir.clone(), self.engine, DamageList::default())
+    }
+
     pub fn note(&self, meta: &TableMeta, kind: DamageKind, offset: u64, lost: Option<KeyRange>) {
         self.damage.note(&meta.name(), kind, offset, lost);
     }
@@ -69,8 +77,8 @@ impl Store {
         if let Some(file) = self.files.get(place) {
             return Ok(Some(file));
         }
-        let folder = meta.folder.as_deref().unwrap_or(&self.dir);
-        let Some(file) = ReadOnlyFile::open(&folder.join(meta.name()))? else {
+        let path = meta.folder.as_deref().unwrap_or(&self.dir).join(meta.file_name());
+        let Some(file) = self.disk.open(&path).at(&path)? else {
             self.note(meta, DamageKind::LostTable, 0, Some(meta.key_range()));
             return Ok(None);
         };
@@ -150,7 +158,7 @@ impl Store {
     pub fn read_block(&self, meta: &TableMeta, handle: Handle) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.file(meta)? else { return Ok(None) };
         let mut stored = vec![0; handle.stored_length()];
-        file.read(handle.offset, &mut stored)?;
+        file.read(handle.offset, &mut stored).at(file.path())?;
         let mut contents = Vec::new();
         let is_sound =
             self.check(meta, handle, &mut stored) && block::unpack(&stored, &mut contents)?;

@@ -2,7 +2,7 @@
 
 use super::TableMeta;
 use super::store::Store;
-use crate::error::Result;
+use crate::error::{At, Result};
 
 /// Small, because many cursors want only a few keys.
 const FIRST_READ: usize = 8 << 10;
@@ -67,7 +67,7 @@ impl Window {
         self.bytes.shrink_to(self.largest_read);
         match store.file(meta)? {
             Some(file) => {
-                file.read(offset, &mut self.bytes)?;
+                file.read(offset, &mut self.bytes).at(file.path())?;
                 let end = offset + length as u64;
                 let lead = self.streak.min(LARGEST_PREFETCH);
                 if lead >= LARGEST_READ as u64 && self.prefetched_to < end + lead / 2 {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{NEW, OLD, REPAIRS, exists, move_all, nearest, next_number, sync, unless_absent};
+use super::disk::{NEW, OLD, REPAIRS, exists, move_all, nearest, next_number, refuse_link, sync, unless_absent};
 use super::owner::Owner;
 use crate::error::{At, Result};
 
@@ -28,7 +28,7 @@ pub struct Annex<'a> {
 }
 
 /// Where an annex's new and old files wait. It is in the annex's folder, to be on the same disk.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Shelf {
     /// From the database if it is near, so that a data directory can be copied.
     folder: PathBuf,
@@ -71,7 +71,8 @@ impl Shelf {
         let (home, shelf) = (self.home(database), self.path(database));
         let existing = nearest(&home).to_owned();
         let folder_owner = Owner::of(&existing)?;
-        let sample = self.old.first().map(|name| Owner::of(&home.join(name))).transpose()?;
+        let sample = self.old.iter().map(|name| home.join(name)).find(|path| path.is_file());
+        let sample = sample.map(|path| Owner::of(&path)).transpose()?;
         let file_owner = sample.unwrap_or(folder_owner.for_file());
         let (new, old) = (shelf.join(NEW), shelf.join(OLD));
         let above = shelf.ancestors().take_while(|folder| *folder != existing);
@@ -117,9 +118,15 @@ impl Shelf {
         move_all(&incoming.iter().collect::<Vec<_>>(), &shelf.join(side), &home)
     }
 
+    /// Removes the shelf of a finished swap. The folders that were made for it are in use.
+    pub fn remove_kept(&self, database: &Path) -> Result<()> {
+        Self { folder: self.folder.clone(), number: self.number, ..Self::default() }.remove(database)
+    }
+
     /// Removes the shelf, and the folders that were made for it.
     pub fn remove(&self, database: &Path) -> Result<()> {
         let shelf = self.path(database);
+        refuse_link(&self.home(database).join(REPAIRS))?;
         unless_absent(fs::remove_dir_all(&shelf)).at(&shelf)?;
         for folder in shelf.ancestors().skip(1).take(1 + self.created) {
             // It stays if it holds anything else.

@@ -14,13 +14,27 @@ pub const OLD: &str = "old";
 /// The number of the next swap in `parent`, or 1.
 pub fn next_number(parent: &Path) -> Result<u32> {
     let repairs = parent.join(REPAIRS);
+    refuse_link(&repairs)?;
     let entries = unless_absent(fs::read_dir(&repairs)).at(&repairs)?.into_iter().flatten();
     let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     Ok(names.filter_map(|name| name.parse::<u16>().ok()).max().map_or(0, u32::from) + 1)
 }
 
+/// The client's user could plant a link, to have a repair that runs as root work somewhere else.
+pub fn refuse_link(path: &Path) -> Result<()> {
+    if path.is_symlink() {
+        let refusal = "it is a link, which a repair never makes or follows: remove it";
+        return Err(io::Error::other(refusal)).at(path);
+    }
+    Ok(())
+}
+
 /// A file that is absent has moved already.
 pub fn move_all(names: &[&String], from: &Path, to: &Path) -> Result<()> {
+    for folder in [from, to] {
+        let kept = folder.ancestors().position(|above| above.ends_with(REPAIRS));
+        folder.ancestors().take(kept.map_or(0, |depth| depth + 1)).try_for_each(refuse_link)?;
+    }
     for name in names.iter().filter(|name| exists(&from.join(name))) {
         fs::rename(from.join(name), to.join(name)).at(&to.join(name))?;
     }

@@ -4,7 +4,7 @@ use crate::checksum::checksum;
 use crate::coding::{put_bytes, put_varint};
 use crate::identity::Engine;
 use crate::log::{BLOCK_SIZE, LEGACY_HEADER};
-use crate::manifest::{COMPARER, tag};
+use crate::manifest::{COMPARER, field, tag};
 use crate::table::TableMeta;
 
 pub(super) struct NewManifest<'a> {
@@ -47,7 +47,13 @@ impl NewManifest<'_> {
 
     fn put_table(&self, edit: &mut Vec<u8>, table: &TableMeta) {
         let has_sequences = self.engine == Engine::Pebble;
-        let tag = if has_sequences { tag::NEW_TABLE_WITH_SEQUENCES } else { tag::NEW_TABLE };
+        let tag = if table.needs_compaction {
+            tag::NEW_TABLE_WITH_FIELDS
+        } else if has_sequences {
+            tag::NEW_TABLE_WITH_SEQUENCES
+        } else {
+            tag::NEW_TABLE
+        };
         for number in [tag, table.level.into(), table.number, table.size] {
             put_varint(edit, number);
         }
@@ -56,6 +62,11 @@ impl NewManifest<'_> {
         if has_sequences {
             put_varint(edit, table.smallest_sequence);
             put_varint(edit, table.largest_sequence);
+        }
+        if table.needs_compaction {
+            put_varint(edit, field::NEEDS_COMPACTION);
+            put_bytes(edit, &[1]);
+            put_varint(edit, field::END);
         }
     }
 }

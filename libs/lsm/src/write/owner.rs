@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
+
 use crate::error::{At, Error};
 
 /// The user, group and mode of a file or folder.
@@ -28,9 +30,11 @@ impl Owner {
         Self { mode: self.mode & 0o666, ..self }
     }
 
-    /// Gives them to `path`, and syncs it.
+    /// Gives them to `path`, which must not be a link, and syncs it.
     pub fn adopt(self, path: &Path) -> Result<(), Error> {
-        File::open(path).and_then(|file| self.adopt_open(&file)).at(path)
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(path, flags, Mode::empty()).at(path)?);
+        self.adopt_open(&file).at(path)
     }
 
     fn adopt_open(self, file: &File) -> io::Result<()> {

@@ -222,9 +222,15 @@ impl Rewrite {
             fs::write(&path, contents).at(&path)
         };
         let identity = self.database.identity;
-        let name = directory::manifest_name(self.database.new_file_number());
-        let first_log = self.database.new_file_number();
-        write(&directory::log_name(first_log), &[])?;
+        let mut number = self.database.new_file_number();
+        let mut first_log = self.database.new_file_number();
+        if self.database.has_log_folder {
+            // A log here would stop Pebble. It expects none if the manifest is numbered after it.
+            std::mem::swap(&mut number, &mut first_log);
+        } else {
+            write(&directory::log_name(first_log), &[])?;
+        }
+        let name = directory::manifest_name(number);
         if self.has_bad_options() && identity.engine == Engine::Pebble {
             let options = format!("[Options]\n  comparer={COMPARER}\n  strict_wal_tail=true\n");
             write(&directory::options_name(self.database.new_file_number()), options.as_bytes())?;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::annex::{Annex, Shelf, bar, unbar};
-use super::disk::{NEW, OLD, REPAIRS, move_all, next_number, sync, unless_absent};
+use super::disk::{NEW, OLD, REPAIRS, move_all, next_number, refuse_link, sync, unless_absent};
 use super::owner::Owner;
 use super::rewrite::Rewrite;
 use crate::directory::{CURRENT, Listing, MANIFEST_MARKER};
@@ -85,7 +85,17 @@ pub struct Swap {
 impl Swap {
     /// The newest swap of a database that has not been undone.
     pub fn last(database: &Path) -> Result<Option<Self>, Error> {
-        let folder = database.join(REPAIRS).join((next_number(database)? - 1).to_string());
+        Self::numbered(database, next_number(database)? - 1)
+    }
+
+    /// Every swap of a database that has not been undone or removed, the oldest first.
+    pub fn all(database: &Path) -> Result<Vec<Self>, Error> {
+        (1..next_number(database)?).filter_map(|number| Self::numbered(database, number).transpose()).collect()
+    }
+
+    fn numbered(database: &Path, number: u32) -> Result<Option<Self>> {
+        let folder = database.join(REPAIRS).join(number.to_string());
+        refuse_link(&folder)?;
         for phase in [Phase::Swapping, Phase::Done, Phase::Undoing] {
             let path = folder.join(phase.record_name());
             let Some(json) = unless_absent(fs::read(&path)).at(&path)? else { continue };
@@ -158,6 +168,7 @@ impl Swap {
     /// Removes what a swap left that never began, or that was undone.
     pub fn clear_scratch(database: &Path) -> Result<(), Error> {
         let scratch = database.join(REPAIRS).join(SCRATCH);
+        scratch.ancestors().take(2).try_for_each(refuse_link)?;
         let listed = unless_absent(fs::read(scratch.join(SHELVES))).at(&scratch)?;
         // A list that is not whole was being written, before any shelf was made.
         let shelves = listed.and_then(|json| serde_json::from_slice::<Vec<Shelf>>(&json).ok());
@@ -218,6 +229,18 @@ impl Swap {
         let repairs = self.database.join(REPAIRS);
         fs::rename(&self.folder, repairs.join(SCRATCH)).at(&self.folder)?;
         sync(&repairs)?;
+        Self::clear_scratch(&self.database)
+    }
+
+    /// Deletes the old files of a finished swap, which can then no longer be undone.
+    pub fn remove(self) -> Result<(), Error> {
+        self.record.shelves.iter().try_for_each(|shelf| shelf.remove_kept(&self.database))?;
+        Self::clear_scratch(&self.database)?;
+        let scratch = self.database.join(REPAIRS).join(SCRATCH);
+        // The list of shelves must not outlive them, or their numbers could be another swap's.
+        let list = self.folder.join(SHELVES);
+        unless_absent(fs::remove_file(&list)).at(&list)?;
+        fs::rename(&self.folder, scratch).at(&self.folder)?;
         Self::clear_scratch(&self.database)
     }
 
@@ -289,8 +312,11 @@ fn stage(
     }
     for name in old.keys().filter(|name| new.contains_key(*name)) {
         let (original, copy) = (database.join(name), scratch.join(OLD).join(name));
-        fs::copy(&original, &copy).at(&original)?;
-        Owner::of(&original)?.adopt(&copy)?;
+        // A link keeps even a file that cannot be read. Not every file system has links.
+        if fs::hard_link(&original, &copy).is_err() {
+            fs::copy(&original, &copy).at(&original)?;
+            Owner::of(&original)?.adopt(&copy)?;
+        }
     }
 
     let shelves = stage_annexes(database, annexes, file_owner)?;
