@@ -82,6 +82,14 @@ pub enum Error {
     /// The folder to take values from is of no use.
     #[error("cannot take values from {0:?}: {1}")]
     Spare(PathBuf, Box<Self>),
+    /// The file to take values from is no genesis file, for this reason.
+    #[error("it is neither a folder, an era1 file nor a genesis file: {0}")]
+    NoGenesisFile(String),
+    /// This genesis file has another state than the database's chain starts with.
+    #[error(
+        "{0:?} is the genesis of another chain than the database's: name the file that `geth init` was given"
+    )]
+    OtherGenesis(PathBuf),
     /// The folder to take values from leads to the database that is being repaired.
     #[error("{0:?} is the database that is being repaired: name another copy to take values from")]
     SpareIsPatient(PathBuf),
@@ -102,6 +110,9 @@ pub enum Error {
     /// The engine's files are sound, but hold no state that can be checked.
     #[error("the engine's files are sound, but the state was not checked: {0}")]
     NoState(NoState),
+    /// The start depends on something that cannot be read with certainty.
+    #[error("no verdict, and nothing was changed: {0}")]
+    Unknown(Unknown),
     /// The scope was cancelled.
     #[error("the check was interrupted")]
     #[non_exhaustive]
@@ -234,6 +245,18 @@ pub enum NoState {
     /// The state is a Verkle or binary trie.
     #[error("it is not a Merkle-Patricia trie")]
     OtherTrie,
+    /// The chain's consensus hashes headers by a rule of its own.
+    #[error(
+        "its chain has a consensus such as QBFT or IBFT, which hashes headers by a rule that reknit \
+         does not know"
+    )]
+    OtherHeaderRule,
+    /// `geth snapshot prune-state` was interrupted, and geth will finish it when it starts.
+    #[error(
+        "a pruning was interrupted, and has left its file `statebloom.*.bf.gz` beside the database. \
+         Leave that file there, start geth so that it finishes, then stop it and check again"
+    )]
+    Pruning,
     /// RocksDB refuses its files.
     #[error("RocksDB cannot open it")]
     Unopened,
@@ -249,4 +272,53 @@ pub enum NoState {
     /// Fukuii's pruning mode shows only in its nodes, and there is none.
     #[error("it holds no trie node at all: let Fukuii sync, or restore a backup")]
     NoNodes,
+}
+
+/// Why there is no verdict on a start. None of these is damage, and nothing is written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unknown {
+    /// The freezers are not in this folder, and no other was named.
+    #[error(
+        "the old blocks or the state history are not in {0:?}. If geth runs with --datadir.ancient, \
+         run this again with --ancient and that folder. If it does not, they are lost: run it with \
+         --ancient {0:?}"
+    )]
+    AncientNotFound(PathBuf),
+    /// The freezer in this folder is flawless, and older than the database.
+    #[error(
+        "the blocks in {0:?} end before the database's begin, as in a copy that was left behind. If \
+         geth runs with --datadir.ancient, run this again with --ancient and that folder. If it does \
+         not, run it with --ancient {0:?}"
+    )]
+    AncientOutdated(PathBuf),
+    /// The folder above this database is not geth's, so its journal may be elsewhere.
+    #[error(
+        "geth's journal belongs beside {0:?}, and none of geth's other files is there. If `chaindata` \
+         is a link to this folder, name geth's data directory instead. If it is a copy, copy the \
+         folder `triedb` beside it, or create that folder if there was none"
+    )]
+    InstanceNotFound(PathBuf),
+    /// A file or an item has a version that is not known here.
+    #[error("{what} has version {version}, which is newer than this reknit: upgrade reknit")]
+    #[non_exhaustive]
+    NewerVersion {
+        /// Which file or item.
+        what: String,
+        /// Its version.
+        version: u64,
+    },
+    /// A table of this name is shorter than the freezer's others, and belongs to no known client.
+    #[error(
+        "the freezer's table {0:?} is shorter than the others, and reknit knows no client that has \
+         it. A client that uses it would cut every table to its length. If yours does not, move that \
+         table's files away, and run this again"
+    )]
+    ShortTable(String),
+}
+
+impl From<Unknown> for Error {
+    fn from(unknown: Unknown) -> Self {
+        Self::Unknown(unknown)
+    }
 }

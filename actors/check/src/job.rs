@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use reknit_chain::IndexSums;
 use reknit_sweep::{CodeIndex, Counts, Fault, Overlay, Span, Sweep};
 use reknit_trie::B256;
 
-use crate::chain::{ChainFound, ChainSurvey};
+use crate::chain::{ChainFound, ChainSurvey, ChainWork};
 use crate::error::Error;
 use crate::files::Files;
 use crate::places::Places;
-use crate::plan::Task;
 use crate::shard::Work;
 use crate::survey::State;
 use crate::tally::Tally;
+use crate::task::Task;
 use crate::workspace::{Recorder, Workspace};
 
 /// What all the tasks of a check share.
@@ -64,14 +65,15 @@ impl Work for Job {
         let mut counts = Counts::default();
         let mut chain = ChainFound::default();
         match self.task {
-            Task::Metadata => files.verify(None, is_cancelled)?,
-            Task::Checksums(span) => files.verify(Some(&span.keys_under(&[])), is_cancelled)?,
+            Task::Metadata => files.verify_metadata(is_cancelled)?,
+            Task::Checksums(span) => files.verify(&span.keys_under(&[]), is_cancelled)?,
             Task::Codes(span) => codes = CodeIndex::scan(files, span, is_cancelled, record)?,
             Task::Sweep(span) => counts = self.sweep().run(span, is_cancelled, record)?,
             Task::Compare(span) => counts.hidden = self.compare(span, is_cancelled, record)?,
-            Task::Blocks(..) | Task::History(..) | Task::Journal => {
+            task => {
                 let survey = self.shared.chain.as_ref().expect("only a surveyed chain is planned");
-                chain = survey.check(files, self.task, is_cancelled)?;
+                let summed = &IndexSums::default();
+                chain = survey.check(task, ChainWork { files, summed, is_cancelled, record })?;
             }
         }
         // A verification that was cut short does not say so itself.

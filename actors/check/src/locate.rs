@@ -57,16 +57,14 @@ pub fn find_ancient(database: &Path, named: Option<&Path>) -> Result<PathBuf, Er
     let Some(named) = named else { return Ok(database.join("ancient")) };
     let beside = database.with_file_name(named);
     let folder = if !named.exists() && beside.exists() { &beside } else { named };
-    fs::read_dir(folder).map_err(Error::io(folder))?;
     let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
+    // Naming the usual folder says that it is lost. Any other that does not exist is mistyped.
+    if folder != database.join("ancient") {
+        fs::read_dir(&folder).map_err(Error::io(&folder))?;
+    }
     // geth's messages name the chain's own folder.
     let is_inner = folder.ends_with("chain") && !folder.join("chain").exists();
     Ok(folder.parent().filter(|_| is_inner).unwrap_or(&folder).to_owned())
-}
-
-/// The folder of the path scheme's journal, since geth v1.16.
-pub fn journal_folder(database: &Path) -> PathBuf {
-    database.with_file_name("triedb")
 }
 
 /// The engine's in the database, and geth's own beside it.

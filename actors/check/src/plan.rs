@@ -10,54 +10,23 @@ use crate::chain::ChainSurvey;
 use crate::error::Error;
 use crate::files::Files;
 use crate::survey::State;
+use crate::task::{TASKS, Task, shares};
 
-/// Enough tasks that no worker idles for long at the end.
-const TASKS: u64 = 128;
 /// Below this, opening its cursors costs a task more than reading them.
 const MIN_TASK_BYTES: u64 = 64 << 10;
 /// About a second of work, which is the most that an interruption wastes.
 const MAX_TASK_BYTES: u64 = 256 << 20;
 
-/// So many blocks of mainnet take about a second. A longer chain than `MAX_TASKS` of them has more.
-const MAX_TASK_ITEMS: u64 = 2048;
-const MIN_TASK_ITEMS: u64 = 32;
-const MAX_TASKS: u64 = 16_384;
 /// What reading a block or an item of history costs besides its bytes, in bytes.
 const ITEM_BYTES: u64 = 1024;
 
 // The time that a stored byte takes, roughly, in multiples of the time for its checksum.
+const KEYS_COST: u64 = 4;
 const SWEEP_COST: u64 = 12;
 const WALK_COST: u64 = 100;
 const REHASH_COST: u64 = 48;
 /// For a byte of the flat state, if its nodes are looked up one by one.
 const COMPARE_COST: u64 = 500;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub enum Task {
-    /// Verifies the checksums of the parts of tables that hold no keys.
-    Metadata,
-    /// Verifies the checksums of keys that no other task reads in full.
-    Checksums(Span),
-    /// Hashes the stored codes.
-    Codes(Span),
-    /// The path scheme's trie, flat state and references to code.
-    Sweep(Span),
-    /// The hash scheme's flat state.
-    Compare(Span),
-    /// The blocks from the first number up to the second.
-    Blocks(u64, u64),
-    /// The same for the items of the state history.
-    History(u64, u64),
-    /// Proves each state in the journal.
-    Journal,
-}
-
-impl Task {
-    /// Whether it comes after all that do not.
-    pub fn reads_state(self) -> bool {
-        matches!(self, Self::Sweep(_) | Self::Compare(_))
-    }
-}
 
 /// It follows from the files alone, so a resumed check makes the same one.
 #[derive(Debug, Serialize)]
@@ -69,7 +38,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(files: &dyn Files, state: Option<&State>) -> Self {
+    /// With `reads_keys` false, the keys outside the state get only their checksums verified.
+    pub fn new(files: &dyn Files, state: Option<&State>, reads_keys: bool) -> Self {
         let all_bytes = files.size(&Span::ALL.keys_under(&[]));
         let task_bytes = (all_bytes / TASKS).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES);
         let mut plan = Self { tasks: vec![(Task::Metadata, all_bytes / 100)], walk_cost: 0 };
@@ -82,7 +52,12 @@ impl Plan {
         };
 
         for gap in gaps(&prefixes_read(state)) {
-            add(Task::Checksums, gap, 1, &|span| vec![span.keys_under(&[])]);
+            let keys = |span: Span| vec![span.keys_under(&[])];
+            if reads_keys {
+                add(Task::Keys, gap, KEYS_COST, &keys);
+            } else {
+                add(Task::Checksums, gap, 1, &keys);
+            }
         }
         let Some(state) = state else { return plan };
         add(Task::Codes, Span::ALL, SWEEP_COST, &|span| vec![span.keys_under(&[keys::CODE])]);
@@ -105,26 +80,49 @@ impl Plan {
         plan
     }
 
-    pub fn add_chain(&mut self, survey: &ChainSurvey) -> Result<(), Error> {
-        if let Some(chain) = &survey.chain {
+    pub fn add_chain(&mut self, files: &dyn Files, survey: &ChainSurvey) -> Result<(), Error> {
+        if let Some(chain) = survey.chain.as_ref().filter(|_| survey.checks_chain) {
             self.add_items(
                 Task::Blocks,
                 chain.numbers(),
                 &chain.tables.values().collect::<Vec<_>>(),
             )?;
         }
-        if let Some(history) = &survey.history {
-            self.add_items(Task::History, history.numbers(), &history.tables.each_ref())?;
+        if let Some(path) = survey.path.as_ref().filter(|_| survey.checks_chain) {
+            for history in &path.histories {
+                let task = |start, end| Task::History(history.kind, start, end);
+                self.add_items(
+                    task,
+                    history.numbers(),
+                    &history.tables.iter().collect::<Vec<_>>(),
+                )?;
+            }
+            let bytes = path
+                .journal
+                .as_ref()
+                .and_then(|journal| journal.layers.last())
+                .map_or(0, |last| last.end);
+            self.tasks.push((Task::Journal, bytes as u64 * SWEEP_COST * 8));
         }
-        if let Some(last) = survey.journal.as_ref().and_then(|journal| journal.layers.last()) {
-            self.tasks.push((Task::Journal, last.end as u64 * SWEEP_COST * 4));
+        let Some(state) = survey.state.as_ref().filter(|_| survey.checks_state) else {
+            return Ok(());
+        };
+        if let Some(chain) = survey.chain.as_ref().filter(|_| state.scheme == Scheme::Hash) {
+            self.add_items(Task::OldStates, chain.numbers(), &[])?;
+        }
+        if survey.rehashes_flat_base {
+            let bytes = size_of_all(files, vec![Span::ALL.flat_accounts(), Span::ALL.flat_slots()]);
+            self.tasks
+                .extend((0..16).map(|nibble| (Task::FlatHash(nibble), bytes / 16 * REHASH_COST)));
+        } else if state.flat_base.is_some() {
+            self.tasks.push((Task::FlatBase, 0));
         }
         Ok(())
     }
 
     fn add_items(
         &mut self,
-        task: fn(u64, u64) -> Task,
+        task: impl Fn(u64, u64) -> Task,
         numbers: Range<u64>,
         tables: &[&Table],
     ) -> Result<(), Error> {
@@ -139,14 +137,6 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// Cuts blocks, or items of history, into the ranges of single tasks.
-pub fn shares(numbers: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    let count = numbers.end.saturating_sub(numbers.start);
-    let size = (count / TASKS).clamp(MIN_TASK_ITEMS, MAX_TASK_ITEMS).max(count / MAX_TASKS);
-    let end = numbers.end;
-    numbers.step_by(size as usize).map(move |start| start..end.min(start + size))
 }
 
 fn size_of_all(files: &dyn Files, ranges: Vec<KeyRange>) -> u64 {

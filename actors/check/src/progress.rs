@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::report::FaultCounts;
+use crate::counts::FaultCounts;
 
 /// A rate measured over less than this says little.
 const SETTLING_TIME: Duration = Duration::from_millis(500);

@@ -8,7 +8,10 @@ use reknit_sweep::{Fault, Scheme};
 use serde::{Deserialize, Serialize};
 
 use crate::chain::ChainReport;
+use crate::counts::{FaultCounts, FlatState, Unchecked};
 use crate::error::NoState;
+use crate::start::Start;
+use crate::surroundings::SideFile;
 
 /// The result of a check.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +19,10 @@ use crate::error::NoState;
 pub struct Report {
     /// The folder of the engine's files.
     pub database: PathBuf,
+    /// The client that the database is of: `geth`, `bsc`, `bor`, `op-geth`, `nitro` or `fukuii`.
+    pub client: &'static str,
+    /// What the client will do when it is started. None with [`Self::no_state`], and for Fukuii.
+    pub start: Option<Start>,
     /// The engine that wrote them.
     pub engine: Engine,
     /// geth's state scheme. None with [`Self::no_state`].
@@ -48,49 +55,18 @@ pub struct Report {
     pub out_of_reach: u64,
     /// The blocks, the state history and the journal, if they were checked.
     pub chain: Option<ChainReport>,
+    /// Damaged files that hold no chain data.
+    pub side_files: Vec<SideFile>,
+    /// Keys, files and settings that no known client has. They are left as they are.
+    pub unknown: Vec<String>,
     /// What the verdict says nothing about.
     pub not_checked: Vec<Unchecked>,
 }
 
 impl Report {
-    /// Whether all that was checked is sound.
+    /// Whether all that was checked is sound, and the client will start and keep what it has.
     pub fn is_complete(&self) -> bool {
-        self.faults == FaultCounts::default()
-    }
-}
-
-/// Faults by kind.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct FaultCounts {
-    /// Trie nodes.
-    pub nodes: u64,
-    /// Codes. One that accounts share counts once, up to 20,000 codes.
-    pub codes: u64,
-    /// Accounts and slots of the flat state.
-    pub flat: u64,
-    /// Files of the engine.
-    pub files: u64,
-    /// Blocks with any faulty part, head pointers, and flaws of the freezer's tables.
-    pub blocks: u64,
-    /// Items of the state history, a gap in it, flaws of its tables, and a wrong journal.
-    pub history: u64,
-}
-
-impl FaultCounts {
-    pub(crate) fn add(&mut self, other: Self) {
-        self.nodes += other.nodes;
-        self.codes += other.codes;
-        self.flat += other.flat;
-        self.blocks += other.blocks;
-        self.history += other.history;
-    }
-
-    /// Each count, with the name of its field.
-    pub fn by_kind(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        let Self { nodes, codes, flat, files, blocks, history } = *self;
-        let names = ["nodes", "codes", "flat", "files", "blocks", "history"];
-        names.into_iter().zip([nodes, codes, flat, files, blocks, history])
+        self.faults.is_zero()
     }
 }
 
@@ -105,46 +81,4 @@ pub struct Finding {
     pub count: u64,
     /// The address of the fault's account, if geth has stored it.
     pub address: Option<Address>,
-}
-
-/// How much of the flat state was compared with the trie. None of these is damage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum FlatState {
-    /// All of it, except below damaged nodes.
-    Checked,
-    /// Only the part that geth has built so far.
-    Unfinished,
-    /// There is none that geth would use.
-    Absent,
-    /// It belongs to another root, whose trie is not on disk, or only in part.
-    OtherRoot,
-}
-
-/// Something that a check did not look at.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Unchecked {
-    /// The trie, the flat state and the code: see [`NoState`].
-    State,
-    /// All that lies below a damaged trie node.
-    BelowHoles,
-    /// The flat state, or a part of it: see [`FlatState`].
-    Flat,
-    /// The changes of the newest blocks, which geth keeps apart from the state on disk.
-    Journal,
-    /// Headers, bodies and receipts, beyond the checksums of the engine's files.
-    Blocks,
-    /// The state history.
-    History,
-    /// The indexes of transactions and logs, beyond the checksums of the engine's files.
-    Indexes,
-    /// The values of older states, which nothing but a rollback can prove.
-    OldStates,
-    /// The bodies or receipts of a fork whose rules are not known here.
-    ForkTypes,
-    /// A fork's own tables in the freezer, or geth's history of trie nodes.
-    OtherTables,
 }

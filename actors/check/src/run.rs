@@ -7,20 +7,17 @@ use reknit_supervise::Scope;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::chain::{ChainFound, ChainSurvey};
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::job::Job;
-use crate::places::Places;
 use crate::progress::Progress;
 use crate::report::Report;
-use crate::session::Session;
+use crate::session::{Checked, Session};
 use crate::setup::Setup;
 use crate::shard;
-use crate::survey::State;
 use crate::walk::Walk;
 
-/// Checks the checksums of the engine's files, and the trie, flat state and code on disk.
+/// Checks a stopped client's files, and says whether it will start and keep what it has.
 ///
 /// Damage is a [`Report`], not an error. To interrupt it, cancel `scope` and go on awaiting: it
 /// saves its progress and fails with [`Error::Interrupted`]. It needs a running actix system.
@@ -31,18 +28,10 @@ pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
     if let Some(folder) = crate::fukuii::find(&setup.dir) {
         return crate::fukuii::check(scope, folder, &setup).await;
     }
-    let (dir, ancient) = (setup.dir.clone(), setup.ancient.clone());
-    let open = move || GethFiles::open(&dir, ancient.as_deref());
+    let (dir, options) = (setup.dir.clone(), setup.options());
+    let open = move || GethFiles::open(&dir, &options);
     let files = scope.blocking("open database", open).await??;
     Ok(check_files(scope, Arc::new(files), setup, began).await?.report)
-}
-
-/// A report, and what a repair needs besides.
-pub(crate) struct Checked {
-    pub report: Report,
-    pub state: Option<State>,
-    pub places: Places,
-    pub chain: Option<(ChainSurvey, ChainFound)>,
 }
 
 pub(crate) async fn check_files(
@@ -68,19 +57,18 @@ pub(crate) async fn check_files(
         return Err(run.give_up(error).await);
     }
 
-    let Run { mut session, setup, .. } = run;
-    let state = session.shared.state.clone();
-    let places = session.checkpoint().places.clone();
-    let chain = session.shared.chain.clone().zip(Some(session.checkpoint().chain.clone()));
-    let report = scope.blocking("close check", move || session.close(began.elapsed())).await??;
-    let Report { nodes_read, faults, .. } = report;
+    let Run { session, setup, .. } = run;
+    let watcher = scope.clone();
+    let close = move || session.close(began.elapsed(), &|| watcher.is_cancelled());
+    let checked = scope.blocking("close check", close).await??;
+    let Report { nodes_read, faults, .. } = checked.report;
     setup.progress.send_replace(Progress {
         percent: 100.0,
         seconds_left: Some(0),
         nodes_read,
         faults,
     });
-    Ok(Checked { report, state, places, chain })
+    Ok(checked)
 }
 
 struct Run {

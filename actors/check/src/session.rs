@@ -4,29 +4,42 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use reknit_chain::{ChainConfig, Profile};
 use reknit_lsm::Damage;
 use reknit_sweep::{CodeIndex, Scheme};
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::chain::ChainSurvey;
-use crate::error::Error;
+use crate::chain::{ChainFound, ChainSurvey, Inspection, inspect};
+use crate::counts::{FaultCounts, FlatState, Unchecked};
+use crate::error::{Error, NoState};
 use crate::files::Files;
 use crate::job::{Found, Job, Shared};
 use crate::locate;
-use crate::plan::{Plan, Task};
+use crate::places::Places;
+use crate::plan::Plan;
 use crate::progress::{Progress, Work};
-use crate::report::{FaultCounts, FlatState, Report, Unchecked};
+use crate::report::Report;
 use crate::setup::{Only, Setup};
+use crate::survey::Survey;
 use crate::survey::records::Records;
-use crate::survey::{Survey, survey};
+use crate::task::Task;
 use crate::workspace::{Checkpoint, Workspace};
+
+/// How many unknown files are named.
+const MAX_UNKNOWN_FILES: usize = 20;
+
+/// A report, and what a repair needs besides.
+pub struct Checked {
+    pub report: Report,
+    pub places: Places,
+    pub chain: Option<(ChainSurvey, ChainFound)>,
+}
 
 /// The parts of a check are the plan's tasks, by their numbers, and then the healer's walk.
 pub struct Session {
     pub shared: Arc<Shared>,
     survey: Survey,
-    only: Option<Only>,
     plan: Plan,
     fingerprint: u64,
     checkpoint: Checkpoint,
@@ -40,20 +53,18 @@ impl Session {
     /// Surveys and plans, and takes over what an interrupted check of the same files found. Blocks.
     pub fn open(files: Arc<dyn Files>, setup: &Setup) -> Result<Self, Error> {
         let fingerprint = files.fingerprint();
-        let survey = survey(&*files)?;
+        let Inspection { state: survey, chain } = inspect(&*files, setup.only)?;
         let folder = files.folder();
         match &survey {
             Ok(state) => info!(scheme = ?state.scheme, root = %state.root, "checking {folder:?}"),
             Err(reason) => info!("checking {folder:?}, but not its state: {reason}"),
         }
         let state = survey.clone().ok().filter(|_| setup.only != Some(Only::Chain));
-        let chain = match setup.only {
-            Some(Only::State) => None,
-            _ => ChainSurvey::new(&*files, &survey)?,
-        };
-        let mut plan = Plan::new(&*files, state.as_ref());
-        chain.iter().try_for_each(|chain| plan.add_chain(chain))?;
-        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, files.is_held(), &survey, &plan);
+        let mut plan = Plan::new(&*files, state.as_ref(), chain.is_some());
+        chain.iter().try_for_each(|chain| plan.add_chain(&*files, chain))?;
+        let claims = chain.as_ref().map(|chain| &chain.indexes);
+        let replay = format!("{:?}", files.replay());
+        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, replay, &survey, claims, &plan);
         let subject = xxh3_64(&serde_json::to_vec(&subject).expect("these have only plain fields"));
 
         let workspace = Workspace::open(setup.datadir.as_deref(), &setup.dir, folder)?;
@@ -71,7 +82,6 @@ impl Session {
         let mut session = Self {
             shared: Arc::new(shared),
             survey,
-            only: setup.only,
             plan,
             fingerprint,
             checkpoint,
@@ -140,6 +150,7 @@ impl Session {
         let place = |damage: &Damage| (damage.file.clone(), damage.offset, damage.kind);
         known.sort_by_cached_key(place);
         known.dedup_by_key(|damage| place(damage));
+        self.checkpoint.unknown_keys.extend(self.shared.files.unknown_keys());
         &self.checkpoint
     }
 
@@ -162,37 +173,53 @@ impl Session {
     /// Fails if the database is in use or has been written to, which voids all that was found.
     pub fn ensure_unchanged(&self) -> Result<(), Error> {
         let files = &self.shared.files;
-        if !files.is_held() {
+        if files.replay().is_none() {
             locate::ensure_stopped(files.folder())?;
         }
         if files.fingerprint() == self.fingerprint { Ok(()) } else { Err(Error::Changed) }
     }
 
     /// Gives the verdict, once every part is done. Blocks.
-    pub fn close(mut self, elapsed: Duration) -> Result<Report, Error> {
+    pub fn close(
+        mut self,
+        elapsed: Duration,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Checked, Error> {
         let shared = self.shared.clone();
+        let (files, chain) = (&*shared.files, shared.chain.as_ref());
+        if let Some(chain) = chain {
+            chain.conclude(files, &mut self.checkpoint.chain, is_cancelled)?;
+        }
         let mut findings = std::mem::take(&mut self.checkpoint.tally.findings);
-        Records(&*shared.files).add_addresses(&mut findings)?;
+        Records(files).add_addresses(&mut findings)?;
         let damage = self.checkpoint().damage.clone();
         let fault_list = shared.workspace.finish(&self.checkpoint.done);
         self.ensure_unchanged()?;
-        let faults = self.faults();
+
+        let mut faults = self.faults();
+        let start = chain.map(|chain| chain.start.clone());
+        start.iter().for_each(|start| faults.account_for(start));
         let no_state = self.survey.as_ref().err().copied();
-        let is_all_asked = self.only == Some(Only::Chain) && shared.chain.is_some();
-        if let Some(reason) = no_state.filter(|_| faults == FaultCounts::default() && !is_all_asked)
-        {
+        if let Some(reason) = no_state.filter(|_| faults.is_zero()) {
             return Err(Error::NoState(reason));
+        }
+        // Under the flag of a snap sync, only a state that proves whole is known not to be one.
+        let has_holes = !self.checkpoint.tally.counts().is_zero() || shared.state.is_none();
+        if chain.is_some_and(|chain| chain.has_sync_flag) && has_holes && damage.is_empty() {
+            return Err(Error::NoState(NoState::FirstSync));
         }
 
         let state = self.survey.as_ref().ok();
-        let chain = shared.chain.as_ref();
-        Ok(Report {
-            database: shared.files.folder().to_owned(),
-            engine: shared.files.engine(),
+        let unknown = self.unknown()?;
+        let report = Report {
+            database: files.folder().to_owned(),
+            client: files.ancient().profile.name,
+            engine: files.engine(),
             scheme: state.map(|state| state.scheme),
             root: state.map(|state| state.root),
             no_state,
-            rewind: chain.map_or(state.and_then(|state| state.rewind), |chain| chain.rewind),
+            rewind: start.as_ref().map(|start| start.rewind).filter(|blocks| *blocks > 0),
+            start,
             flat_state: self.flat_state(),
             resumed: self.resumed,
             nodes_read: self.nodes_read,
@@ -204,22 +231,42 @@ impl Session {
             unlisted: self.checkpoint.tally.unlisted,
             out_of_reach: if faults.nodes > 0 { self.checkpoint.tally.hidden } else { 0 },
             chain: chain.map(|chain| chain.report(&self.checkpoint.chain)),
-            not_checked: self.not_checked(),
-        })
+            side_files: files.surroundings().side_files.clone(),
+            not_checked: self.not_checked(!unknown.is_empty()),
+            unknown,
+        };
+        let Checkpoint { places, chain: found, .. } = self.checkpoint;
+        Ok(Checked { report, places, chain: chain.cloned().zip(Some(found)) })
+    }
+
+    /// The keys, files and settings that no known client has.
+    fn unknown(&self) -> Result<Vec<String>, Error> {
+        let files = &*self.shared.files;
+        let paths = files.surroundings().unknown_files.iter().take(MAX_UNKNOWN_FILES);
+        let mut unknown: Vec<String> = paths.map(|path| format!("{path:?}")).collect();
+        unknown.extend(self.checkpoint.unknown_keys.iter().cloned());
+        if let Some(config) =
+            ChainConfig::first_in(files)?.filter(|own| Profile::of_config(own).is_none())
+        {
+            let sections = config.unknown_sections().into_iter();
+            unknown.extend(sections.map(|name| format!("the configuration's section {name:?}")));
+        }
+        Ok(unknown)
     }
 
     fn flat_state(&self) -> Option<FlatState> {
         let state = self.shared.state.as_ref()?;
-        let has_holes_of_its_own = self.checkpoint.tally.hidden > 0 && self.faults().nodes == 0;
+        let has_holes_of_its_own =
+            self.checkpoint.tally.hidden > 0 && self.checkpoint.tally.counts().nodes == 0;
         Some(match state.scheme {
             Scheme::Hash if has_holes_of_its_own => FlatState::OtherRoot,
             _ => state.flat_state,
         })
     }
 
-    fn not_checked(&self) -> Vec<Unchecked> {
+    fn not_checked(&self, has_unknown: bool) -> Vec<Unchecked> {
         let mut unchecked = Vec::new();
-        if self.faults().nodes > 0 {
+        if self.checkpoint.tally.counts().nodes > 0 {
             unchecked.push(Unchecked::BelowHoles);
         }
         match self.flat_state() {
@@ -229,9 +276,16 @@ impl Session {
         }
         match &self.shared.chain {
             Some(chain) => unchecked.extend(chain.not_checked(&self.checkpoint.chain)),
-            None => unchecked.extend([Unchecked::Journal, Unchecked::Blocks, Unchecked::History]),
+            None => unchecked.extend([
+                Unchecked::Journal,
+                Unchecked::Blocks,
+                Unchecked::History,
+                Unchecked::Indexes,
+            ]),
         }
-        unchecked.push(Unchecked::Indexes);
+        if has_unknown {
+            unchecked.push(Unchecked::Unknown);
+        }
         unchecked
     }
 
@@ -239,7 +293,10 @@ impl Session {
         let files: BTreeSet<_> = self.checkpoint.damage.iter().map(|damage| &damage.file).collect();
         let mut faults =
             FaultCounts { files: files.len() as u64, ..self.checkpoint.tally.counts() };
-        self.shared.chain.iter().for_each(|chain| faults.add(chain.counts(&self.checkpoint.chain)));
+        if let Some(chain) = &self.shared.chain {
+            faults.add(chain.list(&self.checkpoint.chain).counts);
+            faults.metadata += self.shared.files.surroundings().side_files.len() as u64;
+        }
         faults
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::error::Error;
+use crate::files::Options;
 use crate::progress::Progress;
 
 /// A worker holds about 5 MB. More than this many outrun any disk.
@@ -50,7 +51,8 @@ impl Config {
     }
 }
 
-/// One half of a check. The checksums of the engine's files belong to both.
+/// One half of a check. The checksums of the engine's files and the model of the start belong to
+/// both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Only {
@@ -61,7 +63,7 @@ pub enum Only {
 }
 
 /// One check.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Setup {
     /// The client's data directory, or any folder on the way to its database.
@@ -71,6 +73,8 @@ pub struct Setup {
     pub datadir: Option<PathBuf>,
     /// What geth's `--datadir.ancient` names. With none, it is `ancient` in the database.
     pub ancient: Option<PathBuf>,
+    /// The bodies and receipts before this block were given up on purpose, though geth erased them.
+    pub pruned_before: u64,
     /// Leaves out the other half.
     pub only: Option<Only>,
     /// Start afresh even if an earlier check could be resumed.
@@ -87,10 +91,19 @@ impl Setup {
             dir: dir.into(),
             datadir: None,
             ancient: None,
+            pruned_before: 0,
             only: None,
             rescan: false,
             config: Config::default(),
             progress: watch::Sender::default(),
+        }
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        Options {
+            ancient: self.ancient.clone(),
+            pruned_before: self.pruned_before,
+            ..Options::default()
         }
     }
 

@@ -6,7 +6,8 @@ use reknit_sweep::Fault;
 use reknit_trie::B256;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{FaultCounts, Finding};
+use crate::counts::FaultCounts;
+use crate::report::Finding;
 
 const MAX_FINDINGS: usize = 100;
 /// Beyond this many damaged codes, one that accounts share counts for each of them.

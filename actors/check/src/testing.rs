@@ -6,18 +6,20 @@ use std::sync::{Arc, LazyLock};
 
 use alloy_primitives::{Address, Bloom, keccak256};
 use alloy_rlp::{EMPTY_LIST_CODE, Encodable};
-use reknit_chain::{Ancient, BlockId, Header, Part, Pointer, keys, stored_receipts};
+use reknit_chain::{
+    Ancient, BlockId, Header, HistoryKind, IndexSums, Part, Pointer, keys, stored_receipts,
+};
 use reknit_lsm::{Damage, Engine};
 use reknit_sweep::testing::{MemoryStore, State};
 use reknit_sweep::{CodeIndex, Cursor, KeyRange, Scheme, Span, Store, StoreError, Sweep};
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
-use crate::chain::ChainSurvey;
+use crate::chain::{ChainWork, inspect};
 use crate::error::Error;
 use crate::files::Files;
-use crate::plan::Task;
-use crate::survey::survey;
+use crate::surroundings::Surroundings;
 use crate::survey::trie_journal::TrieJournal;
+use crate::task::Task;
 
 #[derive(Clone)]
 pub(crate) struct MemoryFiles {
@@ -26,19 +28,26 @@ pub(crate) struct MemoryFiles {
     pub fingerprint: u64,
     pub freezer: BTreeMap<String, Vec<u8>>,
     pub ancient: Ancient,
+    pub surroundings: Surroundings,
 }
 
 impl Default for MemoryFiles {
     fn default() -> Self {
         let freezer = BTreeMap::new();
         let ancient = ancient_of(&freezer);
-        Self { store: MemoryStore::default(), damage: Vec::new(), fingerprint: 0, freezer, ancient }
+        let surroundings = Surroundings {
+            has_instance_folder: true,
+            is_ancient_named: true,
+            ..Default::default()
+        };
+        let (store, damage) = Default::default();
+        Self { store, damage, fingerprint: 0, freezer, ancient, surroundings }
     }
 }
 
 fn ancient_of(freezer: &BTreeMap<String, Vec<u8>>) -> Ancient {
     let folder = Arc::new(freezer.clone());
-    Ancient::of(folder.clone(), folder).expect("memory can be read")
+    Ancient::of(folder.clone(), &|_| Ok(folder.clone()), None).expect("memory can be read")
 }
 
 impl MemoryFiles {
@@ -80,6 +89,7 @@ impl MemoryFiles {
     /// Writes an empty block for each of `roots`. The first `frozen` go to the freezer.
     pub fn set_chain(&mut self, roots: &[B256], frozen: u64) {
         self.store.0.retain(|key, _| !matches!(key[..], [b'h' | b'b' | b'r', 0, 0, 0, ..]));
+        self.store.0.retain(|key, _| !key.starts_with(b"ethereum-config-"));
         self.freezer.clear();
         let mut hash = B256::ZERO;
         for (number, root) in (0_u64..).zip(roots) {
@@ -97,6 +107,9 @@ impl MemoryFiles {
             hash = keccak256(&header);
             let block = BlockId { number, hash };
             self.store.put(keys::of(Part::Number, block), number.to_be_bytes());
+            if number == 0 {
+                self.store.put(keys::config(hash), r#"{"chainId":1337}"#);
+            }
             let parts: [(Part, &str, &[u8]); 4] = [
                 (Part::Hash, "hashes", hash.as_slice()),
                 (Part::Header, "headers", &header),
@@ -104,9 +117,12 @@ impl MemoryFiles {
                 (Part::Receipts, "receipts", &[0xc0]),
             ];
             for (part, table, value) in parts {
-                match number < frozen {
-                    true => self.freeze(table, number, value),
-                    false => self.store.put(keys::of(part, block), value),
+                if number < frozen {
+                    self.freeze(table, number, value);
+                }
+                // geth keeps the genesis in both places.
+                if number >= frozen || number == 0 {
+                    self.store.put(keys::of(part, block), value);
                 }
             }
         }
@@ -164,7 +180,11 @@ impl Files for MemoryFiles {
         self.store.size(range)
     }
 
-    fn verify(&self, _: Option<&KeyRange>, _: &dyn Fn() -> bool) -> Result<(), Error> {
+    fn verify_metadata(&self, _: &dyn Fn() -> bool) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn verify(&self, _: &KeyRange, _: &dyn Fn() -> bool) -> Result<(), Error> {
         Ok(())
     }
 
@@ -174,6 +194,10 @@ impl Files for MemoryFiles {
 
     fn ancient(&self) -> &Ancient {
         &self.ancient
+    }
+
+    fn surroundings(&self) -> &Surroundings {
+        &self.surroundings
     }
 
     fn fingerprint(&self) -> u64 {
@@ -192,7 +216,6 @@ fn fuzz_base(scheme: Scheme) -> MemoryFiles {
     files.store.put("DatabaseVersion", [9]);
     files.store.put("LastPivot", [1]);
     files.store.put("SnapSyncStatus", [2]);
-    files.store.put("unclean-shutdown", [0xc3, 0x80, 0xc1, 0x01]);
     files.store.put("LastStateID", [0; 8]);
     files.store.put("TrieJournal", trie_journal(state.root));
     if scheme == Scheme::Hash {
@@ -240,21 +263,29 @@ pub fn fuzz(input: &[u8]) {
         // No input has the hash that would get it this far.
         Header::decode(value);
         stored_receipts(value);
-        let journal = TrieJournal(value.to_vec());
-        journal.old_values();
-        journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO, &mut |_, _| {});
         let mut values = values(&mut files);
         let index = usize::from(*index) % values.len();
         *values[index] = value.to_vec();
     }
     files.ancient = ancient_of(&files.freezer);
-    let survey = survey(&files).expect("memory can be read");
-    if let Ok(Some(chain)) = ChainSurvey::new(&files, &survey) {
-        for task in [Task::Blocks(0, 8), Task::History(0, 8), Task::Journal] {
-            chain.check(&files, task, &|| false).expect("likewise");
+    let journal = TrieJournal::read(&files).expect("memory can be read");
+    journal.old_values();
+    journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO, &mut |_, _| {});
+    // An input may have a newer version, or two chains.
+    let Ok(inspection) = inspect(&files, None) else { return };
+    if let Some(chain) = inspection.chain {
+        let history = Task::History(HistoryKind::State, 0, 8);
+        let of_states = [Task::Journal, Task::OldStates(0, 8), Task::FlatBase, Task::FlatHash(0)];
+        for task in
+            [Task::Keys(Span::ALL), Task::Blocks(0, 8), history].into_iter().chain(of_states)
+        {
+            let summed = &IndexSums::default();
+            let work =
+                ChainWork { files: &files, summed, is_cancelled: &|| false, record: &mut drop };
+            chain.check(task, work).expect("memory can be read");
         }
     }
-    let Ok(state) = survey else { return };
+    let Ok(state) = inspection.state else { return };
     let codes = CodeIndex::scan(&files, Span::ALL, &|| false, &mut drop).expect("likewise");
     let flat = state.flat.as_ref().map(|flat| &flat.extent);
     let sweep =

@@ -42,6 +42,8 @@ pub struct Checkpoint {
     pub damage: Vec<Damage>,
     #[serde(default)]
     pub chain: ChainFound,
+    #[serde(default)]
+    pub unknown_keys: BTreeSet<String>,
 }
 
 enum Folder {
@@ -160,7 +162,7 @@ impl Workspace {
         Ok(Some(path))
     }
 
-    fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         match &self.folder {
             Folder::Kept(part) => part.path(),
             Folder::Temporary(folder) => folder.path(),

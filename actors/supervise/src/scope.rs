@@ -101,6 +101,12 @@ impl Scope {
         }
     }
 
+    /// A scope that joining this one waits for, but that is not cancelled with it: for work that
+    /// must not stop half way.
+    pub fn uncancellable(&self) -> Self {
+        Self { token: CancellationToken::new(), ..self.child() }
+    }
+
     /// Stops actors and tasks at their next await. Blocking jobs poll [`Self::is_cancelled`].
     pub fn cancel(&self) {
         self.token.cancel();

@@ -23,7 +23,7 @@ pub struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     /// Reads each part where geth would, and reads ahead up to the block `end`.
-    pub(crate) fn in_place(store: &'a dyn Store, chain: &'a Chain, end: u64) -> Self {
+    pub fn in_place(store: &'a dyn Store, chain: &'a Chain, end: u64) -> Self {
         let readers = chain.tables.iter().map(|(part, table)| (*part, table.reader(end)));
         Self {
             store: Some(store),
@@ -46,7 +46,31 @@ impl<'a> Blocks<'a> {
 
     /// The hash of the first block, if its canonical hash and header agree.
     pub fn genesis(&mut self) -> Result<Option<B256>, StoreError> {
-        Ok(self.last_canonical(0..1)?.map(|block| block.hash))
+        Ok(self.canonical_header(0)?.map(|header| header.hash))
+    }
+
+    /// The header that the canonical hash of a height names, if that is stored and sound.
+    pub fn canonical_header(&mut self, number: u64) -> Result<Option<Header>, StoreError> {
+        match self.canonical(number)? {
+            Some(hash) => self.header(BlockId { number, hash }),
+            None => Ok(None),
+        }
+    }
+
+    /// The header before this one, if that is stored and sound.
+    pub fn parent(&mut self, child: &Header) -> Result<Option<Header>, StoreError> {
+        match child.number.checked_sub(1) {
+            Some(number) => self.header(BlockId { number, hash: child.parent }),
+            None => Ok(None),
+        }
+    }
+
+    /// A block as `geth import` reads it, if its header and body are stored.
+    pub fn whole_block(&mut self, block: BlockId) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(header) = self.get(Part::Header, block)?.map(<[u8]>::to_vec) else {
+            return Ok(None);
+        };
+        Ok(self.get(Part::Body, block)?.and_then(|body| crate::body::whole_block(&header, body)))
     }
 
     /// A part as it is stored. What comes from the freezer may be another block's at that height.
@@ -94,23 +118,21 @@ impl<'a> Blocks<'a> {
         if let Some(store) = self.store.filter(|_| header.is_none() && may_be_stored) {
             let mut cursor = store.cursor(&KeyRange::under(&keys::height(number)));
             while header.is_none()
-                && let Some((_, value)) = cursor.next()?
+                && let Some((key, value)) = cursor.next()?
             {
-                header = Header::decode(value);
+                if keys::height_in(key).is_some() {
+                    header = Header::decode(value);
+                }
             }
         }
         Ok(header.filter(|header| header.number == number))
     }
 
     /// The highest block in a range whose canonical hash and header agree.
-    pub(crate) fn last_canonical(
-        &mut self,
-        numbers: Range<u64>,
-    ) -> Result<Option<BlockId>, StoreError> {
+    pub fn last_canonical(&mut self, numbers: Range<u64>) -> Result<Option<BlockId>, StoreError> {
         for number in numbers.rev() {
-            let Some(hash) = self.canonical(number)? else { continue };
-            if self.header(BlockId { number, hash })?.is_some() {
-                return Ok(Some(BlockId { number, hash }));
+            if let Some(header) = self.canonical_header(number)? {
+                return Ok(Some(header.id()));
             }
         }
         Ok(None)

@@ -6,55 +6,45 @@ use std::ops::Range;
 use alloy_primitives::B256;
 use reknit_freezer::{Flaw, Numbers, Table};
 use reknit_sweep::{KeyRange, Store, StoreError};
-use serde::{Deserialize, Serialize};
 
-use crate::ancient::Ancient;
+use crate::ancient::{Ancient, agreed_tail};
 use crate::blocks::Blocks;
+use crate::header::Header;
 use crate::keys;
 use crate::part::{BlockId, Part};
+use crate::pointers::{Ends, Pointer};
+use crate::profile::{Profile, is_prune_point};
 
-/// geth freezes a block at this age at the latest.
-const FREEZING_AGE: u64 = 90_000;
-/// A pointer that leads further than this beyond every stored header is not believed.
-const MAX_LOST_HEADERS: u64 = 1_000_000;
-
-/// One of geth's records of where its chain ends.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Pointer {
-    /// The newest header.
-    LastHeader,
-    /// The newest block with a body and receipts.
-    LastFast,
-    /// The newest block that was executed: the head.
-    LastBlock,
-}
-
-impl Pointer {
-    /// All three.
-    pub const ALL: [Self; 3] = [Self::LastHeader, Self::LastFast, Self::LastBlock];
-
-    /// Its key.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::LastHeader => "LastHeader",
-            Self::LastFast => "LastFast",
-            Self::LastBlock => "LastBlock",
-        }
-    }
+/// What the files alone cannot tell.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Hints {
+    /// An empty freezer counts as moved rather than lost.
+    pub may_be_elsewhere: bool,
+    /// Pointers count as out of date if canonical blocks follow them.
+    pub may_be_stale: bool,
+    /// The operator has given up the bodies and receipts before this block.
+    pub pruned_before: u64,
 }
 
 /// The chain that a database should hold, as far as what is left of it shows.
 #[derive(Clone)]
 pub struct Chain {
-    /// The tables that geth uses.
+    /// The client that keeps it.
+    pub profile: &'static Profile,
+    /// The hash of block 0, unless that is lost.
+    pub genesis: Option<B256>,
+    /// The tables that the client uses.
     pub tables: BTreeMap<Part, Table>,
     /// The blocks before this belong in the freezer, and the others in the key-value store.
     pub frozen: u64,
-    /// The bodies and receipts before this are pruned.
+    /// The bodies and receipts before this are gone.
     pub tail: u64,
-    /// The blocks before this are in a freezer that is somewhere else.
+    /// Whether geth erased those on finding a table empty, rather than pruned them.
+    pub is_tail_erased: bool,
+    /// The blocks before this are pruned with their headers, or else elsewhere.
     pub first: u64,
+    /// Whether they are in a freezer that is somewhere else.
+    pub is_elsewhere: bool,
     /// The newest header.
     pub tip: BlockId,
     /// The newest block that was executed.
@@ -69,77 +59,97 @@ pub struct Chain {
 
 impl Chain {
     /// None if there is no block at all.
-    ///
-    /// With `may_be_elsewhere`, an empty freezer counts as moved rather than lost. With
-    /// `may_be_stale`, pointers count as out of date if canonical blocks follow them.
-    pub fn survey(
+    pub fn inspect(
         store: &dyn Store,
         ancient: &Ancient,
-        may_be_elsewhere: bool,
-        may_be_stale: bool,
+        hints: Hints,
     ) -> Result<Option<Self>, StoreError> {
         let longest = ancient.chain.values().map(Table::indexed).max().unwrap_or(0);
         let stored_end = end_of_heights(store)?;
         let mut blocks = Blocks::anywhere(store, &ancient.chain);
-        let mut pointers = BTreeMap::new();
-        for pointer in Pointer::ALL {
-            let block = resolve(store, &mut blocks, pointer, stored_end.max(longest))?;
-            pointers.extend(block.map(|block| (pointer, block)));
-        }
-        let mut tip = pointers.values().copied().max_by_key(|block| block.number);
-        if may_be_stale || pointers.len() < Pointer::ALL.len() {
-            let above = tip.map_or(0, |tip| tip.number + 1);
-            tip = blocks.last_canonical(above..stored_end.max(longest))?.or(tip);
-            pointers.retain(|_, block| !may_be_stale || Some(*block) == tip);
-        }
-        let Some(tip) = tip else { return Ok(None) };
-        let block_of = |pointer: Pointer| pointers.get(&pointer).copied().unwrap_or(tip);
-        let head = block_of(Pointer::LastBlock);
-
+        let ends = Ends::find(store, &mut blocks, stored_end.max(longest), hints.may_be_stale)?;
+        let Some(ends) = ends else { return Ok(None) };
         let mut chain = Self {
+            profile: ancient.profile,
+            genesis: blocks.genesis()?,
             tables: tables_in_use(store, ancient, stored_end)?,
             frozen: 0,
             tail: 0,
-            first: 0,
-            tip,
-            head,
-            full: head.number.max(block_of(Pointer::LastFast).number) + 1,
-            bad_pointers: Pointer::ALL.into_iter().filter(|p| !pointers.contains_key(p)).collect(),
+            is_tail_erased: false,
+            first: ancient.offset,
+            is_elsewhere: false,
+            tip: ends.tip,
+            head: ends.head,
+            full: ends.last_full + 1,
+            bad_pointers: ends.bad,
             flaws: BTreeMap::new(),
         };
-        if may_be_elsewhere && !ancient.has_blocks() {
-            let first = next_height(store, 1)?.unwrap_or(tip.number + 1);
-            chain.first = if first == 1 { 0 } else { first };
-            return Ok(Some(chain));
+        if hints.may_be_elsewhere && !ancient.has_blocks() {
+            let first_stored = next_height(store, 1)?.unwrap_or(chain.tip.number + 1);
+            if first_stored > ancient.offset.max(1) && !has_body_at(store, ancient.offset.max(1))? {
+                (chain.first, chain.is_elsewhere) = (first_stored, true);
+                return Ok(Some(chain));
+            }
         }
         chain.find_frozen(store)?;
-        chain.find_flaws()?;
+        chain.find_tail(hints.pruned_before);
+        chain.find_flaws(ancient.has_meta_files())?;
         Ok(Some(chain))
     }
 
     /// The blocks that can be checked.
     pub fn numbers(&self) -> Range<u64> {
-        self.first..self.tip.number + 1
+        self.first.min(self.tip.number + 1)..self.tip.number + 1
+    }
+
+    /// The block that a bad pointer should name.
+    pub fn target_of(&self, pointer: Pointer) -> BlockId {
+        if pointer == Pointer::LastHeader { self.tip } else { self.head }
     }
 
     /// The items that a table should have.
     pub fn items_of(&self, part: Part) -> Range<u64> {
+        let own_tail = self.tables.get(&part).map_or(self.frozen, Table::tail);
         let tail = match part {
-            Part::Body | Part::Receipts => self.tail,
-            Part::AccessList => self.tables.get(&part).map_or(self.frozen, Table::tail),
-            _ => 0,
+            Part::Body | Part::Receipts | Part::BorReceipts => self.tail,
+            Part::AccessList | Part::Blobs => own_tail,
+            Part::Difficulty if self.profile.keeps_difficulty => self.tail,
+            _ => self.first,
         };
         tail.min(self.frozen)..self.frozen
     }
 
-    /// Whether geth should have this part of this block.
+    /// Whether the client should have this part of this block.
     pub fn needs(&self, part: Part, number: u64) -> bool {
         match part {
             Part::Hash | Part::Header | Part::Number => true,
             Part::Body | Part::Receipts => (self.tail..self.full).contains(&number),
-            Part::Difficulty => self.tables.contains_key(&part),
-            Part::AccessList => self.items_of(part).contains(&number),
+            Part::Difficulty => {
+                self.tables.contains_key(&part) && number >= self.items_of(part).start
+            }
+            _ => self.items_of(part).contains(&number),
         }
+    }
+
+    /// BSC freezes no block after Cancun without a record of its blobs, even if it has none.
+    pub(crate) fn needs_to_freeze(&self, part: Part, header: Option<&Header>) -> bool {
+        let is_due = |header: &Header| {
+            header.is_after_cancun() && (self.frozen.max(1)..self.full).contains(&header.number)
+        };
+        part == Part::Blobs && self.profile.own_part == Some(part) && header.is_some_and(is_due)
+    }
+
+    /// Whether the freezer is flawless, and yet ends before the blocks in the key-value store begin.
+    /// So does a copy that was left behind when the freezer moved.
+    pub fn freezer_ends_early(&self, store: &dyn Store) -> Result<bool, StoreError> {
+        let end = self.tables[&Part::Header].indexed();
+        for table in self.tables.values() {
+            if table.indexed() != end || !table.is_in_step()? {
+                return Ok(false);
+            }
+        }
+        let is_stored = next_height(store, end)? == Some(end) || has_body_at(store, end)?;
+        Ok(end > 0 && end <= self.tip.number && !is_stored)
     }
 
     /// geth cuts every table to the shortest, which is harmless if the key-value store goes on
@@ -150,89 +160,118 @@ impl Chain {
             usable.push(table.usable()?);
         }
         // geth takes an empty table for a new one.
-        let shortest = usable.into_iter().filter(|end| *end > 0).min().unwrap_or(0);
+        let shortest =
+            usable.into_iter().filter(|end| *end > self.first).min().unwrap_or(self.first);
         let end = self.tip.number + 1;
         // The genesis stays in the key-value store.
-        let next_stored = next_height(store, shortest.max(1))?.unwrap_or(end);
-        let tail = self.tables[&Part::Body].tail().max(self.tables[&Part::Receipts].tail());
-        let frozen = match next_stored == shortest.max(1) {
-            true => shortest,
-            false => {
-                let longest = self.tables.values().map(Table::indexed).max().unwrap_or(0);
-                let has_data = self.tables.values().any(|table| table.bytes() > 0);
+        let next_stored = next_height(store, shortest.max(1))?.unwrap_or(end.max(shortest));
+        self.frozen = shortest;
+        if next_stored != shortest.max(1) {
+            let has_data = self.tables.values().any(|table| table.bytes() > 0);
+            let longest = match self.tables.values().map(Table::indexed).max() {
                 // With no index left, only the key-value store tells how much was frozen.
-                let longest = if longest == 0 && has_data { next_stored } else { longest };
-                next_stored.min(longest.max(tail).max(end.saturating_sub(FREEZING_AGE)))
-            }
-        };
-        self.frozen = frozen.min(end);
-        self.tail = tail.min(self.frozen);
+                Some(longest) if longest <= self.first && has_data => next_stored,
+                longest => longest.unwrap_or(0),
+            };
+            let pruned = self.tables[&Part::Body].tail().max(self.tables[&Part::Receipts].tail());
+            let by_age = end.saturating_sub(self.profile.immutable_age);
+            self.frozen = next_stored.min(longest.max(pruned).max(by_age));
+        }
+        self.full = self.full.max(self.frozen.min(end));
         Ok(())
     }
 
-    fn find_flaws(&mut self) -> Result<(), StoreError> {
-        let is_before_metas = self.tables.contains_key(&Part::Difficulty)
-            && !self.tables.values().any(Table::has_meta_file);
+    fn find_tail(&mut self, pruned_before: u64) {
+        let is_usual =
+            |tail: u64| is_prune_point(self.genesis, tail) || tail > 0 && tail == pruned_before;
+        let together = self.tables.iter().filter(|(part, _)| self.is_pruned_with_bodies(**part));
+        let together = together.map(|(_, table)| table);
+        let tail = agreed_tail(together.clone(), is_usual).min(self.frozen);
+        let is_explained = self.profile.prunes_headers || is_usual(tail) || tail <= pruned_before;
+        self.is_tail_erased = !is_explained && together.clone().any(Table::was_reset);
+        self.tail = tail.max(self.first);
+        if self.profile.prunes_headers {
+            self.first = self.tail;
+        }
+    }
+
+    fn is_pruned_with_bodies(&self, part: Part) -> bool {
+        let is_prunable = self.tables[&part].layout().is_prunable;
+        is_prunable && !matches!(part, Part::AccessList | Part::Blobs)
+    }
+
+    fn find_flaws(&mut self, has_meta_files: bool) -> Result<(), StoreError> {
         for (part, table) in &self.tables {
-            let flaw = table.flaw(self.frozen)?;
-            let flaw = flaw.filter(|flaw| *flaw != Flaw::Meta || !is_before_metas);
+            let mut flaw = table.flaw(self.frozen)?;
+            if flaw == Some(Flaw::Meta) && !has_meta_files {
+                flaw = None;
+            }
+            if flaw.is_none() && self.is_pruned_with_bodies(*part) && table.tail() > self.tail {
+                flaw = Some(Flaw::Meta);
+            }
             self.flaws.extend(flaw.map(|flaw| (*part, flaw)));
         }
         Ok(())
     }
 }
 
-/// An upgraded geth leaves `diffs` behind, and an old one has no `bals`.
+/// An upgraded geth leaves `diffs` behind, and an old one has no `bals`. BSC has `blobs` from its
+/// start, and fills it from Cancun on.
 fn tables_in_use(
     store: &dyn Store,
     ancient: &Ancient,
     stored_end: u64,
 ) -> Result<BTreeMap<Part, Table>, StoreError> {
     let mut tables = ancient.chain.clone();
-    if tables[&Part::AccessList].indexed() == 0 {
-        tables.remove(&Part::AccessList);
+    for part in [Part::AccessList, Part::Blobs] {
+        if let Some(table) = tables.get(&part)
+            && table.is_unused()
+            && table.flaw(0)?.is_none()
+        {
+            tables.remove(&part);
+        }
     }
-    let mut has_difficulty = false;
-    let mut newest = store.cursor(&KeyRange::under(&keys::height(stored_end.saturating_sub(1))));
-    while let Some((key, _)) = newest.next()? {
-        has_difficulty |= key.len() == 42 && key.ends_with(b"t");
-    }
-    // With all blocks frozen, that was the genesis, which an old geth may have written.
-    let is_left_behind = tables[&Part::Difficulty].indexed() < tables[&Part::Header].indexed();
-    if !has_difficulty || stored_end == 1 && is_left_behind && ancient.has_flush_marks() {
+    let difficulties = &tables[&Part::Difficulty];
+    let keeps_difficulty = if ancient.profile.keeps_difficulty || difficulties.has_flush_mark() {
+        true
+    } else if ancient.is_untouched() {
+        has_difficulty_at(store, stored_end.saturating_sub(1))?
+    } else {
+        // geth gave up the table in the release that brought flush marks.
+        difficulties.exists() && !ancient.has_flush_marks()
+    };
+    if !keeps_difficulty {
         tables.remove(&Part::Difficulty);
     }
     Ok(tables)
 }
 
-/// The block that a pointer names, even if its header or the record of its number is lost.
-fn resolve(
-    store: &dyn Store,
-    blocks: &mut Blocks<'_>,
-    pointer: Pointer,
-    end: u64,
-) -> Result<Option<BlockId>, StoreError> {
-    let hash = store.get(pointer.key().as_bytes())?;
-    let Some(hash) = hash.and_then(|hash| B256::try_from(&hash[..]).ok()) else { return Ok(None) };
-    let believed = Numbers::END.min(end + MAX_LOST_HEADERS);
-    if let Some(number) = blocks.number(hash)?.filter(|number| *number < believed) {
-        return Ok(Some(BlockId { number, hash }));
-    }
-    for number in (end.saturating_sub(FREEZING_AGE)..end).rev() {
-        let block = BlockId { number, hash };
-        if blocks.canonical(number)? == Some(hash) || blocks.header(block)?.is_some() {
-            return Ok(Some(block));
+fn has_difficulty_at(store: &dyn Store, number: u64) -> Result<bool, StoreError> {
+    let mut cursor = store.cursor(&KeyRange::under(&keys::height(number)));
+    while let Some((key, _)) = cursor.next()? {
+        if key.len() == 42 && key.ends_with(b"t") {
+            return Ok(true);
         }
     }
-    Ok(None)
+    Ok(false)
+}
+
+/// geth deletes all parts of a block together when it freezes it.
+fn has_body_at(store: &dyn Store, number: u64) -> Result<bool, StoreError> {
+    let start = [b"b", &number.to_be_bytes()[..]].concat();
+    Ok(store.cursor(&KeyRange::under(&start)).next()?.is_some())
 }
 
 /// The first height from `start` on at which the key-value store has a header or a hash.
 fn next_height(store: &dyn Store, start: u64) -> Result<Option<u64>, StoreError> {
     let range = KeyRange { from: keys::height(start), to: keys::height(Numbers::END) };
     let mut cursor = store.cursor(&range);
-    let number = |key: &[u8]| Some(u64::from_be_bytes(*key.get(1..)?.first_chunk()?));
-    Ok(cursor.next()?.and_then(|(key, _)| number(key)))
+    while let Some((key, _)) = cursor.next()? {
+        if let Some(number) = keys::height_in(key) {
+            return Ok(Some(number));
+        }
+    }
+    Ok(None)
 }
 
 /// One past the last such height. Cursors only go forwards, so it is found by halving.

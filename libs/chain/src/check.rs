@@ -12,8 +12,10 @@ use crate::blocks::Blocks;
 use crate::body::Body;
 use crate::chain::Chain;
 use crate::header::Header;
+use crate::indexes::{BlockSummer, IndexSums, Indexes};
 use crate::part::{BlockId, Part, Verdict};
 use crate::receipts;
+use crate::rlp::Item;
 
 /// What a check of blocks found, in at most a few bits for each block.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -98,15 +100,18 @@ impl Height {
 }
 
 impl Chain {
-    /// Checks every part of the blocks in `numbers`.
+    /// Checks every part of the blocks in `numbers`, and adds to `sums` what the indexes should
+    /// have for them.
     pub fn check(
         &self,
         store: &dyn Store,
         numbers: Range<u64>,
+        (indexes, sums): (&Indexes, &mut IndexSums),
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<BlockFaults, Error> {
         let mut faults = BlockFaults::default();
         let blocks = &mut Blocks::in_place(store, self, numbers.end);
+        let summer = &mut BlockSummer::new(store, &numbers, (indexes, sums))?;
         let mut next = Height::read(blocks, numbers.start)?;
         for number in numbers {
             if is_cancelled() {
@@ -116,19 +121,24 @@ impl Chain {
             next = Height::read(blocks, number + 1)?;
             let claim =
                 if number == self.tip.number { Claim::Proved(self.tip.hash) } else { next.claim() };
-            self.check_block(blocks, number, height, claim, &mut faults)?;
+            let (block, header) =
+                self.check_identity(blocks, number, height, claim, &mut faults)?;
+            if self.needs(Part::Body, number) {
+                self.check_contents(blocks, block, header.as_ref(), summer, &mut faults)?;
+            }
         }
         Ok(faults)
     }
 
-    fn check_block(
+    /// Checks all but the body and the receipts. Gives the block, and its header if that is sound.
+    fn check_identity(
         &self,
         blocks: &mut Blocks<'_>,
         number: u64,
         height: Height,
         claim: Claim,
         faults: &mut BlockFaults,
-    ) -> Result<(), StoreError> {
+    ) -> Result<(BlockId, Option<Header>), StoreError> {
         let known = height.true_hash(claim);
         if height.hash.is_none() || known.is_some() && known != height.hash {
             faults.add(Part::Hash, number);
@@ -141,45 +151,54 @@ impl Chain {
         if header.is_none() {
             faults.add(Part::Header, number);
         }
-        for part in [Part::Number, Part::Difficulty, Part::AccessList] {
+        for part in EXTRAS {
             let can_tell = part != Part::Number || known.is_some();
-            if can_tell && self.needs(part, number) && !is_sound_extra(blocks, part, block)? {
+            let is_needed = self.needs(part, number) || self.needs_to_freeze(part, header.as_ref());
+            if can_tell && is_needed && !is_sound_extra(blocks, part, block)? {
                 faults.add(part, number);
             }
         }
-        if self.needs(Part::Body, number) {
-            check_contents(blocks, block, header.as_ref(), faults)?;
+        Ok((block, header))
+    }
+
+    fn check_contents(
+        &self,
+        blocks: &mut Blocks<'_>,
+        block: BlockId,
+        header: Option<&Header>,
+        summer: &mut BlockSummer<'_>,
+        faults: &mut BlockFaults,
+    ) -> Result<(), StoreError> {
+        let stored = blocks.get(Part::Body, block)?.filter(|body| !body.is_empty());
+        let judge = |(header, stored)| Body::judge(self.profile, header, stored);
+        let body = header.zip(stored).and_then(judge);
+        match stored {
+            Some(stored) if body.is_some() => summer.add_transactions(block.number, stored),
+            Some(_) if header.is_none() => {}
+            _ => faults.add(Part::Body, block.number),
+        }
+        let Some(stored) = blocks.get(Part::Receipts, block)?.filter(|all| !all.is_empty()) else {
+            faults.add(Part::Receipts, block.number);
+            return Ok(());
+        };
+        let Some((header, body)) = header.zip(body) else {
+            faults.unproven.insert(block.number);
+            return Ok(());
+        };
+        let mut topic_counts = Vec::new();
+        let verdict = receipts::judge(self.profile, header, &body, stored, &mut topic_counts);
+        match (body.verdict, verdict) {
+            (_, Verdict::Damaged) => faults.add(Part::Receipts, block.number),
+            (Verdict::Sound, Verdict::Sound) => summer.add_logs(block.number, &topic_counts),
+            _ => faults.unjudged += 1,
         }
         Ok(())
     }
 }
 
-fn check_contents(
-    blocks: &mut Blocks<'_>,
-    block: BlockId,
-    header: Option<&Header>,
-    faults: &mut BlockFaults,
-) -> Result<(), StoreError> {
-    let stored = blocks.get(Part::Body, block)?.filter(|body| !body.is_empty());
-    let body = header.zip(stored).and_then(|(header, stored)| Body::judge(header, stored));
-    if stored.is_none() || header.is_some() && body.is_none() {
-        faults.add(Part::Body, block.number);
-    }
-    let Some(stored) = blocks.get(Part::Receipts, block)?.filter(|all| !all.is_empty()) else {
-        faults.add(Part::Receipts, block.number);
-        return Ok(());
-    };
-    let Some((header, body)) = header.zip(body) else {
-        faults.unproven.insert(block.number);
-        return Ok(());
-    };
-    match (body.verdict, receipts::judge(header, &body, stored)) {
-        (_, Verdict::Damaged) => faults.add(Part::Receipts, block.number),
-        (Verdict::Sound, Verdict::Sound) => {}
-        _ => faults.unjudged += 1,
-    }
-    Ok(())
-}
+/// The parts that no root in the header covers.
+pub(crate) const EXTRAS: [Part; 5] =
+    [Part::Number, Part::Difficulty, Part::AccessList, Part::Blobs, Part::BorReceipts];
 
 /// For the parts that need no other to be judged.
 pub(crate) fn is_sound_extra(
@@ -188,10 +207,26 @@ pub(crate) fn is_sound_extra(
     block: BlockId,
 ) -> Result<bool, StoreError> {
     let Some(stored) = blocks.get(part, block)? else { return Ok(false) };
+    if part == Part::Number {
+        return Ok(*stored == block.number.to_be_bytes());
+    }
+    let stored = stored.to_vec();
+    judge_extra(blocks, part, block, &stored)
+}
+
+/// Whether `stored` can be this part of this block. Only an access list can be proved.
+pub(crate) fn judge_extra(
+    blocks: &mut Blocks<'_>,
+    part: Part,
+    block: BlockId,
+    stored: &[u8],
+) -> Result<bool, StoreError> {
+    let is_list = || Item::whole(stored).and_then(Item::items).is_some();
     Ok(match part {
-        Part::Number => *stored == block.number.to_be_bytes(),
         Part::Difficulty => alloy_rlp::decode_exact::<U256>(stored).is_ok(),
+        Part::Blobs => is_list(),
         _ if stored.is_empty() => true,
+        Part::BorReceipts => is_list(),
         // Forks put the hash of the access list in different fields.
         _ => {
             let hash = keccak256(stored);

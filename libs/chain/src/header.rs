@@ -2,11 +2,15 @@
 
 use alloy_primitives::{B256, U256, keccak256};
 
+use crate::keys::big_endian;
+use crate::part::BlockId;
 use crate::rlp::Item;
 
 const DIFFICULTY: usize = 7;
 const NUMBER: usize = 8;
+const TIME: usize = 11;
 const WITHDRAWALS_ROOT: usize = 16;
+const BLOB_GAS_USED: usize = 17;
 
 /// The fields of a block header that name other things.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +28,8 @@ pub struct Header {
     pub(crate) receipts: B256,
     pub(crate) withdrawals: Option<B256>,
     pub(crate) difficulty: U256,
+    pub(crate) time: u64,
+    pub(crate) field_count: usize,
 }
 
 impl Header {
@@ -40,7 +46,19 @@ impl Header {
             receipts: hash(5)?,
             withdrawals: hash(WITHDRAWALS_ROOT),
             difficulty: U256::try_from_be_slice(fields[DIFFICULTY].payload)?,
+            time: fields.get(TIME).and_then(|time| big_endian(time.payload)).unwrap_or(0),
+            field_count: fields.len(),
             hash: keccak256(stored),
         })
+    }
+
+    /// Its block.
+    pub fn id(&self) -> BlockId {
+        BlockId { number: self.number, hash: self.hash }
+    }
+
+    /// Whether its block can have blob transactions.
+    pub(crate) fn is_after_cancun(&self) -> bool {
+        self.field_count > BLOB_GAS_USED
     }
 }

@@ -1,6 +1,48 @@
-//! Where geth keeps a block that is not frozen.
+//! Where geth keeps a block that is not frozen, and its own notes.
+
+use alloy_primitives::B256;
 
 use crate::part::{BlockId, Part};
+
+/// Then the hash of the genesis.
+pub const CONFIG_PREFIX: &[u8] = b"ethereum-config-";
+/// Then the hash of the genesis. The value is the genesis file's `alloc`.
+pub const GENESIS_STATE_PREFIX: &[u8] = b"ethereum-genesis-";
+/// The hash of the newest finalized block.
+pub const FINALIZED: &[u8] = b"LastFinalized";
+/// The id of the state on disk, in the path scheme.
+pub const DISK_STATE_ID: &[u8] = b"LastStateID";
+/// 1 while a snap sync runs, and 2 afterwards, in the path scheme.
+pub const SNAP_SYNC_STATUS: &[u8] = b"SnapSyncStatus";
+/// The root of the flat state on disk.
+pub const FLAT_ROOT: &[u8] = b"SnapshotRoot";
+
+/// The key of a chain's configuration.
+pub fn config(genesis: B256) -> Vec<u8> {
+    [CONFIG_PREFIX, genesis.as_slice()].concat()
+}
+
+/// The key of the id of the state with this root.
+pub fn state_id(root: B256) -> Vec<u8> {
+    [b"L", root.as_slice()].concat()
+}
+
+/// A number of up to eight bytes.
+pub(crate) fn big_endian(bytes: &[u8]) -> Option<u64> {
+    let mut padded = [0; 8];
+    padded[8_usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
+    Some(u64::from_be_bytes(padded))
+}
+
+/// The height in the key of a header or a canonical hash. A total difficulty does not count, since
+/// an upgrade across v1.15 leaves those behind for ever.
+pub(crate) fn height_in(key: &[u8]) -> Option<u64> {
+    match key {
+        [b'h', rest @ ..] if rest.len() == 40 => big_endian(&rest[..8]),
+        [b'h', number @ .., b'n'] if number.len() == 8 => big_endian(number),
+        _ => None,
+    }
+}
 
 /// The start of the keys of all headers, canonical hashes and total difficulties at a height.
 pub fn height(number: u64) -> Vec<u8> {
@@ -25,5 +67,7 @@ pub fn of(part: Part, BlockId { number, hash }: BlockId) -> Vec<u8> {
         Part::Number => [b"H", hash.as_slice()].concat(),
         Part::Difficulty => key(b"h", b"t"),
         Part::AccessList => key(b"j", b""),
+        Part::Blobs => key(b"blobs", b""),
+        Part::BorReceipts => key(b"matic-bor-receipt-", b""),
     }
 }

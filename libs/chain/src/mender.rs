@@ -10,7 +10,7 @@ use reknit_trie::EMPTY_ROOT_HASH;
 use crate::blocks::Blocks;
 use crate::body::{self, Body};
 use crate::chain::Chain;
-use crate::check::{BlockFaults, Claim, Height, is_sound_extra};
+use crate::check::{BlockFaults, Claim, EXTRAS, Height, is_sound_extra, judge_extra};
 use crate::header::Header;
 use crate::part::{BlockId, Part, Verdict};
 use crate::receipts;
@@ -46,7 +46,7 @@ pub struct Mender<'a> {
     pub store: &'a dyn Store,
     /// In the order in which they are asked.
     pub suppliers: Vec<Box<dyn Supplier + 'a>>,
-    /// Takes each new value. An access list is written as empty.
+    /// Takes each new value.
     pub write: &'a mut Write<'a>,
     /// Asked between blocks.
     pub is_cancelled: &'a dyn Fn() -> bool,
@@ -75,7 +75,7 @@ impl Mender<'_> {
                 if is_doubted && self.chain.needs(Part::Body, number) {
                     batch.push(header);
                 }
-                self.mend_extras(blocks, id_of(&header), &mut left)?;
+                self.mend_extras(blocks, &header, &mut left)?;
             } else {
                 let stuck = faults.parts.keys().filter(|part| **part > Part::Header);
                 stuck
@@ -140,7 +140,7 @@ impl Mender<'_> {
         let mut header = blocks.header(block)?;
         if header.is_none() {
             self.find(Part::Header, &[block], &mut |_, value| {
-                let found = Header::decode(value).filter(|found| id_of(found) == block);
+                let found = Header::decode(value).filter(|found| found.id() == block);
                 header = header.or(found);
                 if found.is_some() { Verdict::Sound } else { Verdict::Damaged }
             })?;
@@ -154,18 +154,57 @@ impl Mender<'_> {
     fn mend_extras(
         &mut self,
         blocks: &mut Blocks<'_>,
-        block: BlockId,
+        header: &Header,
         left: &mut BlockFaults,
     ) -> Result<(), StoreError> {
-        for part in [Part::Number, Part::AccessList, Part::Difficulty] {
-            if !self.chain.needs(part, block.number) || is_sound_extra(blocks, part, block)? {
+        let block = header.id();
+        for part in EXTRAS {
+            let is_needed = self.chain.needs(part, block.number)
+                || self.chain.needs_to_freeze(part, Some(header));
+            if !is_needed || is_sound_extra(blocks, part, block)? {
                 continue;
             }
             match part {
                 Part::Number => (self.write)(part, block, &block.number.to_be_bytes())?,
-                Part::AccessList => (self.write)(part, block, &[])?,
-                _ => left.add(part, block.number),
+                Part::Difficulty => left.add(part, block.number),
+                _ => self.mend_from_copy(blocks, part, header, left)?,
             }
+        }
+        Ok(())
+    }
+
+    /// For a part that no peer has, and that nothing proves.
+    fn mend_from_copy(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        part: Part,
+        header: &Header,
+        left: &mut BlockFaults,
+    ) -> Result<(), StoreError> {
+        let block = header.id();
+        let mut found = None;
+        for supplier in self.suppliers.iter_mut().filter(|supplier| supplier.is_trusted()) {
+            supplier.supply(part, &[block], &mut |_, value| {
+                if found.is_none() && judge_extra(blocks, part, block, value)? {
+                    found = Some(value.to_vec());
+                }
+                Ok(found.is_some())
+            })?;
+        }
+        if found.is_none() && part == Part::AccessList {
+            // geth does the same for the blocks that it syncs.
+            found = Some(Vec::new());
+        }
+        if found.is_none() && part == Part::Blobs {
+            let judge = |stored: &[u8]| Body::judge(self.chain.profile, header, stored);
+            if blocks.get(Part::Body, block)?.and_then(judge).is_some_and(|body| !body.has_blobs())
+            {
+                found = Some(vec![alloy_rlp::EMPTY_LIST_CODE]);
+            }
+        }
+        match found {
+            Some(value) => (self.write)(part, block, &value)?,
+            None => left.add(part, block.number),
         }
         Ok(())
     }
@@ -176,10 +215,11 @@ impl Mender<'_> {
         headers: Vec<Header>,
         left: &mut BlockFaults,
     ) -> Result<(), StoreError> {
+        let profile = self.chain.profile;
         let mut bodies: Vec<Option<Body>> = headers.iter().map(|_| None).collect();
         let empty_body = |index: usize| body::empty(&headers[index]);
         self.mend_part(blocks, Part::Body, &headers, left, &empty_body, &mut |index, value| {
-            bodies[index] = Body::judge(&headers[index], value);
+            bodies[index] = Body::judge(profile, &headers[index], value);
             bodies[index].as_ref().map_or(Verdict::Damaged, |body| body.verdict)
         })?;
 
@@ -187,7 +227,7 @@ impl Mender<'_> {
         for (header, body) in headers.into_iter().zip(bodies) {
             if let Some(body) = body.filter(|_| !left.has(Part::Body, header.number)) {
                 proved.push((header, body));
-            } else if blocks.get(Part::Receipts, id_of(&header))?.is_none_or(<[u8]>::is_empty) {
+            } else if blocks.get(Part::Receipts, header.id())?.is_none_or(<[u8]>::is_empty) {
                 left.add(Part::Receipts, header.number);
             }
         }
@@ -197,7 +237,7 @@ impl Mender<'_> {
                 .then_some(&[alloy_rlp::EMPTY_LIST_CODE][..])
         };
         self.mend_part(blocks, Part::Receipts, &headers, left, &no_receipts, &mut |index, value| {
-            receipts::judge(&headers[index], &bodies[index], value)
+            receipts::judge(profile, &headers[index], &bodies[index], value, &mut Vec::new())
         })
     }
 
@@ -212,7 +252,7 @@ impl Mender<'_> {
         judge: &mut dyn FnMut(usize, &[u8]) -> Verdict,
     ) -> Result<(), StoreError> {
         let mut lacking = Vec::new();
-        for (index, block) in headers.iter().map(id_of).enumerate() {
+        for (index, block) in headers.iter().map(Header::id).enumerate() {
             if blocks
                 .get(part, block)?
                 .is_some_and(|stored| judge(index, stored) != Verdict::Damaged)
@@ -224,7 +264,7 @@ impl Mender<'_> {
                 None => lacking.push(index),
             }
         }
-        let wanted: Vec<_> = lacking.iter().map(|index| id_of(&headers[*index])).collect();
+        let wanted: Vec<_> = lacking.iter().map(|index| headers[*index].id()).collect();
         for block in self.find(part, &wanted, &mut |at, value| judge(lacking[at], value))? {
             left.add(part, block.number);
         }
@@ -263,8 +303,4 @@ impl Mender<'_> {
         }
         Ok(lacking(&is_found).1)
     }
-}
-
-fn id_of(header: &Header) -> BlockId {
-    BlockId { number: header.number, hash: header.hash }
 }

@@ -5,50 +5,142 @@ use alloy_primitives::{B256, Bloom};
 use alloy_rlp::Encodable;
 use reknit_trie::{hash_each, list_root};
 
-use crate::body::Body;
+use crate::body::{ARBITRUM_LEGACY_TYPE, Body};
 use crate::header::Header;
 use crate::part::Verdict;
+use crate::profile::{Profile, ReceiptForm};
 use crate::rlp::{Item, write_list};
 
 /// How many addresses and topics are hashed side by side.
 const BATCH: usize = 4096;
+const DEPOSIT_TYPE: u8 = 0x7e;
 
-pub fn judge(header: &Header, body: &Body, stored: &[u8]) -> Verdict {
-    let Some(receipts) = Item::whole(stored).and_then(Item::items) else { return Verdict::Damaged };
-    if root(&receipts, &body.types) == Some(header.receipts) {
-        return Verdict::Sound;
-    }
-    // A fork's own receipts have further fields, and it may store more than it has transactions.
-    let is_well_formed = receipts.len() >= body.types.len()
-        && receipts.iter().all(|receipt| receipt.items().is_some());
-    if body.is_of_a_fork() && is_well_formed { Verdict::Unjudged } else { Verdict::Damaged }
+/// The fields of a stored receipt that its hash covers.
+struct Receipt<'a> {
+    status: Item<'a>,
+    gas: Item<'a>,
+    logs: Item<'a>,
+    /// A deposit's nonce and version.
+    suffix: [&'a [u8]; 2],
+    /// Before 2020 each log was stored with five fields that follow from its place.
+    has_long_logs: bool,
 }
 
-fn root(receipts: &[Item<'_>], types: &[u8]) -> Option<B256> {
-    if receipts.len() != types.len() {
+impl<'a> Receipt<'a> {
+    fn decode(form: ReceiptForm, kind: u8, stored: Item<'a>) -> Option<Self> {
+        let plain =
+            |status, gas, logs| Self { status, gas, logs, suffix: [&[]; 2], has_long_logs: false };
+        if let Some([status, gas, logs]) = stored.fields().filter(|_| form != ReceiptForm::Arbitrum)
+        {
+            return Some(plain(status, gas, logs));
+        }
+        match (form, &stored.items()?[..]) {
+            (
+                ReceiptForm::Ethereum,
+                &[status, gas, _, _, logs, _] | &[status, gas, _, _, _, logs, _],
+            ) => Some(Self { has_long_logs: true, ..plain(status, gas, logs) }),
+            (ReceiptForm::Optimism, &[status, gas, logs, nonce, version])
+                if kind == DEPOSIT_TYPE =>
+            {
+                Some(Self { suffix: [nonce.encoded, version.encoded], ..plain(status, gas, logs) })
+            }
+            (ReceiptForm::Optimism, &[status, gas, logs, ..]) => Some(plain(status, gas, logs)),
+            (ReceiptForm::Arbitrum, &[status, gas, _, _, _, _, logs])
+                if kind == ARBITRUM_LEGACY_TYPE =>
+            {
+                Some(plain(status, gas, logs))
+            }
+            (ReceiptForm::Arbitrum, &[status, gas, _, logs, ..]) => Some(plain(status, gas, logs)),
+            _ => None,
+        }
+    }
+
+    /// The logs as they are hashed, if that differs from how they are stored.
+    fn shortened_logs(&self) -> Option<Vec<u8>> {
+        let mut logs = Vec::new();
+        for log in self.logs.items()? {
+            let fields = log.items()?;
+            let [address, topics, data] = fields.first_chunk()?;
+            write_list(&[address.encoded, topics.encoded, data.encoded], &mut logs);
+        }
+        let mut list = Vec::new();
+        write_list(&[&logs], &mut list);
+        Some(list)
+    }
+}
+
+/// `topic_counts` is left with the number of topics of each log, if the verdict is sound.
+pub fn judge(
+    profile: &Profile,
+    header: &Header,
+    body: &Body,
+    stored: &[u8],
+    topic_counts: &mut Vec<u8>,
+) -> Verdict {
+    topic_counts.clear();
+    let Some(receipts) = Item::whole(stored).and_then(Item::items) else { return Verdict::Damaged };
+    if root(profile, &receipts, &body.types, topic_counts) == Some(header.receipts) {
+        return Verdict::Sound;
+    }
+    // An unknown fork's receipts have further fields, and it may store more than it has transactions.
+    let is_well_formed = receipts.len() >= body.types.len()
+        && receipts.iter().all(|receipt| receipt.items().is_some());
+    if is_well_formed && !profile.can_judge(&body.types) {
+        Verdict::Unjudged
+    } else {
+        Verdict::Damaged
+    }
+}
+
+fn root(
+    profile: &Profile,
+    stored: &[Item<'_>],
+    types: &[u8],
+    topic_counts: &mut Vec<u8>,
+) -> Option<B256> {
+    if stored.len() != types.len() {
         return None;
     }
-    let receipts: Vec<[Item<'_>; 3]> =
-        receipts.iter().map(|receipt| receipt.fields()).collect::<Option<_>>()?;
-    let blooms = blooms(receipts.iter().map(|[_, _, logs]| *logs))?;
+    let mut receipts = Vec::with_capacity(stored.len());
+    for (stored, kind) in stored.iter().zip(types) {
+        receipts.push(Receipt::decode(profile.receipts, *kind, *stored)?);
+    }
+    let mut shortened = Vec::new();
+    for receipt in receipts.iter().filter(|receipt| receipt.has_long_logs) {
+        shortened.push(receipt.shortened_logs()?);
+    }
+    let long = receipts.iter_mut().filter(|receipt| receipt.has_long_logs);
+    for (receipt, logs) in long.zip(&shortened) {
+        receipt.logs = Item::whole(logs)?;
+    }
+    let blooms = blooms(receipts.iter().map(|receipt| receipt.logs), topic_counts)?;
 
     let mut encoded =
-        Vec::with_capacity(receipts.iter().map(|all| all[2].encoded.len() + 320).sum());
+        Vec::with_capacity(receipts.iter().map(|own| own.logs.encoded.len() + 320).sum());
     let mut ends = Vec::with_capacity(receipts.len());
     let mut bloom_field = Vec::new();
-    for (([status, gas, logs], bloom), kind) in receipts.iter().zip(blooms).zip(types) {
+    for ((receipt, bloom), kind) in receipts.iter().zip(blooms).zip(types) {
         let start = encoded.len();
-        encoded.extend(Some(*kind).filter(|kind| *kind != 0));
+        let is_wrapped_legacy =
+            profile.receipts == ReceiptForm::Arbitrum && *kind == ARBITRUM_LEGACY_TYPE;
+        if *kind != 0 && !is_wrapped_legacy {
+            encoded.push(*kind);
+        }
         bloom_field.clear();
         bloom.encode(&mut bloom_field);
-        write_list(&[status.encoded, gas.encoded, &bloom_field, logs.encoded], &mut encoded);
+        let Receipt { status, gas, logs, suffix: [nonce, version], .. } = receipt;
+        let fields = [status.encoded, gas.encoded, &bloom_field, logs.encoded, nonce, version];
+        write_list(&fields, &mut encoded);
         ends.push(start..encoded.len());
     }
     Some(list_root(&ends.into_iter().map(|bytes| &encoded[bytes]).collect::<Vec<_>>()))
 }
 
 /// The filter of each list of logs.
-fn blooms<'a>(all_logs: impl ExactSizeIterator<Item = Item<'a>>) -> Option<Vec<Bloom>> {
+fn blooms<'a>(
+    all_logs: impl ExactSizeIterator<Item = Item<'a>>,
+    topic_counts: &mut Vec<u8>,
+) -> Option<Vec<Bloom>> {
     let mut blooms = vec![Bloom::ZERO; all_logs.len()];
     let mut inputs = Vec::new();
     for (receipt, logs) in all_logs.enumerate() {
@@ -56,6 +148,7 @@ fn blooms<'a>(all_logs: impl ExactSizeIterator<Item = Item<'a>>) -> Option<Vec<B
         while !rest.is_empty() {
             let [address, topics, _data] = Item::take(&mut rest)?.fields()?;
             inputs.push((address.payload, receipt));
+            topic_counts.push((topics.payload.len() / 33) as u8);
             let mut topics = topics.is_list.then_some(topics.payload)?;
             while !topics.is_empty() {
                 inputs.push((Item::take(&mut topics)?.payload, receipt));
@@ -110,6 +203,7 @@ mod tests {
     use alloy_rlp::encode;
 
     use super::*;
+    use crate::profile::named;
 
     fn list(items: &[&[u8]]) -> Vec<u8> {
         let mut out = Vec::new();
@@ -117,43 +211,80 @@ mod tests {
         out
     }
 
-    /// A block of one transaction of this type, and that transaction's receipt as it is hashed.
-    fn block(kind: u8) -> (Header, Body, Vec<u8>) {
-        let receipt = [&[kind][..], &list(&[&[1], &[9], &encode(Bloom::ZERO), &[0xc0]])].concat();
+    fn log(extra: &[&[u8]]) -> Vec<u8> {
+        let (address, topics) = (encode([7_u8; 20]), list(&[&encode([8_u8; 32])]));
+        list(&[&[&address[..], &topics, &[5]], extra].concat())
+    }
+
+    /// A receipt with one log as it is hashed, between a type and further fields.
+    fn hashed(prefix: &[u8], status: u8, suffix: &[u8]) -> Vec<u8> {
+        let mut bloom = Bloom::ZERO;
+        bloom.m3_2048(&[7; 20]);
+        bloom.m3_2048(&[8; 32]);
+        [prefix, &list(&[&[status], &[9], &encode(bloom), &list(&[&log(&[])]), suffix])].concat()
+    }
+
+    /// Judges one stored receipt, of a transaction of this type.
+    fn verdict(client: &str, kind: u8, hashed: &[u8], fields: &[&[u8]]) -> Verdict {
         let header = Header {
             hash: B256::ZERO,
             number: 1,
             parent: B256::ZERO,
             root: B256::ZERO,
             uncles: keccak256([0xc0]),
-            transactions: list_root(&[&[kind, 0xc0]]),
-            receipts: list_root(&[&receipt]),
+            transactions: B256::ZERO,
+            receipts: list_root(&[hashed]),
             withdrawals: None,
             difficulty: U256::ZERO,
+            time: 0,
+            field_count: 15,
         };
-        let body = list(&[&list(&[&encode(&[kind, 0xc0][..])]), &[0xc0]]);
-        (header, Body::judge(&header, &body).unwrap(), receipt)
+        let body = Body { verdict: Verdict::Sound, types: vec![kind] };
+        judge(named(client), &header, &body, &list(&[&list(fields)]), &mut Vec::new())
     }
 
     #[test]
-    fn only_a_forks_own_type_excuses_receipts_that_do_not_match() {
-        let plain = list(&[&list(&[&[1], &[9], &[0xc0]])]);
-        let with_nonce = list(&[&list(&[&[1], &[9], &[0xc0], &[7]])]);
-        for (kind, excused) in [(2, Verdict::Damaged), (0x7e, Verdict::Unjudged)] {
-            let (header, body, _) = block(kind);
-            assert_eq!(judge(&header, &body, &plain), Verdict::Sound);
-            assert_eq!(judge(&header, &body, &with_nonce), excused);
-            for broken in [&[][..], &[0xc0], &[0; 8], &plain[..3]] {
-                assert_eq!(judge(&header, &body, broken), Verdict::Damaged);
-            }
+    fn each_clients_stored_forms_are_sound_and_a_changed_field_is_not() {
+        let (logs, long_logs) =
+            (list(&[&log(&[])]), list(&[&log(&[&[1], &[2], &[3], &[4], &[5]])]));
+        let (any, bloom): (&[u8], _) = (&[3], encode(Bloom::ZERO));
+        let cases: [(&str, u8, Vec<u8>, Vec<&[u8]>); 8] = [
+            ("geth", 2, hashed(&[2], 1, &[]), vec![&[1], &[9], &logs]),
+            ("geth", 0, hashed(&[], 1, &[]), vec![&[1], &[9], any, any, &logs, any]),
+            ("geth", 0, hashed(&[], 1, &[]), vec![&[1], &[9], &bloom, any, any, &long_logs, any]),
+            ("op-geth", 0x7e, hashed(&[0x7e], 1, &[]), vec![&[1], &[9], &logs, &[6]]),
+            ("op-geth", 0x7e, hashed(&[0x7e], 1, &[6, 1]), vec![&[1], &[9], &logs, &[6], &[1]]),
+            ("op-geth", 0, hashed(&[], 1, &[]), vec![&[1], &[9], &logs, any, any, any, any]),
+            ("nitro", 0x6a, hashed(&[0x6a], 1, &[]), vec![&[1], &[9], any, &logs, any]),
+            ("nitro", 2, hashed(&[2], 1, &[]), vec![&[1], &[9], any, &logs]),
+        ];
+        for (client, kind, hashed, mut fields) in cases {
+            assert_eq!(verdict(client, kind, &hashed, &fields), Verdict::Sound, "{client} {kind}");
+            fields[1] = &[10];
+            assert_eq!(
+                verdict(client, kind, &hashed, &fields),
+                Verdict::Damaged,
+                "{client} {kind}"
+            );
         }
+        let classic: [&[u8]; 7] = [&[0], &[9], any, any, &[1], any, &logs];
+        assert_eq!(verdict("nitro", 0x78, &hashed(&[], 0, &[]), &classic), Verdict::Sound);
+    }
+
+    #[test]
+    fn only_an_unknown_type_excuses_receipts_that_do_not_match() {
+        let longer: [&[u8]; 4] = [&[1], &[9], &list(&[&log(&[])]), &[7]];
+        assert_eq!(verdict("geth", 2, &hashed(&[2], 1, &[]), &longer), Verdict::Damaged);
+        assert_eq!(verdict("geth", 0x55, &hashed(&[0x55], 1, &[]), &longer), Verdict::Unjudged);
     }
 
     #[test]
     fn both_forms_on_the_wire_give_the_stored_one() {
-        let (header, body, typed) = block(2);
-        for sent in [list(&[&encode(&typed[..])]), list(&[&list(&[&[2], &[1], &[9], &[0xc0]])])] {
-            assert_eq!(judge(&header, &body, &stored_receipts(&sent).unwrap()), Verdict::Sound);
+        let logs = list(&[&log(&[])]);
+        let stored = list(&[&list(&[&[1], &[9], &logs])]);
+        let eth68 = list(&[&encode(&hashed(&[2], 1, &[])[..])]);
+        for sent in [eth68, list(&[&list(&[&[2], &[1], &[9], &logs])])] {
+            assert_eq!(stored_receipts(&sent).unwrap(), stored);
         }
     }
 }

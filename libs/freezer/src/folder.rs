@@ -1,29 +1,38 @@
 //! The files of one freezer.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+
+use reknit_disk::{Disk, is_lost};
 
 /// Files that nothing writes to.
 pub trait Folder: Send + Sync {
     /// Each file's name and size.
     fn sizes(&self) -> BTreeMap<String, u64>;
 
-    /// Fills `bytes` from a part of a file that [`Self::sizes`] shows to exist.
+    /// Fills `bytes` from a part of a file that [`Self::sizes`] shows to exist. Bad sectors read
+    /// as filler.
     fn read(&self, name: &str, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
+
+    /// Whether a read has met a bad sector among these bytes of a file.
+    fn has_bad_sector(&self, _name: &str, _bytes: Range<u64>) -> bool {
+        false
+    }
 }
 
 /// A folder on disk. One that does not exist has no files.
 pub struct Directory {
+    disk: Disk,
     path: PathBuf,
     sizes: BTreeMap<String, u64>,
 }
 
 impl Directory {
     /// Lists it. Links are followed, since old data files are often moved to another disk.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(disk: &Disk, path: &Path) -> io::Result<Self> {
         let mut sizes = BTreeMap::new();
         let entries = match fs::read_dir(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -31,12 +40,16 @@ impl Directory {
         };
         for entry in entries.into_iter().flatten() {
             let entry = entry.map_err(at(path))?;
-            let metadata = fs::metadata(entry.path()).map_err(at(&entry.path()))?;
+            let metadata = match fs::metadata(entry.path()) {
+                // A link that leads nowhere stands for a disk that is not mounted, not for a loss.
+                Err(error) if is_lost(&error) && !entry.path().is_symlink() => continue,
+                other => other.map_err(at(&entry.path()))?,
+            };
             if let (true, Ok(name)) = (metadata.is_file(), entry.file_name().into_string()) {
                 sizes.insert(name, metadata.len());
             }
         }
-        Ok(Self { path: path.to_owned(), sizes })
+        Ok(Self { disk: disk.clone(), path: path.to_owned(), sizes })
     }
 }
 
@@ -47,7 +60,15 @@ impl Folder for Directory {
 
     fn read(&self, name: &str, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         let path = self.path.join(name);
-        File::open(&path).and_then(|file| file.read_exact_at(bytes, offset)).map_err(at(&path))
+        match self.disk.open(&path).map_err(at(&path))? {
+            Some(file) => _ = file.read(offset, bytes).map_err(at(&path))?,
+            None => bytes.fill(0),
+        }
+        Ok(())
+    }
+
+    fn has_bad_sector(&self, name: &str, bytes: Range<u64>) -> bool {
+        self.disk.first_bad_sector(&self.path.join(name), bytes).is_some()
     }
 }
 

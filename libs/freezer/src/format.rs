@@ -13,6 +13,8 @@ pub enum Codec {
     Fixed(u32),
     /// As they are, and each one RLP number.
     Number,
+    /// As they are. Only another table knows their sizes, which may be zero.
+    Opaque,
 }
 
 /// What geth knows of a table without reading it.
@@ -24,9 +26,22 @@ pub struct Layout {
     pub codec: Codec,
     /// Whether its oldest items may be removed.
     pub is_prunable: bool,
+    /// Whether an empty item is as good as any, and so cannot mark one that is lost.
+    pub is_optional: bool,
 }
 
 impl Layout {
+    /// Whether a file of this name belongs to the table.
+    pub fn has_file(&self, name: &str) -> bool {
+        name == self.index_name() || name == self.meta_name() || self.data_number(name).is_some()
+    }
+
+    /// Whether an item can lie at `location`. A crash can leave zeros in an index, which read as
+    /// items of no length.
+    pub(crate) fn fits(&self, location: Location) -> bool {
+        location.len() > 0 || self.codec == Codec::Opaque
+    }
+
     pub(crate) fn index_name(&self) -> String {
         format!("{}.{}idx", self.name, self.letter())
     }
@@ -110,6 +125,12 @@ impl Meta {
             }
             _ => None,
         }
+    }
+
+    /// The version of a meta file that is well-formed, and newer than those known here.
+    pub fn newer_version(mut bytes: &[u8]) -> Option<u16> {
+        let mut fields = alloy_rlp::Header::decode_bytes(&mut bytes, true).ok()?;
+        u16::decode(&mut fields).ok().filter(|version| *version > 2 && !fields.is_empty())
     }
 
     pub fn encode(self) -> Vec<u8> {

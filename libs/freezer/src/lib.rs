@@ -9,6 +9,7 @@
 mod folder;
 mod format;
 mod numbers;
+mod opening;
 mod reader;
 mod rewrite;
 mod salvage;
@@ -17,6 +18,7 @@ mod table;
 pub use folder::{Directory, Folder};
 pub use format::{Codec, Layout};
 pub use numbers::Numbers;
-pub use reader::Reader;
-pub use rewrite::Rewrite;
-pub use table::{Flaw, Table};
+pub use opening::Opening;
+pub use reader::{Reader, decompress};
+pub use rewrite::{Replacements, Rewrite};
+pub use table::{Flaw, Table, indexed_end};

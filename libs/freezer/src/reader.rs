@@ -22,6 +22,8 @@ pub struct Reader<'a> {
     locations: Vec<Option<Location>>,
     window: Vec<u8>,
     window_at: Location,
+    /// Whether the window has a bad sector.
+    has_bad_sector: bool,
     item: Vec<u8>,
 }
 
@@ -36,6 +38,7 @@ impl Table {
             locations: Vec::new(),
             window: Vec::new(),
             window_at: Location { file: 0, start: 0, end: 0 },
+            has_bad_sector: false,
             item: Vec::new(),
         }
     }
@@ -44,25 +47,60 @@ impl Table {
 impl Reader<'_> {
     /// The item, unless it has no place or does not decode.
     pub fn get(&mut self, number: u64) -> io::Result<Option<&[u8]>> {
-        let Some(location) = self.locate(number)? else { return Ok(None) };
-        if self.table.layout.codec != Codec::Snappy {
-            return (location.len() <= READ_AHEAD).then(|| self.stored(location)).transpose();
+        if let Some(planned) = &self.table.planned {
+            if !planned.items.contains(&number) {
+                return Ok(None);
+            }
+            if planned.replaced.contains(number) {
+                self.item = (planned.replacements)(number)?;
+                return Ok(Some(&self.item));
+            }
         }
+        let Some(location) = self.locate(number)? else { return Ok(None) };
+        let longest = match self.table.layout.codec {
+            Codec::Snappy => return self.decompress(location),
+            Codec::Opaque => MAX_ITEM_BYTES,
+            Codec::Fixed(_) | Codec::Number => READ_AHEAD,
+        };
+        if location.len() > longest || !self.is_readable(location)? {
+            return Ok(None);
+        }
+        self.stored(location).map(Some)
+    }
+
+    /// The item as it lies in its data file, unless it is longer than `longest`.
+    pub fn get_stored(&mut self, number: u64, longest: usize) -> io::Result<Option<&[u8]>> {
+        let Some(location) = self.locate(number)? else { return Ok(None) };
+        if location.len() > longest || !self.is_readable(location)? {
+            return Ok(None);
+        }
+        self.stored(location).map(Some)
+    }
+
+    fn is_readable(&mut self, location: Location) -> io::Result<bool> {
+        self.stored(location)?;
+        if !self.has_bad_sector {
+            return Ok(true);
+        }
+        let name = self.table.layout.data_name(location.file);
+        Ok(!self.table.folder.has_bad_sector(&name, location.start.into()..location.end.into()))
+    }
+
+    fn decompress(&mut self, location: Location) -> io::Result<Option<&[u8]>> {
         // A wrong entry can span a whole file, so the sizes must fit before all of it is read.
         let preamble = match location.len() {
             0..=READ_AHEAD => location,
             _ => Location { end: location.start + PREAMBLE_BYTES, ..location },
         };
-        let Ok(length) = snap::raw::decompress_len(self.stored(preamble)?) else { return Ok(None) };
-        let longest = MAX_ITEM_BYTES.min(location.len().saturating_mul(MAX_RATIO));
-        if length > longest || location.len() > snap::raw::max_compress_len(length) {
+        if decoded_length(self.stored(preamble)?, location.len()).is_none()
+            || !self.is_readable(location)?
+        {
             return Ok(None);
         }
         let mut item = std::mem::take(&mut self.item);
-        item.resize(length, 0);
-        let decoded = snap::raw::Decoder::new().decompress(self.stored(location)?, &mut item);
+        let is_decoded = decompress(self.stored(location)?, &mut item);
         self.item = item;
-        Ok(decoded.ok().map(|_| self.item.as_slice()))
+        Ok(if is_decoded { Some(&self.item) } else { None })
     }
 
     pub(crate) fn locate(&mut self, number: u64) -> io::Result<Option<Location>> {
@@ -96,7 +134,23 @@ impl Reader<'_> {
         self.window.resize(window_at.len(), 0);
         let name = self.table.layout.data_name(location.file);
         self.table.folder.read(&name, location.start.into(), &mut self.window)?;
+        let bytes = window_at.start.into()..window_at.end.into();
+        self.has_bad_sector = self.table.folder.has_bad_sector(&name, bytes);
         self.window_at = window_at;
         Ok(())
     }
+}
+
+/// Decodes an item of a compressed table into `item`, and tells whether it is a snappy block.
+pub fn decompress(stored: &[u8], item: &mut Vec<u8>) -> bool {
+    let Some(length) = decoded_length(stored, stored.len()) else { return false };
+    item.resize(length, 0);
+    snap::raw::Decoder::new().decompress(stored, item).is_ok()
+}
+
+/// The length that the start of a snappy block states, if a block of its size can have it.
+fn decoded_length(start: &[u8], stored_length: usize) -> Option<usize> {
+    let length = snap::raw::decompress_len(start).ok()?;
+    let longest = MAX_ITEM_BYTES.min(stored_length.saturating_mul(MAX_RATIO));
+    (length <= longest && stored_length <= snap::raw::max_compress_len(length)).then_some(length)
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::folder::at;
 use crate::format::{Codec, ENTRY_BYTES, Entry, Meta};
@@ -16,7 +17,15 @@ use crate::table::Table;
 const FILE_BYTES: u32 = 2_000_000_000;
 
 /// Gives the value of an item that is replaced.
-pub type Replacement<'a> = dyn FnMut(u64) -> io::Result<Vec<u8>> + 'a;
+pub type Replacements = Arc<dyn Fn(u64) -> io::Result<Vec<u8>> + Send + Sync>;
+
+/// What a rewrite makes of a table.
+#[derive(Clone)]
+pub(crate) struct Planned {
+    pub items: Range<u64>,
+    pub replaced: Numbers,
+    pub replacements: Replacements,
+}
 
 /// Adjoining items, and the data files that hold them.
 #[derive(Debug, Clone)]
@@ -31,8 +40,7 @@ struct Piece {
 /// The plan for a table's new files. Making it writes nothing.
 pub struct Rewrite {
     table: Table,
-    tail: u64,
-    replaced: Numbers,
+    planned: Planned,
     pieces: Vec<Piece>,
     copied_bytes: u64,
     blanks: u64,
@@ -41,20 +49,29 @@ pub struct Rewrite {
 impl Rewrite {
     /// A table of just the `items`. One that is neither `replaced` nor has a place is left blank,
     /// so that geth keeps those after it.
-    pub fn plan(table: &Table, items: Range<u64>, replaced: &Numbers) -> io::Result<Self> {
-        let kept = match items.start < table.removed {
+    pub fn plan(
+        table: &Table,
+        items: Range<u64>,
+        replaced: &Numbers,
+        replacements: Replacements,
+    ) -> io::Result<Self> {
+        let kept = if items.start < table.removed {
             // The numbers before the first file may be too few for what was removed.
-            true => Vec::new(),
-            false => whole_files(table, items.clone(), replaced)?,
+            Vec::new()
+        } else {
+            whole_files(table, items.clone(), replaced)?
         };
         let mut rewrite = Self {
             table: table.clone(),
-            tail: items.start,
-            replaced: replaced.clone(),
+            planned: Planned { items: items.clone(), replaced: replaced.clone(), replacements },
             pieces: fill_gaps(kept, items),
             copied_bytes: 0,
             blanks: 0,
         };
+        if table.was_reset() && rewrite.planned.items.start == table.removed {
+            // The number of the first file is all that shows the loss of the items before it.
+            rewrite.pieces[0].first_file = table.first_file;
+        }
         for piece in rewrite.pieces.iter().filter(|piece| !piece.is_kept) {
             let mut reader = table.reader(piece.items.end);
             for number in piece.items.clone().filter(|number| !replaced.contains(*number)) {
@@ -70,6 +87,19 @@ impl Rewrite {
     /// The table that it replaces.
     pub fn table(&self) -> &Table {
         &self.table
+    }
+
+    /// The same plan, for only the items before `end`.
+    pub fn ending_at(&self, end: u64) -> io::Result<Self> {
+        let Planned { items, replaced, replacements } = self.planned.clone();
+        Self::plan(&self.table, items.start.min(end)..end, &replaced, replacements)
+    }
+
+    /// The table as it will read once it is written.
+    pub fn preview(&self) -> Table {
+        let mut table = self.table.clone();
+        table.planned = Some(self.planned.clone());
+        table
     }
 
     /// How many items it leaves blank.
@@ -114,7 +144,6 @@ impl Rewrite {
         &self,
         folder: &Path,
         has_flush_mark: bool,
-        replacement: &mut Replacement<'_>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> io::Result<()> {
         let index_path = folder.join(self.table.layout.index_name());
@@ -127,12 +156,13 @@ impl Rewrite {
                 false => index.write_all(&entry.encode()).map_err(at(&index_path)),
             }
         };
+        let in_files = |number: u64| number.saturating_sub(self.table.offset);
         let first = &self.pieces[0];
-        add(Entry { file: first.first_file, offset: first.items.start as u32 })?;
+        add(Entry { file: first.first_file, offset: in_files(first.items.start) as u32 })?;
         for piece in &self.pieces {
             let reader = &mut self.table.reader(piece.items.end);
             if !piece.is_kept {
-                self.write_data(folder, piece, reader, replacement, &mut add)?;
+                self.write_data(folder, piece, reader, &mut add)?;
                 continue;
             }
             for number in piece.items.clone() {
@@ -142,7 +172,8 @@ impl Rewrite {
         }
         index.flush().map_err(at(&index_path))?;
 
-        let meta = Meta { tail: self.tail, flushed: has_flush_mark.then_some(index_bytes) };
+        let tail = in_files(self.planned.items.start);
+        let meta = Meta { tail, flushed: has_flush_mark.then_some(index_bytes) };
         let meta_path = folder.join(self.table.layout.meta_name());
         fs::write(&meta_path, meta.encode()).map_err(at(&meta_path))
     }
@@ -152,7 +183,6 @@ impl Rewrite {
         folder: &Path,
         piece: &Piece,
         reader: &mut Reader<'_>,
-        replacement: &mut Replacement<'_>,
         add: &mut dyn FnMut(Entry) -> io::Result<()>,
     ) -> io::Result<()> {
         let path = |file: u16| folder.join(self.table.layout.data_name(file));
@@ -169,7 +199,7 @@ impl Rewrite {
                 end = Entry { file: end.file.checked_add(1).ok_or_else(too_large)?, offset: 0 };
                 data = create(end.file)?;
             }
-            let stored = self.stored(number, reader, replacement)?;
+            let stored = self.stored(number, reader)?;
             data.write_all(&stored).map_err(at(&path(end.file)))?;
             let offset = u64::from(end.offset) + stored.len() as u64;
             end.offset = offset.try_into().map_err(|_| too_large())?;
@@ -178,20 +208,15 @@ impl Rewrite {
         data.flush().map_err(at(&path(end.file)))
     }
 
-    fn stored(
-        &self,
-        number: u64,
-        reader: &mut Reader<'_>,
-        replacement: &mut Replacement<'_>,
-    ) -> io::Result<Vec<u8>> {
-        if self.replaced.contains(number) {
-            let value = replacement(number)?;
+    fn stored(&self, number: u64, reader: &mut Reader<'_>) -> io::Result<Vec<u8>> {
+        if self.planned.replaced.contains(number) {
+            let value = (self.planned.replacements)(number)?;
             return Ok(match self.table.layout.codec {
                 Codec::Snappy => snap::raw::Encoder::new().compress_vec(&value)?,
-                Codec::Fixed(_) | Codec::Number => value,
+                Codec::Fixed(_) | Codec::Number | Codec::Opaque => value,
             });
         }
-        match reader.locate(number)?.filter(|location| location.len() > 0) {
+        match reader.locate(number)?.filter(|location| self.table.layout.fits(*location)) {
             Some(location) => Ok(reader.stored(location)?.to_vec()),
             None => Ok(self.blank()),
         }
@@ -199,7 +224,9 @@ impl Rewrite {
 
     fn blank(&self) -> Vec<u8> {
         match self.table.layout.codec {
-            Codec::Snappy | Codec::Number => vec![0],
+            // One zero byte, compressed, which no reader takes for a value.
+            Codec::Snappy if self.table.layout.is_optional => vec![1, 0, 0],
+            Codec::Snappy | Codec::Number | Codec::Opaque => vec![0],
             Codec::Fixed(size) => vec![0; size as usize],
         }
     }
@@ -235,7 +262,9 @@ fn whole_files(table: &Table, items: Range<u64>, replaced: &Numbers) -> io::Resu
                 spoilt.extend((location.start > 0).then_some(file));
             }
         }
-        spoilt.extend((replaced.contains(number) || location.len() == 0).then_some(location.file));
+        if replaced.contains(number) || !table.layout.fits(location) {
+            spoilt.insert(location.file);
+        }
         previous_end = location.end;
     }
     pieces.retain(|piece| !spoilt.contains(&piece.first_file) && piece.items.end > items.start);

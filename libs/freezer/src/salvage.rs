@@ -16,6 +16,9 @@ use crate::table::Table;
 const RECORD_BYTES: usize = 10;
 const BUFFER_BYTES: usize = 1 << 20;
 
+/// Gives the size of an item that does not state its own.
+pub type SizeOf<'a> = dyn FnMut(u64) -> io::Result<Option<u32>> + 'a;
+
 /// Places that count instead of the index's, in a sparse file with a record for each number.
 #[derive(Clone)]
 pub(crate) struct Relocations {
@@ -76,17 +79,20 @@ impl Recorder {
 
 impl Table {
     /// This table, with the places that the data files suggest for the `lost` items. `needed` are
-    /// all that it should have, and `scratch` is an empty file.
+    /// all that it should have, and `scratch` is an empty file. `size_of` gives the sizes of
+    /// [`Codec::Opaque`] items.
     pub fn salvage(
         &self,
         lost: &Numbers,
         needed: Range<u64>,
         scratch: File,
+        size_of: &mut SizeOf<'_>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> io::Result<Self> {
         let mut recorder =
             Recorder { file: scratch, numbers: Numbers::default(), pending: 0..0, records: vec![] };
-        let mut scanner = Scanner::new(self, is_cancelled);
+        let mut scanner =
+            Scanner { table: self, size_of, is_cancelled, buffer: Vec::new(), at: (0, 0) };
         for run in lost.runs() {
             let start = self.start_of(&run, &needed)?;
             let stop = match start {
@@ -133,11 +139,11 @@ impl Table {
             let previous = self.locate(run.start - 1..run.start)?[0];
             return Ok(previous.map(|previous| (run.start, previous.file, previous.end)));
         }
-        let starts_at_zero = !self.layout.is_prunable || needed.start == 0;
-        Ok(match self.has_index {
-            true => Some((self.removed, self.first_file, 0)),
-            false => starts_at_zero.then_some((0, 0, 0)),
-        })
+        if self.has_index {
+            return Ok(Some((self.removed, self.first_file, 0)));
+        }
+        let starts_at_first = !self.layout.is_prunable || needed.start == self.offset;
+        Ok(if starts_at_first { Some((self.offset, 0, 0)) } else { None })
     }
 }
 
@@ -147,19 +153,16 @@ struct Stop {
     after_file: Option<u16>,
 }
 
-struct Scanner<'a> {
+struct Scanner<'a, 's> {
     table: &'a Table,
+    size_of: &'a mut SizeOf<'s>,
     is_cancelled: &'a dyn Fn() -> bool,
     buffer: Vec<u8>,
     /// The file and offset of the buffer.
     at: (u16, u64),
 }
 
-impl<'a> Scanner<'a> {
-    fn new(table: &'a Table, is_cancelled: &'a dyn Fn() -> bool) -> Self {
-        Self { table, is_cancelled, buffer: Vec::new(), at: (0, 0) }
-    }
-
+impl Scanner<'_, '_> {
     fn forwards(
         &mut self,
         numbers: Range<u64>,
@@ -171,7 +174,7 @@ impl<'a> Scanner<'a> {
             if self.table.files.get(&file) == Some(&offset.into()) {
                 (file, offset) = (file.wrapping_add(1), 0);
             }
-            let Some(location) = self.item_at(file, offset)? else {
+            let Some(location) = self.item_at(Some(number), file, offset)? else {
                 return Ok(Some(Stop { number, after_file: Some(file) }));
             };
             recorder.record(number, location)?;
@@ -193,7 +196,7 @@ impl<'a> Scanner<'a> {
             let mut count = 0;
             let mut offset = 0;
             while u64::from(offset) < *size {
-                let Some(location) = self.item_at(*file, offset)? else { return Ok(()) };
+                let Some(location) = self.item_at(None, *file, offset)? else { return Ok(()) };
                 offset = location.end;
                 count += 1;
             }
@@ -206,8 +209,17 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn item_at(&mut self, file: u16, start: u32) -> io::Result<Option<Location>> {
+    fn item_at(
+        &mut self,
+        number: Option<u64>,
+        file: u16,
+        start: u32,
+    ) -> io::Result<Option<Location>> {
         let end = match self.table.layout.codec {
+            Codec::Opaque => {
+                let size = number.map(&mut self.size_of).transpose()?.flatten();
+                size.map(|size| u64::from(start) + u64::from(size))
+            }
             Codec::Fixed(size) => Some(u64::from(start) + u64::from(size)),
             Codec::Number => self.peek(file, start.into())?.and_then(|[first, ..]| match first {
                 ..0x80 => Some(u64::from(start) + 1),

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reknit_freezer::{Codec, Directory, Flaw, Folder, Layout, Numbers, Rewrite, Table};
+use reknit_disk::Disk;
+use reknit_freezer::{Codec, Directory, Flaw, Folder, Layout, Numbers, Opening, Rewrite, Table};
 
 type Files = BTreeMap<String, Vec<u8>>;
 
-const LAYOUT: Layout = Layout { name: "t", codec: Codec::Snappy, is_prunable: true };
+const LAYOUT: Layout =
+    Layout { name: "t", codec: Codec::Snappy, is_prunable: true, is_optional: false };
 const END: u64 = 60;
 
 fn item(number: u64) -> Vec<u8> {
@@ -35,8 +37,7 @@ fn files(tail: u64) -> Files {
 }
 
 fn open(files: &Files) -> Table {
-    let [table] = Table::open_all(&(Arc::new(files.clone()) as _), [LAYOUT]).unwrap();
-    table
+    Table::open_all(&(Arc::new(files.clone()) as _), &[LAYOUT], 0).unwrap().remove(0)
 }
 
 fn wrong(table: &Table, needed: Range<u64>) -> Numbers {
@@ -49,15 +50,18 @@ fn wrong(table: &Table, needed: Range<u64>) -> Numbers {
 fn mend(files: &Files, needed: Range<u64>) -> (Files, Numbers, usize) {
     let table = open(files);
     let (lost, scratch) = (wrong(&table, needed.clone()), tempfile::tempfile().unwrap());
-    let mut table = table.salvage(&lost, needed.clone(), scratch, &|| false).unwrap();
+    let mut table =
+        table.salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &|| false).unwrap();
     let lost = wrong(&table, needed.clone());
     table.reject(&lost, needed.start);
-    let rewrite = Rewrite::plan(&table, needed, &lost).unwrap();
+    let rewrite =
+        Rewrite::plan(&table, needed.clone(), &lost, Arc::new(|number| Ok(item(number)))).unwrap();
+    assert!(wrong(&rewrite.preview(), needed).is_empty());
     let folder = tempfile::tempdir().unwrap();
-    rewrite.write(folder.path(), true, &mut |number| Ok(item(number)), &|| false).unwrap();
+    rewrite.write(folder.path(), true, &|| false).unwrap();
     let mut mended = files.clone();
     mended.retain(|name, _| !rewrite.outdated().contains(name));
-    for name in Directory::open(folder.path()).unwrap().sizes().into_keys() {
+    for name in Directory::open(&Disk::default(), folder.path()).unwrap().sizes().into_keys() {
         let contents = std::fs::read(folder.path().join(&name)).unwrap();
         assert!(mended.insert(name, contents).is_none(), "a kept file is overwritten");
     }
@@ -116,6 +120,41 @@ fn any_harms_end_in_a_sound_table() {
         let table = open(&mend(&harmed, needed.clone()).0);
         let reach = (table.tail(), table.usable().unwrap(), table.flaw(END).unwrap());
         assert_eq!(reach, (needed.start, END, None), "seed {seed}");
+        assert_eq!(table.opening(true).unwrap(), Opening::Items(needed.clone()), "seed {seed}");
         assert!(wrong(&table, needed).is_empty(), "seed {seed}");
+    }
+}
+
+#[test]
+fn geth_cuts_a_table_at_the_first_thing_amiss() {
+    let opening = |harm: fn(&mut Files)| {
+        let mut harmed = files(25);
+        harm(&mut harmed);
+        open(&harmed).opening(true).unwrap()
+    };
+    assert_eq!(opening(|_| {}), Opening::Items(25..END));
+    let zero_an_entry = |files: &mut Files| files.get_mut("t.cidx").unwrap()[120..126].fill(0);
+    assert_eq!(opening(zero_an_entry), Opening::Items(25..39));
+    assert_eq!(opening(|files| drop(files.remove("t.0005.cdat"))), Opening::Items(25..50));
+    assert_eq!(opening(|files| drop(files.remove("t.0003.cdat"))), Opening::Refused);
+    assert_eq!(opening(|files| files.get_mut("t.meta").unwrap().fill(0)), Opening::Refused);
+}
+
+#[test]
+fn an_offset_renumbers_the_items_and_not_the_files() {
+    let mut harmed = files(0);
+    harmed.remove("t.cidx");
+    let table = Table::open_all(&(Arc::new(harmed) as _), &[LAYOUT], 1000).unwrap().remove(0);
+    let (needed, scratch) = (1000..1000 + END, tempfile::tempfile().unwrap());
+    let lost = Numbers::from(needed.clone());
+    let table =
+        table.salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &|| false).unwrap();
+    assert_eq!(table.reader(0).get(1007).unwrap(), Some(&item(7)[..]));
+
+    let rewrite = Rewrite::plan(&table, needed, &Numbers::default(), Arc::new(|_| panic!()));
+    let folder = tempfile::tempdir().unwrap();
+    rewrite.unwrap().write(folder.path(), true, &|| false).unwrap();
+    for name in ["t.cidx", "t.meta"] {
+        assert_eq!(std::fs::read(folder.path().join(name)).unwrap(), files(0)[name]);
     }
 }

@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use reknit_disk::Disk;
-use reknit_lsm::{Replay, Damage, Database, Layer, Rewrite, Swap, is_locked};
+use reknit_lsm::{Damage, Database, Layer, Replay, Rewrite, Swap, is_locked};
 
 fn main() -> ExitCode {
     match run() {

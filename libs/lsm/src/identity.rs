@@ -157,7 +157,13 @@ fn read_current(disk: &Disk, dir: &Path, listing: &Listing, engine: Engine) -> R
     Ok(Some(current))
 }
 
-fn check_options(disk: &Disk, dir: &Path, listing: &Listing, format: u64, damage: &DamageList) -> Result<()> {
+fn check_options(
+    disk: &Disk,
+    dir: &Path,
+    listing: &Listing,
+    format: u64,
+    damage: &DamageList,
+) -> Result<()> {
     let Some(number) = listing.options.keys().next_back() else {
         // With neither markers nor options, geth takes the folder for LevelDB's.
         if format == LEGACY_FORMAT {
@@ -174,7 +180,11 @@ fn check_options(disk: &Disk, dir: &Path, listing: &Listing, format: u64, damage
 }
 
 /// The folder that Pebble's newest options name for its logs, if that is not the database's.
-pub(crate) fn find_log_folder(disk: &Disk, dir: &Path, listing: &Listing) -> Result<Option<PathBuf>> {
+pub(crate) fn find_log_folder(
+    disk: &Disk,
+    dir: &Path,
+    listing: &Listing,
+) -> Result<Option<PathBuf>> {
     let Some(number) = listing.options.keys().next_back() else { return Ok(None) };
     let bytes = read_start(disk, &dir.join(directory::options_name(*number)), MAX_TEXT_FILE)?;
     let Ok(text) = str::from_utf8(&bytes) else { return Ok(None) };

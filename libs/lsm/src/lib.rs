@@ -42,6 +42,6 @@ pub use directory::{fingerprint, is_database, is_engine_file, is_rocksdb};
 pub use error::Error;
 pub use identity::Engine;
 pub use key::KeyRange;
-pub use log::replay::{LogGap, Replay};
 pub use lock::{Lock, is_locked};
+pub use log::replay::{LogGap, Replay};
 pub use write::{Annex, Layer, LayerWriter, Owner, Phase, Rewrite, Swap, free_space};

@@ -134,7 +134,8 @@ impl<'a> Recovery<'a> {
     /// Tables in the folder that the manifest knows nothing of.
     fn unlisted(&self) -> impl Iterator<Item = (u64, TableFile)> {
         let Manifest { tables, obsolete, .. } = &self.manifest;
-        let misplaced: BTreeSet<u64> = tables.values().filter_map(|table| table.stored_as).collect();
+        let misplaced: BTreeSet<u64> =
+            tables.values().filter_map(|table| table.stored_as).collect();
         let is_known = move |number: &u64| {
             tables.contains_key(number) || obsolete.contains(number) || misplaced.contains(number)
         };
@@ -273,7 +274,8 @@ fn has_successor(table: &TableMeta, successors: &[Run]) -> bool {
 /// what the manifest says. The size and the smallest key identify it.
 fn find_misplaced_tables(store: &Store, listing: &Listing, manifest: &mut Manifest) -> Result<()> {
     let listed_size = |number: &u64| manifest.tables.get(number).map(|table| table.size);
-    let strays = listing.tables.iter().filter(|(number, file)| listed_size(number) != Some(file.size));
+    let strays =
+        listing.tables.iter().filter(|(number, file)| listed_size(number) != Some(file.size));
     let strays: Vec<(u64, TableFile)> = strays.map(|(number, file)| (*number, *file)).collect();
     for table in manifest.tables.values_mut() {
         if listing.tables.get(&table.number).is_some_and(|file| file.size == table.size) {

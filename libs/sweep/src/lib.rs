@@ -30,6 +30,7 @@ pub use fault::{Defect, Fault, Report};
 pub use flat::FlatExtent;
 pub use nodes::{Scheme, read_node};
 pub use overlay::{Changes, Overlay};
+pub use rehash::hash_flat_state;
 pub use span::{KeyRange, Position, Span};
 pub use span_set::SpanSet;
 pub use store::{Cursor, Entry, Error, Store, StoreError};

@@ -13,7 +13,7 @@ use reknit_trie::{
 use crate::flat::{Flat, FlatExtent};
 use crate::nodes::{Nodes, Scheme};
 use crate::span::{Position, Span};
-use crate::store::Error;
+use crate::store::{Error, Store};
 use crate::walk::Sweep;
 
 /// A subtree with no more flat entries is cheaper to sweep than to narrow down.
@@ -48,6 +48,17 @@ impl Sweep<'_> {
         rehash.unproven.extend(rest.map(|first| Span { first, ..span }));
         Ok(rehash.unproven)
     }
+}
+
+/// The hash that the flat state gives the account trie's node at `top`, with no trie to compare it
+/// with. None if an account and its slots disagree.
+pub fn hash_flat_state(
+    store: &dyn Store,
+    top: Nibbles,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Option<B256>, Error> {
+    let mut flat = Flat::new(store, Span::below(None, &top), &FlatExtent::Whole, is_cancelled);
+    hash_accounts(&mut flat, top, &mut 0, &mut |_, _| Ok(()))
 }
 
 struct Rehash<'a> {

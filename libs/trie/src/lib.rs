@@ -8,6 +8,7 @@ mod item;
 mod lanes;
 mod list;
 mod node;
+mod update;
 
 pub use account::Account;
 pub use alloy_primitives::B256;
@@ -19,3 +20,4 @@ pub use list::list_root;
 pub use node::{
     KEY_NIBBLES, Malformed, Part, children, decode_compact, for_each_child, for_each_part, packed,
 };
+pub use update::{Change, ReadNode, update_trie};

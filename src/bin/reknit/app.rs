@@ -47,6 +47,7 @@ pub struct GlobalFlags {
 pub struct App {
     pub settings: Settings,
     pub json: bool,
+    pub log_format: LogFormat,
     /// The root of everything that the command starts.
     pub scope: Scope,
     /// Progress bars, which are drawn only on a terminal.
@@ -63,7 +64,14 @@ impl App {
         settings.identity = flags.identity.or(settings.identity);
         let trace = flags.trace.as_deref().map(TraceFile::create).transpose()?.map(Arc::new);
         let scope = Scope::new(settings.restarts.clone(), trace.clone().map(|trace| trace as _));
-        Ok(Self { settings, json: flags.json, scope, progress, trace })
+        Ok(Self {
+            settings,
+            json: flags.json,
+            log_format: flags.log_format,
+            scope,
+            progress,
+            trace,
+        })
     }
 
     pub fn datadir_path(&self) -> Result<&Path> {

@@ -3,49 +3,63 @@
 //! The journal has no checksum, and geth takes any that decodes. One flipped bit in it becomes a
 //! wrong state.
 
+use std::collections::HashSet;
+
 use alloy_primitives::keccak256;
-use reknit_sweep::{Changes, keys};
+use reknit_chain::state_id;
+use reknit_sweep::{Changes, Fault, judge_code, keys};
 use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_part};
 
 use crate::error::Error;
 use crate::files::Files;
-use crate::survey::records::Records;
 use crate::survey::trie_journal::{Outline, TrieJournal};
 
-/// The index of the first layer with a write that its root contradicts.
+/// The index of the first layer with a value that its roots contradict. `record` takes each code
+/// that an account of a sound layer has, and the database lacks.
 pub fn first_wrong_layer(
     files: &dyn Files,
-    outline: &Outline,
+    (journal, outline): (&TrieJournal, &Outline),
     disk: B256,
     is_cancelled: &dyn Fn() -> bool,
+    record: &mut dyn FnMut(Fault),
 ) -> Result<Option<usize>, Error> {
-    let journal = TrieJournal::read(files)?;
-    let buffer_id = outline.layers.first().map(|buffer| Records(files).state_id(buffer.root));
+    let buffer_id = outline.layers.first().map(|buffer| state_id(files, buffer.root));
     if outline.id > 0 && buffer_id.transpose()?.flatten().is_some_and(|id| id != outline.id) {
         return Ok(Some(0));
     }
     let mut all = Changes::new();
     let mut previous_root = disk;
+    let mut judged_codes = HashSet::new();
     for (index, layer) in outline.layers.iter().enumerate() {
-        let mut written = Vec::new();
-        journal.layer_changes(outline, index, &mut |key, value| {
-            all.insert(key.clone(), value.to_vec());
-            written.push(key);
-        });
-        // In this order, each key shares most of its way with the one before.
-        written.sort_unstable();
-        let has_root_node = written.first().is_some_and(|key| *key == [keys::ACCOUNT_NODE]);
-        if !has_root_node && layer.root != previous_root {
+        // In the order of a map, each key shares most of its way with the one before.
+        let (mut new, mut old) = (Changes::new(), Changes::new());
+        journal.layer_changes(
+            outline,
+            index,
+            &mut |key, value| _ = new.insert(key, value.to_vec()),
+            &mut |key, value| _ = old.insert(key, value.to_vec()),
+        );
+        if !new.contains_key(&[keys::ACCOUNT_NODE][..]) && layer.root != previous_root {
             return Ok(Some(index));
         }
-        let mut prover =
-            Prover { files, changes: &all, root: layer.root, ways: Default::default() };
-        for key in &written {
-            if is_cancelled() {
-                return Err(Error::INTERRUPTED);
-            }
-            if !prover.accepts(key, &all[key])? {
-                return Ok(Some(index));
+        // The old values become state history. geth records no old node for some that it rewrites.
+        old.retain(|key, value| !is_node(key) || !value.is_empty());
+        if !Prover::new(files, &all, previous_root).accepts_all(old.iter(), is_cancelled)? {
+            return Ok(Some(index));
+        }
+        let written: Vec<Vec<u8>> = new.keys().cloned().collect();
+        all.extend(new);
+        let values = written.iter().map(|key| (key, &all[key]));
+        if !Prover::new(files, &all, layer.root).accepts_all(values.clone(), is_cancelled)? {
+            return Ok(Some(index));
+        }
+        for (key, value) in values.filter(|(key, _)| key[0] == keys::FLAT_ACCOUNT) {
+            if let Some(contract) = Account::decode_slim(value).filter(Account::has_code)
+                && judged_codes.insert(contract.code_hash)
+                && let Some(defect) = judge_code(files, contract.code_hash)?
+            {
+                let account = Some(B256::from_slice(&key[1..]));
+                record(Fault::Code { defect, hash: contract.code_hash, account });
             }
         }
         previous_root = layer.root;
@@ -53,9 +67,13 @@ pub fn first_wrong_layer(
     Ok(None)
 }
 
+fn is_node(key: &[u8]) -> bool {
+    [keys::ACCOUNT_NODE, keys::STORAGE_NODE].contains(&key[0])
+}
+
 /// What a state has at a path.
 enum Found {
-    Node,
+    Node(B256),
     Leaf(Vec<u8>),
     Nothing,
     /// The way there ends at a wrong node of the journal's.
@@ -72,17 +90,38 @@ struct Prover<'a> {
     ways: [Vec<(Item, Vec<u8>)>; 2],
 }
 
-impl Prover<'_> {
+impl<'a> Prover<'a> {
+    fn new(files: &'a dyn Files, changes: &'a Changes, root: B256) -> Self {
+        Self { files, changes, root, ways: Default::default() }
+    }
+
+    fn accepts_all<'v>(
+        &mut self,
+        values: impl Iterator<Item = (&'v Vec<u8>, &'v Vec<u8>)>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<bool, Error> {
+        for (key, value) in values {
+            if is_cancelled() {
+                return Err(Error::INTERRUPTED);
+            }
+            if !self.accepts(key, value)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// An empty value is a deletion.
     fn accepts(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
-        let is_node = [keys::ACCOUNT_NODE, keys::STORAGE_NODE].contains(&key[0]);
+        let is_node = is_node(key);
         let (owner, rest) = match key[0] {
             keys::ACCOUNT_NODE | keys::FLAT_ACCOUNT => (None, &key[1..]),
             _ => (Some(B256::from_slice(&key[1..33])), &key[33..]),
         };
         let path = if is_node { Nibbles::from_nibbles(rest) } else { Nibbles::unpack(rest) };
         Ok(match self.find(owner, path, is_node)? {
-            Found::Node | Found::Hole => true,
+            Found::Node(hash) => keccak256(value) == hash,
+            Found::Hole => true,
             Found::Contradiction => false,
             Found::Nothing => value.is_empty(),
             Found::Leaf(leaf) if owner.is_some() => leaf == value,
@@ -120,7 +159,7 @@ impl Prover<'_> {
             }
             let (item, node) = &way[way.len() - 1];
             if is_node && item.path == path {
-                return Ok(Found::Node);
+                return Ok(Found::Node(item.hash));
             }
             let mut found = Found::Nothing;
             let decoded = for_each_part(item.path, node, |at, part| match part {

@@ -1,18 +1,23 @@
-//! What the chain's half of a check found.
+//! What the chain's tasks found, and what that amounts to.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use reknit_chain::{BlockFaults, Chain, History, HistoryFaults, Part, Pointer};
-use reknit_freezer::{Flaw, Numbers};
+use reknit_chain::{BlockFaults, Chain, HistoryFaults, HistoryKind, Index, IndexSums, Pointer};
+use reknit_freezer::Numbers;
+use reknit_trie::B256;
 use serde::{Deserialize, Serialize};
 
+use super::faults::ChainFault;
+use super::path_scheme::JournalState;
 use super::survey::ChainSurvey;
-use crate::report::{FaultCounts, Unchecked};
+use crate::counts::{FaultCounts, Unchecked};
+use crate::start::Hazard;
 
 /// Of each kind.
 const MAX_RUNS: usize = 20;
 
-/// The blocks, the state history and the journal of a database.
+/// The blocks, the notes, the indexes, the histories and the journal of a database.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ChainReport {
@@ -22,10 +27,8 @@ pub struct ChainReport {
     pub blocks: u64,
     /// The blocks before this belong in the freezer.
     pub frozen: u64,
-    /// The bodies and receipts before this block are pruned, which is no damage.
+    /// The bodies and receipts before this block are pruned or erased.
     pub pruned_before: u64,
-    /// Whether the freezers are in a folder that was not named, and so were not checked.
-    pub ancient_elsewhere: bool,
     /// Blocks with a body or receipts of a fork whose rules are not known here.
     pub unjudged: u64,
     /// In the path scheme, what geth will make of its journal.
@@ -34,168 +37,192 @@ pub struct ChainReport {
     pub faults: Vec<ChainFault>,
 }
 
-/// What geth will make of its journal. None of these is damage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum JournalState {
-    /// It will use it.
-    Usable,
-    /// There is none.
-    Absent,
-    /// It will discard it, as out of date or unreadable.
-    Unusable,
-    /// It fits the state on disk, but is of a geth before v1.15 or too large to check.
-    OtherFormat,
-}
-
-/// A fault outside the state and the engine's files.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ChainFault {
-    /// One part of adjoining blocks is missing or wrong.
-    #[non_exhaustive]
-    Blocks {
-        /// Which part.
-        part: Part,
-        /// The first block.
-        first: u64,
-        /// The last block.
-        last: u64,
-    },
-    /// geth would cut or refuse a table of a freezer.
-    #[non_exhaustive]
-    Table {
-        /// Its name.
-        table: &'static str,
-        /// What is wrong with it.
-        flaw: Flaw,
-    },
-    /// A record of where the chain ends is absent, leads nowhere or is out of date.
-    #[non_exhaustive]
-    Pointer {
-        /// Which record.
-        name: Pointer,
-    },
-    /// geth will find no state for the head or a block before it, and go back to the genesis.
-    HeadState,
-    /// Adjoining items of the state history cannot be used.
-    #[non_exhaustive]
-    History {
-        /// The first item.
-        first: u64,
-        /// The last item.
-        last: u64,
-    },
-    /// The state history ends before the state, or starts after it.
-    #[non_exhaustive]
-    HistoryGap {
-        /// The state's id.
-        state: u64,
-        /// The id at which the history starts.
-        start: u64,
-        /// The id at which it ends.
-        end: u64,
-    },
-    /// The journal holds a write that its own roots contradict.
-    #[non_exhaustive]
-    Journal {
-        /// The first such layer. 0 is the write buffer, and each later one a block.
-        layer: usize,
-    },
-}
-
 /// What the chain's tasks have found. The order of merging changes nothing.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ChainFound {
     pub blocks: BlockFaults,
-    pub history: HistoryFaults,
+    pub histories: BTreeMap<HistoryKind, HistoryFaults>,
     pub wrong_layer: Option<usize>,
+    /// In the hash scheme, the first block of each damaged old state.
+    pub old_states: Numbers,
+    pub is_flat_base_damaged: bool,
+    /// What the flat state hashes to below each first nibble, where it has no trie.
+    pub flat_hashes: BTreeMap<u8, Option<B256>>,
+    pub sums: IndexSums,
+    /// Judged from the sums, once every task is done.
+    pub indexes: BTreeSet<Index>,
 }
 
 impl ChainFound {
     pub fn merge(&mut self, other: &Self) {
         self.blocks.merge(&other.blocks);
-        self.history.merge(&other.history);
+        for (kind, faults) in &other.histories {
+            self.histories.entry(*kind).or_default().merge(faults);
+        }
         self.wrong_layer = self.wrong_layer.or(other.wrong_layer);
+        self.old_states.merge(&other.old_states);
+        self.is_flat_base_damaged |= other.is_flat_base_damaged;
+        self.flat_hashes.extend(&other.flat_hashes);
+        self.sums.merge(&other.sums);
+        self.indexes.extend(&other.indexes);
+    }
+
+    /// The items of a history that have a fault in any table.
+    pub fn bad_items(&self, kind: HistoryKind) -> Numbers {
+        self.histories.get(&kind).map(HistoryFaults::items).unwrap_or_default()
+    }
+}
+
+/// Faults for the report, and their counts. A run is listed once, and counts for all that it has.
+#[derive(Default)]
+pub struct Listed {
+    pub faults: Vec<ChainFault>,
+    pub counts: FaultCounts,
+}
+
+impl Listed {
+    fn add(&mut self, fault: ChainFault, count: fn(&mut FaultCounts) -> &mut u64) {
+        self.faults.push(fault);
+        *count(&mut self.counts) += 1;
+    }
+
+    fn add_runs(&mut self, numbers: &Numbers, fault: impl Fn(u64, u64) -> ChainFault) {
+        self.faults.extend(some_runs(numbers).map(|run| fault(run.start, run.end - 1)));
     }
 }
 
 impl ChainSurvey {
     pub fn report(&self, found: &ChainFound) -> ChainReport {
-        let mut faults = self.chain_flaws();
-        for (part, numbers) in &found.blocks.parts {
-            let runs = some_runs(numbers);
-            faults.extend(runs.map(|run| ChainFault::Blocks {
-                part: *part,
-                first: run.start,
-                last: run.end - 1,
-            }));
-        }
-        faults.extend(self.history_flaws(found));
-        let items = found.history.items();
-        let runs = some_runs(&items);
-        faults.extend(runs.map(|run| ChainFault::History { first: run.start, last: run.end - 1 }));
         let of_chain = |field: fn(&Chain) -> u64| self.chain.as_ref().map_or(0, field);
         ChainReport {
             head: of_chain(|chain| chain.head.number),
             blocks: of_chain(|chain| chain.numbers().count() as u64),
-            frozen: of_chain(|chain| chain.frozen.max(chain.first)),
+            frozen: of_chain(|chain| chain.frozen),
             pruned_before: of_chain(|chain| chain.tail),
-            ancient_elsewhere: self.is_elsewhere,
             unjudged: found.blocks.unjudged,
             journal: self.journal_state,
-            faults,
+            faults: self.list(found).faults,
         }
     }
 
-    pub fn counts(&self, found: &ChainFound) -> FaultCounts {
-        FaultCounts {
-            blocks: found.blocks.blocks().len() + self.chain_flaws().len() as u64,
-            history: found.history.items().len() + self.history_flaws(found).len() as u64,
-            ..FaultCounts::default()
+    pub fn list(&self, found: &ChainFound) -> Listed {
+        let mut listed = Listed::default();
+        if self.checks_chain {
+            self.list_notes(&mut listed);
+            self.list_blocks(found, &mut listed);
+            self.list_histories(found, &mut listed);
+        }
+        if self.checks_state {
+            self.list_states(found, &mut listed);
+        }
+        for index in &found.indexes {
+            listed.add(ChainFault::Index { index: *index }, |counts| &mut counts.indexes);
+        }
+        listed
+    }
+
+    fn list_notes(&self, listed: &mut Listed) {
+        let pointers = self.chain.as_ref().map_or(&Pointer::ALL[..], |chain| &chain.bad_pointers);
+        let mut notes: Vec<ChainFault> =
+            pointers.iter().map(|name| ChainFault::Pointer { name: *name }).collect();
+        notes.extend(self.config_flaw.map(|flaw| ChainFault::Config { flaw }));
+        if let Some(path) = self.path.as_ref().filter(|path| path.stored_id != path.disk_id) {
+            notes.push(ChainFault::DiskStateId { stored: path.stored_id, right: path.disk_id });
+        }
+        if self.has_sync_flag {
+            notes.push(ChainFault::SyncFlag);
+        }
+        notes.into_iter().for_each(|fault| listed.add(fault, |counts| &mut counts.metadata));
+    }
+
+    fn list_blocks(&self, found: &ChainFound, listed: &mut Listed) {
+        if self.mended_start.has(Hazard::Stranded) {
+            listed.add(ChainFault::HeadState, |counts| &mut counts.blocks);
+        }
+        let Some(chain) = &self.chain else { return };
+        if chain.is_tail_erased {
+            listed.faults.push(ChainFault::ErasedBodies { before: chain.tail });
+            listed.counts.blocks += chain.tail;
+        }
+        for (part, flaw) in &chain.flaws {
+            let fault = ChainFault::Table { table: chain.tables[part].layout().name, flaw: *flaw };
+            listed.add(fault, |counts| &mut counts.blocks);
+        }
+        for (part, numbers) in &found.blocks.parts {
+            listed.add_runs(numbers, |first, last| ChainFault::Blocks { part: *part, first, last });
+        }
+        listed.counts.blocks += found.blocks.blocks().len();
+    }
+
+    fn list_histories(&self, found: &ChainFound, listed: &mut Listed) {
+        let Some(path) = &self.path else { return };
+        let broken_at =
+            path.journal.as_ref().filter(|own| own.is_broken).map(|own| own.layers.len());
+        if let Some(layer) = found.wrong_layer.or(broken_at) {
+            listed.add(ChainFault::Journal { layer }, |counts| &mut counts.history);
+        }
+        for own in &path.histories {
+            let history = own.kind;
+            if own.has_gap() {
+                let gap = ChainFault::HistoryGap {
+                    history,
+                    state: own.id,
+                    start: own.tail,
+                    end: own.end,
+                };
+                listed.add(gap, |counts| &mut counts.history);
+            }
+            for (table, flaw) in own.tables.iter().zip(&own.flaws) {
+                if let Some(flaw) = *flaw {
+                    listed.add(ChainFault::Table { table: table.layout().name, flaw }, |counts| {
+                        &mut counts.history
+                    });
+                }
+            }
+            let Some(faults) = found.histories.get(&history) else { continue };
+            listed.add_runs(&faults.items(), |first, last| ChainFault::History {
+                history,
+                first,
+                last,
+            });
+            listed.add_runs(&faults.state_ids, |first, last| ChainFault::StateIds { first, last });
+            listed.counts.history += faults.items().len() + faults.state_ids.len();
+        }
+    }
+
+    fn list_states(&self, found: &ChainFound, listed: &mut Listed) {
+        if self.lost_genesis_root.is_some() {
+            listed.add(ChainFault::GenesisState, |counts| &mut counts.nodes);
+        }
+        listed.add_runs(&found.old_states, |first, last| ChainFault::OldStates { first, last });
+        listed.counts.nodes += found.old_states.len();
+        if found.is_flat_base_damaged {
+            listed.add(ChainFault::FlatBase, |counts| &mut counts.flat);
         }
     }
 
     pub fn not_checked(&self, found: &ChainFound) -> Vec<Unchecked> {
+        if !self.checks_chain {
+            return vec![
+                Unchecked::Journal,
+                Unchecked::Blocks,
+                Unchecked::History,
+                Unchecked::Indexes,
+            ];
+        }
+        let is_old_journal = self.journal_state == Some(JournalState::OtherFormat);
+        let has_own_part = self.profile.own_part.is_some() || self.has_unchecked_tables;
+        let are_indexes_proved =
+            self.profile.has_geths_indexes && self.indexes.is_fully_summed(&found.sums);
         let words = [
-            (Unchecked::Journal, self.journal_state == Some(JournalState::OtherFormat)),
-            (Unchecked::Blocks, self.chain.as_ref().is_some_and(|chain| chain.first > 0)),
-            (Unchecked::History, self.journal_state.is_some() && self.history.is_none()),
+            (Unchecked::Journal, is_old_journal),
             (Unchecked::ForkTypes, found.blocks.unjudged > 0),
-            (Unchecked::OtherTables, self.has_other_tables),
+            (Unchecked::OtherTables, has_own_part),
             (Unchecked::OldStates, true),
+            (Unchecked::Indexes, !are_indexes_proved),
         ];
         words.into_iter().filter(|(_, applies)| *applies).map(|(word, _)| word).collect()
-    }
-
-    fn chain_flaws(&self) -> Vec<ChainFault> {
-        let pointers = self.chain.as_ref().map_or(&Pointer::ALL[..], |chain| &chain.bad_pointers);
-        let mut faults: Vec<_> =
-            pointers.iter().map(|name| ChainFault::Pointer { name: *name }).collect();
-        faults.extend(self.is_stranded.then_some(ChainFault::HeadState));
-        if let Some(Chain { flaws, tables, .. }) = &self.chain {
-            let name = |part: &Part| tables[part].layout().name;
-            faults.extend(
-                flaws
-                    .iter()
-                    .map(|(part, flaw)| ChainFault::Table { table: name(part), flaw: *flaw }),
-            );
-        }
-        faults
-    }
-
-    fn history_flaws(&self, found: &ChainFound) -> Vec<ChainFault> {
-        let mut faults =
-            Vec::from_iter(found.wrong_layer.map(|layer| ChainFault::Journal { layer }));
-        let Some(history @ History { tail, end, id, .. }) = &self.history else { return faults };
-        let gap = ChainFault::HistoryGap { state: *id, start: *tail, end: *end };
-        faults.extend(history.has_gap().then_some(gap));
-        for (table, flaw) in history.tables.iter().zip(history.flaws) {
-            faults.extend(flaw.map(|flaw| ChainFault::Table { table: table.layout().name, flaw }));
-        }
-        faults
     }
 }
 

@@ -1,181 +1,265 @@
-//! What a database should hold besides its state, and where geth will start from.
+//! What a database should hold, and what geth will make of it. It reads only the notes and the
+//! indexes of the freezers, and is the first step of every check and the last of every repair.
 
-use reknit_chain::{BlockId, Blocks, Chain, History, Pointer, keys};
-use reknit_lsm::Damage;
+use reknit_chain::{Blocks, Chain, ChainConfig, Hints, History, Indexes, Pointer, Profile, keys};
+use reknit_freezer::Table;
 use reknit_sweep::Scheme;
-use reknit_trie::B256;
+use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
-use super::head::{self, Head};
-use super::proof::first_wrong_layer;
-use super::report::{ChainFound, JournalState};
-use crate::error::{Error, NoState};
+use super::faults::ConfigFlaw;
+use super::path_scheme::{JournalState, PathScheme};
+use crate::error::{Error, NoState, Unknown};
 use crate::files::Files;
-use crate::plan::Task;
+use crate::setup::Only;
+use crate::start::{Hazard, Model, OpenedFreezers, Pointers, Start, States, has_root_node};
 use crate::survey::records::Records;
-use crate::survey::trie_journal::{Outline, TrieJournal};
-use crate::survey::{State, Survey};
+use crate::survey::trie_journal::TrieJournal;
+use crate::survey::{self, State, Survey, by_hash};
+use crate::unknown;
+
+#[derive(Clone)]
+pub struct Inspection {
+    pub state: Survey,
+    /// None where the chain is unfinished by design, follows unknown rules, or never was.
+    pub chain: Option<ChainSurvey>,
+}
 
 #[derive(Clone)]
 pub struct ChainSurvey {
+    pub profile: &'static Profile,
     /// None if no block is left.
     pub chain: Option<Chain>,
-    /// In the path scheme, unless it is in a folder that was not named.
-    pub history: Option<History>,
-    /// The journal, if geth will use it.
-    pub journal: Option<Outline>,
-    /// In the path scheme.
+    pub state: Option<State>,
+    /// In the hash scheme, the block that has that state.
+    pub state_block: u64,
+    /// None in the hash scheme.
+    pub path: Option<PathScheme>,
     pub journal_state: Option<JournalState>,
-    /// In the path scheme, the root on disk.
-    pub disk_root: Option<B256>,
-    /// How many blocks geth will go back, to one with a state.
-    pub rewind: Option<u64>,
-    /// Whether it will find none, and go back to the genesis.
-    pub is_stranded: bool,
-    /// Whether the freezers are in a folder that was not named.
-    pub is_elsewhere: bool,
-    pub has_other_tables: bool,
+    pub indexes: Indexes,
+    /// What geth will do with the files as they are.
+    pub start: Start,
+    /// What it will do once its pointers, notes and root node are right.
+    pub mended_start: Start,
+    pub config_flaw: Option<ConfigFlaw>,
+    pub has_sync_flag: bool,
+    /// In the hash scheme, the genesis state's root if that node is lost.
+    pub lost_genesis_root: Option<B256>,
+    /// Whether the freezers have tables that the client no longer keeps, or that are unknown.
+    pub has_unchecked_tables: bool,
+    /// Whether the flat state's base has no trie, so that it is proved by hashing it.
+    pub rehashes_flat_base: bool,
+    /// Which halves the caller wants.
+    pub checks_chain: bool,
+    pub checks_state: bool,
+}
+
+pub fn inspect(files: &dyn Files, only: Option<Only>) -> Result<Inspection, Error> {
+    let nothing = |reason: NoState| Ok(Inspection { state: Err(reason), chain: None });
+    if let Some(reason) = survey::find_obstacle(files)? {
+        return nothing(reason);
+    }
+    unknown::ensure_known_tables(files)?;
+    ensure_one_chain(files)?;
+    let mut path = PathScheme::inspect(files)?;
+    let chain = find_chain(files, may_have_stale_pointers(files)?)?;
+    if let Some(chain) = &chain {
+        let genesis = Blocks::anywhere(files, &chain.tables).canonical_header(0)?;
+        // With no node written yet, geth takes its default scheme.
+        if path.is_none()
+            && genesis.is_some_and(|header| header.root == EMPTY_ROOT_HASH)
+            && !has_nodes(files, chain)?
+        {
+            path = Some(PathScheme::with_root(files, &TrieJournal::read(files)?, EMPTY_ROOT_HASH)?);
+        }
+        if path.is_none() && survey::is_pruning(files)? {
+            return nothing(NoState::Pruning);
+        }
+        if path.is_none() && by_hash::is_syncing(files, chain)? {
+            return nothing(NoState::FirstSync);
+        }
+        unknown::ensure_right_freezer(
+            files,
+            chain,
+            path.as_ref().map_or(0, |path| path.state_history().id),
+        )?;
+    } else if path.is_none() {
+        return nothing(NoState::NoChain);
+    }
+
+    let mut found = ChainSurvey::new(files, chain, path, only)?;
+    found.predict(files)?;
+    if found.has_sync_flag && found.mended_start.block == 0 {
+        return nothing(NoState::FirstSync);
+    }
+    found.ensure_journal_is_not_elsewhere(files)?;
+    let state = match (&found.path, &found.chain) {
+        (Some(path), _) => survey::survey(files, Scheme::Path, path.disk_root)?,
+        (None, Some(chain)) => match by_hash::find_block(files, chain, &found.mended_start)? {
+            Ok(block) => {
+                found.state_block = block.number;
+                survey::survey(files, Scheme::Hash, block.root)?
+            }
+            Err(reason) => Err(reason),
+        },
+        (None, None) => Err(NoState::NoChain),
+    };
+    if state == Err(NoState::NoTrie) {
+        return nothing(NoState::NoTrie);
+    }
+    found.state = state.clone().ok();
+    found.inspect_notes(files)?;
+    Ok(Inspection { state, chain: Some(found) })
 }
 
 impl ChainSurvey {
-    /// None where the chain is unfinished by design, or there never was one.
-    pub fn new(files: &dyn Files, survey: &Survey) -> Result<Option<Self>, Error> {
-        if matches!(survey, Err(NoState::FirstSync | NoState::NewerLayout)) {
-            return Ok(None);
-        }
-        ensure_one_chain(files)?;
-        let chain = find_chain(files, may_have_old_pointers(files)?)?;
-        if chain.is_none() && survey.is_err() {
-            return Ok(None);
-        }
-        let state = survey.as_ref().ok();
-        let is_untouched = files.ancient().is_untouched() && !files.is_ancient_named();
-        let mut found = Self {
-            is_elsewhere: chain.as_ref().is_some_and(|chain| chain.first > 0),
-            chain,
-            history: None,
-            journal: None,
-            journal_state: None,
-            disk_root: None,
-            rewind: state.and_then(|state| state.rewind),
-            is_stranded: state.is_some_and(|state| state.is_stranded),
-            has_other_tables: files.ancient().has_other_tables,
-        };
-        if let Some(state) = state.filter(|state| state.scheme == Scheme::Path) {
-            found.add_journal(files, state)?;
-            let disk_id = Records(files).disk_state_id()?;
-            let id = found.journal.as_ref().map_or(disk_id, |journal| journal.id);
-            found.is_elsewhere |= is_untouched && id > 0;
-            if !found.is_elsewhere {
-                found.history = Some(History::survey(&files.ancient().history, id)?);
-            }
-            found.find_head_state(files)?;
-        }
-        Ok(Some(found))
-    }
-
-    fn add_journal(&mut self, files: &dyn Files, state: &State) -> Result<(), Error> {
-        let journal = TrieJournal::read(files)?;
-        self.disk_root = match state.root.is_zero() {
-            true => journal.current_disk_root(files)?,
-            false => Some(state.root),
-        };
-        let disk_id = Records(files).disk_state_id()?;
-        self.journal = self.disk_root.and_then(|root| journal.outline(root, disk_id));
-        self.journal_state = Some(match &self.journal {
-            Some(outline) if outline.layers.is_empty() => JournalState::OtherFormat,
-            Some(_) => JournalState::Usable,
-            None if journal.0.is_empty() => JournalState::Absent,
-            None => JournalState::Unusable,
-        });
-        Ok(())
-    }
-
-    fn find_head_state(&mut self, files: &dyn Files) -> Result<(), Error> {
-        let Some(chain) = &self.chain else { return Ok(()) };
-        let mut head = self.head_state(files, chain.head)?;
-        if head == Head::Stranded {
-            // The state may be that of a block after the head, whose pointer is then out of date.
-            let later = find_chain(files, true)?.filter(|later| later.head != chain.head);
-            if let Some(later) = later
-                && let found @ Head::Behind(_) = self.head_state(files, later.head)?
-            {
-                head = found;
-                self.chain = Some(later);
-            }
-        }
-        self.set_head(head);
-        Ok(())
-    }
-
-    /// Works out again where geth will start from, once a repair has changed what it finds.
-    pub fn follow_head(&mut self, files: &dyn Files) -> Result<(), Error> {
-        if let Some(chain) = self.chain.as_ref().filter(|_| self.journal_state.is_some()) {
-            self.set_head(self.head_state(files, chain.head)?);
-        }
-        Ok(())
-    }
-
-    fn set_head(&mut self, head: Head) {
-        self.is_stranded = head == Head::Stranded;
-        self.rewind = if let Head::Behind(blocks @ 1..) = head { Some(blocks) } else { None };
-    }
-
-    /// In the path scheme, how geth fares with this head.
-    fn head_state(&self, files: &dyn Files, head: BlockId) -> Result<Head, Error> {
-        let (Some(disk), false) =
-            (self.disk_root, self.journal_state == Some(JournalState::OtherFormat))
-        else {
-            return Ok(Head::Unknown);
-        };
-        let layers = self.journal.iter().flat_map(|journal| &journal.layers);
-        let roots = layers.map(|layer| layer.root).chain([disk]).collect();
-        let recoverable = match &self.history {
-            Some(history) if !history.has_gap() => history.numbers(),
-            Some(_) => 0..0,
-            None => 0..Records(files).disk_state_id()?,
-        };
-        head::find_by_path(files, head, &roots, recoverable)
-    }
-
-    /// Carries out one of the chain's tasks.
-    pub fn check(
-        &self,
+    fn new(
         files: &dyn Files,
-        task: Task,
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<ChainFound, Error> {
-        let mut found = ChainFound::default();
-        match (task, &self.chain, &self.history, &self.journal) {
-            (Task::Blocks(start, end), Some(chain), ..) => {
-                found.blocks = chain.check(files, start..end, is_cancelled)?;
+        chain: Option<Chain>,
+        path: Option<PathScheme>,
+        only: Option<Only>,
+    ) -> Result<Self, Error> {
+        let ancient = files.ancient();
+        Ok(Self {
+            profile: ancient.profile,
+            chain,
+            state: None,
+            state_block: 0,
+            journal_state: path.as_ref().map(|path| path.journal_state),
+            indexes: Indexes::default(),
+            start: Start::default(),
+            mended_start: Start::default(),
+            config_flaw: None,
+            has_sync_flag: path.is_some() && Records(files).is_snap_syncing()?,
+            lost_genesis_root: None,
+            has_unchecked_tables: !ancient.unknown_tables.is_empty()
+                || path.as_ref().is_some_and(|path| path.has_disused_history),
+            rehashes_flat_base: false,
+            path,
+            checks_chain: only != Some(Only::State),
+            checks_state: only != Some(Only::Chain),
+        })
+    }
+
+    pub fn histories(&self) -> &[History] {
+        self.path.as_ref().map_or(&[], |path| &path.histories)
+    }
+
+    /// Runs the model of the start, which also tells whether the head pointers are out of date.
+    fn predict(&mut self, files: &dyn Files) -> Result<(), Error> {
+        let Some(mut chain) = self.chain.clone() else {
+            self.start.add(Hazard::Genesis);
+            return Ok(());
+        };
+        let histories = self.histories();
+        let freezers = &OpenedFreezers::new(files.ancient(), &chain, histories)?;
+        let stored = Pointers::stored(files)?;
+        let states = &self.path.as_ref().map_or(States::Hash, PathScheme::mended_states);
+        let predict = |chain: &Chain, states: &States, pointers: Pointers| {
+            Model { files, chain, histories, freezers, states }.predict(pointers)
+        };
+        let mut mended = predict(&chain, states, stored.mended(&chain))?;
+        if (mended.erased > 0 || mended.rolls_back || mended.block == 0)
+            && let Some(later) = find_chain(files, true)?
+            && stored.mended(&later) != stored.mended(&chain)
+        {
+            let at_tip = predict(&later, states, stored.mended(&later))?;
+            if at_tip.block > mended.block && at_tip.erased <= mended.erased {
+                (chain, mended) = (later, at_tip);
             }
-            (Task::History(start, end), _, Some(history), _) => {
-                found.history = history.check(start..end, is_cancelled)?;
-            }
-            (Task::Journal, .., Some(journal)) => {
-                let disk = self.disk_root.unwrap_or_default();
-                found.wrong_layer = first_wrong_layer(files, journal, disk, is_cancelled)?;
-            }
-            _ => {}
         }
-        Ok(found)
+
+        let is_as_stored = chain.bad_pointers.is_empty() && self.path.is_none();
+        let mut start = match &self.path {
+            _ if is_as_stored => mended.clone(),
+            Some(path) => predict(&chain, &path.stored_states(files)?, stored)?,
+            None => predict(&chain, states, stored)?,
+        };
+        if self.has_sync_flag {
+            start.add(Hazard::WaitsForSync);
+            (start.rewind, start.block) = (start.rewind + start.block, 0);
+        }
+        (self.chain, self.start, self.mended_start) = (Some(chain), start, mended);
+        Ok(())
+    }
+
+    /// Without a journal the head has no state, as after a crash. That is a guess if the folder in
+    /// which the journal belongs was not found.
+    fn ensure_journal_is_not_elsewhere(&self, files: &dyn Files) -> Result<(), Unknown> {
+        let Some(path) = self.path.as_ref().filter(|path| path.usable_journal().is_none()) else {
+            return Ok(());
+        };
+        let is_history_ahead = path.state_history().end > path.disk_id;
+        let is_behind = self.mended_start.rewind > 0 || is_history_ahead;
+        if is_behind && !files.surroundings().has_instance_folder {
+            return Err(Unknown::InstanceNotFound(files.folder().to_owned()));
+        }
+        Ok(())
+    }
+
+    fn inspect_notes(&mut self, files: &dyn Files) -> Result<(), Error> {
+        if let Some(base) = self.state.as_ref().and_then(|state| state.flat_base) {
+            self.rehashes_flat_base = self.path.is_some() || !has_root_node(files, base)?;
+        }
+        let Some(chain) = &self.chain else { return Ok(()) };
+        if self.checks_chain {
+            self.indexes = Indexes::inspect(files, chain, self.histories())?;
+        }
+        let blocks = &mut Blocks::anywhere(files, &chain.tables);
+        let mut genesis_number = 0;
+        if let Some(genesis) = chain.genesis {
+            let config = ChainConfig::read(files, genesis)?;
+            genesis_number = config.as_ref().map_or(0, ChainConfig::genesis_number);
+            let is_doubted = files.surroundings().is_config_doubted
+                || files.may_be_stale(&keys::config(genesis))?;
+            self.config_flaw = match (config, blocks.header(chain.head)?) {
+                (None, _) => Some(ConfigFlaw::Missing),
+                (Some(config), Some(head)) if config.is_contradicted_by(&head) => {
+                    Some(ConfigFlaw::Outdated)
+                }
+                _ if is_doubted => Some(ConfigFlaw::Doubted),
+                _ => None,
+            };
+        }
+        if self.path.is_none()
+            && let Some(first) = blocks.canonical_header(genesis_number)?
+            && !has_root_node(files, first.root)?
+            && self.state.as_ref().is_some_and(|state| state.root != first.root)
+        {
+            self.lost_genesis_root = Some(first.root);
+        }
+        Ok(())
     }
 }
 
 fn find_chain(files: &dyn Files, may_be_stale: bool) -> Result<Option<Chain>, Error> {
-    Ok(Chain::survey(files, files.ancient(), !files.is_ancient_named(), may_be_stale)?)
+    let (ancient, surroundings) = (files.ancient(), files.surroundings());
+    // A folder with state history, or one that geth has opened while the engine lost keys, is its own.
+    let has_history = !ancient.histories.values().flatten().all(Table::is_unused);
+    let has_lost_keys = files.damage().iter().any(|damage| damage.lost.is_some());
+    let is_own =
+        surroundings.is_ancient_named || has_history || has_lost_keys && !ancient.is_untouched();
+    let hints = Hints {
+        may_be_elsewhere: !is_own,
+        may_be_stale,
+        pruned_before: surroundings.pruned_before,
+    };
+    Ok(Chain::inspect(files, ancient, hints)?)
+}
+
+/// Whether the head has a state in the hash scheme, on a chain whose genesis has none to tell by.
+fn has_nodes(files: &dyn Files, chain: &Chain) -> Result<bool, Error> {
+    let head = Blocks::anywhere(files, &chain.tables).header(chain.head)?;
+    Ok(head.map(|head| files.get(head.root.as_slice())).transpose()?.flatten().is_some())
 }
 
 /// An older value shows through a lost block or table.
-fn may_have_old_pointers(files: &dyn Files) -> Result<bool, Error> {
-    let keys = Pointer::ALL.map(|pointer| pointer.key().as_bytes());
-    // Reading them brings the damage to light.
-    keys.iter().try_for_each(|key| files.get(key).map(drop))?;
-    let hides_one = |damage: &Damage| {
-        damage.loses_values()
-            && damage.lost.iter().any(|lost| keys.iter().any(|key| lost.contains(key)))
-    };
-    Ok(files.damage().iter().any(hides_one))
+fn may_have_stale_pointers(files: &dyn Files) -> Result<bool, Error> {
+    for pointer in Pointer::ALL {
+        if files.may_be_stale(pointer.key().as_bytes())? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Both places have the genesis. If each has a sound one of its own, neither is damaged.

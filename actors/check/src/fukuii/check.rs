@@ -15,11 +15,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::database::{Database, NODES};
 use super::reader::Reader;
 use super::survey::{State, survey};
+use crate::counts::{FaultCounts, FlatState, Unchecked};
 use crate::error::{Error, NoState};
 use crate::holes::{HoleFinder, for_each_fault};
 use crate::locate;
 use crate::progress::{Progress, Work};
-use crate::report::{FaultCounts, FlatState, Report, Unchecked};
+use crate::report::Report;
 use crate::setup::{Only, Setup};
 use crate::workspace::{Checkpoint, Workspace};
 
@@ -221,6 +222,10 @@ impl<'a> Check<'a> {
         self.setup.progress.send_replace(progress);
         Ok(Report {
             database: self.folder.clone(),
+            client: "fukuii",
+            start: None,
+            side_files: Vec::new(),
+            unknown: Vec::new(),
             engine: Engine::RocksDb,
             scheme: state.map(|_| Scheme::Hash),
             root: state.map(|state| state.root),

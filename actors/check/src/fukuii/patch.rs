@@ -6,8 +6,8 @@ use std::path::Path;
 
 use reknit_heal::{Item, Kind};
 
+use crate::counts::FaultCounts;
 use crate::error::Error;
-use crate::report::FaultCounts;
 
 /// A file with no name, which has each value after its kind and its length.
 pub struct Patch {

@@ -13,11 +13,12 @@ use super::mending::Mending;
 use super::patch::Patch;
 use super::survey::State;
 use super::write::{is_log_or_manifest, write};
+use crate::counts::FaultCounts;
 use crate::error::Error;
 use crate::repair::peers::Peers;
 use crate::repair::spares::Spares;
-use crate::repair::{Held, Sources, Summary};
-use crate::report::{FaultCounts, Report};
+use crate::repair::{Held, Sources, Summary, Tried};
+use crate::report::Report;
 use crate::setup::Setup;
 use crate::workspace::Workspace;
 
@@ -44,6 +45,7 @@ impl Plan {
         sources: Sources,
     ) -> Result<Self, Error> {
         setup.config.check()?;
+        let tried = sources.tried();
         let Sources { folders, peers, peer_table, newer_root, patience, .. } = sources;
         if sources.restores_pruned {
             return Err(Error::OnlyForGeth("--restore-pruned"));
@@ -74,7 +76,7 @@ impl Plan {
         }
 
         let values = patch.as_ref().map(|(values, _)| values);
-        let summary = summarise(found, left, values, &peers);
+        let summary = summarise(found, left, values, &peers, tried);
         let (workspace, fingerprint) = (check.workspace.clone(), check.fingerprint);
         drop(check);
         Ok(Self { summary, scope: scope.clone(), setup, held, workspace, fingerprint, patch })
@@ -84,6 +86,7 @@ impl Plan {
         let Self { mut summary, scope, workspace, .. } = self;
         let finish = move || workspace.finish(&[WALK_PART].into());
         summary.left_list = scope.blocking("close repair", finish).await?;
+        summary.decline();
         Ok(summary)
     }
 
@@ -109,7 +112,7 @@ impl Plan {
         summary.kept = Some(kept);
 
         let left = Check::open(&scope, held.folder(), &setup, true).await?.conclude().await?;
-        summary.left = left.faults;
+        (summary.left, summary.unmendable) = (left.faults, left.faults);
         summary.left_findings = left.findings;
         summary.left_list = left.fault_list;
         summary.not_checked = left.not_checked;
@@ -125,33 +128,29 @@ fn open_spares(held: &Held, folders: &[PathBuf]) -> Result<Vec<Arc<dyn Spare>>, 
     Ok(Spares::open(folders, held.folder())?.states)
 }
 
-fn summarise(found: Report, left: Report, patch: Option<&Patch>, peers: &Peers) -> Summary {
+fn summarise(
+    found: Report,
+    left: Report,
+    patch: Option<&Patch>,
+    peers: &Peers,
+    tried: Tried,
+) -> Summary {
     let values = patch.map(|patch| patch.counts).unwrap_or_default();
     let files = found.faults.files - left.faults.files;
     let patch_bytes = patch.map_or(0, |patch| patch.bytes);
     let entry_bytes = (values.nodes + values.codes) * ENTRY_BYTES;
-    Summary {
+    let mut summary = Summary {
         written: FaultCounts { files, ..values },
-        steps: Vec::new(),
-        reset: Vec::new(),
         is_log_cut: files > 0,
         bytes: patch_bytes + entry_bytes + copied_bytes(&found.database) + SMALL_FILES_BYTES,
         left: left.faults,
+        unmendable: left.faults,
         left_findings: left.findings,
-        left_chain: Vec::new(),
-        unrestored: 0,
-        rewind: None,
-        left_list: None,
-        harmless: 0,
-        lost: Vec::new(),
-        peer_trouble: peers.troubles(),
-        has_useful_peer: peers.has_any(),
-        discovery: peers.census(),
         not_checked: left.not_checked,
-        kept: None,
-        kept_beside: Vec::new(),
-        found,
-    }
+        ..Summary::unchanged(found, tried)
+    };
+    summary.note_peers(peers);
+    summary
 }
 
 /// The logs and the manifest are copied, and then written anew.

@@ -3,7 +3,8 @@
 use reknit_supervise::Scope;
 
 use super::held::Held;
-use super::plan::{self, Sources};
+use super::plan;
+use super::sources::Sources;
 use super::summary::Summary;
 use crate::error::Error;
 #[cfg(feature = "rocksdb")]
@@ -43,7 +44,7 @@ impl Plan {
         }
     }
 
-    /// Writes nothing, and releases the database.
+    /// Writes nothing, and releases the database. What was found is then what is left.
     pub async fn discard(self) -> Result<Summary, Error> {
         match self.0 {
             Client::Geth(plan) => plan.discard().await,

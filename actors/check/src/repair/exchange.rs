@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reknit_lsm::{Rewrite, Swap, free_space};
 
-use super::chain::Annexes;
+use super::annexes::Annexes;
 use super::held::Held;
 use crate::error::Error;
 
@@ -45,8 +45,8 @@ impl NewFiles {
     fn ensure_room(&self, held: &Held) -> Result<(), Error> {
         let annexes = self.annexes.iter().flat_map(Annexes::bytes);
         let mut needs: BTreeMap<u64, u64> = BTreeMap::new();
-        for (folder, bytes) in annexes.chain([(held.folder(), self.engine.bytes())]) {
-            let (device, free) = free_space(folder)?;
+        for (folder, bytes) in annexes.chain([(held.folder().to_owned(), self.engine.bytes())]) {
+            let (device, free) = free_space(&folder)?;
             let needed = needs.entry(device).or_default();
             *needed += bytes;
             if *needed > free {

@@ -12,9 +12,9 @@ use tracing::info;
 
 use super::mending::Mending;
 use super::patch::Patch;
+use crate::counts::FaultCounts;
 use crate::error::Error;
 use crate::files::GethFiles;
-use crate::report::FaultCounts;
 
 /// It goes depth first in batches, so at most this many children wait for each level.
 const BATCH: usize = 2048;

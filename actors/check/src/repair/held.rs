@@ -1,11 +1,10 @@
 //! A database that geth cannot start on for now, and the repairs that it has had.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use reknit_lsm::{Lock, Owner, Phase, Swap};
 
-use super::losses::LostKeys;
 use crate::error::Error;
 use crate::locate;
 
@@ -17,10 +16,15 @@ pub struct Held {
 }
 
 impl Held {
+    /// Finds the database that `dir` leads to, and takes no lock. That is enough for [`Self::kept`]
+    /// and [`Self::clean`], which touch no file that the client uses.
+    pub fn find(dir: &Path) -> Result<Self, Error> {
+        Ok(Self { folder: locate::find_database(dir)?, locks: Default::default() })
+    }
+
     /// Finds the database that `dir` leads to, and takes the lock files that exist.
     pub fn open(dir: &Path) -> Result<Self, Error> {
-        let folder = locate::find_database(dir)?;
-        let mut held = Self { folder, locks: Default::default() };
+        let mut held = Self::find(dir)?;
         held.lock()?;
         Ok(held)
     }
@@ -62,11 +66,24 @@ impl Held {
         swap.undo().map_err(Error::write)
     }
 
-    /// What the last repair could not bring back. The files no longer show it, so it is kept with
-    /// that repair until geth has run.
-    pub(super) fn earlier_losses(&self) -> Result<Vec<LostKeys>, Error> {
-        let note = self.current_swap()?.map(|swap| swap.note().clone());
-        Ok(note.and_then(|note| serde_json::from_value(note).ok()).unwrap_or_default())
+    /// The folders in which repairs keep the files that they replaced, and the bytes in them.
+    pub fn kept(&self) -> Result<(Vec<PathBuf>, u64), Error> {
+        let mut folders = Vec::new();
+        for swap in Swap::all(&self.folder)? {
+            folders.push(swap.folder().to_owned());
+            folders.extend(swap.shelves().into_iter().filter(|shelf| shelf.exists()));
+        }
+        let bytes = folders.iter().map(|folder| size_of_tree(folder)).sum();
+        Ok((folders, bytes))
+    }
+
+    /// Deletes those folders. No repair can be undone afterwards.
+    pub fn clean(&self) -> Result<(), Error> {
+        if self.is_unfinished()? {
+            return Err(Error::RepairUnfinished);
+        }
+        Swap::clear_scratch(&self.folder).map_err(Error::write)?;
+        Swap::all(&self.folder)?.into_iter().try_for_each(Swap::remove).map_err(Error::write)
     }
 
     /// A copy of a database may lack the engine's lock file.
@@ -105,4 +122,13 @@ impl Held {
         }
         Ok(swap)
     }
+}
+
+/// Links are not followed.
+fn size_of_tree(folder: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => size_of_tree(&entry.path()),
+        other => other.map_or(0, |metadata| metadata.len()),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
 }

@@ -1,89 +1,32 @@
-//! What the lost key ranges of damaged tables mean for the keys outside the state.
+//! What the lost key ranges of damaged tables mean for the keys that nothing proves.
 
 use std::collections::BTreeSet;
 
-use reknit_lsm::{Damage, DamageKind};
+use reknit_chain::{Index, KeyKind};
+use reknit_lsm::{Damage, DamageKind, Database};
 use reknit_sweep::{KeyRange, Scheme, Store, keys};
-use serde::{Deserialize, Serialize};
 
+use super::patch::Patch;
+use crate::counts::{FlatState, Unchecked};
 use crate::error::Error;
-use crate::report::{FlatState, Report};
-
-/// Keys that lay in a lost range, and that nothing can vouch for or rebuild. Any of them may be
-/// absent or out of date.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum LostKeys {
-    /// The records of which block is the head.
-    Head,
-    /// Headers, bodies, receipts and their numbers, of blocks that are not yet frozen.
-    Blocks,
-    /// The chain's rules and genesis.
-    ChainConfig,
-    /// The numbers of recent states, or the journal.
-    History,
-    /// Part of a state that could not be checked.
-    State,
-    /// Nodes of older states, in the hash scheme. The head does not need them.
-    OldStates,
-    /// The addresses and slots behind hashes. Only debugging calls need them.
-    Preimages,
-    /// Any other key: geth's notes on its crashes, syncs and bad blocks, which it writes anew, and
-    /// whatever a fork adds.
-    Other,
-}
-
-/// What geth derives from other data, and builds again once its marker is reset.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Index {
-    /// Transactions by their hashes.
-    Transactions,
-    /// The index of logs.
-    Logs,
-    /// The index of an archive node's state history.
-    History,
-    /// The flat state, where there is no trie to mend it from.
-    FlatState,
-    /// The headers that a sync has downloaded and not yet imported.
-    Downloads,
-}
+use crate::files::{Files, GethFiles};
+use crate::note::LostKeys;
+use crate::report::Report;
 
 type Prefixes = &'static [&'static [u8]];
 
 /// A block's number begins with zeros, which tells its keys from hashes.
-const UNVOUCHED: [(LostKeys, Prefixes); 3] = [
+const OF_THE_CHAIN: [(LostKeys, Prefixes); 3] = [
     (LostKeys::Head, &[b"LastBlock", b"LastFast", b"LastHeader"]),
     (LostKeys::Blocks, &[b"H", b"b\0\0\0", b"h\0\0\0", b"j\0\0\0", b"r\0\0\0"]),
-    (LostKeys::Preimages, &[b"secure-key-"]),
+    (LostKeys::History, &[b"L", b"TrieJournal"]),
 ];
-/// These are written once, so one that is there is right.
-const CONFIG: [&[u8]; 2] = [b"ethereum-config-", b"ethereum-genesis-"];
 const MENDED_PREFIXES: [u8; 5] =
     [keys::ACCOUNT_NODE, keys::STORAGE_NODE, keys::FLAT_ACCOUNT, keys::FLAT_SLOT, keys::CODE];
-const PATH_HISTORY: [&[u8]; 2] = [b"L", b"TrieJournal"];
-const FLAT: [&[u8]; 2] = [&[keys::FLAT_ACCOUNT], &[keys::FLAT_SLOT]];
-
-/// Without its marker, geth would add to the old index of history. One that it cannot decode makes
-/// it clear that first.
-const UNDECODABLE: &[u8] = &[0];
-
-/// An index, the key of its marker, and the value that resets it.
-pub type Reset = (Index, &'static [u8], &'static [u8]);
-
-pub const STATE_HISTORY_RESET: Reset = (Index::History, b"LastStateHistoryIndex", UNDECODABLE);
-
-/// What is left of a doubt once the blocks, the head and the history have been checked.
-pub fn once_chain_is_checked(kind: LostKeys) -> Option<LostKeys> {
-    match kind {
-        LostKeys::Head | LostKeys::Blocks => None,
-        // Without the number of a state, geth merely cannot roll back to it.
-        LostKeys::History => Some(LostKeys::OldStates),
-        other => Some(other),
-    }
-}
+/// Where the keys of [`KeyKind::Immutable`] lie.
+const IMMUTABLE: Prefixes = &[b"secure-key-", b"ethereum-genesis-", b"clique-", b"matic-bor-"];
+/// The number of sections in the index of logs before v1.15. Without it, geth builds them again.
+pub const OLD_LOG_INDEX_MARKER: &[u8] = b"iBcount";
 
 fn touches(damage: &Damage, prefixes: &[&[u8]]) -> bool {
     let mut ranges = prefixes.iter().map(|prefix| KeyRange::under(prefix));
@@ -101,70 +44,88 @@ fn may_hold_other_keys(damage: &Damage) -> bool {
     !is_of_one_kind && lost.overlaps(b"A", b"{")
 }
 
-fn has_any(store: &dyn Store, prefix: &[u8]) -> Result<bool, Error> {
-    Ok(store.cursor(&KeyRange::under(prefix)).next()?.is_some())
-}
-
-pub fn lost_keys(store: &dyn Store, report: &Report) -> Result<BTreeSet<LostKeys>, Error> {
+pub fn lost_keys(files: &GethFiles, report: &Report) -> Result<BTreeSet<LostKeys>, Error> {
     let is_hit = |prefixes: &[&[u8]]| {
         report.damage.iter().any(|damage| damage.loses_values() && touches(damage, prefixes))
     };
-    let hit = UNVOUCHED.iter().filter(|(_, prefixes)| is_hit(prefixes));
-    let mut lost: BTreeSet<_> = hit.map(|(kind, _)| *kind).collect();
-    for prefix in CONFIG {
-        if is_hit(&[prefix]) && !has_any(store, prefix)? {
-            lost.insert(LostKeys::ChainConfig);
-        }
+    let mut lost = BTreeSet::new();
+    if report.not_checked.contains(&Unchecked::Blocks) {
+        lost.extend(
+            OF_THE_CHAIN.iter().filter(|(_, prefixes)| is_hit(prefixes)).map(|(kind, _)| *kind),
+        );
     }
-    let of_states = match report.scheme {
-        Some(Scheme::Path) => is_hit(&PATH_HISTORY).then_some(LostKeys::History),
-        Some(_) => is_hit(&[&[]]).then_some(LostKeys::OldStates),
-        // Whatever hides the state may be a part of the damage.
-        None if report.damage.iter().any(|damage| damage.lost.is_some()) => Some(LostKeys::State),
-        None => None,
-    };
-    lost.extend(of_states);
-    if report.damage.iter().any(|damage| damage.loses_values() && may_hold_other_keys(damage)) {
+    if report.not_checked.contains(&Unchecked::State) && is_hit(&[&[]]) && report.scheme.is_some() {
+        lost.insert(LostKeys::State);
+    }
+    if report.scheme == Some(Scheme::Hash) && is_hit(&[&[]]) {
+        lost.insert(LostKeys::OldStates);
+    }
+    if is_hit(&[b"secure-key-"]) {
+        lost.insert(LostKeys::Preimages);
+    }
+    let has_lost_writes = files.database.log_gap().is_some();
+    if has_lost_writes
+        || report.damage.iter().any(|damage| damage.loses_values() && may_hold_other_keys(damage))
+    {
         lost.insert(LostKeys::Other);
     }
     Ok(lost)
 }
 
-/// The markers of the indexes that may have lost entries, or got deleted ones back.
-pub fn resets(store: &dyn Store, report: &Report) -> Result<Vec<Reset>, Error> {
-    let spoils =
-        |damage: &&Damage| damage.loses_values() || damage.kind == DamageKind::LostRangeDeletions;
-    let is_hit = |prefixes: &[&[u8]]| {
-        report.damage.iter().filter(spoils).any(|damage| touches(damage, prefixes))
-    };
-    let mut resets: Vec<Reset> = Vec::new();
-    let deleted: [(Index, Prefixes, &[u8]); 4] = [
-        (Index::Downloads, &[b"S\0\0\0"], b"SkeletonSyncStatus"),
-        (Index::Transactions, &[b"l"], b"TransactionIndexTail"),
-        (Index::Logs, &[b"fm-"], b"fm-R"),
-        (Index::FlatState, &FLAT, b"SnapshotRoot"),
-    ];
-    for (index, prefixes, marker) in deleted {
-        let is_spoilt = match (index, report.flat_state) {
-            // Without its own record, geth takes a whole flat state for an unfinished one.
-            (Index::FlatState, Some(FlatState::Absent | FlatState::Unfinished)) => {
-                is_hit(&[b"SnapshotGenerator"])
+/// Takes from `copy` the keys in lost ranges whose values never change. Gives how many.
+pub fn restore_immutable(
+    files: &GethFiles,
+    damage: &[Damage],
+    copy: &Database,
+    patch: &Patch,
+) -> Result<u64, Error> {
+    let mut restored = 0;
+    for prefix in IMMUTABLE {
+        let under = KeyRange::under(prefix);
+        for lost in
+            damage.iter().filter(|own| touches(own, &[prefix])).filter_map(|own| own.lost.as_ref())
+        {
+            let to = if lost.to.is_empty() { &under.to } else { (&lost.to).min(&under.to) };
+            let mut cursor = copy.cursor((&lost.from).max(&under.from), to);
+            while let Some((key, value)) = cursor.next()? {
+                let is_immutable = KeyKind::of(key, files.ancient().profile) == KeyKind::Immutable;
+                if is_immutable && files.get(key)?.is_none() {
+                    patch.put(key, value)?;
+                    restored += 1;
+                }
             }
-            (Index::FlatState, state) if state != Some(FlatState::OtherRoot) => false,
-            _ => is_hit(prefixes) || is_hit(&[marker]),
-        };
-        if is_spoilt && store.get(marker)?.is_some() {
-            resets.push((index, marker, &[]));
         }
     }
-    let histories: [(&[u8], &[u8]); 2] =
-        [(STATE_HISTORY_RESET.1, b"ma"), (b"LastTrienodeHistoryIndex", b"mt")];
-    for (marker, entries) in histories {
-        let is_kept = report.scheme == Some(Scheme::Path)
-            && (store.get(marker)?.is_some() || has_any(store, entries)?);
-        if is_kept && is_hit(&[b"m", marker]) {
-            resets.push((Index::History, marker, UNDECODABLE));
-        }
-    }
-    Ok(resets)
+    Ok(restored)
+}
+
+/// Whether keys with these prefixes may be lost, or back after their deletion.
+pub fn are_spoilt(report: &Report, prefixes: &[&[u8]]) -> bool {
+    let spoils =
+        |damage: &Damage| damage.loses_values() || damage.kind == DamageKind::LostRangeDeletions;
+    report.damage.iter().any(|damage| spoils(damage) && touches(damage, prefixes))
+}
+
+/// The indexes that may have lost entries, and that this check had no proof for.
+pub fn unproved_indexes(files: &GethFiles, report: &Report) -> BTreeSet<Index> {
+    let is_chain_checked = !report.not_checked.contains(&Unchecked::Blocks);
+    let has_proof = is_chain_checked && files.ancient().profile.has_geths_indexes;
+    let indexes: [(Index, bool, Prefixes); 6] = [
+        (Index::Transactions, has_proof, &[b"l", b"TransactionIndexTail"]),
+        (Index::Logs, has_proof, &[b"fm-"]),
+        (Index::Downloads, is_chain_checked, &[b"S\0\0\0"]),
+        (Index::History, is_chain_checked, &[b"ma", b"mba", b"mbs", b"ms"]),
+        // Its lists and blocks vouch only for each other.
+        (Index::TrieNodeHistory, false, &[b"mbt", b"mt"]),
+        // Without its own record, geth takes a whole flat state for an unfinished one.
+        (
+            Index::FlatState,
+            !matches!(report.flat_state, Some(FlatState::Absent | FlatState::Unfinished)),
+            &[b"SnapshotGenerator"],
+        ),
+    ];
+    let unproved = indexes
+        .into_iter()
+        .filter(|(_, is_proved, prefixes)| !is_proved && are_spoilt(report, prefixes));
+    unproved.map(|(index, ..)| index).collect()
 }

@@ -14,10 +14,10 @@ use super::patch::Patch;
 use super::peers::{Fetched, Peers};
 use super::round::{Round, Supply, Swept};
 use super::spares::Replaced;
+use crate::counts::FaultCounts;
 use crate::error::Error;
 use crate::files::GethFiles;
 use crate::places::Places;
-use crate::report::FaultCounts;
 use crate::shard;
 use crate::survey::State;
 use crate::survey::trie_journal::TrieJournal;
@@ -60,6 +60,12 @@ pub struct Mended {
     pub swept: Vec<Swept>,
 }
 
+impl Mended {
+    pub fn is_whole(&self) -> bool {
+        self.swept.iter().all(|own| own.left.counts().is_zero())
+    }
+}
+
 /// The patch as it grows, and the sources of its values.
 pub struct Mending {
     pub files: Arc<GethFiles>,
@@ -74,20 +80,17 @@ impl Mending {
     pub async fn mend_state(
         &mut self,
         rounds: &mut Rounds,
-        mut state: State,
+        state: State,
         places: &Places,
     ) -> Result<Mended, Error> {
         if !places.is_empty() {
             info!("working out the repair");
         }
-        let mut journal = TrieJournal(Vec::new());
+        let mut journal = TrieJournal::default();
         if state.scheme == Scheme::Path {
             let files = self.files.clone();
             journal =
                 rounds.scope.blocking("read journal", move || TrieJournal::read(&*files)).await??;
-        }
-        if state.root.is_zero() {
-            state.root = journal.current_disk_root(&*self.files)?.unwrap_or_default();
         }
         let mut passes = passes::on_disk(&state, places);
         let mut swept = Vec::new();
@@ -98,7 +101,7 @@ impl Mending {
         // The journal takes long to take apart, and is seldom needed.
         let journal = Arc::new(journal);
         let disk = passes[0].clone();
-        if !swept[0].open.is_empty() && !journal.0.is_empty() {
+        if !swept[0].open.is_empty() && journal.exists() {
             let read = journal.clone();
             let old_values =
                 rounds.scope.blocking("read old values", move || read.old_values()).await?;

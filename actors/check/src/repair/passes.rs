@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alloy_primitives::keccak256;
+use reknit_chain::{BlockId, Blocks, Pointer};
 use reknit_sweep::{Changes, Fault, FlatExtent, Scheme, judge_code, keys, read_node};
 use reknit_trie::{Account, B256, Item};
 
 use crate::error::Error;
 use crate::files::Files;
 use crate::places::Places;
-use crate::survey::records::Records;
+use crate::survey::State;
 use crate::survey::trie_journal::TrieJournal;
-use crate::survey::{State, headers};
 
 /// One state to sweep.
 #[derive(Clone)]
@@ -78,8 +78,8 @@ pub fn at_head(
 }
 
 fn head_root(files: &dyn Files) -> Result<Option<B256>, Error> {
-    let records = Records(files);
-    let Some(hash) = records.head_hash()? else { return Ok(None) };
-    let Some(number) = records.block_number(hash)? else { return Ok(None) };
-    Ok(headers::read(files, number, hash)?.map(|header| header.root))
+    let mut blocks = Blocks::anywhere(files, &files.ancient().chain);
+    let Some(hash) = Pointer::LastBlock.read(files)? else { return Ok(None) };
+    let Some(number) = blocks.number(hash)? else { return Ok(None) };
+    Ok(blocks.header(BlockId { number, hash })?.map(|header| header.root))
 }

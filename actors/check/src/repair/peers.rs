@@ -52,6 +52,14 @@ impl Peers {
         Self { sources, table, pool, newer_root, patience, trouble: Vec::new() }
     }
 
+    pub fn none() -> Self {
+        Self::new(Vec::new(), None, None, Duration::ZERO)
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.patience
+    }
+
     /// For when it had no peer for blocks, so that it is not waited for twice.
     pub fn give_up_table(&mut self) {
         self.pool = None;

@@ -10,10 +10,10 @@ use reknit_trie::{B256, Item};
 
 use super::passes::Pass;
 use super::patch::Patch;
+use crate::counts::FaultCounts;
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::places::Places;
-use crate::report::FaultCounts;
 use crate::shard::Work;
 use crate::tally::Tally;
 use crate::workspace::Workspace;

@@ -4,24 +4,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alloy_primitives::keccak256;
-use reknit_chain::Ancient;
+use reknit_chain::{Ancient, EraFolder};
+use reknit_disk::Disk;
 use reknit_heal::{NodeStore, ParityStore};
 use reknit_lsm::Database;
 use reknit_mend::Spare;
 use reknit_store::DataDir;
 use reknit_sweep::{Changes, KeyRange, StoreError, keys};
-use reknit_trie::{Item, Kind};
+use reknit_trie::{B256, Item, Kind};
 
-use super::chain::BlockCopy;
+use super::copies::NodeCopy;
+use super::genesis::GenesisFile;
 use crate::error::Error;
-use crate::files::{Files, GethFiles};
+use crate::files::{GethFiles, Options};
 use crate::locate::find_database;
 
 /// The copies that the operator has named.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Spares {
     pub states: Vec<Arc<dyn Spare>>,
-    pub blocks: Vec<BlockCopy>,
+    pub nodes: Vec<Arc<NodeCopy>>,
+    pub eras: Vec<Arc<EraFolder>>,
+    /// Each genesis file, the root of its state, and its configuration.
+    pub genesis_files: Vec<(PathBuf, B256, Vec<u8>)>,
 }
 
 impl Spares {
@@ -49,15 +54,24 @@ impl Spares {
             self.states.push(Arc::new(crate::fukuii::Reader::open(&folder)?));
             return Ok(());
         }
-        let ancient = Ancient::open(dir)?;
-        if ancient.has_blocks() {
-            self.blocks.push(BlockCopy::new(None, ancient.chain));
+        if let Some(era) = EraFolder::open(dir).map_err(Error::io(dir))? {
+            self.eras.push(Arc::new(era));
             return Ok(());
         }
-        let files = GethFiles::open(dir, None)?;
-        let tables = files.ancient().chain.clone();
-        self.blocks.push(BlockCopy::new(Some(files.database.clone()), tables));
-        self.states.push(Arc::new(Versions(files.database)));
+        if dir.is_file() {
+            let GenesisFile { config, state } = GenesisFile::read(dir)?;
+            self.genesis_files.push((dir.to_owned(), state.root, config));
+            self.states.push(Arc::new(state));
+            return Ok(());
+        }
+        let ancient = Ancient::open(&Disk::default(), dir, None)?;
+        if !ancient.is_untouched() {
+            self.nodes.push(Arc::new(NodeCopy::of_freezers(ancient)));
+            return Ok(());
+        }
+        let files = GethFiles::open(dir, &Options::default())?;
+        self.states.push(Arc::new(Versions(files.database.clone())));
+        self.nodes.push(Arc::new(NodeCopy::of_node(files)));
         Ok(())
     }
 }

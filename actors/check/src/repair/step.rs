@@ -1,7 +1,9 @@
 //! What a repair does outside the state and the engine's files.
 
-use reknit_chain::{Part, Pointer};
+use reknit_chain::{HistoryKind, Part, Pointer};
 use serde::Serialize;
+
+use crate::surroundings::SideFileKind;
 
 /// One thing that a repair does to the blocks, the head, the state history or the journal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -34,9 +36,57 @@ pub enum Step {
         /// The number of the block that it will name.
         block: u64,
     },
-    /// Drops the oldest items of the state history, so that geth cannot roll back that far.
+    /// Moves the newest frozen blocks back to the key-value store, so that geth keeps them.
+    #[non_exhaustive]
+    Thaw {
+        /// The first of them.
+        first: u64,
+        /// How many there are. With none, it only keeps geth from freezing them first.
+        count: u64,
+    },
+    /// Writes the chain's configuration.
+    WriteConfig,
+    /// Sets `LastStateID`.
+    #[non_exhaustive]
+    SetDiskStateId {
+        /// The id by which the state history knows the state on disk.
+        id: u64,
+    },
+    /// Clears the flag of a snap sync, since the state is whole.
+    ClearSyncFlag,
+    /// Moves a damaged file aside that holds no chain data.
+    #[non_exhaustive]
+    MoveAside {
+        /// What it holds.
+        file: SideFileKind,
+    },
+    /// Takes keys that never change, such as preimages, from a copy.
+    #[non_exhaustive]
+    RestoreKeys {
+        /// How many.
+        count: u64,
+    },
+    /// Takes items of a history from a copy.
+    #[non_exhaustive]
+    RestoreHistory {
+        /// Which history.
+        history: HistoryKind,
+        /// How many items.
+        count: u64,
+    },
+    /// Writes the records by which geth finds states in its history.
+    #[non_exhaustive]
+    WriteStateIds {
+        /// How many.
+        count: u64,
+    },
+    /// Takes the journal from a copy that has the same state on disk.
+    RestoreJournal,
+    /// Has a history begin later, so that geth cannot roll back as far.
     #[non_exhaustive]
     TrimHistory {
+        /// Which history.
+        history: HistoryKind,
         /// How many states it can still roll back.
         kept: u64,
         /// How many it could before the damage, and no longer can.
@@ -50,10 +100,10 @@ pub enum Step {
         /// How many blocks geth will go back, if it finds a state.
         rewind: Option<u64>,
     },
-    /// Writes the head's state, from a peer or a copy, so that geth need not go back.
+    /// Writes the state of a block, from a peer or a copy, in place of one that geth cannot use.
     #[non_exhaustive]
     HealHead {
-        /// The number of the head.
+        /// The number of that block.
         block: u64,
     },
     /// Makes an older block the head. geth executes those after it again.

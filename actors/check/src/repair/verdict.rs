@@ -1,57 +1,82 @@
-//! Reads back what a repair has written, and says what is left.
+//! Says what is left: from the preview of a plan, and again from the files once it is applied.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use reknit_sweep::Scheme;
-
-use super::losses::LostKeys;
 use super::mending::Rounds;
 use super::passes::Pass;
 use super::round::Swept;
 use super::summary::Summary;
-use crate::chain::{ChainFound, ChainSurvey, Recheck};
+use crate::chain::{ChainFound, ChainSurvey, Recheck, inspect};
+use crate::counts::{FaultCounts, Unchecked};
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
-use crate::report::Unchecked;
+use crate::note::LostKeys;
+use crate::setup::Only;
 use crate::survey::records::Records;
-use crate::survey::survey;
+
+/// What a plan has touched, and so must be read from the new files.
+#[derive(Default)]
+pub struct ReadBack {
+    pub passes: Vec<Pass>,
+    pub recheck: Recheck,
+    /// What the preview had left, for its sums.
+    pub planned: ChainFound,
+    pub only: Option<Only>,
+}
 
 impl Summary {
-    /// Takes what each pass has left, of which the last is about the state that geth will start
-    /// from, and what is left in the chain.
+    /// Takes what each pass has left, of which the last is of the state that geth will start from,
+    /// and what is left outside the state.
     pub(super) fn judge(
         &mut self,
-        mut swept: Vec<Swept>,
+        files: &GethFiles,
+        swept: &[Swept],
         chain: Option<(&ChainSurvey, &ChainFound)>,
     ) {
-        let last = swept.pop().unwrap_or_default().left;
-        let earlier = swept.pop().unwrap_or_default().left.counts();
-        let mut left = last.counts();
-        if self.found.scheme == Some(Scheme::Path) {
-            self.harmless = (earlier.nodes + earlier.codes).saturating_sub(left.nodes + left.codes);
+        let mut left = FaultCounts::default();
+        for counts in swept.iter().map(|own| own.left.counts()) {
+            left.nodes = left.nodes.max(counts.nodes);
+            left.codes = left.codes.max(counts.codes);
+            left.flat = left.flat.max(counts.flat);
         }
-        left.flat += earlier.flat;
+        let needed = swept.last().map(|last| last.left.counts()).unwrap_or_default();
+        self.is_start_state_damaged = !needed.is_zero();
+        self.harmless = (left.nodes + left.codes) - (needed.nodes + needed.codes);
+        let with_findings = swept.iter().rfind(|own| !own.left.findings.is_empty());
+        self.left_findings = with_findings.map(|own| own.left.findings.clone()).unwrap_or_default();
         self.not_checked.retain(|what| *what != Unchecked::BelowHoles);
         if left.nodes > 0 {
             self.not_checked.insert(0, Unchecked::BelowHoles);
         }
+
         for kind in &self.lost {
             match kind {
-                LostKeys::Head | LostKeys::Blocks | LostKeys::ChainConfig => left.blocks += 1,
+                LostKeys::Head | LostKeys::Blocks => left.blocks += 1,
                 LostKeys::History => left.history += 1,
                 LostKeys::State => left.nodes += 1,
-                LostKeys::OldStates | LostKeys::Preimages | LostKeys::Other => {}
+                _ => {}
             }
         }
-        if let Some((survey, found)) = chain {
-            left.add(survey.counts(found));
-            self.left_chain = survey.report(found).faults;
-            self.rewind = survey.rewind;
-        }
         left.blocks += self.unrestored;
-        self.left = left;
-        self.left_findings = last.findings;
+        let damaged: BTreeSet<String> =
+            files.damage().into_iter().map(|damage| damage.file).collect();
+        left.files = damaged.len() as u64;
+        self.start = chain.map(|(survey, _)| survey.start.clone());
+        if let Some((survey, found)) = chain {
+            let listed = survey.list(found);
+            left.add(listed.counts);
+            self.left_chain = listed.faults;
+            self.left_side_files = files.surroundings().side_files.clone();
+            left.metadata += self.left_side_files.len() as u64;
+            left.account_for(&survey.start);
+            // A verdict needs a state that was checked.
+            if survey.state.is_none() && left.is_zero() {
+                left.nodes += 1;
+            }
+        }
+        self.rewind = self.start.as_ref().map(|start| start.rewind).filter(|blocks| *blocks > 0);
+        (self.left, self.unmendable) = (left, left);
     }
 
     /// Judges by the new files alone.
@@ -59,33 +84,28 @@ impl Summary {
         &mut self,
         rounds: &mut Rounds,
         files: GethFiles,
-        passes: Vec<Pass>,
-        recheck: Option<Recheck>,
-        restores_pruned: bool,
+        touched: ReadBack,
     ) -> Result<(), Error> {
+        let ReadBack { passes, recheck, planned, only } = touched;
         let mut swept = Vec::new();
         for pass in passes {
             swept.push(rounds.run(files.clone(), pass, None).await?);
         }
-        let files = Arc::new(files);
+        let read = files.clone();
+        let inspection =
+            rounds.scope.blocking("inspect result", move || inspect(&read, only)).await??;
         let mut chain = None;
-        if let Some(recheck) = recheck {
+        if let Some(survey) = inspection.chain {
+            let shards = (&rounds.scope, rounds.workers);
+            let mut found =
+                recheck.run(shards, Arc::new(files.clone()), &survey, &planned.sums).await?;
+            found.flat_hashes = planned.flat_hashes;
             let read = files.clone();
-            let look = move || ChainSurvey::new(&*read, &survey(&*read)?);
-            if let Some(survey) = rounds.scope.blocking("survey chain", look).await?? {
-                let tail = survey.chain.as_ref().map_or(0, |chain| chain.tail);
-                if restores_pruned && self.unrestored == 0 {
-                    self.unrestored = tail;
-                }
-                let found = recheck.run(&rounds.scope, rounds.workers, files.clone(), &survey);
-                chain = Some((found.await?, survey));
-            }
+            let conclude =
+                move || survey.conclude(&read, &mut found, &|| false).map(|()| (survey, found));
+            chain = Some(rounds.scope.blocking("judge indexes", conclude).await??);
         }
-        self.judge(swept, chain.as_ref().map(|(found, survey)| (survey, found)));
-
-        let damaged: BTreeSet<String> =
-            files.damage().into_iter().map(|damage| damage.file).collect();
-        self.left.files = damaged.len() as u64;
-        Records(&*files).add_addresses(&mut self.left_findings)
+        self.judge(&files, &swept, chain.as_ref().map(|(survey, found)| (survey, found)));
+        Records(&files).add_addresses(&mut self.left_findings)
     }
 }

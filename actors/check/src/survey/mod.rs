@@ -1,25 +1,25 @@
 //! Works out which state a database holds, from the few records in which geth notes that.
 
 pub mod by_hash;
-mod by_path;
-mod flat_journal;
-pub mod headers;
+pub mod by_path;
+pub mod flat_journal;
 pub mod records;
 pub mod rlp;
 pub mod trie_journal;
 
 use std::sync::Arc;
 
+use reknit_chain::{BlockId, Blocks, ChainConfig, Header, Part, Pointer};
 use reknit_sweep::{Changes, FlatExtent, KeyRange, Scheme, Span};
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 use serde::Serialize;
 
-use self::by_hash::Start;
 use self::records::Records;
+use crate::counts::FlatState;
 use crate::error::{Error, NoState};
 use crate::files::Files;
 use crate::locate;
-use crate::report::FlatState;
+use crate::start::has_root_node;
 
 /// geth's `BlockChainVersion`.
 const NEWEST_LAYOUT: u64 = 9;
@@ -31,13 +31,12 @@ const SAMPLE: usize = 100_000;
 pub struct State {
     pub scheme: Scheme,
     pub root: B256,
-    /// The blocks from the head back to this state, if geth stopped before it wrote the head's.
-    pub rewind: Option<u64>,
-    /// Whether geth would pass this state by, and go back to the genesis.
-    pub is_stranded: bool,
     /// The flat state, if there is a trie to compare it with.
     pub flat: Option<Flat>,
     pub flat_state: FlatState,
+    /// The root of the flat state on disk, if that is finished and is not what `flat` compares.
+    /// geth reads it after a crash or a reorg.
+    pub flat_base: Option<B256>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -61,38 +60,71 @@ impl State {
 /// The state, or why there is none to check.
 pub type Survey = Result<State, NoState>;
 
-pub fn survey(files: &dyn Files) -> Result<Survey, Error> {
+/// Why neither the state nor the chain of a database can be checked, if that is so.
+pub fn find_obstacle(files: &dyn Files) -> Result<Option<NoState>, Error> {
     let records = Records(files);
-    if records.layout_version()? > NEWEST_LAYOUT {
-        return Ok(Err(NoState::NewerLayout));
-    }
-    if locate::is_split(files.folder()) {
-        return Ok(Err(NoState::SplitDatabase));
-    }
-    if records.has_other_trie()? {
-        return Ok(Err(NoState::OtherTrie));
-    }
-    if records.is_snap_syncing()? {
-        return Ok(Err(NoState::FirstSync));
-    }
+    Ok(if records.layout_version()? > NEWEST_LAYOUT {
+        Some(NoState::NewerLayout)
+    } else if locate::is_split(files.folder()) {
+        Some(NoState::SplitDatabase)
+    } else if records.has_other_trie()? {
+        Some(NoState::OtherTrie)
+    } else if has_other_header_rule(files)? {
+        Some(NoState::OtherHeaderRule)
+    } else {
+        None
+    })
+}
 
-    let (scheme, start) = match by_path::find_root(files)? {
-        Some(root) => (Scheme::Path, Start::at_head(root)),
-        None => match by_hash::find_root(files)? {
-            // With no node written yet, geth takes its default scheme.
-            Ok(Start { root: EMPTY_ROOT_HASH, .. }) => {
-                (Scheme::Path, Start::at_head(EMPTY_ROOT_HASH))
+/// The configuration may name the consensus. If not, it shows in headers that are well-formed and
+/// name each other, and of which none has the hash that it is stored under.
+fn has_other_header_rule(files: &dyn Files) -> Result<bool, Error> {
+    const SAMPLE: usize = 3;
+    if ChainConfig::first_in(files)?.is_some_and(|config| config.has_other_header_rule()) {
+        return Ok(true);
+    }
+    let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
+    let Some(hash) = Pointer::LastHeader.read(files)? else { return Ok(false) };
+    let mut block = BlockId { number: blocks.number(hash)?.unwrap_or(0), hash };
+    for _ in 0..SAMPLE {
+        let header = blocks.get(Part::Header, block)?.and_then(Header::decode);
+        match header.filter(|own| own.hash != block.hash && own.number == block.number) {
+            Some(own)
+                if own.number > 0 && blocks.canonical(own.number - 1)? == Some(own.parent) =>
+            {
+                block = BlockId { number: own.number - 1, hash: own.parent };
             }
-            Ok(start) => (Scheme::Hash, start),
-            Err(reason) => return Ok(Err(reason)),
-        },
-    };
-    let Start { root, rewind, is_stranded } = start;
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
+/// Whether geth will go on with an interrupted pruning. It does if the file is named for a state
+/// among the flat state's newest.
+pub fn is_pruning(files: &dyn Files) -> Result<bool, Error> {
+    let name =
+        files.surroundings().state_bloom.as_ref().and_then(|path| path.file_name()?.to_str());
+    let target = name.and_then(|name| name.split('.').nth(1)?.parse::<B256>().ok());
+    let records = Records(files);
+    let Some((target, flat_root)) = target.zip(records.flat_root()?) else { return Ok(false) };
+    let journal = records.flat_journal()?.unwrap_or_default();
+    Ok(flat_journal::changes(&journal, flat_root, target).is_some() && target != flat_root)
+}
+
+/// The state with this root, and its flat state.
+pub fn survey(files: &dyn Files, scheme: Scheme, root: B256) -> Result<Survey, Error> {
     if root != EMPTY_ROOT_HASH && has_no_trie(files, scheme, root)? {
         return Ok(Err(NoState::NoTrie));
     }
     let (flat, flat_state) = find_flat(files, scheme, root)?;
-    Ok(Ok(State { scheme, root, rewind, is_stranded, flat, flat_state }))
+    let records = Records(files);
+    let mut flat_base = records.flat_root()?;
+    let is_compared = flat.as_ref().is_some_and(|flat| Some(flat.root) == flat_base);
+    if is_compared || records.flat_extent()? != Some(FlatExtent::Whole) {
+        flat_base = None;
+    }
+    Ok(Ok(State { scheme, root, flat, flat_state, flat_base }))
 }
 
 fn find_flat(
@@ -108,7 +140,7 @@ fn find_flat(
     let changes = journal.and_then(|journal| flat_journal::changes(&journal, root, trie_root));
     let root = if changes.is_some() { trie_root } else { root };
     let changes = Arc::new(changes.unwrap_or_default());
-    let has_trie = root == trie_root || scheme == Scheme::Hash && by_hash::has_state(files, root)?;
+    let has_trie = root == trie_root || scheme == Scheme::Hash && has_root_node(files, root)?;
     Ok(match extent {
         _ if !has_trie => (None, FlatState::OtherRoot),
         FlatExtent::Whole => (Some(Flat { root, extent, changes }), FlatState::Checked),

@@ -1,6 +1,7 @@
 //! geth's notes on its own state. One that cannot be decoded counts as absent, as it does for geth.
 
 use alloy_rlp::{Decodable, Header};
+use reknit_chain::keys;
 use reknit_sweep::FlatExtent;
 use reknit_trie::B256;
 
@@ -23,7 +24,7 @@ impl Records<'_> {
 
     /// Only the path scheme sets this flag.
     pub fn is_snap_syncing(self) -> Result<bool, Error> {
-        Ok(self.0.get(b"SnapSyncStatus")?.is_some_and(|flag| flag == [1]))
+        Ok(self.0.get(keys::SNAP_SYNC_STATUS)?.is_some_and(|flag| flag == [1]))
     }
 
     /// The hash scheme does this for the length of a snap sync.
@@ -38,28 +39,11 @@ impl Records<'_> {
 
     /// The number of the state on disk, in the path scheme. It restarts at 0 after a snap sync.
     pub fn disk_state_id(self) -> Result<u64, Error> {
-        Ok(self.read(b"LastStateID", big_endian)?.unwrap_or(0))
-    }
-
-    pub fn state_id(self, root: B256) -> Result<Option<u64>, Error> {
-        self.read(&[b"L", root.as_slice()].concat(), big_endian)
-    }
-
-    /// Whether geth indexes its state history, as an archive node does.
-    pub fn is_archive(self) -> Result<bool, Error> {
-        Ok(self.0.get(b"LastStateHistoryIndex")?.is_some())
-    }
-
-    pub fn head_hash(self) -> Result<Option<B256>, Error> {
-        self.read(b"LastBlock", |value| value.try_into().ok())
-    }
-
-    pub fn block_number(self, hash: B256) -> Result<Option<u64>, Error> {
-        self.read(&[b"H", hash.as_slice()].concat(), big_endian)
+        Ok(self.read(keys::DISK_STATE_ID, big_endian)?.unwrap_or(0))
     }
 
     pub fn flat_root(self) -> Result<Option<B256>, Error> {
-        self.read(b"SnapshotRoot", |value| value.try_into().ok())
+        self.read(keys::FLAT_ROOT, |value| value.try_into().ok())
     }
 
     pub fn flat_journal(self) -> Result<Option<Vec<u8>>, Error> {
@@ -71,11 +55,6 @@ impl Records<'_> {
             return Ok(None);
         }
         self.read(b"SnapshotGenerator", generator)
-    }
-
-    /// Whether geth has ever been killed as a node. Its other commands leave no such note.
-    pub fn has_crashed(self) -> Result<bool, Error> {
-        Ok(self.read(b"unclean-shutdown", has_crashes)?.unwrap_or(false))
     }
 
     /// geth keeps the addresses behind hashes only with `--cache.preimages`.
@@ -118,11 +97,4 @@ fn generator(mut value: &[u8]) -> Option<FlatExtent> {
         0 | 32 | 64 => Some(FlatExtent::UpTo(marker.to_vec())),
         _ => None,
     }
-}
-
-/// `[discarded, [time, …]]`
-fn has_crashes(mut value: &[u8]) -> Option<bool> {
-    let fields = &mut Header::decode_bytes(&mut value, true).ok()?;
-    u64::decode(fields).ok()?;
-    Some(!Header::decode_bytes(fields, true).ok()?.is_empty())
 }

@@ -4,10 +4,9 @@ use reknit_chain::{BlockId, Blocks, Mender, Offer, Part, Supplier, keys};
 use reknit_sweep::testing::State;
 use reknit_sweep::{Scheme, StoreError};
 
-use crate::chain::{ChainFound, ChainSurvey};
+use crate::chain::{ChainFound, ChainSurvey, ChainWork, inspect};
 use crate::files::Files;
-use crate::plan::Task;
-use crate::survey::survey;
+use crate::task::Task;
 use crate::testing::MemoryFiles;
 use crate::{ChainFault, Pointer};
 
@@ -24,10 +23,12 @@ fn sound() -> MemoryFiles {
 
 /// In two tasks, as the boundary between them must hide nothing.
 fn checked(files: &MemoryFiles) -> (ChainSurvey, ChainFound) {
-    let chain = ChainSurvey::new(files, &survey(files).unwrap()).unwrap().unwrap();
+    let chain = inspect(files, None).unwrap().chain.unwrap();
     let mut found = ChainFound::default();
     for task in [Task::Blocks(0, 3), Task::Blocks(3, BLOCKS)] {
-        found.merge(&chain.check(files, task, &|| false).unwrap());
+        let summed = &Default::default();
+        let work = ChainWork { files, summed, is_cancelled: &|| false, record: &mut drop };
+        found.merge(&chain.check(task, work).unwrap());
     }
     (chain, found)
 }
@@ -68,7 +69,7 @@ fn assert_found_and_mended(sound: &MemoryFiles, harmed: &MemoryFiles, harm: &str
         .filter(|(part, block)| read(sound, *part, *block) != read(harmed, *part, *block))
         .collect();
     let (survey, found) = checked(harmed);
-    assert!(changed.is_empty() || survey.counts(&found).blocks > 0, "{harm}");
+    assert!(changed.is_empty() || survey.list(&found).counts.blocks > 0, "{harm}");
 
     let mut written = Vec::new();
     let write = &mut |part, block, value: &[u8]| {
@@ -87,7 +88,7 @@ fn assert_found_and_mended(sound: &MemoryFiles, harmed: &MemoryFiles, harm: &str
 #[test]
 fn a_sound_chain_has_no_fault_wherever_the_freezer_ends() {
     let mut files = sound();
-    let root = survey(&files).unwrap().unwrap().root;
+    let root = inspect(&files, None).unwrap().state.unwrap().root;
     for frozen in 0..=BLOCKS {
         files.set_chain(&[root; BLOCKS as usize], frozen);
         let (survey, found) = checked(&files);
@@ -127,7 +128,7 @@ fn any_parts_of_a_recent_block_can_be_lost_together() {
 
 #[test]
 fn a_lost_pointer_is_taken_to_name_the_newest_block() {
-    for name in Pointer::ALL {
+    for name in [Pointer::LastHeader, Pointer::LastBlock] {
         let mut files = sound();
         files.store.remove(name.key());
         let (survey, found) = checked(&files);

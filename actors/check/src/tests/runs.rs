@@ -70,9 +70,18 @@ impl Files for Watched {
         self.files.size(range)
     }
 
-    fn verify(&self, range: Option<&KeyRange>, _: &dyn Fn() -> bool) -> Result<(), Error> {
-        self.count(range);
+    fn verify_metadata(&self, _: &dyn Fn() -> bool) -> Result<(), Error> {
+        self.count(None);
         Ok(())
+    }
+
+    fn verify(&self, range: &KeyRange, _: &dyn Fn() -> bool) -> Result<(), Error> {
+        self.count(Some(range));
+        Ok(())
+    }
+
+    fn surroundings(&self) -> &crate::surroundings::Surroundings {
+        self.files.surroundings()
     }
 
     fn damage(&self) -> Vec<Damage> {

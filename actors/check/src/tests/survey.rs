@@ -5,11 +5,10 @@ use reknit_sweep::testing::State;
 use reknit_sweep::{FlatExtent, Scheme};
 use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
-use crate::survey::{Survey, survey};
+use crate::chain::inspect;
+use crate::survey::Survey;
 use crate::testing::MemoryFiles;
-use crate::{FlatState, NoState};
-
-const CRASHED_ONCE: [u8; 4] = [0xc3, 0x80, 0xc1, 0x01];
+use crate::{FlatState, Hazard, NoState};
 
 fn sound(scheme: Scheme) -> (MemoryFiles, B256) {
     let state = State::generate(1, 200, scheme);
@@ -17,7 +16,11 @@ fn sound(scheme: Scheme) -> (MemoryFiles, B256) {
 }
 
 fn surveyed(files: &MemoryFiles) -> Survey {
-    survey(files).unwrap()
+    inspect(files, None).unwrap().state
+}
+
+fn rewind(files: &MemoryFiles) -> u64 {
+    inspect(files, None).unwrap().chain.unwrap().start.rewind
 }
 
 fn unwritten(number: u8) -> B256 {
@@ -89,7 +92,7 @@ fn after_a_crash_the_hash_scheme_goes_back_through_the_freezer() {
             frozen,
         );
         let state = surveyed(&files).unwrap();
-        assert_eq!((state.scheme, state.root, state.rewind), (Scheme::Hash, root, Some(4)));
+        assert_eq!((state.scheme, state.root, rewind(&files)), (Scheme::Hash, root, 4));
     }
 }
 
@@ -107,15 +110,13 @@ fn a_rewind_passes_states_that_are_newer_than_the_flat_state() {
 }
 
 #[test]
-fn a_head_without_state_is_damage_after_a_clean_stop_or_with_nothing_to_go_back_to() {
+fn the_hash_scheme_goes_back_no_further_than_its_pivot() {
     let (mut files, root) = sound(Scheme::Hash);
-    let found = |files: &_| surveyed(files).map(|state| (state.root, state.rewind)).unwrap();
-    files.set_chain(&[unwritten(1), root, unwritten(2)], 0);
-    assert_eq!(found(&files), (unwritten(2), None));
-    files.store.put("unclean-shutdown", CRASHED_ONCE);
-    assert_eq!(found(&files), (root, Some(1)));
+    files.set_chain(&[unwritten(1), root, unwritten(2), unwritten(3)], 0);
+    assert_eq!((surveyed(&files).unwrap().root, rewind(&files)), (root, 2));
     files.store.put("LastPivot", [2]);
-    assert_eq!(found(&files), (unwritten(2), None));
+    let start = inspect(&files, None).unwrap().chain.unwrap().start;
+    assert!(start.hazards.contains(&Hazard::Stranded), "{start:?}");
 }
 
 #[test]

@@ -19,6 +19,10 @@ pub enum Cause {
     ErasedBodies,
     /// A header, body, receipt, canonical hash or head pointer is lost or altered.
     LostBlock,
+    /// The stored configuration is lost, or is of another chain than geth's flags name.
+    OtherGenesis,
+    /// geth takes a snap sync to be running, and will not use its state.
+    WaitsForSync,
     /// The state history is damaged, or ends before the state on disk.
     StateHistory,
     /// geth could not use its journal of the newest states.
@@ -31,6 +35,10 @@ pub enum Cause {
     HeadState,
     /// The flat state differs from the trie.
     FlatState,
+    /// The index of logs, or an archive's index of its history, is damaged.
+    Index,
+    /// A header that a sync had downloaded is lost.
+    Downloads,
     /// geth dropped its flat state, or found none, and generates it from the trie.
     StaleFlatState,
     /// geth cut a freezer table back at start.
@@ -41,16 +49,24 @@ pub enum Cause {
     BadBlock,
     /// The disk is full.
     DiskFull,
+    /// The blob pool or the list of known peers is damaged.
+    SideFile,
+    /// The secret that geth shares with its consensus client is malformed.
+    Secret,
     /// Another process has the database open.
     InUse,
     /// The operating system refused geth a file or memory.
     Refused,
+    /// `--history.chain` asks for a pruning that the database has not had.
+    NotPruned,
     /// geth's flags or version do not fit the database.
     Settings,
     /// A request named a state that geth does not have. It may be an old one, or the head's.
     AbsentState,
     /// The oldest bodies and receipts are gone, on purpose or not.
     PrunedTail,
+    /// An interrupted pruning has left its file, for a state that geth no longer has.
+    LeftoverPruning,
     /// geth may not have stopped cleanly.
     UncleanStop,
     /// A request named history that was pruned.
@@ -70,10 +86,12 @@ pub enum Damage {
     Flat,
     /// The storage engine's files.
     Files,
-    /// Headers, bodies and receipts, and their indexes.
+    /// Headers, bodies and receipts.
     Blocks,
     /// The state history or the journal.
     History,
+    /// An index that geth can build again.
+    Indexes,
     /// The head has no state.
     Head,
     /// The error has a cause other than damage.
@@ -91,16 +109,25 @@ impl Cause {
             | Self::Freezer
             | Self::ErasedBodies
             | Self::LostBlock
+            | Self::Downloads
             | Self::Truncation => Damage::Blocks,
+            Self::Index => Damage::Indexes,
             Self::StateHistory | Self::Journal => Damage::History,
             Self::TrieNode => Damage::Nodes,
             Self::Code => Damage::Codes,
-            Self::HeadState => Damage::Head,
+            Self::HeadState | Self::WaitsForSync => Damage::Head,
             Self::FlatState | Self::StaleFlatState => Damage::Flat,
-            Self::DiskFull | Self::InUse | Self::Refused | Self::Settings | Self::PrunedHistory => {
-                Damage::None
-            }
+            Self::DiskFull
+            | Self::SideFile
+            | Self::Secret
+            | Self::InUse
+            | Self::Refused
+            | Self::NotPruned
+            | Self::Settings
+            | Self::LeftoverPruning
+            | Self::PrunedHistory => Damage::None,
             Self::DiskFault
+            | Self::OtherGenesis
             | Self::BadBlock
             | Self::AbsentState
             | Self::PrunedTail
@@ -114,6 +141,12 @@ impl Cause {
             self,
             Self::InterruptedRepair
                 | Self::WrongAncient
+                | Self::OtherGenesis
+                | Self::WaitsForSync
+                | Self::Downloads
+                | Self::SideFile
+                | Self::Secret
+                | Self::NotPruned
                 | Self::StateHistory
                 | Self::Journal
                 | Self::HeadState

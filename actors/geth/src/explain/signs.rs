@@ -8,6 +8,8 @@ use super::cause::Cause;
 /// Failures that explain whatever else their record says, and damage that nothing explains away.
 pub const DECISIVE: &[(Cause, &[&str])] = &[
     (Cause::InterruptedRepair, &["LOCK: is a directory"]),
+    // The only LevelDB that the protocol stack opens is the list of peers.
+    (Cause::SideFile, &["Error starting protocol stack & leveldb"]),
     (
         Cause::EngineFiles,
         &[
@@ -17,6 +19,7 @@ pub const DECISIVE: &[(Cause, &[&str])] = &[
             "pebble/ & corrupt",
             "leveldb: & corrupt",
             "leveldb/ & corrupt",
+            "leveldb: internal key & invalid",
             "pebble/table: invalid",
             "pebble/record: invalid",
             "pebble/record: zeroed",
@@ -81,6 +84,43 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
             "ancient chain segments already extracted",
             "failed to retrieve genesis from ancient",
             "genesis mismatch: & (ancients)",
+        ],
+    ),
+    (Cause::OtherGenesis, &["database contains incompatible genesis"]),
+    (
+        Cause::WaitsForSync,
+        &["Failed to rollback state & waiting for sync", "Fatal: & waiting for sync"],
+    ),
+    (
+        Cause::SideFile,
+        &[
+            "missing magic & .bag",
+            "wrong version: & .bag",
+            "wrong slotsize & .bag",
+            "content truncated & .bag",
+            "Fatal: & blobpool/",
+        ],
+    ),
+    (Cause::Secret, &["invalid JWT secret"]),
+    (Cause::NotPruned, &["history pruning required"]),
+    (Cause::LeftoverPruning, &["non-existent target state"]),
+    (Cause::Downloads, &["missing beacon header"]),
+    // Before the freezer's: an older geth says this of a newer one's meta file.
+    (Cause::Settings, &["too many elements for rawdb.freezerTableMeta"]),
+    (
+        Cause::Index,
+        &[
+            "history indexing is out of order",
+            "history unindexing is out of order",
+            "index block id is out of order",
+            "index block range is out of order",
+            "failed to process log index epoch",
+            "Could not get last block of epoch",
+            "Could not get last block of previous epoch",
+            "failed to retrieve last block of map",
+            "failed to retrieve log value pointer",
+            "Error initializing log index database",
+            "Log index & failed, reverting to unindexed mode",
         ],
     ),
     (
@@ -160,6 +200,8 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
             "Error in block freeze operation",
             "block body not found",
             "header found, but block body is missing",
+            "failed to get logs for block",
+            "missing head header",
             "Failed to decode block body",
             "block with missing/corrupt body",
             "Missing body but have receipt",
@@ -223,6 +265,7 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
             "Failed to traverse storage trie",
             "State snapshotter failed to iterate trie",
             "decode error: & (decode path:",
+            "Failed to prefetch & invalid number of list elements",
         ],
     ),
     (
@@ -300,11 +343,9 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
         &[
             "incompatible state scheme",
             "db.engine choice was",
-            "database contains incompatible genesis",
             "database version is v & only supports",
             "mismatching & in database (have",
             "history pruning requested",
-            "history pruning required",
         ],
     ),
     (

@@ -76,7 +76,8 @@ pub(crate) struct Unflushed {
 
 impl Logs {
     pub fn read(disk: &Disk, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
-        let mut logs = Self { engine, files: Vec::new(), stretches: Vec::new(), has_lost_start: false };
+        let mut logs =
+            Self { engine, files: Vec::new(), stretches: Vec::new(), has_lost_start: false };
         let mut room = HELD_BYTES;
         // A log is complete before the next one begins, so only the last can be torn. But LevelDB
         // creates the next, still empty, before it has finished recovering from a crash.

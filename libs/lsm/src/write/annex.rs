@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{NEW, OLD, REPAIRS, exists, move_all, nearest, next_number, refuse_link, sync, unless_absent};
+use super::disk::{
+    NEW, OLD, REPAIRS, exists, move_all, nearest, next_number, refuse_link, sync, unless_absent,
+};
 use super::owner::Owner;
 use crate::error::{At, Result};
 
@@ -120,7 +122,8 @@ impl Shelf {
 
     /// Removes the shelf of a finished swap. The folders that were made for it are in use.
     pub fn remove_kept(&self, database: &Path) -> Result<()> {
-        Self { folder: self.folder.clone(), number: self.number, ..Self::default() }.remove(database)
+        Self { folder: self.folder.clone(), number: self.number, ..Self::default() }
+            .remove(database)
     }
 
     /// Removes the shelf, and the folders that were made for it.

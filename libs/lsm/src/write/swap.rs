@@ -90,7 +90,9 @@ impl Swap {
 
     /// Every swap of a database that has not been undone or removed, the oldest first.
     pub fn all(database: &Path) -> Result<Vec<Self>, Error> {
-        (1..next_number(database)?).filter_map(|number| Self::numbered(database, number).transpose()).collect()
+        (1..next_number(database)?)
+            .filter_map(|number| Self::numbered(database, number).transpose())
+            .collect()
     }
 
     fn numbered(database: &Path, number: u32) -> Result<Option<Self>> {

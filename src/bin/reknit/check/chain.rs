@@ -1,33 +1,24 @@
-//! Words for the blocks, the state history and the journal.
+//! Words for the blocks, the client's notes and indexes, the histories and the journal.
 
 use indicatif::HumanCount;
-use reknit::check::{ChainFault, ChainReport, Flaw, JournalState, Part};
+use reknit::check::{
+    ChainFault, ChainReport, ConfigFlaw, Flaw, HistoryKind, Index, JournalState, Part, SideFileKind,
+};
 
 use super::words::{FAULTS_SHOWN, count};
 
 /// What was checked, and what the operator should know although it is no damage.
 pub fn overview(chain: &ChainReport) -> Vec<String> {
-    let (head, frozen) = (HumanCount(chain.head), HumanCount(chain.frozen));
+    let (head, frozen) = (HumanCount(chain.head), count(chain.frozen, "block"));
     let checked = count(chain.blocks, "block");
-    let mut lines =
-        vec![format!("Chain: head {head}, with {frozen} blocks frozen. Read {checked}.")];
-    if chain.ancient_elsewhere {
-        lines.push(
-            "The folder `ancient` has nothing, so the old blocks and the state history were not \
-             checked. If geth runs with --datadir.ancient, name that folder with --ancient. If it \
-             does not, they are lost: name the empty folder, and a repair can fetch the blocks."
-                .into(),
-        );
-    }
-    if chain.pruned_before > 0 {
-        lines.push(format!(
-            "The bodies and receipts before block {} are pruned. If nobody pruned them, geth has \
-             erased them, and `reknit repair --restore-pruned` fetches them again.",
-            HumanCount(chain.pruned_before)
-        ));
+    let mut lines = vec![format!("Chain: head {head}, with {frozen} frozen. Read {checked}.")];
+    let is_erased = chain.faults.iter().any(|own| matches!(own, ChainFault::ErasedBodies { .. }));
+    if chain.pruned_before > 0 && !is_erased {
+        let first = HumanCount(chain.pruned_before);
+        lines.push(format!("The bodies and receipts before block {first} are pruned."));
     }
     if chain.journal == Some(JournalState::Unusable) {
-        lines.push("geth will discard its journal, as out of date or unreadable.".into());
+        lines.push("The journal of the newest states is out of date or unreadable.".into());
     }
     lines
 }
@@ -50,7 +41,32 @@ pub fn part_name(part: Part) -> &'static str {
         Part::Receipts => "receipts",
         Part::Number => "number record",
         Part::Difficulty => "total difficulty",
+        Part::Blobs => "blob sidecars",
+        Part::BorReceipts => "state-sync receipt",
         _ => "access list",
+    }
+}
+
+pub fn history_name(history: HistoryKind) -> &'static str {
+    if history == HistoryKind::State { "state history" } else { "history of trie nodes" }
+}
+
+pub fn index_name(index: Index) -> &'static str {
+    match index {
+        Index::Transactions => "index of transactions",
+        Index::Logs => "index of logs",
+        Index::History => "index of state history",
+        Index::TrieNodeHistory => "index of the history of trie nodes",
+        Index::Downloads => "list of downloaded headers",
+        _ => "flat state",
+    }
+}
+
+pub fn side_file_name(kind: SideFileKind) -> &'static str {
+    match kind {
+        SideFileKind::BlobPool => "pool of pending blob transactions",
+        SideFileKind::Nodes => "list of known peers",
+        _ => "JWT secret",
     }
 }
 
@@ -59,6 +75,10 @@ fn fault(fault: ChainFault) -> String {
         ChainFault::Blocks { part, first, last, .. } => {
             format!("missing or wrong {}: {}", part_name(part), run("block", first, last))
         }
+        ChainFault::ErasedBodies { before, .. } => format!(
+            "the bodies and receipts before block {} were erased after damage, and not pruned",
+            HumanCount(before)
+        ),
         ChainFault::Table { table, flaw, .. } => {
             let file = if flaw == Flaw::Meta { "meta file" } else { "index" };
             format!("wrong {file} of the freezer's table `{table}`")
@@ -66,26 +86,48 @@ fn fault(fault: ChainFault) -> String {
         ChainFault::Pointer { name, .. } => {
             format!("the head pointer {} is lost or out of date", name.key())
         }
-        ChainFault::HeadState => {
-            "the head has no state, and geth would go back to the genesis".into()
+        ChainFault::Config { flaw, .. } => match flaw {
+            ConfigFlaw::Missing => "the chain's configuration is lost",
+            ConfigFlaw::Outdated => "the chain's configuration lacks a fork that its blocks have",
+            _ => "a damaged file may have held a newer configuration of the chain",
         }
-        ChainFault::History { first, last, .. } => {
-            format!("unusable state history: {}", run("item", first, last))
+        .into(),
+        ChainFault::DiskStateId { stored, right, .. } => {
+            format!("LastStateID is {stored}, and the state on disk has the id {right}")
         }
-        ChainFault::HistoryGap { state, start, end, .. } => format!(
-            "a gap in the state history: it leads from state {start} to {end}, and geth needs it \
-             to end at {state}"
+        ChainFault::SyncFlag => "the flag of a running snap sync is set, on a whole state".into(),
+        ChainFault::Index { index, .. } => {
+            format!("missing or wrong entries in the {}", index_name(index))
+        }
+        ChainFault::HeadState => "no state for the head, or for any block to go back to".into(),
+        ChainFault::GenesisState => {
+            "missing root node of the genesis state, which marks the hash scheme".into()
+        }
+        ChainFault::OldStates { first, last, .. } => {
+            format!("missing or wrong nodes or code in the state of {}", run("block", first, last))
+        }
+        ChainFault::FlatBase => "damage in the state that a crash would go back to".into(),
+        ChainFault::History { history, first, last, .. } => {
+            format!("unusable {}: {}", history_name(history), run("item", first, last))
+        }
+        ChainFault::HistoryGap { history, state, start, end, .. } => format!(
+            "a gap in the {}: it leads from state {start} to {end}, and must reach {state}",
+            history_name(history)
         ),
+        ChainFault::StateIds { first, last, .. } => {
+            format!("missing or wrong id in the state history: {}", run("state", first, last))
+        }
         ChainFault::Journal { layer, .. } => {
-            format!("a wrong value in layer {layer} of the journal, which geth would take as it is")
+            format!("the journal is wrong or unreadable from its layer {layer} on")
         }
         other => format!("{other:?}"),
     }
 }
 
 fn run(noun: &str, first: u64, last: u64) -> String {
-    match first == last {
-        true => format!("{noun} {}", HumanCount(first)),
-        false => format!("{noun}s {} to {}", HumanCount(first), HumanCount(last)),
+    if first == last {
+        format!("{noun} {}", HumanCount(first))
+    } else {
+        format!("{noun}s {} to {}", HumanCount(first), HumanCount(last))
     }
 }

@@ -12,7 +12,10 @@ use crate::app::App;
 pub struct Extent {
     /// The folder that geth gets as --datadir.ancient, if it runs with that flag
     #[arg(long, value_name = "DIR", alias = "datadir.ancient")]
-    pub ancient: Option<PathBuf>,
+    ancient: Option<PathBuf>,
+    /// Do without the bodies and receipts before this block, which geth has erased
+    #[arg(long, value_name = "BLOCK")]
+    pruned_before: Option<u64>,
     /// Look at one half alone
     #[arg(long, value_enum, value_name = "HALF")]
     only: Option<Half>,
@@ -33,6 +36,7 @@ impl Extent {
         setup.datadir = app.settings.datadir.clone();
         setup.config = app.settings.check.clone();
         setup.ancient = self.ancient.clone();
+        setup.pruned_before = self.pruned_before.unwrap_or(0);
         setup.only = self.only.map(|half| match half {
             Half::State => Only::State,
             Half::Chain => Only::Chain,

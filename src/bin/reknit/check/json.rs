@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use reknit::check::{
-    ChainReport, DamageKind, Engine, FaultCounts, Finding, FlatState, NoState, Report, Scheme,
-    Unchecked,
+    ChainReport, DamageKind, Engine, FaultCounts, Finding, FlatState, Hazard, NextStep, NoState,
+    Report, Scheme, SideFileKind, Start, Unchecked,
 };
 use reknit::heal::B256;
 use serde::Serialize;
@@ -12,12 +12,16 @@ use serde::Serialize;
 #[derive(Serialize)]
 pub struct Checked<'a> {
     complete: bool,
+    client: &'static str,
     engine: Engine,
     scheme: Option<Scheme>,
     root: Option<B256>,
     nodes_read: u64,
     faults: FaultCounts,
     not_checked: &'a [Unchecked],
+    #[serde(flatten)]
+    start: Predicted<'a>,
+    next_step: NextStep,
     database: Cow<'a, str>,
     flat_state: Option<FlatState>,
     no_state: Option<NoState>,
@@ -30,6 +34,41 @@ pub struct Checked<'a> {
     unlisted: u64,
     out_of_reach: u64,
     chain: Option<&'a ChainReport>,
+    side_files: Vec<SideFile<'a>>,
+    unknown: &'a [String],
+}
+
+/// What the client will do when it is started.
+#[derive(Serialize)]
+pub struct Predicted<'a> {
+    starts_at: Option<u64>,
+    erases: u64,
+    hazards: &'a [Hazard],
+}
+
+impl<'a> Predicted<'a> {
+    pub fn new(start: Option<&'a Start>) -> Self {
+        Self {
+            starts_at: start.and_then(Start::starts_at),
+            erases: start.map_or(0, Start::erases),
+            hazards: start.map_or(&[], |start| &start.hazards),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct SideFile<'a> {
+    path: Cow<'a, str>,
+    kind: SideFileKind,
+}
+
+impl<'a> SideFile<'a> {
+    pub fn list(files: &'a [reknit::check::SideFile]) -> Vec<Self> {
+        files
+            .iter()
+            .map(|file| Self { path: file.path.to_string_lossy(), kind: file.kind })
+            .collect()
+    }
 }
 
 #[derive(Serialize)]
@@ -52,12 +91,15 @@ impl<'a> Checked<'a> {
         });
         Self {
             complete: report.is_complete(),
+            client: report.client,
             engine: report.engine,
             scheme: report.scheme,
             root: report.root,
             nodes_read: report.nodes_read,
             faults: report.faults,
             not_checked: &report.not_checked,
+            start: Predicted::new(report.start.as_ref()),
+            next_step: report.next_step(),
             database: report.database.to_string_lossy(),
             flat_state: report.flat_state,
             no_state: report.no_state,
@@ -70,6 +112,8 @@ impl<'a> Checked<'a> {
             unlisted: report.unlisted,
             out_of_reach: report.out_of_reach,
             chain: report.chain.as_ref(),
+            side_files: SideFile::list(&report.side_files),
+            unknown: &report.unknown,
         }
     }
 }

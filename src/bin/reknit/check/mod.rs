@@ -2,7 +2,6 @@
 
 pub mod chain;
 pub mod extent;
-pub mod fukuii;
 mod http;
 pub mod json;
 pub mod text;
@@ -60,8 +59,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 
     match result {
         Ok(report) => {
-            let text = text::describe(&report, flags.extent.ancient.is_some());
-            let output = Output::new(&Checked::new(&report), text)?;
+            let output = Output::new(&Checked::new(&report), text::describe(&report))?;
             Ok(output.done_if(report.is_complete()))
         }
         Err(Error::Interrupted { is_saved: true, .. }) => {

@@ -1,29 +1,53 @@
 //! A check's result and the next step, for a tired operator.
 
-use reknit::check::{Defect, Fault, FaultCounts, Finding, FlatState, Report, Scheme, Unchecked};
+use reknit::check::{
+    Defect, Engine, Fault, FaultCounts, Finding, FlatState, Report, Scheme, SideFile, Start,
+    Unchecked,
+};
 use reknit::heal::{B256, Nibbles};
 
+use super::chain;
 use super::words::{FAULTS_SHOWN, count};
-use super::{chain, fukuii};
 
-pub fn describe(report: &Report, is_ancient_named: bool) -> String {
+pub fn describe(report: &Report) -> String {
     let mut lines = findings(report);
     lines.push(not_checked(&report.not_checked, report));
-    lines.push(fukuii::rename(report, &next_step(report, is_ancient_named)));
+    lines.push(report.next_step().to_string());
     lines.join("\n")
 }
 
 /// Which database and state were checked, and what is wrong with them.
 pub fn findings(report: &Report) -> Vec<String> {
-    let mut lines = vec![format!("Database: {:?} ({})", report.database, report.engine)];
+    let (client, engine) = (report.client_name(), report.engine);
+    let mut lines = vec![format!("Database: {:?} ({client}, {engine})", report.database)];
     lines.extend(state(report));
     lines.extend(report.chain.iter().flat_map(chain::overview));
+    if !report.unknown.is_empty() {
+        lines.push(format!("Unknown, and left alone: {}.", report.unknown.join("; ")));
+    }
     if !report.is_complete() {
         lines.push(format!("\nDamaged: {}.", counts(&report.faults)));
         lines.extend(faults(report));
+        lines.extend(hazards(client, report.start.as_ref()));
         lines.push(String::new());
     }
     lines
+}
+
+/// What a start would do, if it is not safe.
+pub fn hazards(client: &str, start: Option<&Start>) -> Option<String> {
+    let hazards: Vec<String> = start?.hazards.iter().map(ToString::to_string).collect();
+    if hazards.is_empty() {
+        return None;
+    }
+    Some(format!("If it were started, {client} would {}.", hazards.join("; and ")))
+}
+
+pub fn side_files(files: &[SideFile]) -> Vec<String> {
+    let line = |file: &SideFile| {
+        format!("  {:?}: the {} is damaged", file.path, chain::side_file_name(file.kind))
+    };
+    files.iter().take(FAULTS_SHOWN).map(line).collect()
 }
 
 pub fn not_checked(words: &[Unchecked], report: &Report) -> String {
@@ -40,13 +64,6 @@ fn state(report: &Report) -> Vec<String> {
     let scheme = if scheme == Scheme::Path { "path" } else { "hash" };
     let root = if root.is_zero() { "root unknown".into() } else { root.to_string() };
     let mut lines = vec![format!("State: {root} ({scheme} scheme)")];
-    if let Some(blocks) = report.rewind {
-        lines.push(format!(
-            "The head's state is not stored, as after an unclean stop. geth will go back {} to one \
-             that is, and execute them again.",
-            count(blocks, "block")
-        ));
-    }
     if report.not_checked.contains(&Unchecked::State) {
         return lines;
     }
@@ -67,6 +84,8 @@ pub fn counts(faults: &FaultCounts) -> String {
         (faults.flat, "value", " of the flat state"),
         (faults.blocks, "fault", " in the blocks"),
         (faults.history, "fault", " in the state history or the journal"),
+        (faults.metadata, "fault", " in the client's own notes"),
+        (faults.indexes, "fault", " in the indexes"),
     ];
     let found = kinds.into_iter().filter(|(number, ..)| *number > 0);
     found.map(|(number, noun, rest)| count(number, noun) + rest).collect::<Vec<_>>().join(", ")
@@ -84,7 +103,10 @@ fn faults(report: &Report) -> Vec<String> {
         lines.push("  and more in the state".into());
     }
     lines.extend(report.chain.iter().flat_map(|own| chain::faults(&own.faults)));
-    if report.scheme == Some(Scheme::Hash) && report.faults.nodes + report.faults.codes > 0 {
+    lines.extend(side_files(&report.side_files));
+    let is_shared =
+        |found: &Finding| matches!(found.fault, Fault::Node { .. } | Fault::Code { .. });
+    if report.scheme == Some(Scheme::Hash) && report.findings.iter().any(is_shared) {
         lines.push("Other accounts with the same storage or code are affected too.".into());
     }
     match (&report.fault_list, report.unlisted) {
@@ -149,7 +171,9 @@ fn adjective(defect: Defect) -> &'static str {
 
 fn unchecked(what: Unchecked, report: &Report) -> String {
     match what {
-        Unchecked::Flat if fukuii::is_its(report) => "Fukuii's flat accounts and slots".into(),
+        Unchecked::Flat if report.engine == Engine::RocksDb => {
+            "Fukuii's flat accounts and slots".into()
+        }
         Unchecked::State => "the trie, the flat state and code".into(),
         Unchecked::BelowHoles if report.out_of_reach == 0 => "all below the damaged nodes".into(),
         Unchecked::BelowHoles => format!(
@@ -163,36 +187,14 @@ fn unchecked(what: Unchecked, report: &Report) -> String {
         }
         .into(),
         Unchecked::Journal => "the journal of the newest states".into(),
-        Unchecked::Blocks if report.chain.is_some() => "the frozen blocks".into(),
         Unchecked::Blocks => "blocks and receipts".into(),
         Unchecked::History => "the state history".into(),
-        Unchecked::OldStates => "the values of older states".into(),
+        Unchecked::OldStates => "the values of states that are older than a reorg reaches".into(),
         Unchecked::ForkTypes => "bodies and receipts with a fork's own types of transaction".into(),
-        Unchecked::OtherTables => "the freezer's other tables".into(),
-        Unchecked::Indexes => "geth's indexes".into(),
+        Unchecked::OtherTables => "what no hash proves in the freezer's other tables".into(),
+        Unchecked::Indexes => "the indexes of transactions and logs".into(),
+        Unchecked::Unknown => "what is named above as unknown".into(),
         other => format!("{other:?}"),
-    }
-}
-
-fn next_step(report: &Report, is_ancient_named: bool) -> String {
-    if let Some(line) = fukuii::beyond_repair(report) {
-        return line.into();
-    }
-    let is_elsewhere = report.chain.as_ref().is_some_and(|chain| chain.ancient_elsewhere);
-    match report.is_complete() {
-        true if is_elsewhere => {
-            "No damage in what was checked, but the old blocks were not found. \
-                                 Run this again with --ancient before you start geth."
-                .into()
-        }
-        true => "No damage in what was checked, so there is nothing here to repair. If geth still \
-                 fails, look at what was not checked."
-            .into(),
-        false => format!(
-            "Keep geth stopped, and run `reknit repair` on the same folder{}. It shows what it can \
-             mend, and asks before it writes.",
-            if is_ancient_named { ", with the same --ancient" } else { "" }
-        ),
     }
 }
 

@@ -56,7 +56,7 @@ pub fn on(cause: Option<Cause>) -> Advice {
         Some(Cause::Freezer) => Advice {
             title: "The freezer, which holds the old blocks, is damaged",
             meaning: "When geth starts, it cuts every table to the shortest, which erases sound \
-                      blocks. Indexes are mended with no peer; lost blocks need --discover, --peer \
+                      blocks. Its indexes are mended with no peer; lost blocks need --discover, --peer \
                       or --from.",
             restart: Restart::Worse,
             action: STOP_AND_RUN,
@@ -70,6 +70,70 @@ pub fn on(cause: Option<Cause>) -> Advice {
             action: STOP_AND_RUN,
             step: Step::RestorePruned,
         },
+        Some(Cause::OtherGenesis) => Advice {
+            title: "geth takes the database for another chain's",
+            meaning: "Either its network flag or --datadir is wrong, or the chain's stored \
+                      configuration is lost. A repair takes that from the genesis file or another \
+                      node's files, named with --from.",
+            restart: Restart::Useless,
+            action: "If geth's flags are those that it last ran with, run this",
+            step: Step::Repair,
+        },
+        Some(Cause::WaitsForSync) => Advice {
+            title: "geth takes a snap sync to be running, and will not use its state",
+            meaning: "If the state is whole, a repair clears that flag. If the repair says that the \
+                      sync is unfinished, and geth still stops here, remove the state with `geth \
+                      removedb`, keep the ancient chain, and sync again.",
+            restart: Restart::Worse,
+            action: STOP_AND_RUN,
+            step: Step::Repair,
+        },
+        Some(Cause::Index) => Advice {
+            title: "An index of logs or of state history is damaged",
+            meaning: "geth may fail on old logs or states, or leave logs out with no error. A repair \
+                      has geth build the index again, and needs no peer.",
+            restart: Restart::Useless,
+            action: STOP_AND_RUN,
+            step: Step::Repair,
+        },
+        Some(Cause::Downloads) => Advice {
+            title: "A header that the sync had downloaded is lost",
+            meaning: "The sync cannot get past it. A repair has geth download the headers again.",
+            restart: Restart::Useless,
+            action: STOP_AND_RUN,
+            step: Step::Repair,
+        },
+        Some(Cause::SideFile) => Advice {
+            title: "geth's blob pool or its list of peers is damaged",
+            meaning: "Neither holds chain data. A repair moves the file aside, and geth starts a \
+                      new one.",
+            restart: Restart::Useless,
+            action: STOP_AND_RUN,
+            step: Step::Repair,
+        },
+        Some(Cause::Secret) => Advice {
+            title: "The JWT secret is malformed",
+            meaning: "Its file must hold 32 bytes in hex. It is `jwtsecret` beside `chaindata`, \
+                      unless --authrpc.jwtsecret names another.",
+            restart: Restart::Useless,
+            action: "Put your consensus client's secret in that file, then start geth",
+            step: Step::Nothing,
+        },
+        Some(Cause::NotPruned) => Advice {
+            title: "--history.chain asks for a pruned database, and this one has its old blocks",
+            meaning: "That is so after `reknit repair --restore-pruned`, or if it was never pruned.",
+            restart: Restart::Useless,
+            action: "Drop --history.chain from geth's flags, then start geth",
+            step: Step::Nothing,
+        },
+        Some(Cause::LeftoverPruning) => Advice {
+            title: "An interrupted `geth snapshot prune-state` has left its file `statebloom.*.bf.gz`",
+            meaning: "geth no longer has the state that the file is for, and runs without it. It \
+                      repeats this line until the file is moved away.",
+            restart: Restart::Harmless,
+            action: TO_BE_SURE,
+            step: Step::Check,
+        },
         Some(Cause::LostBlock) => Advice {
             title: "A block's header, body, receipts or canonical hash is lost or altered",
             meaning: "geth sets its chain back, even to genesis, if it misses a block that it needs \
@@ -81,8 +145,9 @@ pub fn on(cause: Option<Cause>) -> Advice {
         },
         Some(Cause::StateHistory) => Advice {
             title: "The state history is damaged, or ends before the state on disk",
-            meaning: "It is mended with no peer, at the cost of rolling back past the gap. Until \
-                      then, each start cuts its tables to the shortest.",
+            meaning: "A repair finds lost items in the data files or takes them from --from. Failing \
+                      that, it needs --discard history to give up those before the gap. Until then, \
+                      each start cuts the tables to the shortest.",
             restart: Restart::Worse,
             action: STOP_AND_RUN,
             step: Step::Repair,
@@ -116,7 +181,8 @@ pub fn on(cause: Option<Cause>) -> Advice {
             title: "geth has no state for its head block",
             meaning: "It goes back to a block that has one. After a crash that is usually near, but \
                       it can be genesis, and geth then erases the frozen blocks above it. A repair \
-                      sets the head back, or keeps it with --from or --peer. During a first sync \
+                      says where geth will land, and if that is genesis it can take a state from \
+                      --from or --peer. During a first sync \
                       such lines are expected.",
             restart: Restart::Worse,
             action: "Unless geth is importing blocks again, stop it and run this",
@@ -185,10 +251,10 @@ pub fn on(cause: Option<Cause>) -> Advice {
         },
         Some(Cause::Settings) => Advice {
             title: "geth's flags or version do not fit this database",
-            meaning: "It was written with another state scheme, engine, network, history mode or \
-                      version.",
+            meaning: "It was written with another state scheme, engine or history mode, or by a newer \
+                      geth.",
             restart: Restart::Useless,
-            action: "Start geth with the setting that the line gives for the database",
+            action: "Start geth with the version and the flags that it last ran with",
             step: Step::Nothing,
         },
         Some(Cause::AbsentState) => Advice {

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
+use reknit::check::repair::Discard;
 use reknit::devp2p::Bootnode;
 use url::Url;
 
@@ -11,6 +13,18 @@ use crate::check::extent::Extent;
 use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
+
+const MENDING_FLAGS: [&str; 9] = [
+    "rpc",
+    "from",
+    "peers",
+    "follow",
+    "rescan",
+    "restore_pruned",
+    "discover",
+    "bootnodes",
+    "discard",
+];
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("patient").args(["dir", "rpc"]).required(true)))]
@@ -24,15 +38,21 @@ pub struct Flags {
     /// Carry out the plan without asking
     #[arg(long, conflicts_with = "rpc")]
     pub yes: bool,
-    /// A backup, another node's files, an `ancient` folder or reknit's data directory, to take lost values from; repeat it for more
+    /// Give up readable data of this kind, where nothing else mends the database; --yes does not imply it
+    #[arg(long, value_name = "KIND", num_args = 1.., value_delimiter = ',', value_parser = discard_parser(), conflicts_with = "rpc")]
+    pub discard: Vec<Discard>,
+    /// A backup, another node's files, a folder `ancient` or of era1 files, a genesis file or reknit's data directory, to take lost values from; repeat it for more
     #[arg(long, value_name = "DIR", conflicts_with = "rpc")]
     pub from: Vec<PathBuf>,
-    /// Fetch the bodies and receipts of pruned blocks too, as when geth has erased them
+    /// Fetch the bodies and receipts of pruned blocks too
     #[arg(long, conflicts_with = "rpc")]
     pub restore_pruned: bool,
     /// Put back the files of before the last repair
-    #[arg(long, conflicts_with_all = ["rpc", "from", "peers", "follow", "rescan", "restore_pruned", "discover", "bootnodes"])]
+    #[arg(long, conflicts_with_all = MENDING_FLAGS)]
     pub undo: bool,
+    /// Delete the old files that all repairs have kept; none can be undone afterwards
+    #[arg(long, conflicts_with = "undo", conflicts_with_all = MENDING_FLAGS)]
+    pub clean: bool,
     /// In place of DIR: a running geth, started with --http --http.api eth,debug --maxpeers 0
     #[arg(long, value_name = "URL", value_parser = parse_endpoint, conflicts_with = "extent")]
     pub rpc: Option<Url>,
@@ -62,6 +82,13 @@ pub struct Flags {
     pub give_up_after: Option<Duration>,
 }
 
+fn discard_parser() -> impl TypedValueParser<Value = Discard> {
+    let values = Discard::ALL.map(|kind| PossibleValue::new(kind.name()).help(kind.to_string()));
+    PossibleValuesParser::new(values).try_map(|name| {
+        Discard::ALL.into_iter().find(|kind| kind.name() == name).ok_or("it is no kind of data")
+    })
+}
+
 impl Flags {
     pub fn discovers(&self) -> bool {
         self.discover || !self.bootnodes.is_empty()
@@ -69,11 +96,6 @@ impl Flags {
 
     pub fn has_peers(&self) -> bool {
         self.discovers() || !self.peers.is_empty()
-    }
-
-    /// Only those have blocks, and name a state that they serve.
-    pub fn has_ethereum_peers(&self) -> bool {
-        self.discovers() || self.peers.iter().any(|peer| matches!(peer, Peer::Enode(_)))
     }
 
     /// Takes from the file the peers that no flag names, and with `--rpc` the endpoint too.

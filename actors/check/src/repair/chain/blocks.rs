@@ -1,38 +1,187 @@
-//! Works out the new values of blocks, and the freezer's new tables.
+//! Works out the new values of blocks, the freezer's new tables, and the head pointers.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use reknit_chain::{BlockFaults, BlockId, Chain, Mender, Part, Supplier, keys};
-use reknit_freezer::{Numbers, Rewrite};
-use reknit_lsm::Layer;
+use reknit_chain::{
+    BlockFaults, BlockId, Chain, EraFolder, FlippedBits, Mender, Part, Pointer, Supplier, keys,
+};
+use reknit_devp2p::PeerTable;
+use reknit_freezer::{Numbers, Replacements, Rewrite};
+use reknit_lsm::Database;
 use reknit_sweep::StoreError;
+use reknit_trie::B256;
 use tracing::info;
 
-use super::copies::BlockCopy;
-use super::{BlockSources, ChainRepair};
+use super::remote::Remote;
+use crate::chain::Recheck;
 use crate::error::Error;
-use crate::files::GethFiles;
+use crate::files::{Files, GethFiles};
+use crate::repair::copies::BlockCopy;
+use crate::repair::draft::Draft;
 use crate::repair::patch::Patch;
+use crate::repair::spares::Spares;
 use crate::repair::step::Step;
+use crate::start::Hazard;
 
-pub struct Work<'a> {
-    pub files: &'a GethFiles,
-    pub patch: &'a Patch,
-    /// For the stash.
-    pub folder: &'a Path,
-    pub is_cancelled: &'a dyn Fn() -> bool,
+pub async fn mend_blocks(
+    draft: &mut Draft,
+    peers: Option<PeerTable>,
+    restores_pruned: bool,
+) -> Result<(), Error> {
+    let Some(mut chain) = draft.survey.chain.clone() else { return Ok(()) };
+    let checked = chain.numbers().start..chain.full;
+    let mut faults = draft.left.blocks.clone();
+    let mut recheck = Recheck { blocks: faults.blocks(), ..Recheck::default() };
+    recheck.blocks.merge(&faults.unproven);
+    salvage(draft, &mut chain, &mut faults, &recheck).await?;
+    extend(draft, &mut chain, &mut faults).await?;
+
+    let work = BlockRepair {
+        files: draft.files(),
+        patch: draft.mending.patch.clone(),
+        copies: draft.copies.clone(),
+        remote: Remote::new(&draft.rounds.scope, peers, draft.mending.peers.patience()),
+        folder: draft.rounds.workspace.unfinished(),
+        restored: if restores_pruned || chain.is_tail_erased {
+            chain.first..chain.tail
+        } else {
+            0..0
+        },
+        doubted: recheck.blocks.clone(),
+    };
+    let mended = draft
+        .blocking("mend blocks", move |is_cancelled| work.run(chain, faults, is_cancelled))
+        .await?;
+    if !mended.has_peers {
+        draft.mending.peers.give_up_table();
+    }
+    draft.steps.extend(mended.steps);
+    draft.unrestored = if restores_pruned { mended.unrestored } else { 0 };
+    draft.annexes.replaced_bytes += mended.replaced_bytes;
+    recheck.blocks.merge(&mended.written);
+    mended.rewrites.values().for_each(|rewrite| recheck.blocks.merge(&rewrite.to_read_back()));
+    draft.annexes.chain = mended.rewrites;
+    for name in &mended.chain.bad_pointers {
+        let block = mended.chain.target_of(*name);
+        draft.put(name.key().as_bytes(), block.hash.as_slice())?;
+        draft.steps.push(Step::SetPointer { name: *name, block: block.number });
+    }
+
+    draft.refresh().await?;
+    if let Some(now) = &draft.survey.chain {
+        recheck.blocks.merge(&Numbers::from(now.numbers()).without(&checked.into()));
+    }
+    let found = draft.recheck(&recheck, &draft.survey.clone()).await?;
+    draft.left.blocks = BlockFaults { unjudged: draft.left.blocks.unjudged, ..found.blocks };
+    Ok(())
+}
+
+/// Finds what the freezer's indexes have lost, and keeps each guess that a check bears out.
+async fn salvage(
+    draft: &mut Draft,
+    chain: &mut Chain,
+    faults: &mut BlockFaults,
+    recheck: &Recheck,
+) -> Result<(), Error> {
+    if recheck.blocks.within(0..chain.frozen).is_empty() {
+        return Ok(());
+    }
+    let (mut guessed, lost) = (chain.clone(), faults.parts.clone());
+    let folder = draft.rounds.workspace.unfinished();
+    let guess = move |is_cancelled: &dyn Fn() -> bool| {
+        for (part, lost) in lost {
+            let needed = guessed.items_of(part);
+            let lost = lost.within(needed.clone());
+            if let Some(table) = guessed.tables.get_mut(&part).filter(|_| !lost.is_empty()) {
+                let scratch = tempfile::tempfile_in(&folder).map_err(Error::io(&folder))?;
+                *table = table.salvage(&lost, needed, scratch, &mut |_| Ok(None), is_cancelled)?;
+            }
+        }
+        Ok(guessed)
+    };
+    *chain = draft.blocking("salvage blocks", guess).await?;
+    let mut survey = draft.survey.clone();
+    survey.chain = Some(chain.clone());
+    *faults = draft.recheck(recheck, &survey).await?.blocks;
+    for (part, wrong) in &faults.parts {
+        let tail = chain.items_of(*part).start;
+        chain.tables.entry(*part).and_modify(|table| table.reject(wrong, tail));
+    }
+    Ok(())
+}
+
+/// Where the chain's end was lost along with its pointers, a copy may have the newest blocks.
+async fn extend(
+    draft: &mut Draft,
+    chain: &mut Chain,
+    faults: &mut BlockFaults,
+) -> Result<(), Error> {
+    let has_lost_writes = draft
+        .files()
+        .damage()
+        .iter()
+        .any(|damage| damage.lost.as_ref().is_some_and(|lost| lost.contains(b"LastHeader")));
+    let is_end_in_doubt = has_lost_writes
+        || chain.bad_pointers.contains(&Pointer::LastHeader)
+        || draft.survey.mended_start.has(Hazard::Stranded);
+    if !is_end_in_doubt || chain.profile.companion_database.is_some() {
+        return Ok(());
+    }
+    let (copies, tip, most) = (draft.copies.nodes.clone(), chain.tip, chain.profile.immutable_age);
+    let search = move |is_cancelled: &dyn Fn() -> bool| {
+        copies
+            .iter()
+            .find_map(|copy| copy.descendant_of(tip, most, is_cancelled).transpose())
+            .transpose()
+    };
+    let Some(newest) = draft.blocking("find newer blocks", search).await? else { return Ok(()) };
+    faults
+        .parts
+        .entry(Part::Body)
+        .or_default()
+        .insert_range(chain.full.min(tip.number + 1)..newest.number + 1);
+    (chain.tip, chain.head, chain.full) = (newest, newest, newest.number + 1);
+    chain.bad_pointers = Pointer::ALL.into();
+    Ok(())
+}
+
+struct BlockRepair {
+    files: GethFiles,
+    patch: Patch,
+    copies: Spares,
+    remote: Remote,
+    /// For the values that go to the freezer.
+    folder: PathBuf,
+    /// The pruned or erased blocks whose bodies and receipts are wanted.
+    restored: Range<u64>,
+    /// The blocks that had any fault.
+    doubted: Numbers,
+}
+
+struct MendedBlocks {
+    chain: Chain,
+    rewrites: BTreeMap<Part, Rewrite>,
+    steps: Vec<Step>,
+    written: Numbers,
+    replaced_bytes: u64,
+    unrestored: u64,
+    has_peers: bool,
 }
 
 /// Sends each value to where geth keeps it.
-struct Writer<'a> {
-    patch: &'a Patch,
+struct Writer {
+    patch: Patch,
+    /// Values for the freezer, under the keys that they had before they were frozen.
     stash: Patch,
     frozen: u64,
     written: BTreeMap<Part, Numbers>,
 }
 
-impl Writer<'_> {
+impl Writer {
     fn write(&mut self, part: Part, block: BlockId, value: &[u8]) -> Result<(), StoreError> {
         self.written.entry(part).or_default().insert(block.number);
         if block.number >= self.frozen || part == Part::Number {
@@ -44,134 +193,152 @@ impl Writer<'_> {
     }
 }
 
-impl ChainRepair {
-    /// Gives the stash.
-    pub(super) fn mend_blocks(
-        &mut self,
-        work: &Work<'_>,
-        sources: &mut BlockSources,
-    ) -> Result<Layer, Error> {
-        let Some(mut chain) = self.survey.chain.clone() else { return Ok(Layer::default()) };
-        let pruned = 0..if sources.restores_pruned { chain.tail } else { 0 };
-        let mut faults = std::mem::take(&mut self.left.blocks);
-        if !pruned.is_empty() {
-            chain.tail = 0;
-            faults.parts.entry(Part::Body).or_default().insert_range(pruned.clone());
+impl BlockRepair {
+    fn run(
+        mut self,
+        mut chain: Chain,
+        mut faults: BlockFaults,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<MendedBlocks, Error> {
+        let restored = self.restored.clone();
+        if !restored.is_empty() {
+            chain.tail = restored.start;
+            faults.parts.entry(Part::Body).or_default().insert_range(restored.clone());
         }
-        let stash = Patch::new(&work.files.database, work.folder);
-        let mut writer =
-            Writer { patch: work.patch, stash, frozen: chain.frozen, written: BTreeMap::new() };
-        let mut left = self.find_values(work, &chain, &faults, sources, &mut writer)?;
+        let stash = Patch::new(&self.files.database, &self.folder);
+        let mut writer = Writer {
+            patch: self.patch.clone(),
+            stash,
+            frozen: chain.frozen,
+            written: BTreeMap::new(),
+        };
+        let left = self.find_values(&chain, &faults, &mut writer, is_cancelled)?;
 
-        // geth knows only certain tails, so all of them are restored or none.
-        self.unrestored = contents(&left).within(pruned.clone()).len();
-        if self.unrestored > 0 {
-            chain.tail = pruned.end;
+        // A tail leaves no gap after it, so all are restored or none.
+        let mut lacking = Numbers::default();
+        for part in [Part::Body, Part::Receipts] {
+            left.parts
+                .get(&part)
+                .into_iter()
+                .for_each(|own| lacking.merge(&own.within(restored.clone())));
+        }
+        if !lacking.is_empty() {
+            chain.tail = restored.end;
             for part in [Part::Body, Part::Receipts] {
-                for numbers in [&mut left.parts, &mut writer.written] {
-                    numbers
-                        .entry(part)
-                        .and_modify(|own| *own = own.without(&pruned.clone().into()));
-                }
+                writer
+                    .written
+                    .entry(part)
+                    .and_modify(|own| *own = own.without(&restored.clone().into()));
             }
         }
 
         let Writer { stash, mut written, .. } = writer;
         let stash = stash.flush()?;
-        if !self.plan_tables(&mut chain, &written)? {
-            // Nothing goes to the freezer, so its faults stay.
+        let tables = self.plan_tables(&chain, &written, &self.files.database.with(&stash))?;
+        if tables.is_none() {
             written.values_mut().for_each(|own| *own = own.within(chain.frozen..Numbers::END));
-            left.merge(&frozen_only(&faults, chain.frozen));
         }
-        self.annexes.set_stash(work.files.database.with(&stash), stash.bytes());
+        let (rewrites, rewritten) = tables.unwrap_or_default();
         let counts = written.iter().filter(|(_, numbers)| !numbers.is_empty());
         let steps = counts.map(|(part, own)| Step::WriteBlocks { part: *part, count: own.len() });
-        self.steps.splice(..0, steps);
-        written.values().for_each(|numbers| self.recheck.blocks.merge(numbers));
-        self.survey.chain = Some(chain);
-        self.left.blocks = left;
-        Ok(stash)
+        let mut all_written = Numbers::default();
+        written.values().for_each(|numbers| all_written.merge(numbers));
+        Ok(MendedBlocks {
+            steps: steps.chain(rewritten).collect(),
+            // Each item is compressed alone, and so less well than in the stash.
+            replaced_bytes: if rewrites.is_empty() { 0 } else { stash.bytes() / 2 * 3 },
+            rewrites,
+            written: all_written,
+            unrestored: lacking.len(),
+            has_peers: self.remote.has_peers(),
+            chain,
+        })
     }
 
     /// Gives the faults that are left.
     fn find_values(
-        &self,
-        work: &Work<'_>,
+        &mut self,
         chain: &Chain,
         faults: &BlockFaults,
-        sources: &mut BlockSources,
-        writer: &mut Writer<'_>,
+        writer: &mut Writer,
+        is_cancelled: &dyn Fn() -> bool,
     ) -> Result<BlockFaults, Error> {
         let blocks = faults.blocks().len();
-        if blocks > 0 {
-            info!(blocks, "looking for what the damaged blocks lack");
+        if blocks == 0 {
+            return Ok(BlockFaults::default());
         }
-        let own = BlockCopy::new(Some(work.files.database.clone()), chain.tables.clone());
-        let mut suppliers: Vec<Box<dyn Supplier + '_>> = vec![Box::new(&own)];
-        for copy in &sources.copies {
-            suppliers.push(Box::new(copy));
+        info!(blocks, "looking for what the damaged blocks lack");
+        let files = &self.files;
+        let leftovers = files.database.leftovers()?;
+        let own_era = EraFolder::open(&files.ancient().chain_folder.join("era")).ok().flatten();
+        let own = BlockCopy { databases: vec![&files.database, &leftovers], tables: &chain.tables };
+        let mut suppliers: Vec<Box<dyn Supplier + '_>> = vec![Box::new(own)];
+        for copy in &self.copies.nodes {
+            suppliers.push(Box::new(copy.blocks()));
         }
-        suppliers.push(Box::new(&mut sources.remote));
+        for era in self.copies.eras.iter().map(Arc::as_ref).chain(&own_era) {
+            suppliers.push(Box::new(era));
+        }
+        suppliers.push(Box::new(&mut self.remote));
+        suppliers.push(Box::new(FlippedBits::new(&chain.tables, is_cancelled)));
         let write = &mut |part, block, value: &[u8]| writer.write(part, block, value);
-        let is_cancelled = work.is_cancelled;
         let mut left =
-            Mender { chain, store: work.files, suppliers, write, is_cancelled }.mend(faults)?;
+            Mender { chain, store: files, suppliers, write, is_cancelled }.mend(faults)?;
 
         if let Some(lost) = left.parts.remove(&Part::Difficulty) {
-            let mended = work.files.with(&writer.stash.flush()?).with(&work.patch.flush()?);
+            let mended = files.with(&writer.stash.flush()?).with(&self.patch.flush()?);
             let write = &mut |part, block, value: &[u8]| writer.write(part, block, value);
             left.parts.insert(Part::Difficulty, chain.mend_difficulties(&mended, &lost, write)?);
         }
         Ok(left)
     }
 
-    /// Tells whether the freezer is worth writing to. It is not if it lacks headers and none was
+    /// None if the freezer is not worth writing to. It is not if it lacks headers and none was
     /// found, since its tables would then be little but blanks.
+    #[expect(clippy::type_complexity, reason = "the rewrites, and their steps")]
     fn plan_tables(
-        &mut self,
-        chain: &mut Chain,
+        &self,
+        chain: &Chain,
         written: &BTreeMap<Part, Numbers>,
-    ) -> Result<bool, Error> {
-        let mut rewrites = Vec::new();
-        let mut steps = Vec::new();
+        stash: &Database,
+    ) -> Result<Option<(BTreeMap<Part, Rewrite>, Vec<Step>)>, Error> {
+        let (mut rewrites, mut steps) = (BTreeMap::new(), Vec::new());
         for (part, table) in &chain.tables {
             let items = chain.items_of(*part);
-            let replaced = written.get(part).map(|own| own.within(items.clone()));
-            let replaced = replaced.unwrap_or_default();
+            let replaced =
+                written.get(part).map(|own| own.within(items.clone())).unwrap_or_default();
             let salvaged = table.salvaged(items.start);
             let has_news = salvaged > 0 || !replaced.is_empty();
             // Items that geth has only hidden come back with a new meta file.
             let has_flaw = chain.flaws.contains_key(part) || table.tail() > items.start;
-            if !has_news && !has_flaw && self.recheck.blocks.within(items.clone()).is_empty() {
+            if !has_news && !has_flaw && self.doubted.within(items.clone()).is_empty() {
                 continue;
             }
-            let rewrite = Rewrite::plan(table, items, &replaced)?;
+            let rewrite = Rewrite::plan(table, items, &replaced, stashed(stash.clone(), *part))?;
             let blanks = rewrite.blanks();
             if *part == Part::Header && blanks > 0 && !has_news {
-                return Ok(false);
+                return Ok(None);
             }
             if has_news || has_flaw || blanks > 0 {
                 steps.push(Step::RewriteTable { table: table.layout().name, salvaged, blanks });
-                rewrites.push((*part, rewrite));
+                rewrites.insert(*part, rewrite);
             }
         }
-        rewrites.iter().for_each(|(_, rewrite)| self.recheck.blocks.merge(&rewrite.to_read_back()));
-        self.annexes.chain = rewrites;
-        self.steps.extend(steps);
-        chain.flaws.clear();
-        Ok(true)
+        Ok(Some((rewrites, steps)))
     }
 }
 
-/// The blocks whose body or receipts are faulty.
-fn contents(faults: &BlockFaults) -> Numbers {
-    let mut numbers = Numbers::default();
-    let parts = [Part::Body, Part::Receipts].into_iter();
-    parts.filter_map(|part| faults.parts.get(&part)).for_each(|own| numbers.merge(own));
-    numbers
-}
-
-fn frozen_only(faults: &BlockFaults, frozen: u64) -> BlockFaults {
-    let parts = faults.parts.iter().map(|(part, numbers)| (*part, numbers.within(0..frozen)));
-    BlockFaults { parts: parts.collect(), ..BlockFaults::default() }
+fn stashed(stash: Database, part: Part) -> Replacements {
+    Arc::new(move |number: u64| {
+        let get = |key: Vec<u8>| stash.get(&key).map_err(io::Error::other);
+        let lost = || io::Error::other(format!("what was found for block {number} is gone"));
+        let hash = get(keys::canonical(number))?.and_then(|hash| B256::try_from(&hash[..]).ok());
+        let block = BlockId { number, hash: hash.ok_or_else(lost)? };
+        match get(keys::of(part, block))? {
+            Some(value) => Ok(value),
+            // The stash keeps no empty value.
+            None if matches!(part, Part::AccessList | Part::BorReceipts) => Ok(Vec::new()),
+            None => Err(lost()),
+        }
+    })
 }

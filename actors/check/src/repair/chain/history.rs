@@ -1,145 +1,275 @@
-//! Works out a state history and a journal that geth will start with.
+//! Mends the path scheme's histories.
 //!
-//! No peer has either, and nothing can rebuild them. But geth needs only that the history ends at
-//! its state, so what is damaged can be given up, along with all that comes before it.
+//! A lost item comes from a copy. Without one it is left blank, since geth only counts the items
+//! when it starts. Readable items before it are given up only on request.
 
-use reknit_chain::{History, HistoryFaults};
-use reknit_freezer::{Numbers, Rewrite};
+use std::sync::Arc;
 
-use super::ChainRepair;
-use crate::chain::JournalState;
+use reknit_chain::{
+    History, HistoryFaults, HistoryKind, Index, ItemReader, keys, root_of_state, trie_node_sizes,
+};
+use reknit_freezer::{Numbers, Rewrite, Table};
+use reknit_sweep::Store;
+
+use super::history_copy::HistoryCopies;
+use crate::chain::Recheck;
 use crate::error::Error;
-use crate::files::GethFiles;
-use crate::repair::losses;
-use crate::repair::patch::Patch;
+use crate::files::Files;
+use crate::repair::discard::Discard;
+use crate::repair::draft::Draft;
 use crate::repair::step::Step;
-use crate::survey::records::Records;
-use crate::survey::trie_journal::{self, TrieJournal};
+use crate::task::Task;
 
-impl ChainRepair {
-    /// `files` must show the mended headers.
-    pub(super) fn mend_history(&mut self, files: &GethFiles, patch: &Patch) -> Result<(), Error> {
-        let records = Records(files);
-        let (disk_id, is_archive) = (records.disk_state_id()?, records.is_archive()?);
-        // An archive keeps its history if the damage is only in what the journal's buffer added.
-        let is_in_buffer = self.left.history.items().first().is_some_and(|first| first >= disk_id);
-        let spares_archive = is_archive && is_in_buffer && self.survey.journal.is_some();
-        let cut = spares_archive.then_some(0).or(self.left.wrong_layer.take());
-        if let Some(layers) = cut {
-            self.cut_journal(files, patch, layers)?;
+/// A rollback ends at the first wrong item, so each round may bring one more to light.
+const MAX_ROUNDS: usize = 16;
+
+/// `checked` are the histories as the check saw them, before the state or the journal changed.
+pub async fn mend_histories(draft: &mut Draft, checked: &[History]) -> Result<(), Error> {
+    for history in draft.survey.histories().to_vec() {
+        let before = checked.iter().find(|own| own.kind == history.kind);
+        let mut faults = draft.left.histories.remove(&history.kind).unwrap_or_default();
+        if before.is_none_or(|own| (own.id, own.root) != (history.id, history.root)) {
+            let mut unseen = Numbers::from(history.numbers())
+                .without(&before.map_or(0..0, History::numbers).into());
+            unseen.merge(&faults.items());
+            unseen.merge(&faults.state_ids);
+            unseen.insert(history.id.saturating_sub(1));
+            faults = recheck(draft, history.kind, unseen, None).await?;
         }
-        if let Some(mut history) = self.survey.history.take() {
-            let is_shortened = cut == Some(0) && history.id != disk_id;
-            history.id = if is_shortened { disk_id } else { history.id };
-            self.trim(&mut history, is_archive, patch)?;
-            self.survey.history = Some(history);
+        if history.has_gap()
+            || !faults.items().is_empty()
+            || history.flaws.iter().any(Option::is_some)
+        {
+            faults = mend_items(draft, history.clone(), faults).await?;
         }
-        self.survey.follow_head(files)?;
-        self.steps.extend(cut.map(|_| Step::CutJournal { rewind: self.survey.rewind }));
-        Ok(())
+        mend_state_ids(draft, history.kind, &mut faults).await?;
+        draft.left.histories.insert(history.kind, faults);
     }
-
-    /// With a state that is newer than all of them, the journal and the history are void.
-    pub fn start_history_afresh(&mut self, files: &GethFiles, patch: &Patch) -> Result<(), Error> {
-        self.cut_journal(files, patch, 0)?;
-        patch.put(b"LastStateID", &0_u64.to_be_bytes())?;
-        let is_outdone = |step: &Step| match step {
-            Step::TrimHistory { .. } | Step::CutJournal { .. } => true,
-            Step::RewriteTable { table, .. } => {
-                self.annexes.history.iter().any(|own| own.table().layout().name == *table)
-            }
-            _ => false,
-        };
-        self.steps.retain(|step| !is_outdone(step));
-        self.left.history = HistoryFaults::default();
-        let Some(history) = &mut self.survey.history else { return Ok(()) };
-        let dropped = history.numbers().count() as u64;
-        self.steps.extend((dropped > 0).then_some(Step::TrimHistory {
-            kept: 0,
-            dropped,
-            is_archive: false,
-        }));
-        (history.tail, history.id) = (0, 0);
-        self.annexes.history = plan_tables(history, |_| true)?;
-        Ok(())
-    }
-
-    /// Keeps so many layers.
-    fn cut_journal(
-        &mut self,
-        files: &GethFiles,
-        patch: &Patch,
-        layers: usize,
-    ) -> Result<(), Error> {
-        let mut outline = self.survey.journal.take().filter(|_| layers > 0);
-        let mut kept = Vec::new();
-        if let Some(outline) = &mut outline {
-            kept = TrieJournal::read(files)?.0;
-            kept.truncate(outline.layers[layers].start);
-            outline.layers.truncate(layers);
-        }
-        let has_file = TrieJournal::path(files).exists();
-        // Without the file, geth would read the key.
-        if !has_file || kept.is_empty() {
-            patch.put(trie_journal::KEY, &kept)?;
-        }
-        self.annexes.journal = has_file.then_some(kept);
-        self.survey.journal_state =
-            Some(if outline.is_some() { JournalState::Usable } else { JournalState::Absent });
-        self.survey.journal = outline;
-        self.left.wrong_layer = None;
-        Ok(())
-    }
-
-    fn trim(
-        &mut self,
-        history: &mut History,
-        is_archive: bool,
-        patch: &Patch,
-    ) -> Result<(), Error> {
-        let id = history.id;
-        let faults = &mut self.left.history;
-        faults.0.iter_mut().for_each(|numbers| *numbers = numbers.within(0..id));
-        if id == 0 {
-            return Ok(());
-        }
-        let after_damage = faults.items().last_before(id).map(|last| last + 1);
-        // geth starts with a bad item that is not the last, and an archive serves all the others.
-        let after_damage = after_damage.filter(|start| !is_archive || *start == id);
-        let old_tail = history.tail;
-        history.tail = after_damage.unwrap_or(old_tail).min(id);
-        faults.0.iter_mut().for_each(|numbers| *numbers = numbers.within(history.tail..id));
-
-        let is_trimmed = history.tail != old_tail;
-        let salvaged = history.tables.each_ref().map(|table| table.salvaged(history.tail));
-        let is_changed = |index: usize| salvaged[index] > 0 || history.flaws[index].is_some();
-        self.annexes.history = plan_tables(history, |index| is_trimmed || is_changed(index))?;
-        for rewrite in &self.annexes.history {
-            self.recheck.history.merge(&rewrite.to_read_back());
-            let table = rewrite.table();
-            let (salvaged, blanks) = (table.salvaged(history.tail), rewrite.blanks());
-            let step = Step::RewriteTable { table: table.layout().name, salvaged, blanks };
-            self.steps.extend((!is_trimmed || salvaged > 0).then_some(step));
-        }
-        history.flaws = [None; 5];
-        if is_trimmed {
-            let (kept, dropped) = (id - history.tail, history.tail.saturating_sub(old_tail));
-            self.steps.push(Step::TrimHistory { kept, dropped, is_archive });
-        }
-        if is_trimmed && is_archive {
-            let (_, marker, value) = losses::STATE_HISTORY_RESET;
-            patch.put(marker, value)?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-fn plan_tables(
+/// Checks items and their neighbours, in the preview or else in `guessed`.
+async fn recheck(
+    draft: &mut Draft,
+    kind: HistoryKind,
+    items: Numbers,
+    guessed: Option<&History>,
+) -> Result<HistoryFaults, Error> {
+    let mut widened = Numbers::default();
+    items.runs().for_each(|run| widened.insert_range(run.start.saturating_sub(1)..run.end + 1));
+    let mut recheck = Recheck { histories: [(kind, widened)].into(), ..Recheck::default() };
+    if kind == HistoryKind::State {
+        recheck.others.push(Task::Journal);
+    }
+    let mut survey = draft.survey.clone();
+    if let Some((path, guessed)) = survey.path.as_mut().zip(guessed) {
+        path.histories
+            .iter_mut()
+            .filter(|own| own.kind == kind)
+            .for_each(|own| *own = guessed.clone());
+    }
+    Ok(draft.recheck(&recheck, &survey).await?.histories.remove(&kind).unwrap_or_default())
+}
+
+/// Gives the faults that are left.
+async fn mend_items(
+    draft: &mut Draft,
+    mut history: History,
+    faults: HistoryFaults,
+) -> Result<HistoryFaults, Error> {
+    let kind = history.kind;
+    // Items that all come after the state are of no use to geth, but they can be read.
+    if history.tail > history.id
+        && history.end > history.tail
+        && !draft.may_give_up(Discard::History)
+    {
+        return Ok(faults);
+    }
+    let mut faults = salvage(draft, &mut history, faults).await?;
+    let steps = draft.steps.len();
+    let mut left = faults.clone();
+    for _ in 0..MAX_ROUNDS {
+        draft.steps.truncate(steps);
+        let items = plan_tables(draft, &history, &faults).await?;
+        draft.refresh().await?;
+        left = recheck(draft, kind, items, None).await?;
+        let known = faults.clone();
+        faults.tables.iter_mut().zip(&left.tables).for_each(|(all, new)| all.merge(new));
+        if faults == known {
+            break;
+        }
+    }
+    Ok(left)
+}
+
+/// Finds what the indexes have lost, and keeps each guess that a check bears out.
+async fn salvage(
+    draft: &mut Draft,
+    history: &mut History,
+    mut faults: HistoryFaults,
+) -> Result<HistoryFaults, Error> {
+    // After a crash the files go on beyond the state, and a search from their end must know that.
+    let longest = history.tables.iter().map(Table::indexed).max().unwrap_or(0);
+    let reach = history.needed().start..history.id.max(longest);
+    for (table, lost) in history.tables.iter().zip(&mut faults.tables) {
+        lost.insert_range(history.end.max(reach.start)..history.id);
+        lost.insert_range(table.indexed().max(reach.start)..reach.end);
+    }
+    history.end = history.end.max(history.id);
+    let (mut guessed, lost) = (history.clone(), faults.clone());
+    let folder = draft.rounds.workspace.unfinished();
+    let guess = move |is_cancelled: &dyn Fn() -> bool| {
+        for (position, lost) in lost.tables.iter().enumerate().take(guessed.tables.len()) {
+            let lost = lost.within(reach.clone());
+            if lost.is_empty() {
+                continue;
+            }
+            let scratch = tempfile::tempfile_in(&folder).map_err(Error::io(&folder))?;
+            let headers = guessed.tables[0].clone();
+            let mut headers = headers.reader(reach.end);
+            // Only the history of trie nodes has tables whose items do not state their sizes.
+            let size_of = &mut |number: u64| {
+                Ok(headers.get(number)?.and_then(trie_node_sizes).map(|sizes| sizes[position - 1]))
+            };
+            guessed.tables[position] = guessed.tables[position].salvage(
+                &lost,
+                reach.clone(),
+                scratch,
+                size_of,
+                is_cancelled,
+            )?;
+        }
+        Ok(guessed)
+    };
+    *history = draft.blocking("salvage history", guess).await?;
+    let mut doubted = faults.items();
+    doubted.merge(&faults.state_ids);
+    let faults = recheck(draft, history.kind, doubted, Some(history)).await?;
+    for (table, wrong) in history.tables.iter_mut().zip(&faults.tables) {
+        table.reject(wrong, history.tail);
+    }
+    Ok(faults)
+}
+
+/// Gives the items to check in the preview.
+async fn plan_tables(
+    draft: &mut Draft,
     history: &History,
-    is_wanted: impl Fn(usize) -> bool,
-) -> Result<Vec<Rewrite>, Error> {
-    let tables = history.tables.iter().enumerate().filter(|(index, _)| is_wanted(*index));
-    let plan =
-        |(_, table)| Ok(Rewrite::plan(table, history.tail..history.id, &Numbers::default())?);
-    tables.map(plan).collect()
+    faults: &HistoryFaults,
+) -> Result<Numbers, Error> {
+    let needed = history.needed();
+    let lost = faults.items().within(needed.clone());
+    let (own, wanted, nodes) = (history.clone(), lost.clone(), draft.copies.nodes.clone());
+    let find = move |is_cancelled: &dyn Fn() -> bool| {
+        HistoryCopies::find(&own, &wanted, &nodes, is_cancelled)
+    };
+    let copies = draft.blocking("find history", find).await?;
+    let left = lost.without(&copies.items);
+
+    // Lost items at the start cost nothing more if the history begins after them.
+    let mut tail = left
+        .runs()
+        .next()
+        .filter(|run| run.start == needed.start)
+        .map_or(needed.start, |run| run.end);
+    if let Some(last) = left.last_before(needed.end).filter(|last| *last >= tail)
+        && draft.may_give_up(Discard::History)
+    {
+        tail = last + 1;
+    }
+    let is_trimmed = tail != history.tail;
+    let mut to_check = lost.clone();
+    to_check.merge(&faults.state_ids);
+    let mut rewrites = Vec::new();
+    for (position, table) in history.tables.iter().enumerate() {
+        let replaced = faults.tables[position].without(&left).within(tail..needed.end);
+        let rewrite =
+            Rewrite::plan(table, tail..needed.end, &replaced, copies.replacements(position))?;
+        let (salvaged, blanks) = (table.salvaged(tail), rewrite.blanks());
+        let has_news =
+            salvaged + blanks > 0 || !replaced.is_empty() || history.flaws[position].is_some();
+        if has_news || is_trimmed || table.tail() != tail || table.indexed() < needed.end {
+            if salvaged + blanks > 0 || !is_trimmed && replaced.is_empty() {
+                draft.steps.push(Step::RewriteTable {
+                    table: table.layout().name,
+                    salvaged,
+                    blanks,
+                });
+            }
+            to_check.merge(&rewrite.to_read_back());
+            rewrites.push((position, rewrite));
+        }
+    }
+    draft.annexes.histories.insert(history.kind, rewrites);
+    draft.annexes.replaced_bytes += copies.bytes;
+    if !copies.items.is_empty() {
+        draft.steps.push(Step::RestoreHistory { history: history.kind, count: copies.items.len() });
+    }
+    if is_trimmed {
+        note_trim(draft, history.kind, needed.end - tail, tail.saturating_sub(history.tail))?;
+    }
+    Ok(to_check)
+}
+
+fn note_trim(
+    draft: &mut Draft,
+    history: HistoryKind,
+    kept: u64,
+    dropped: u64,
+) -> Result<(), Error> {
+    // geth's indexer goes on from its marker, and sticks if that item is gone.
+    let index = Index::of_history(history);
+    let is_archive = draft.files().get(index.reset().0)?.is_some();
+    if is_archive {
+        draft.reset.insert(index);
+    }
+    draft.steps.push(Step::TrimHistory { history, kept, dropped, is_archive });
+    Ok(())
+}
+
+async fn mend_state_ids(
+    draft: &mut Draft,
+    kind: HistoryKind,
+    faults: &mut HistoryFaults,
+) -> Result<(), Error> {
+    let Some(history) = draft.survey.history(kind).filter(|_| !faults.state_ids.is_empty()) else {
+        return Ok(());
+    };
+    let (tables, ids, patch) =
+        (history.tables.clone(), faults.state_ids.clone(), draft.mending.patch.clone());
+    let write = move |_: &dyn Fn() -> bool| {
+        for id in ids.runs().flatten() {
+            let leaving = ItemReader::new(kind, &tables, 0).transition(id)?.map(|step| step.parent);
+            if let Some(root) = leaving.or(root_of_state(kind, &tables, id)?) {
+                patch.put(&keys::state_id(root), &id.to_be_bytes())?;
+            }
+        }
+        Ok(())
+    };
+    draft.blocking("write state ids", write).await?;
+    draft.steps.push(Step::WriteStateIds { count: faults.state_ids.len() });
+    draft.refresh().await?;
+    let mut doubted = faults.items();
+    doubted.merge(&faults.state_ids);
+    *faults = recheck(draft, kind, doubted, None).await?;
+    Ok(())
+}
+
+/// Empties the histories, for a state that they do not lead to. It then has the id 0.
+pub fn start_histories_afresh(draft: &mut Draft) -> Result<(), Error> {
+    draft.put(keys::DISK_STATE_ID, &0_u64.to_be_bytes())?;
+    for (kind, tables) in draft.files().ancient().histories.clone() {
+        if tables.iter().all(Table::is_unused) {
+            continue;
+        }
+        let mut rewrites = Vec::new();
+        for (position, table) in tables.iter().enumerate() {
+            let nothing = Arc::new(|_| Ok(Vec::new()));
+            rewrites.push((position, Rewrite::plan(table, 0..0, &Numbers::default(), nothing)?));
+        }
+        draft.annexes.histories.insert(kind, rewrites);
+        draft.left.histories.remove(&kind);
+        note_trim(draft, kind, 0, tables[0].indexed().saturating_sub(tables[0].tail()))?;
+    }
+    Ok(())
 }

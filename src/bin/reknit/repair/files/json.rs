@@ -1,18 +1,22 @@
 //! A repair's result, for scripts.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use reknit::check::repair::{Index, LostKeys, Step, Summary};
-use reknit::check::{ChainFault, FaultCounts, Finding, Unchecked};
+use reknit::check::repair::{Discard, Harm, Index, LostKeys, Step, Summary};
+use reknit::check::{ChainFault, FaultCounts, Finding, NextStep, Unchecked};
 use serde::Serialize;
 
-use crate::check::json::Checked;
+use crate::check::json::{Checked, Predicted, SideFile};
 
 #[derive(Serialize)]
 pub struct Repaired<'a> {
     pub complete: bool,
     faults: FaultCounts,
     left: FaultCounts,
+    #[serde(flatten)]
+    start: Predicted<'a>,
+    next_step: NextStep,
     applied: bool,
     written: FaultCounts,
     /// What is left once the plan is applied, whether or not it was.
@@ -25,6 +29,10 @@ pub struct Repaired<'a> {
     log_cut: bool,
     findings: &'a [Finding],
     chain_faults: &'a [ChainFault],
+    side_files: Vec<SideFile<'a>>,
+    needs_discard: &'a BTreeSet<Discard>,
+    withheld: Option<Harm>,
+    saved_blocks: Option<Cow<'a, str>>,
     rewind: Option<u64>,
     fault_list: Option<Cow<'a, str>>,
     peer_trouble: &'a [String],
@@ -37,14 +45,15 @@ pub struct Repaired<'a> {
 
 impl<'a> Repaired<'a> {
     pub fn new(summary: &'a Summary) -> Self {
-        let is_declined = summary.has_writes() && summary.kept.is_none();
         Self {
-            complete: if is_declined { summary.found.is_complete() } else { summary.is_complete() },
+            complete: summary.is_complete(),
             faults: summary.found.faults,
-            left: if is_declined { summary.found.faults } else { summary.left },
+            left: summary.left,
+            start: Predicted::new(summary.start.as_ref()),
+            next_step: summary.next_step(),
             applied: summary.kept.is_some(),
             written: summary.written,
-            unmendable: summary.left,
+            unmendable: summary.unmendable,
             steps: &summary.steps,
             bytes: if summary.has_writes() { summary.bytes } else { 0 },
             harmless: summary.harmless,
@@ -53,7 +62,11 @@ impl<'a> Repaired<'a> {
             log_cut: summary.is_log_cut,
             findings: &summary.left_findings,
             chain_faults: &summary.left_chain,
-            rewind: if is_declined { summary.found.rewind } else { summary.rewind },
+            side_files: SideFile::list(&summary.left_side_files),
+            needs_discard: &summary.needs_discard,
+            withheld: summary.withheld,
+            saved_blocks: summary.saved_blocks.as_ref().map(|path| path.to_string_lossy()),
+            rewind: summary.rewind,
             fault_list: summary.left_list.as_ref().map(|path| path.to_string_lossy()),
             peer_trouble: &summary.peer_trouble,
             discovery: summary.discovery.as_deref(),

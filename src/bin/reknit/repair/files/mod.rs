@@ -1,8 +1,8 @@
 //! `repair DIR`: checks a stopped geth's files, shows a plan, asks, and mends them in place.
 
-mod advice;
 mod consent;
 mod json;
+mod old_files;
 mod steps;
 mod supply;
 mod text;
@@ -17,9 +17,11 @@ use reknit::check::repair::{Held, Summary};
 use reknit::supervise::Scope;
 
 use self::json::Repaired;
+pub use self::old_files::{clean, undo};
 use super::flags::Flags;
 use crate::app::{App, Output};
 use crate::check::watch;
+use crate::logging::LogFormat;
 use crate::settings::peer::libp2p_peers;
 use crate::signals;
 
@@ -56,7 +58,7 @@ pub async fn repair(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
         other => other?,
     };
     let repaired = Repaired::new(&summary);
-    let text = text::outcome(&summary, dir, flags);
+    let text = text::outcome(&summary);
     Ok(Output::new(&repaired, text)?.done_if(repaired.complete))
 }
 
@@ -92,35 +94,26 @@ async fn mend(
     bar.shutdown().await;
     let plan = plan?;
 
-    if !plan.summary().found.is_complete() || plan.summary().has_writes() {
-        let lines = text::plan(plan.summary());
-        // With --json, stdout has the result alone.
-        match app.json {
-            true if consent::will_ask(flags) => eprintln!("{lines}"),
-            true => {}
-            false => _ = app.print(&Output::new(&(), lines)?)?,
-        }
+    let summary = plan.summary();
+    if text::has_plan(summary) {
+        show_plan(app, text::plan(summary))?;
     }
-    if plan.summary().has_writes() && consent::ask(scope, flags, "Repair it?").await? {
+    let question = if summary.has_writes() { "Repair it?" } else { "Save them?" };
+    let has_work = summary.has_writes() || summary.saves_blocks;
+    if has_work && consent::ask(scope, flags, question).await? {
         return Ok(plan.apply().await?);
     }
     Ok(plan.discard().await?)
 }
 
-pub async fn undo(app: &App, dir: &Path, flags: &Flags) -> Result<Output> {
-    let mut held = Held::open(dir)?;
-    let is_undone = flags.yes || {
-        let kept = held.undoable()?;
-        let question = format!("Put back the files of before the last repair, from {kept:?}?");
-        consent::ask(&app.scope, flags, &question).await?
-    };
-    let text = if is_undone {
-        held.undo()?;
-        "The files are as they were before the repair, with the damage that they had."
+/// With --json, stdout has the result alone.
+fn show_plan(app: &App, plan: String) -> Result<()> {
+    if !app.json {
+        app.print(&Output::new(&(), plan)?)?;
+    } else if app.log_format == LogFormat::Json {
+        tracing::info!(plan, "planned a repair");
     } else {
-        "Nothing was changed. To undo the last repair, add --yes."
-    };
-    let json =
-        serde_json::json!({"undone": is_undone, "database": held.folder().to_string_lossy()});
-    Ok(Output::new(&json, text)?.done_if(is_undone))
+        eprintln!("{plan}");
+    }
+    Ok(())
 }

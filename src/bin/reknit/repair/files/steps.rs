@@ -1,14 +1,20 @@
 //! What each step of a repair does to the chain, and what that costs.
 
 use indicatif::HumanCount;
+use reknit::check::Part;
 use reknit::check::repair::Step;
 
-use crate::check::chain::part_name;
+use crate::check::chain::{history_name, part_name, side_file_name};
 use crate::check::words::count;
 
 /// It continues "The repair will".
 pub fn describe(step: Step) -> String {
     match step {
+        Step::WriteBlocks {
+            part: part @ (Part::Blobs | Part::BorReceipts), count: blocks, ..
+        } => {
+            format!("copy the {} of {}", part_name(part), count(blocks, "block"))
+        }
         Step::WriteBlocks { part, count: blocks, .. } => format!(
             "write the {} of {}, proved by the chain's own hashes",
             part_name(part),
@@ -18,29 +24,48 @@ pub fn describe(step: Step) -> String {
         Step::SetPointer { name, block, .. } => {
             format!("point {} at block {}", name.key(), HumanCount(block))
         }
-        Step::TrimHistory { kept, dropped, is_archive, .. } => {
-            let cost = match is_archive {
-                true => "THIS IS AN ARCHIVE NODE, and it will no longer serve the older states",
-                false => "That matters only in a reorg that deep, or for debug.setHead",
-            };
-            format!(
-                "give up {} of the state history, so that geth can roll back {} at most. {cost}",
-                count(dropped, "item"),
-                count(kept, "block")
-            )
+        Step::Thaw { first, .. } => format!(
+            "keep the blocks from {} on out of the freezer, where a start would erase them",
+            HumanCount(first)
+        ),
+        Step::WriteConfig => "write the chain's configuration".into(),
+        Step::SetDiskStateId { id, .. } => format!("set LastStateID to {id}"),
+        Step::ClearSyncFlag => "clear the flag of a snap sync, since the state is whole".into(),
+        Step::MoveAside { file, .. } => {
+            format!("move the damaged {} aside, so that it starts afresh", side_file_name(file))
         }
+        Step::RestoreKeys { count: keys, .. } => {
+            format!("copy {} whose values never change", count(keys, "lost key"))
+        }
+        Step::RestoreHistory { history, count: items, .. } => {
+            format!("copy {} of the {}", count(items, "item"), history_name(history))
+        }
+        Step::WriteStateIds { count: ids, .. } => {
+            format!("write the id of {} in the state history", count(ids, "state"))
+        }
+        Step::RestoreJournal => "copy the journal of the newest states".into(),
+        Step::TrimHistory { history, kept, dropped: 0, .. } => format!(
+            "have the {} start after its lost items, with {} left",
+            history_name(history),
+            count(kept, "item")
+        ),
+        Step::TrimHistory { history, kept, dropped, .. } => format!(
+            "GIVE UP {} of the {}, and keep {}. No older state can be served or rolled back to",
+            count(dropped, "item"),
+            history_name(history),
+            HumanCount(kept)
+        ),
         Step::CutJournal { rewind: Some(blocks), .. } => format!(
-            "drop the journal's newest states. geth will go back {} and execute them again",
+            "keep the journal up to its first fault, so that {} must be executed again",
             count(blocks, "block")
         ),
-        Step::CutJournal { .. } => "drop the journal's newest states".into(),
-        Step::HealHead { block, .. } => format!(
-            "bring the state up to the head, block {}, so that geth need not go back",
-            HumanCount(block)
-        ),
+        Step::CutJournal { .. } => "keep the journal up to its first fault".into(),
+        Step::HealHead { block, .. } => {
+            format!("write the state of block {}, to start from", HumanCount(block))
+        }
         Step::SetBack { from, to, .. } => format!(
-            "set the head back to block {}, the newest that has a state. geth will execute {} \
-             again and rebuild its flat state. With a --peer that has the head's state, it need not",
+            "set the head back to block {}, the newest that has a state, so that {} must be \
+             executed again",
             HumanCount(to),
             count(from - to, "block")
         ),
@@ -55,7 +80,7 @@ fn rewrite(table: &str, salvaged: u64, blanks: u64) -> String {
     }
     if blanks > 0 {
         let blanks = count(blanks, "item");
-        text += &format!(", with {blanks} left blank so that geth cuts no table");
+        text += &format!(", with {blanks} left blank so that a start cuts no table");
     }
     text
 }

@@ -28,6 +28,7 @@ pub async fn gather(
     sources.folders = flags.from.clone();
     sources.patience = flags.give_up_after.unwrap_or(patience);
     sources.restores_pruned = flags.restore_pruned;
+    sources.discard = flags.discard.iter().copied().collect();
     let Some(node) = node else { return Ok(sources) };
 
     let libp2p = flags.peers.iter().filter(|peer| matches!(peer, Peer::Libp2p(_)));

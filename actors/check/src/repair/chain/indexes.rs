@@ -1,0 +1,72 @@
+//! Has geth build its damaged indexes again.
+
+use std::sync::Arc;
+
+use reknit_chain::{HistoryKind, Index, IndexSums, Indexes};
+use reknit_sweep::{Position, Span, Store};
+
+use crate::chain::Recheck;
+use crate::error::Error;
+use crate::repair::draft::Draft;
+use crate::repair::losses::{self, OLD_LOG_INDEX_MARKER};
+use crate::report::Report;
+use crate::task::Task;
+
+/// The first bytes of the indexes' keys.
+const FIRST_BYTES: [(u8, u8); 3] = [(b'S', b'S'), (b'f', b'f'), (b'l', b'm')];
+
+/// `checked` is what the indexes claimed in the check. They are judged last, by the mended blocks.
+pub async fn reset_indexes(
+    draft: &mut Draft,
+    checked: &Indexes,
+    report: &Report,
+) -> Result<(), Error> {
+    let mut recheck = Recheck::default();
+    if !draft.survey.indexes.claims_no_more_than(checked) {
+        draft.left.sums = IndexSums::default();
+        recheck
+            .others
+            .extend(FIRST_BYTES.map(|(first, last)| Task::Keys(keys_between(first, last))));
+        recheck.blocks = draft.survey.indexes.blocks();
+        recheck.histories.insert(HistoryKind::State, draft.survey.indexes.items());
+    }
+    let has_new_flat_state = draft.left.flat_hashes.is_empty() || draft.mending.written.flat > 0;
+    if draft.survey.rehashes_flat_base && draft.survey.checks_state && has_new_flat_state {
+        recheck.others.extend((0..16).map(Task::FlatHash));
+    }
+    let shards = (&draft.rounds.scope, draft.rounds.workers);
+    let found =
+        recheck.run(shards, Arc::new(draft.files()), &draft.survey, &draft.left.sums).await?;
+    draft.left.sums = found.sums;
+    draft.left.flat_hashes.extend(found.flat_hashes);
+    draft.conclude().await?;
+
+    let files = draft.files();
+    draft.reset.extend(&draft.left.indexes);
+    draft.reset.extend(losses::unproved_indexes(&files, report));
+    let mut reset = std::mem::take(&mut draft.reset);
+    for index in reset.clone() {
+        let (marker, value) = index.reset();
+        if files.get(marker)?.is_some() {
+            draft.put(marker, value)?;
+        } else {
+            reset.remove(&index);
+        }
+    }
+    if losses::are_spoilt(report, &[b"B", b"iB"]) && files.get(OLD_LOG_INDEX_MARKER)?.is_some() {
+        draft.put(OLD_LOG_INDEX_MARKER, &[])?;
+        reset.insert(Index::Logs);
+    }
+    draft.reset = reset;
+    Ok(())
+}
+
+/// It starts a little before `first`, since a short key sorts before the position that it begins.
+fn keys_between(first: u8, last: u8) -> Span {
+    let after = |byte: u8| {
+        let mut position = Position::MAX;
+        position.account[0] = byte;
+        position
+    };
+    Span { first: after(first - 1), last: after(last) }
+}

@@ -1,0 +1,63 @@
+//! Moves the newest frozen blocks back to the key-value store.
+//!
+//! When geth goes back to a block before the freezer's end, it erases every block after that one. If
+//! those are not frozen it keeps them, and executes them again.
+
+use std::sync::Arc;
+
+use reknit_chain::{BlockId, Blocks, keys};
+use reknit_freezer::{Numbers, Rewrite};
+
+use crate::error::Error;
+use crate::repair::draft::Draft;
+use crate::repair::step::Step;
+
+/// Has geth keep the blocks after the one that it will start from, where it can.
+pub async fn thaw(draft: &mut Draft) -> Result<(), Error> {
+    let start = draft.survey.start.block;
+    let Some(chain) = draft.survey.chain.clone() else { return Ok(()) };
+    // geth would freeze blocks of that age again before it looks at its head.
+    let is_too_old = chain.head.number.saturating_sub(chain.profile.immutable_age) > start;
+    let thawed = start + 1..chain.frozen.max(start + 1);
+    if is_too_old
+        || start < chain.tail
+        || !draft.left.blocks.blocks().within(thawed.clone()).is_empty()
+    {
+        return Ok(());
+    }
+    let (files, patch, own, numbers) =
+        (draft.files(), draft.mending.patch.clone(), chain.clone(), thawed.clone());
+    let copy = move |is_cancelled: &dyn Fn() -> bool| {
+        let mut blocks = Blocks::in_place(&files, &own, numbers.end);
+        let finalized = blocks.canonical(start)?.unwrap_or_default();
+        for number in numbers {
+            if is_cancelled() {
+                return Err(Error::INTERRUPTED);
+            }
+            let block = BlockId { number, hash: blocks.canonical(number)?.unwrap_or_default() };
+            for part in own.tables.keys().filter(|part| own.items_of(**part).contains(&number)) {
+                if let Some(value) = blocks.get(*part, block)?.filter(|value| !value.is_empty()) {
+                    patch.put(&keys::of(*part, block), value)?;
+                }
+            }
+        }
+        // geth freezes up to the finalized block as soon as it starts.
+        patch.put(keys::FINALIZED, finalized.as_slice())
+    };
+    draft.blocking("thaw blocks", copy).await?;
+
+    for (part, table) in chain.tables.iter().filter(|_| !thawed.is_empty()) {
+        let rewrite = match draft.annexes.chain.get(part) {
+            Some(planned) => planned.ending_at(thawed.start)?,
+            None => {
+                let items = chain.items_of(*part).start.min(thawed.start)..thawed.start;
+                Rewrite::plan(table, items, &Numbers::default(), Arc::new(|_| Ok(Vec::new())))?
+            }
+        };
+        draft.to_read_back.blocks.merge(&rewrite.to_read_back());
+        draft.annexes.chain.insert(*part, rewrite);
+    }
+    draft.to_read_back.blocks.insert_range(thawed.clone());
+    draft.steps.push(Step::Thaw { first: thawed.start, count: thawed.end - thawed.start });
+    draft.refresh().await
+}

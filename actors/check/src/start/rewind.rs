@@ -1,0 +1,124 @@
+//! How geth looks back from a head without state for a block that has one.
+
+use std::collections::HashSet;
+
+use reknit_chain::{Blocks, Header, History, keys, state_id};
+use reknit_trie::{B256, EMPTY_ROOT_HASH};
+
+use crate::error::Error;
+use crate::files::Files;
+use crate::survey::records::Records;
+
+/// How many roots are sorted at once, so that looking them up is one pass over the keys.
+const SORTED_ROOTS: usize = 65_536;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rewound {
+    /// To a block whose state it has.
+    To(u64),
+    /// To a block whose state it gets by undoing later ones.
+    RolledBack(u64),
+    /// It gives up, and goes to the genesis.
+    Stranded,
+}
+
+/// In the path scheme. geth has the states of `roots`, and can roll back through `history`.
+pub fn by_path(
+    files: &dyn Files,
+    head: Header,
+    roots: &HashSet<B256>,
+    history: Option<&History>,
+) -> Result<Rewound, Error> {
+    let pivot = Records(files).pivot()?.unwrap_or(0);
+    let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
+    let mut block = head;
+    loop {
+        if roots.contains(&block.root) {
+            return Ok(Rewound::To(block.number));
+        }
+        // geth does not roll back to a head that is the genesis, but waits for a sync.
+        if head.number > 0
+            && let Some(history) = history
+            && let Some(id) =
+                state_id(files, block.root)?.filter(|id| history.needed().contains(id))
+            && history.reader(0).transition(id)?.is_some_and(|step| step.parent == block.root)
+        {
+            return Ok(Rewound::RolledBack(block.number));
+        }
+        match blocks.parent(&block)? {
+            Some(parent) if block.number > pivot => block = parent,
+            _ => return Ok(Rewound::Stranded),
+        }
+    }
+}
+
+/// In the hash scheme. The flat state cannot go back, so geth passes by every state that is newer.
+pub fn by_hash(files: &dyn Files, head: Header) -> Result<Rewound, Error> {
+    if has_root_node(files, head.root)? {
+        return Ok(Rewound::To(head.number));
+    }
+    let by_age = head.number.saturating_sub(files.ancient().profile.immutable_age);
+    let limit = Records(files).pivot()?.unwrap_or(by_age);
+    let flat_root = files.get(keys::FLAT_ROOT)?;
+    let mut is_past_flat_root = flat_root.is_none();
+    let mut has_passed_a_state = false;
+    let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
+    let mut next = Some(head);
+    while let Some(block) = next.filter(|block| block.number >= limit) {
+        is_past_flat_root |= flat_root.as_deref() == Some(block.root.as_slice());
+        if has_root_node(files, block.root)? {
+            // The genesis is the end of the search, whatever the flat state is.
+            if is_past_flat_root || block.number == 0 && !has_passed_a_state {
+                return Ok(Rewound::To(block.number));
+            }
+            has_passed_a_state = true;
+        }
+        next = blocks.parent(&block)?;
+    }
+    Ok(Rewound::Stranded)
+}
+
+/// In the hash scheme, geth takes a state for whole if its root node is stored.
+pub fn has_root_node(files: &dyn Files, root: B256) -> Result<bool, Error> {
+    Ok(root == EMPTY_ROOT_HASH || files.get(root.as_slice())?.is_some_and(|node| !node.is_empty()))
+}
+
+/// In the hash scheme, the newest block before `head` whose root node is stored, however far back.
+/// The genesis does not count, since going back to it is a resync.
+pub fn newest_by_hash(
+    files: &dyn Files,
+    head: Header,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Option<Header>, Error> {
+    let oldest = Records(files).pivot()?.unwrap_or(0).max(1);
+    let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
+    let mut next = blocks.parent(&head)?;
+    loop {
+        let mut batch = Vec::new();
+        while let Some(block) =
+            next.filter(|block| block.number >= oldest && batch.len() < SORTED_ROOTS)
+        {
+            if block.root != head.root {
+                batch.push(block);
+            }
+            next = blocks.parent(&block)?;
+        }
+        if is_cancelled() {
+            return Err(Error::INTERRUPTED);
+        }
+        if batch.is_empty() {
+            return Ok(None);
+        }
+        batch.sort_unstable_by_key(|block| block.root);
+        let mut newest: Option<Header> = None;
+        for block in batch {
+            let is_newer = newest.is_none_or(|newest| block.number > newest.number);
+            if is_newer && has_root_node(files, block.root)? {
+                newest = Some(block);
+            }
+        }
+        if newest.is_some() {
+            return Ok(newest);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The chain's configuration, which geth stores as JSON under the hash of the genesis.
+
+use alloy_primitives::B256;
+use reknit_sweep::{KeyRange, Store, StoreError};
+use serde_json::{Map, Value};
+
+use crate::header::Header;
+use crate::keys;
+
+/// The sections that geth itself writes.
+const GETHS_SECTIONS: [&str; 3] = ["ethash", "clique", "blobSchedule"];
+
+/// Consensus rules that leave the validators' seals out of a header's hash.
+const OTHER_HEADER_RULES: [&str; 4] = ["qbft", "ibft", "istanbul", "XDPoS"];
+
+/// Each fork that added a field to the header: its setting, and the fields from then on.
+const HEADER_FORKS: [(&str, usize); 4] =
+    [("londonBlock", 16), ("shanghaiTime", 17), ("cancunTime", 19), ("pragueTime", 21)];
+
+/// A chain's configuration.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ChainConfig(Map<String, Value>);
+
+impl ChainConfig {
+    /// None unless it is a JSON object with a chain id.
+    pub fn decode(stored: &[u8]) -> Option<Self> {
+        let settings: Map<String, Value> = serde_json::from_slice(stored).ok()?;
+        settings.contains_key("chainId").then_some(Self(settings))
+    }
+
+    /// The one that geth will read for the chain of `genesis`.
+    pub fn read(store: &dyn Store, genesis: B256) -> Result<Option<Self>, StoreError> {
+        Ok(store.get(&keys::config(genesis))?.and_then(|stored| Self::decode(&stored)))
+    }
+
+    /// Any that is stored, for when the genesis is not known yet.
+    pub fn first_in(store: &dyn Store) -> Result<Option<Self>, StoreError> {
+        let mut cursor = store.cursor(&KeyRange::under(keys::CONFIG_PREFIX));
+        Ok(cursor.next()?.and_then(|(_, stored)| Self::decode(stored)))
+    }
+
+    pub(crate) fn has(&self, section: &str) -> bool {
+        self.0.get(section).is_some_and(Value::is_object)
+    }
+
+    /// The sections that geth does not have.
+    pub fn unknown_sections(&self) -> Vec<&str> {
+        let is_unknown = |name: &&str| self.has(name) && !GETHS_SECTIONS.contains(name);
+        self.0.keys().map(String::as_str).filter(is_unknown).collect()
+    }
+
+    /// Whether it names a consensus that hashes headers by a rule of its own.
+    pub fn has_other_header_rule(&self) -> bool {
+        OTHER_HEADER_RULES.into_iter().any(|section| self.has(section))
+    }
+
+    /// Whether it has every setting that `other` has. A configuration only gains settings.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.0.keys().all(|setting| self.0.contains_key(setting))
+    }
+
+    /// The block whose state a chain starts from. Only Nitro's may be another than 0.
+    pub fn genesis_number(&self) -> u64 {
+        let arbitrum = self.0.get("arbitrum");
+        arbitrum.and_then(|section| section.get("GenesisBlockNum")?.as_u64()).unwrap_or(0)
+    }
+
+    /// Whether `header` has the fields of a fork that this configuration has not reached by then.
+    ///
+    /// Forks of geth add fields by rules of their own, so theirs are never contradicted.
+    pub fn is_contradicted_by(&self, header: &Header) -> bool {
+        let lacks = |(setting, fields): &(&str, usize)| {
+            let now = if setting.ends_with("Time") { header.time } else { header.number };
+            let start = self.0.get(*setting).and_then(Value::as_u64);
+            header.field_count >= *fields && start.is_none_or(|start| start > now)
+        };
+        header.number > 0 && self.unknown_sections().is_empty() && HEADER_FORKS.iter().any(lacks)
+    }
+}
