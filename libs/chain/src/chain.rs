@@ -127,7 +127,7 @@ impl Chain {
             Part::Difficulty => {
                 self.tables.contains_key(&part) && number >= self.items_of(part).start
             }
-            _ => self.items_of(part).contains(&number),
+            _ => self.tables.contains_key(&part) && self.items_of(part).contains(&number),
         }
     }
 

@@ -65,15 +65,23 @@ impl ChainConfig {
         arbitrum.and_then(|section| section.get("GenesisBlockNum")?.as_u64()).unwrap_or(0)
     }
 
-    /// Whether `header` has the fields of a fork that this configuration has not reached by then.
+    /// Whether `head` has the fields of a fork that this configuration has not reached by then.
     ///
-    /// Forks of geth add fields by rules of their own, so theirs are never contradicted.
-    pub fn is_contradicted_by(&self, header: &Header) -> bool {
-        let lacks = |(setting, fields): &(&str, usize)| {
+    /// Forks of geth add fields by rules of their own. So this is judged only where geth's rules
+    /// give the genesis the fields that it has.
+    pub fn is_outdated_by(&self, genesis: &Header, head: &Header) -> bool {
+        let has_reached = |header: &Header, setting: &str| {
             let now = if setting.ends_with("Time") { header.time } else { header.number };
-            let start = self.0.get(*setting).and_then(Value::as_u64);
-            header.field_count >= *fields && start.is_none_or(|start| start > now)
+            self.0.get(setting).and_then(Value::as_u64).is_some_and(|start| start <= now)
         };
-        header.number > 0 && self.unknown_sections().is_empty() && HEADER_FORKS.iter().any(lacks)
+        let fits_genesis = |(setting, fields): &(&str, usize)| {
+            has_reached(genesis, setting) == (genesis.field_count >= *fields)
+        };
+        let is_lacking = |(setting, fields): &(&str, usize)| {
+            head.field_count >= *fields && !has_reached(head, setting)
+        };
+        self.unknown_sections().is_empty()
+            && HEADER_FORKS.iter().all(fits_genesis)
+            && HEADER_FORKS.iter().any(is_lacking)
     }
 }

@@ -102,9 +102,10 @@ impl History {
         let id = id.min(Numbers::END);
         let mut tail = agreed_tail(tables.iter(), |_| false);
         // geth hides every item if it finds one table empty. The other tables still have them.
-        if tables.iter().any(Table::was_reset) {
-            let spared = tables.iter().filter(|table| !table.was_reset());
-            tail = spared.map(Table::first_stored).max().unwrap_or(tail);
+        // All are reset together when it starts to keep a history on a node that has a state.
+        if tables.iter().any(|table| table.was_reset() && table.tail() >= tail) {
+            let hidden = tables.iter().filter(|own| own.first_stored() < tail && own.tail() == tail);
+            tail = hidden.map(Table::first_stored).max().unwrap_or(tail);
         }
         let mut end = Numbers::END;
         let mut flaws = Vec::new();

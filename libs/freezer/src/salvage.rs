@@ -193,20 +193,27 @@ impl Scanner<'_, '_> {
         let table = self.table;
         let files = table.files.iter().rev().take_while(|(file, _)| Some(**file) > after_file);
         for (file, size) in files {
-            let mut count = 0;
-            let mut offset = 0;
-            while u64::from(offset) < *size {
-                let Some(location) = self.item_at(None, *file, offset)? else { return Ok(()) };
-                offset = location.end;
-                count += 1;
-            }
-            if count > numbers.end - numbers.start {
+            let count = self.count_items(*file, *size, numbers.clone())?;
+            let Some(count) = count.filter(|count| *count <= numbers.end - numbers.start) else {
                 return Ok(());
-            }
+            };
             self.forwards(numbers.end - count..numbers.end, *file, 0, recorder)?;
             numbers.end -= count;
         }
         Ok(())
+    }
+
+    /// How many items fill a file, the last of which is the last of `numbers`.
+    fn count_items(&mut self, file: u16, size: u64, numbers: Range<u64>) -> io::Result<Option<u64>> {
+        let (mut count, mut bytes): (u64, u64) = (0, 0);
+        while bytes < size {
+            // Only a sum counts here, so items that do not state their sizes can be taken backwards.
+            let number = numbers.end.checked_sub(count + 1).filter(|own| numbers.contains(own));
+            let Some(location) = self.item_at(number, file, bytes as u32)? else { return Ok(None) };
+            bytes = location.end.into();
+            count += 1;
+        }
+        Ok(Some(count))
     }
 
     fn item_at(

@@ -39,7 +39,7 @@ func newBSC(t *testing.T, scheme string, alloc types.GenesisAlloc) *geth {
 		"config": config, "alloc": alloc, "extraData": hexutil.Bytes(extra),
 		"gasLimit": hexutil.Uint64(30_000_000), "difficulty": "0x1",
 	}))
-	g := &geth{t: t, dir: t.TempDir(), scheme: scheme, isBSC: true}
+	g := emptyGeth(t, setup{scheme: scheme, isBSC: true})
 	g.run("init", writeFile(t, "genesis.json", genesis)).exits(0)
 	return g
 }
@@ -47,7 +47,9 @@ func newBSC(t *testing.T, scheme string, alloc types.GenesisAlloc) *geth {
 // validate starts it, and has it seal a block every three seconds.
 func (g *geth) validate() *geth {
 	keys := keystore.NewKeyStore(filepath.Join(g.dir, "keystore"), keystore.LightScryptN, keystore.LightScryptP)
-	must(keys.ImportECDSA(validatorKey, "password"))
+	if !keys.HasAddress(validator) {
+		must(keys.ImportECDSA(validatorKey, "password"))
+	}
 	g.start(
 		"--mine", "--miner.etherbase", validator.Hex(), "--unlock", validator.Hex(),
 		"--password", writeFile(g.t, "password", []byte("password")), "--allow-insecure-unlock",
@@ -62,11 +64,15 @@ func (g *geth) store(contract common.Address, slot, value int) string {
 	call := map[string]any{"from": validator, "to": contract, "data": data, "gas": "0x20000", "gasPrice": "0x100000000"}
 	var hash common.Hash
 	check(g.call(&hash, "eth_sendTransaction", call))
+	g.awaitReceipt(hash)
+	return g.headRoot()
+}
+
+func (g *geth) awaitReceipt(transaction common.Hash) {
 	g.node.until("a block with the transaction", func() bool {
 		var receipt *struct{ Status hexutil.Uint }
-		return g.call(&receipt, "eth_getTransactionReceipt", hash) == nil && receipt != nil
+		return g.call(&receipt, "eth_getTransactionReceipt", transaction) == nil && receipt != nil
 	})
-	return g.headRoot()
 }
 
 func TestBSCServesRealAllocations(t *testing.T) {

@@ -22,10 +22,24 @@ import (
 const smallCacheMiB = 16
 
 // faultCounts is the field `faults` of `reknit check`.
-type faultCounts struct{ Nodes, Codes, Flat, Files, Blocks, History int }
+type faultCounts struct{ Nodes, Codes, Flat, Files, Blocks, History, Metadata, Indexes int }
+
+// prediction is what reknit says that a start will do.
+type prediction struct {
+	StartsAt *int `json:"starts_at"`
+	Erases   int
+	Hazards  []string
+	NextStep struct {
+		Action, Text string
+		MayStart     bool `json:"may_start"`
+	} `json:"next_step"`
+}
 
 // verdict is the result of `reknit check`.
 type verdict struct {
+	prediction
+	Client               string
+	Unknown              []string
 	Complete, Resumed    bool
 	Engine, Scheme, Root string
 	NodesRead            int `json:"nodes_read"`
@@ -85,7 +99,7 @@ func inEachEngineAndScheme(t *testing.T, test func(t *testing.T, engine, scheme 
 func imported(t *testing.T, engine, scheme string) patient {
 	return patient{engine: engine, geth: fromTemplate(t, scheme, "imported-"+engine, func() *geth {
 		// geth keeps the engine that it finds.
-		g := &geth{t: t, dir: t.TempDir(), scheme: scheme}
+		g := emptyGeth(t, setup{scheme: scheme})
 		check(must(fixture.Open(engine, g.dir, smallCacheMiB)).Close())
 		genesis := writeFile(t, "genesis.json", must(json.Marshal(testChain().genesis)))
 		g.run("--cache.preimages", "init", genesis).exits(0)
@@ -102,7 +116,7 @@ func imported(t *testing.T, engine, scheme string) patient {
 // generated gives a database of several tables, with that many accounts.
 func generated(t *testing.T, engine, scheme string, accounts int) patient {
 	return patient{engine: engine, geth: fromTemplate(t, scheme, fmt.Sprint(engine, accounts), func() *geth {
-		g := &geth{t: t, dir: t.TempDir(), scheme: scheme}
+		g := emptyGeth(t, setup{scheme: scheme})
 		fixture.Write(g.dir, engine, scheme, accounts, 0, smallCacheMiB)
 		return g
 	})}
@@ -111,17 +125,25 @@ func generated(t *testing.T, engine, scheme string, accounts int) patient {
 // edit opens the database with its own engine.
 func (p patient) edit(change func(db ethdb.Database)) {
 	store := must(fixture.Open(p.engine, p.dir, smallCacheMiB))
-	db := must(rawdb.Open(store, rawdb.OpenOptions{Ancient: filepath.Join(fixture.Chaindata(p.dir), "ancient")}))
+	db := must(rawdb.Open(store, rawdb.OpenOptions{Ancient: p.ancient("")}))
 	change(db)
 	check(db.SyncKeyValue())
 	check(db.Close())
+}
+
+// command names this geth's folders to reknit.
+func (g *geth) command(name string, flags ...string) []string {
+	if g.hasColdDisk {
+		flags = append([]string{"--ancient", g.ancient("")}, flags...)
+	}
+	return append([]string{name, g.dir}, flags...)
 }
 
 // check runs `reknit check`, and fails if that changes any file.
 func (g *geth) check(exitCode int) *process {
 	g.t.Helper()
 	before := fileStamps(g.dir)
-	run := newReknit(g.t).run("check", g.dir).exits(exitCode)
+	run := newReknit(g.t).run(g.command("check")...).exits(exitCode)
 	equal(g.t, "the folder being unchanged", maps.Equal(before, fileStamps(g.dir)), true)
 	return run
 }

@@ -25,6 +25,10 @@ var verifiesLarge = flag.Bool("verify-large", false, "run geth's slow verify-sta
 
 // outcome is the result of `reknit repair DIR`.
 type outcome struct {
+	prediction
+	NeedsDiscard          []string `json:"needs_discard"`
+	Withheld              string
+	SavedBlocks           string `json:"saved_blocks"`
 	Complete, Applied     bool
 	Faults, Left, Written faultCounts
 	Harmless              int
@@ -42,7 +46,7 @@ func (p *process) outcome() (o outcome) {
 }
 
 func (g *geth) repair(flags ...string) *process {
-	return newReknit(g.t).run(append([]string{"repair", g.dir}, flags...)...)
+	return newReknit(g.t).run(g.command("repair", flags...)...)
 }
 
 // mends expects a repair that leaves nothing.
@@ -165,7 +169,7 @@ func (p patient) settle() {
 // grown has a large state in the bottom level, and recent blocks in level 0 and in its log.
 func grown(t *testing.T, engine, scheme string) patient {
 	return patient{engine: engine, geth: fromTemplate(t, scheme, "grown-"+engine, func() *geth {
-		c, p := largeChain(), patient{engine: engine, geth: &geth{t: t, dir: t.TempDir(), scheme: scheme}}
+		c, p := largeChain(), patient{engine: engine, geth: emptyGeth(t, setup{scheme: scheme})}
 		check(must(fixture.Open(engine, p.dir, smallCacheMiB)).Close())
 		p.run("init", writeFile(t, "genesis.json", must(json.Marshal(c.genesis)))).exits(0)
 		if scheme == rawdb.HashScheme {

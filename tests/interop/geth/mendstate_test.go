@@ -112,7 +112,7 @@ func TestMendTakesTheRestFromABackupOfAnyKind(t *testing.T) {
 		contains(t, p.repair("--from", p.dir).exits(1).stderr.String(), "name another copy")
 
 		// It stands at the genesis, so the lost inner node has changed since.
-		backup := &geth{t: t, dir: t.TempDir(), scheme: rawdb.PathScheme}
+		backup := emptyGeth(t, setup{scheme: rawdb.PathScheme})
 		check(must(fixture.Open(fixture.LevelDB, backup.dir, smallCacheMiB)).Close())
 		backup.run("init", writeFile(t, "genesis.json", must(json.Marshal(testChain().genesis)))).exits(0)
 		p.isAsBefore(p.mends("--from", backup.dir), original, testChain())

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core"
 	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/p2p/enode"
@@ -34,10 +35,9 @@ func writeFile(t *testing.T, name string, contents []byte) string {
 
 // geth is a data directory, and the real geth binary on it.
 type geth struct {
-	t           *testing.T
-	dir, scheme string
-	// isOld is for geth v1.13, and isBSC for BSC's fork of geth.
-	isOld, isBSC bool
+	t   *testing.T
+	dir string
+	setup
 	// Set by `join`.
 	discovers bool
 	// Set while it runs as a node.
@@ -46,19 +46,37 @@ type geth struct {
 	enode  *enode.Node
 }
 
+// setup is how an operator runs a geth. A copy of it runs alike.
+type setup struct {
+	scheme string
+	// isOld is for geth v1.13, and the other two for forks.
+	isOld, isBSC, isOP bool
+	// An archive keeps every state, and in the path scheme its trie nodes too.
+	isArchive bool
+	// hasColdDisk puts `ancient` in the folder `cold` of its data directory.
+	hasColdDisk bool
+	indexesLogs bool
+	// rollsBack says that its state history reaches back to the genesis.
+	rollsBack bool
+}
+
+func emptyGeth(t *testing.T, setup setup) *geth {
+	return &geth{t: t, dir: t.TempDir(), setup: setup}
+}
+
 func newGeth(t *testing.T, scheme string, genesis *core.Genesis) *geth {
 	return initGeth(t, scheme, writeFile(t, "genesis.json", must(json.Marshal(genesis))))
 }
 
 func initGeth(t *testing.T, scheme, genesisFile string, flags ...string) *geth {
-	g := &geth{t: t, dir: t.TempDir(), scheme: scheme}
+	g := emptyGeth(t, setup{scheme: scheme})
 	g.run(append(flags, "init", genesisFile)...).exits(0)
 	return g
 }
 
 // copy gives a geth with the same database. It must be stopped.
 func (g *geth) copy(t *testing.T) *geth {
-	twin := &geth{t: t, dir: t.TempDir(), scheme: g.scheme, isOld: g.isOld, isBSC: g.isBSC}
+	twin := emptyGeth(t, g.setup)
 	check(os.CopyFS(twin.dir, os.DirFS(g.dir)))
 	return twin
 }
@@ -77,20 +95,33 @@ func TestMain(m *testing.M) {
 
 // fromTemplate gives a copy of the stopped geth that `build` makes, and builds it only once.
 func fromTemplate(t *testing.T, scheme, name string, build func() *geth) *geth {
-	template := &geth{dir: filepath.Join(templates.dir, scheme, name), scheme: scheme}
-	once, _ := templates.built.LoadOrStore(template.dir, new(sync.Once))
-	once.(*sync.Once).Do(func() { check(os.CopyFS(template.dir, os.DirFS(build().dir))) })
+	template := &geth{dir: filepath.Join(templates.dir, scheme, name)}
+	built, _ := templates.built.LoadOrStore(template.dir, sync.OnceValue(func() setup {
+		g := build()
+		check(os.CopyFS(template.dir, os.DirFS(g.dir)))
+		return g.setup
+	}))
+	template.setup = built.(func() setup)()
 	return template.copy(t)
 }
 
 func (g *geth) run(args ...string) *process {
 	common := []string{"--datadir", g.dir, "--state.scheme", g.scheme, "--cache", "128"}
+	if g.hasColdDisk {
+		common = append(common, "--datadir.ancient", g.ancient(""))
+	}
+	if g.isArchive && !slices.Contains(args, "init") {
+		common = append(common, "--gcmode", "archive", "--history.state", "0", "--history.trienode", "0")
+	}
 	if g.isOld {
 		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--history.logs.disable" || arg == "--nocompaction" })
 		return spawn(g.t, env("OLD_GETH_BIN"), append(common, args...)...)
 	}
 	if g.isBSC {
 		return spawn(g.t, env("BSC_BIN"), append(common, args...)...)
+	}
+	if g.isOP {
+		return spawn(g.t, env("OP_GETH_BIN"), append(common, args...)...)
 	}
 	return spawn(g.t, env("GETH_BIN"), append(common, args...)...)
 }
@@ -106,10 +137,13 @@ func (g *geth) runNode(args ...string) *process {
 	if !g.isBSC {
 		args = append([]string{"--authrpc.port", "0"}, args...)
 	}
+	if !g.indexesLogs {
+		args = append([]string{"--history.logs.disable"}, args...)
+	}
 	return g.run(append([]string{
 		"--config", config, "--networkid", "1337", "--syncmode", "full",
 		"--nat", "none", "--netrestrict", "127.0.0.0/8",
-		"--ipcdisable", "--history.logs.disable",
+		"--ipcdisable",
 		"--http", "--http.port", "0", "--http.api", "eth,debug,admin",
 	}, args...)...)
 }
@@ -142,6 +176,13 @@ func (g *geth) call(result any, method string, args ...any) error {
 	client := must(rpc.Dial(g.rpcURL))
 	defer client.Close()
 	return client.Call(result, method, args...)
+}
+
+// height is 0 if it does not answer.
+func (g *geth) height() int {
+	var number hexutil.Uint64
+	g.call(&number, "eth_blockNumber")
+	return int(number)
 }
 
 func (g *geth) headRoot() string {

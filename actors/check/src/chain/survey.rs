@@ -211,14 +211,15 @@ impl ChainSurvey {
             genesis_number = config.as_ref().map_or(0, ChainConfig::genesis_number);
             let is_doubted = files.surroundings().is_config_doubted
                 || files.may_be_stale(&keys::config(genesis))?;
-            self.config_flaw = match (config, blocks.header(chain.head)?) {
-                (None, _) => Some(ConfigFlaw::Missing),
-                (Some(config), Some(head)) if config.is_contradicted_by(&head) => {
-                    Some(ConfigFlaw::Outdated)
-                }
-                _ if is_doubted => Some(ConfigFlaw::Doubted),
-                _ => None,
-            };
+            self.config_flaw =
+                match (config, blocks.canonical_header(0)?.zip(blocks.header(chain.head)?)) {
+                    (None, _) => Some(ConfigFlaw::Missing),
+                    (Some(config), Some((first, head))) if config.is_outdated_by(&first, &head) => {
+                        Some(ConfigFlaw::Outdated)
+                    }
+                    _ if is_doubted => Some(ConfigFlaw::Doubted),
+                    _ => None,
+                };
         }
         if self.path.is_none()
             && let Some(first) = blocks.canonical_header(genesis_number)?

@@ -314,7 +314,7 @@ async fn a_first_sync_is_no_damage_but_its_files_may_have_some() {
 }
 
 #[actix_rt::test]
-async fn a_hole_in_the_flat_states_older_trie_is_no_damage_and_is_admitted() {
+async fn a_hole_in_the_flat_states_older_trie_is_damage_since_a_crash_goes_back_there() {
     let (older, mut files) = large(Scheme::Hash);
     let head = State::generate(6, 50, Scheme::Hash);
     files
@@ -327,7 +327,7 @@ async fn a_hole_in_the_flat_states_older_trie_is_no_damage_and_is_admitted() {
 
     files.store.remove(older.nodes.iter().find(|node| node.owner.is_none()).unwrap().hash);
     let report = rig.check(&files).await.unwrap();
-    assert!(report.is_complete() && report.not_checked.contains(&Unchecked::Flat));
+    assert!(report.faults.nodes == 1 && report.not_checked.contains(&Unchecked::Flat));
 }
 
 #[actix_rt::test]

@@ -137,8 +137,6 @@ fn what_cannot_be_checked_is_named() {
     assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[1]), Some(NoState::FirstSync));
     assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[2]), None);
     assert_eq!(with(Scheme::Hash, "LastPivot", &[9]), Some(NoState::FirstSync));
-    assert_eq!(with(Scheme::Hash, "SnapshotDisabled", b"42"), Some(NoState::FirstSync));
-    assert_eq!(with(Scheme::Hash, "LastBlock", &[1; 32]), Some(NoState::NoHeader));
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[9]), None);
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[10]), Some(NoState::NewerLayout));
     assert_eq!(with(Scheme::Hash, "vA", &[1]), Some(NoState::OtherTrie));

@@ -166,14 +166,11 @@ async fn plan_tables(
     let copies = draft.blocking("find history", find).await?;
     let left = lost.without(&copies.items);
 
-    // Lost items at the start cost nothing more if the history begins after them.
-    let mut tail = left
-        .runs()
-        .next()
-        .filter(|run| run.start == needed.start)
-        .map_or(needed.start, |run| run.end);
-    if let Some(last) = left.last_before(needed.end).filter(|last| *last >= tail)
-        && draft.may_give_up(Discard::History)
+    // What is left of a damaged item can still be read, and a copy may yet give the rest.
+    let has_data = history.tables.iter().any(|table| table.bytes() > 0);
+    let mut tail = needed.start;
+    if let Some(last) = left.last_before(needed.end)
+        && (!has_data || draft.may_give_up(Discard::History))
     {
         tail = last + 1;
     }
@@ -206,7 +203,8 @@ async fn plan_tables(
         draft.steps.push(Step::RestoreHistory { history: history.kind, count: copies.items.len() });
     }
     if is_trimmed {
-        note_trim(draft, history.kind, needed.end - tail, tail.saturating_sub(history.tail))?;
+        let dropped = if has_data { tail.saturating_sub(history.tail) } else { 0 };
+        note_trim(draft, history.kind, needed.end - tail, dropped)?;
     }
     Ok(to_check)
 }

@@ -76,7 +76,7 @@ fn mend_config(draft: &mut Draft) -> Result<(), Error> {
     let is_right = |stored: &&Vec<u8>| {
         ChainConfig::decode(stored).is_some_and(|config| {
             let is_newer = ChainConfig::decode(&own).is_none_or(|own| config.includes(&own));
-            head.is_none_or(|head| !config.is_contradicted_by(&head))
+            head.is_none_or(|head| !config.is_outdated_by(&genesis, &head))
                 && (is_newer || flaw != ConfigFlaw::Doubted)
         })
     };
