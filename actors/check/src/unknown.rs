@@ -1,6 +1,6 @@
 //! What reknit cannot read with certainty, and a start depends on. It is named and left as it is.
 
-use reknit_chain::{Chain, Part};
+use reknit_chain::{Chain, HistoryKind, Part};
 use reknit_supervise::text::printable;
 
 use crate::error::{Error, Unknown};
@@ -34,8 +34,13 @@ pub fn ensure_right_freezer(files: &dyn Files, chain: &Chain, state_id: u64) -> 
         return Err(Unknown::AncientNotFound(ancient.folder.clone()).into());
     }
     // geth leaves the same gap when it cuts a damaged freezer. But then it stops, having written
-    // nothing. And blocks that the engine has lost leave it too.
-    if surroundings.has_last_run_written
+    // nothing, and not having touched its history. Blocks that the engine has lost leave it too.
+    let history = &ancient.histories[&HistoryKind::State];
+    let mut is_history_outdated = history[0].indexed() < state_id;
+    for table in history {
+        is_history_outdated &= table.is_in_step()? && table.indexed() == history[0].indexed();
+    }
+    if (surroundings.has_last_run_written || is_history_outdated)
         && chain.freezer_ends_early(files)?
         && files.damage().iter().all(|damage| damage.lost.is_none())
     {

@@ -149,7 +149,13 @@ impl Chain {
             }
         }
         let is_stored = next_height(store, end)? == Some(end) || has_body_at(store, end)?;
-        Ok(end > 0 && end <= self.tip.number && !is_stored)
+        if end == 0 || end > self.tip.number || is_stored {
+            return Ok(false);
+        }
+        // A block keeps this record when it is frozen. Without it, it is keys that are lost.
+        let mut blocks = Blocks::anywhere(store, &self.tables);
+        let last = blocks.canonical(end - 1)?;
+        Ok(last.map(|hash| blocks.number(hash)).transpose()?.flatten().is_some())
     }
 
     /// geth cuts every table to the shortest, which is harmless if the key-value store goes on

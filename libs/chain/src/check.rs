@@ -226,7 +226,8 @@ pub(crate) fn judge_extra(
         Part::Difficulty => alloy_rlp::decode_exact::<U256>(stored).is_ok(),
         Part::Blobs => is_list(),
         _ if stored.is_empty() => true,
-        Part::BorReceipts => is_list(),
+        _ if !is_list() => false,
+        Part::BorReceipts => true,
         // Forks put the hash of the access list in different fields.
         _ => {
             let hash = keccak256(stored);

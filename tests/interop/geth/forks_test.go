@@ -58,7 +58,10 @@ func judgeFork(t *testing.T, sound patient, client string, goOn func(*geth), alo
 		equal(t, "the start", p.start().height(), height)
 		got := p.answers(height)
 		kept := maps.Clone(want)
-		maps.DeleteFunc(kept, func(question, _ string) bool { _, isAsked := got[question]; return !isAsked && height < *found.StartsAt })
+		maps.DeleteFunc(kept, func(question, _ string) bool {
+			_, isAsked := got[question]
+			return !isAsked && height < *found.StartsAt
+		})
 		equal(t, "the answers that differ", strings.Join(differences(got, kept), ", "), "")
 		p.stop()
 		goOn(p.geth)
@@ -88,30 +91,39 @@ func forkConfig(blocks, times string) map[string]any {
 	return config
 }
 
-// bscWithBlobs has sealed blocks with blob transactions, frozen most of them, and pruned the oldest.
-func bscWithBlobs(t *testing.T, scheme string) patient {
+// bscWithBlobs has sealed blocks with blob transactions, and frozen most of them.
+func bscWithBlobs(t *testing.T, scheme string, isPruned bool) patient {
 	config := forkConfig(
 		"ramanujan niels mirrorSync bruno euler nano moran gibbs planck luban plato hertz hertzfix",
-		"shanghai kepler feynman feynmanFix cancun haber haberFix bohr pascal prague lorentz maxwell fermi",
+		"shanghai kepler feynman feynmanFix",
 	)
+	// BSC cannot freeze a genesis that is itself of Cancun.
+	for _, fork := range strings.Fields("cancun haber haberFix bohr pascal prague lorentz maxwell fermi") {
+		config[fork+"Time"] = 1
+	}
 	schedule := map[string]int{"target": 3, "max": 6, "baseFeeUpdateFraction": 3338477}
 	config["parlia"], config["blobSchedule"] = struct{}{}, map[string]any{"cancun": schedule, "prague": schedule}
-	const vanity, voteKey, validators, turnLength = 32, 48, 1, 1
-	extra := slices.Concat(make([]byte, vanity), []byte{validators}, validator.Bytes(), make([]byte, voteKey), []byte{turnLength}, make([]byte, crypto.SignatureLength))
+	const vanity, voteKey, validators = 32, 48, 1
+	extra := slices.Concat(make([]byte, vanity), []byte{validators}, validator.Bytes(), make([]byte, voteKey), make([]byte, crypto.SignatureLength))
 	g := emptyGeth(t, setup{scheme: scheme, isBSC: true})
 	g.run("init", writeFile(t, "genesis.json", must(json.Marshal(map[string]any{
 		"config": config, "alloc": lively().genesis.Alloc, "extraData": hexutil.Bytes(extra),
 		"gasLimit": hexutil.Uint64(30_000_000), "difficulty": "0x1",
 	})))).exits(0)
 
-	g.validate()
+	// The first block has transactions of the validator's own.
+	g.validate().node.until("a block", func() bool { return g.height() > 1 })
 	for round := 0; g.height() < 60; round++ {
 		g.store(busy, round, 1+round)
 		g.sendBlob(byte(round))
 	}
 	g.stop()
-	g.start("--override.immutabilitythreshold", "10", "--history.blocks", "40")
-	g.node.until("pruning", func() bool { return len(g.answers(1)) < 4 })
+	if isPruned {
+		// The flag --history.blocks takes no number below 600,000.
+		g.settings = "[Eth]\nBlockHistory = 40\n"
+	}
+	g.start("--override.immutabilitythreshold", "10").awaitFrozen(40)
+	g.node.until("pruning", func() bool { return isPruned == (g.call(nil, "debug_dbAncient", "headers", 1) != nil) })
 	g.stop()
 	return patient{g, fixture.PebbleV1}
 }
@@ -134,9 +146,16 @@ func (g *geth) sendBlob(seed byte) {
 
 func TestBSCIsJudgedPrunedAndWithBlobs(t *testing.T) {
 	inBothSchemes(t, func(t *testing.T, scheme string) {
-		sound := bscWithBlobs(t, scheme)
-		equal(t, "being pruned", sound.finds(faultCounts{}).Chain.PrunedBefore > 0, true)
-		judgeFork(t, sound, "bsc", func(g *geth) { g.validate().store(busy, 1000, 1) }, harms{
+		isPruned := scheme == rawdb.PathScheme
+		sound := bscWithBlobs(t, scheme, isPruned)
+		equal(t, "being pruned", sound.finds(faultCounts{}).Chain.PrunedBefore > 0, isPruned)
+		seal := func(g *geth) {
+			// Parlia takes a checkpoint every 1,024 blocks, and before the first it needs every header.
+			if !isPruned {
+				g.validate().store(busy, 1000, 1)
+			}
+		}
+		judgeFork(t, sound, "bsc", seal, harms{
 			"cut blobs":   cutIndex("blobs", 5),
 			"cut headers": cutIndex("headers", 5),
 			"no hashes":   loseHashes,
@@ -232,7 +251,8 @@ func TestOPGethIsJudged(t *testing.T) {
 		c.start()
 		c.extend(50)
 		c.stop()
-		c.restart()
+		c.start().awaitFrozen(30)
+		c.stop()
 		judgeFork(t, patient{c.geth, fixture.PebbleV1}, "op-geth", func(g *geth) { opChain{g.start(), isIsthmus}.extend(2) }, harms{
 			"cut receipts":    cutIndex("receipts", 5),
 			"bit in receipts": func(p patient) { rewrite(p.ancient("chain/receipts.0000.cdat"), flipBit) },

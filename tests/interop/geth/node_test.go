@@ -38,6 +38,8 @@ type geth struct {
 	t   *testing.T
 	dir string
 	setup
+	// settings are further lines of its config file.
+	settings string
 	// Set by `join`.
 	discovers bool
 	// Set while it runs as a node.
@@ -129,7 +131,7 @@ func (g *geth) run(args ...string) *process {
 // runNode runs it as a node that listens on loopback alone and dials nobody.
 func (g *geth) runNode(args ...string) *process {
 	// --port would bind every interface.
-	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\nNoDial = "+fmt.Sprint(g.discovers)+"\n"))
+	config := writeFile(g.t, "geth.toml", []byte("[Node.P2P]\nListenAddr = \"127.0.0.1:0\"\nNoDial = "+fmt.Sprint(g.discovers)+"\n"+g.settings))
 	if !g.discovers {
 		args = append([]string{"--nodiscover"}, args...)
 	}

@@ -46,6 +46,10 @@ func allPasts() (pasts []past) {
 			pasts = append(pasts, past{kind, scheme, false}, past{kind, scheme, true})
 		}
 	}
+	if testing.Short() {
+		// One of each kind, in both schemes and with both ends among them.
+		return []past{pasts[1], pasts[4], pasts[8], pasts[14], pasts[19], pasts[20]}
+	}
 	return pasts
 }
 
@@ -130,12 +134,7 @@ func (g *geth) unbuffered() []string {
 func (p past) node(t *testing.T) patient {
 	return patient{engine: p.engine(), geth: fromTemplate(t, p.scheme, p.String(), func() *geth {
 		s, g := p.story(), p.youth(t)
-		g.start(g.unbuffered()...)
-		// geth freezes the final blocks when it starts.
-		g.node.until("freezing", func() bool {
-			var frozen int
-			return g.call(&frozen, "debug_dbAncients") == nil && frozen > p.finalHeight()
-		})
+		g.start(g.unbuffered()...).awaitFrozen(p.finalHeight())
 		g.importLive(s.export(t, g.height(), headHeight))
 		g.awaitIndexes()
 		if p.isKilled {
@@ -148,6 +147,16 @@ func (p past) node(t *testing.T) patient {
 		}
 		return g.geth
 	})}
+}
+
+// awaitFrozen is for a geth that has just started, which is when it freezes its final blocks.
+func (g *geth) awaitFrozen(height int) {
+	g.node.until("freezing", func() bool {
+		var frozen int
+		var stored hexutil.Bytes
+		canonical := slices.Concat([]byte("h"), word(height).Bytes()[24:], []byte("n"))
+		return g.call(&frozen, "debug_dbAncients") == nil && frozen > height && g.call(&stored, "debug_dbGet", hexutil.Encode(canonical)) != nil
+	})
 }
 
 func (g *geth) awaitIndexes() {

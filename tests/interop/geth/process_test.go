@@ -15,7 +15,7 @@ import (
 )
 
 // patience bounds every wait. It is generous, because the machine may be loaded.
-const patience = 1 * time.Minute
+const patience = 4 * time.Minute
 
 // must unwraps a result that only a broken test set-up can fail to give.
 func must[T any](value T, err error) T {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/ethdb"
@@ -88,9 +89,10 @@ func TestStartWithAnOlderConfigurationThatShowsThroughIsDamage(t *testing.T) {
 	p.settle()
 	newer := *lively().genesis.Config
 	newer.MergeNetsplitBlock = common.Big257
-	p.edit(func(db ethdb.Database) { check(db.Put([]byte(configKey()), must(json.Marshal(newer)))) })
-	// Opening it turns the log into a table.
-	p.edit(func(ethdb.Database) {})
+	db := must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{DisableAutomaticCompactions: true, Logger: quietLogger{pebble.DefaultLogger}}))
+	check(db.Set([]byte(configKey()), must(json.Marshal(newer)), pebble.Sync))
+	check(db.Flush())
+	check(db.Close())
 	backup := p.copy(t)
 	remove(last(p.files(tableFiles)))
 
@@ -131,12 +133,15 @@ func TestStartInTheHashSchemeNeedsTheGenesisRoot(t *testing.T) {
 	p := plainByHash.node(t)
 	p.put(string(lively().genesis.ToBlock().Root().Bytes()), nil)
 	p.warns("wrong_scheme")
-	p.isCured(headHeight)
+	p.mends()
+	// With no --state.scheme, geth goes by that node.
+	contains(t, spawn(t, env("GETH_BIN"), "--datadir", p.dir, "snapshot", "traverse-rawstate").exits(0).stderr.String(), "scheme=hash")
+	p.isWellAt(headHeight)
 }
 
 func TestStartNeedsTheMetaFileOfAnEmptyTable(t *testing.T) {
 	t.Parallel()
-	for _, harm := range []func([]byte) []byte{cutInHalf, func(meta []byte) []byte { return make([]byte, len(meta)) }} {
+	for _, harm := range []func([]byte) []byte{func(meta []byte) []byte { return meta[:2] }, func(meta []byte) []byte { return make([]byte, len(meta)) }} {
 		p := past{kind: "snap-synced", scheme: rawdb.PathScheme}.node(t)
 		rewrite(p.ancient("state/account.data.meta"), harm)
 		p.warns("history")
@@ -174,7 +179,7 @@ func TestStartWithoutTheAncientFolderGetsNoVerdictUntilItIsNamed(t *testing.T) {
 func TestStartNeedsTheHistoryOfTrieNodes(t *testing.T) {
 	t.Parallel()
 	p := archiveByPath.node(t)
-	cutBy(p.ancient("trienode/trienode.value.0000.rdat"), 3000)
+	cutBy(p.ancient("trienode/trienode.value.0001.rdat"), 3000)
 	p.warns("history")
 	p.isCured(headHeight, "--from", archiveByPath.node(t).dir)
 }

@@ -34,6 +34,8 @@ func TestStartKeepsAnArchivesHistoryWhenItsEndIsLost(t *testing.T) {
 	equal(t, "the start", found.head, headHeight)
 	equal(t, "an older state being lost", found.lacks[lack{"old state 1 of " + busy.Hex()[36:], 0}], false)
 
+	p = archiveByPath.node(t)
+	rewrite(p.ancient("state/account.index.0000.cdat"), zeroMiddle)
 	result = p.mends("--discard", "history")
 	equal(t, "resetting the index", slices.Contains(result.Reset, "history"), true)
 	found = p.examine(lively())
@@ -58,8 +60,8 @@ func TestStartReadsLogsInTheirOwnFolder(t *testing.T) {
 	t.Parallel()
 	p, logs := plainByPath.node(t), t.TempDir()
 	p.settle()
-	for _, log := range p.files("*.log") {
-		remove(log)
+	for _, file := range append(p.files("*.log"), p.files("OPTIONS-*")...) {
+		remove(file)
 	}
 	open := func() *pebble.DB {
 		return must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{WALDir: logs, Logger: quietLogger{pebble.DefaultLogger}}))
@@ -73,8 +75,10 @@ func TestStartReadsLogsInTheirOwnFolder(t *testing.T) {
 	p.mends()
 	db = open()
 	defer db.Close()
-	value, _, err := db.Get([]byte("only-in-the-log"))
-	equal(t, "the write", fmt.Sprint(string(value), err), "kept<nil>")
+	value, closer, err := db.Get([]byte("only-in-the-log"))
+	equal(t, "the error", err, nil)
+	defer closer.Close()
+	equal(t, "the write", string(value), "kept")
 }
 
 func TestStartOfANewerGethGetsNoVerdictAndNoWrite(t *testing.T) {
@@ -83,8 +87,10 @@ func TestStartOfANewerGethGetsNoVerdictAndNoWrite(t *testing.T) {
 		"history item": func(p patient) {
 			rewrite(p.ancient("state/history.meta.0000.rdat"), func(items []byte) []byte { items[40*metaBytes] = 9; return items })
 		},
-		"meta file": func(p patient) { rewrite(p.ancient("chain/bodies.meta"), func(meta []byte) []byte { meta[1] = 9; return meta }) },
-		"journal":   func(p patient) { rewrite(p.journal(), func(journal []byte) []byte { journal[0] = 9; return journal }) },
+		"meta file": func(p patient) {
+			rewrite(p.ancient("chain/bodies.meta"), func(meta []byte) []byte { meta[1] = 9; return meta })
+		},
+		"journal": func(p patient) { rewrite(p.journal(), func(journal []byte) []byte { journal[0] = 9; return journal }) },
 	}.each(t, plainByPath.node, func(t *testing.T, p patient) {
 		cutBy(p.ancient("chain/receipts.cidx"), 20*indexEntryBytes)
 		before := fileHashes(p.dir)

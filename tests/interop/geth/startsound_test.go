@@ -52,8 +52,10 @@ func TestStartWithAStaleCopyOfTheAncientFolderAsksForTheRealOne(t *testing.T) {
 	stale := p.ancient("")
 	p.hasColdDisk = true
 	check(os.CopyFS(p.ancient(""), os.DirFS(stale)))
-	p.start().finalize(lively().blocks[headHeight-1].Hash(), lively().blocks[149].Hash())
-	p.stop()
+	p.edit(func(db ethdb.Database) {
+		rawdb.WriteFinalizedBlockHash(db, lively().blocks[149].Hash())
+		check(db.(interface{ Freeze() error }).Freeze())
+	})
 	p.restart()
 	before := fileHashes(p.dir)
 	contains(t, newReknit(t).run("repair", p.dir, "--yes", "--from", later(t).dir).exits(1).stderr.String(), "left behind", "--ancient")

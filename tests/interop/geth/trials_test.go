@@ -224,10 +224,7 @@ func TestStartAfterSeveralHarms(t *testing.T) {
 
 // restart runs geth as a service would, for as long as it takes to start or to fail.
 func (g *geth) restart() {
-	g.node = g.runNode()
+	g.node = g.runNode("--exec", "0", "console")
 	defer g.node.kill()
-	if g.node.soon(func() bool { return strings.Contains(g.node.stderr.String(), "auth=true") }) {
-		g.node.cmd.Process.Signal(os.Interrupt)
-		g.node.soon(func() bool { return false })
-	}
+	g.node.soon(func() bool { return false })
 }

@@ -29,6 +29,8 @@ pub struct ChainReport {
     pub frozen: u64,
     /// The bodies and receipts before this block are pruned or erased.
     pub pruned_before: u64,
+    /// Whether the freezer is flawless and ends too early, as one that is no longer in use would.
+    pub ends_early: bool,
     /// Blocks with a body or receipts of a fork whose rules are not known here.
     pub unjudged: u64,
     /// In the path scheme, what geth will make of its journal.
@@ -100,6 +102,7 @@ impl ChainSurvey {
             blocks: of_chain(|chain| chain.numbers().count() as u64),
             frozen: of_chain(|chain| chain.frozen),
             pruned_before: of_chain(|chain| chain.tail),
+            ends_early: self.freezer_ends_early,
             unjudged: found.blocks.unjudged,
             journal: self.journal_state,
             faults: self.list(found).faults,

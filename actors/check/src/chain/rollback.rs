@@ -16,19 +16,18 @@ use crate::files::Files;
 /// The depth of reorg for which geth keeps states ready.
 pub const REORG_DEPTH: u64 = 128;
 
-/// The newest of the last `depth` items that does not lead back to its parent. `nodes` are those of
+/// The newest of the last items that does not lead back to its parent. `nodes` are those of
 /// the journal's write buffer. It ends at a damaged item or node, which other tasks report.
 pub fn first_wrong_item(
     files: &dyn Files,
     history: &History,
     nodes: Changes,
-    depth: u64,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Option<u64>, Error> {
     let Some(mut root) = history.root else { return Ok(None) };
     let mut trie = Trie { files, nodes };
     let mut reader = history.reader(0);
-    for number in history.needed().rev().take(depth as usize) {
+    for number in history.needed().rev().take(REORG_DEPTH as usize) {
         if is_cancelled() {
             return Err(Error::INTERRUPTED);
         }

@@ -46,6 +46,8 @@ pub struct ChainSurvey {
     pub lost_genesis_root: Option<B256>,
     /// Whether the freezers have tables that the client no longer keeps, or that are unknown.
     pub has_unchecked_tables: bool,
+    /// Whether a freezer that the operator has not named is flawless, and ends too early.
+    pub freezer_ends_early: bool,
     /// Whether the flat state's base has no trie, so that it is proved by hashing it.
     pub rehashes_flat_base: bool,
     /// Which halves the caller wants.
@@ -133,6 +135,7 @@ impl ChainSurvey {
             lost_genesis_root: None,
             has_unchecked_tables: !ancient.unknown_tables.is_empty()
                 || path.as_ref().is_some_and(|path| path.has_disused_history),
+            freezer_ends_early: false,
             rehashes_flat_base: false,
             path,
             checks_chain: only != Some(Only::State),
@@ -201,6 +204,8 @@ impl ChainSurvey {
             self.rehashes_flat_base = self.path.is_some() || !has_root_node(files, base)?;
         }
         let Some(chain) = &self.chain else { return Ok(()) };
+        self.freezer_ends_early =
+            !files.surroundings().is_ancient_named && chain.freezer_ends_early(files)?;
         if self.checks_chain {
             self.indexes = Indexes::inspect(files, chain, self.histories())?;
         }

@@ -12,7 +12,7 @@ use super::old_states::{self, OldStates};
 use super::path_scheme::PathScheme;
 use super::proof::first_wrong_layer;
 use super::report::ChainFound;
-use super::rollback::{REORG_DEPTH, first_wrong_item};
+use super::rollback::first_wrong_item;
 use super::survey::ChainSurvey;
 use crate::error::{Error, Unknown};
 use crate::files::Files;
@@ -169,28 +169,25 @@ impl ChainSurvey {
     }
 }
 
-/// The journal's states, and below them as much of the history as a reorg may need.
+/// The journal's states, and the history that a reorg needs once a crash has taken those.
 fn check_newest_states(
     path: &PathScheme,
     work: Work<'_>,
     found: &mut ChainFound,
 ) -> Result<(), Error> {
     let Work { files, is_cancelled, record, .. } = work;
-    let (mut buffer, mut depth) = (Changes::new(), REORG_DEPTH);
+    let mut buffer = Changes::new();
     if let Some(outline) = &path.journal {
         let journal = TrieJournal::read(files)?;
         found.wrong_layer =
             first_wrong_layer(files, (&journal, outline), path.disk_root, is_cancelled, record)?;
         if !outline.is_broken {
-            depth = depth.saturating_sub(outline.layers.len() as u64 - 1);
-        }
-        if !outline.is_broken && depth > 0 {
             let keep = &mut |key: Vec<u8>, value: &[u8]| _ = buffer.insert(key, value.to_vec());
             journal.layer_changes(outline, 0, keep, &mut |_, _| {});
         }
     }
     let history = path.state_history();
-    if let Some(number) = first_wrong_item(files, history, buffer, depth, is_cancelled)? {
+    if let Some(number) = first_wrong_item(files, history, buffer, is_cancelled)? {
         history.blame_values(number, found.histories.entry(history.kind).or_default());
     }
     Ok(())

@@ -47,6 +47,8 @@ pub async fn run(
         mend_disk_state_id(draft, draft.survey.checks_state && mended.is_whole()).await?;
         mend_journal(draft).await?;
         mend_histories(draft, found.survey.histories()).await?;
+        // An item that is found again may be what tells the id.
+        mend_disk_state_id(draft, false).await?;
     }
     restore_immutable_keys(draft, found.report).await?;
     reset_indexes(draft, &found.survey.indexes, found.report).await?;

@@ -6,7 +6,7 @@
 use alloy_primitives::keccak256;
 use reknit_chain::{Blocks, HistoryKind, ItemReader, root_of_state, state_id};
 use reknit_freezer::Table;
-use reknit_sweep::{Scheme, read_node};
+use reknit_sweep::{KeyRange, Scheme, read_node};
 use reknit_trie::{B256, EMPTY_ROOT_HASH, Item, Nibbles, children};
 
 use super::records::Records;
@@ -26,15 +26,13 @@ pub fn find_root(files: &dyn Files, journal: &TrieJournal) -> Result<Option<B256
     let flat_root = records.flat_root()?;
     let by_id = if disk_id > 0 { root_with_id(files, disk_id)? } else { None };
     let witnesses = [flat_root, by_id, journal.current_disk_root(files)?];
-    let mut named = witnesses.iter().flatten().copied();
-    let seconded = named.clone().find(|root| named.clone().filter(|own| own == root).count() > 1);
-    let best_named = seconded.or(named.next());
+    let best_named = || most_credible(files, &witnesses, disk_id);
 
     let Some(root_node) = node_at(files, &[])? else {
         let is_path_scheme = disk_id != 0
             || !stored_children(files)?.is_empty()
             || has_only_path_files(files, journal)?;
-        return Ok(is_path_scheme.then(|| best_named.unwrap_or_default()));
+        return Ok(if is_path_scheme { Some(best_named()?.unwrap_or_default()) } else { None });
     };
     let node_root = keccak256(&root_node);
     let has_disk_id =
@@ -60,7 +58,44 @@ pub fn find_root(files: &dyn Files, journal: &TrieJournal) -> Result<Option<B256
     if fits_its_children(files, &root_node)? {
         return Ok(Some(node_root));
     }
-    Ok(Some(best_named.unwrap_or(node_root)))
+    Ok(Some(best_named()?.unwrap_or(node_root)))
+}
+
+/// A root that two records name, or else the newest: damage lets only older values show through.
+fn most_credible(
+    files: &dyn Files,
+    witnesses: &[Option<B256>],
+    disk_id: u64,
+) -> Result<Option<B256>, Error> {
+    let named: Vec<B256> = witnesses.iter().flatten().copied().collect();
+    let is_seconded = |root: &&B256| named.iter().filter(|own| own == root).count() > 1;
+    if let Some(root) = named.iter().find(is_seconded) {
+        return Ok(Some(*root));
+    }
+    let mut ids = Vec::new();
+    for root in named.iter().rev() {
+        ids.push((state_id(files, *root)?.unwrap_or(disk_id), *root));
+    }
+    let newest = ids.into_iter().max_by_key(|(id, _)| *id);
+    if newest.is_none_or(|(id, _)| id < disk_id)
+        && let Some(root) = root_recorded_with(files, disk_id)?
+    {
+        return Ok(Some(root));
+    }
+    Ok(newest.map(|(_, root)| root))
+}
+
+/// Searches all records of states' ids, for when the history has lost that item.
+fn root_recorded_with(files: &dyn Files, id: u64) -> Result<Option<B256>, Error> {
+    let mut cursor = files.cursor(&KeyRange::under(b"L"));
+    while let Some((key, value)) = cursor.next()? {
+        if let Ok(root) = B256::try_from(&key[1..])
+            && value == id.to_be_bytes()
+        {
+            return Ok(Some(root));
+        }
+    }
+    Ok(None)
 }
 
 /// The id by which the state history knows the state on disk. It is `stored` unless that is wrong.
@@ -76,7 +111,7 @@ pub fn find_id(files: &dyn Files, root: B256, stored: u64) -> Result<u64, Error>
         // The item there may be unreadable, or geth may have cut it off at a start since.
         let is_plausible = match root_with_id(files, recorded)? {
             Some(own) => own == root,
-            None => recorded > stored && (recorded <= end || at_stored.is_some()),
+            None => recorded < stored || recorded <= end || at_stored.is_some(),
         };
         if is_plausible {
             return Ok(recorded);

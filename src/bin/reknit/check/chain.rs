@@ -17,6 +17,13 @@ pub fn overview(chain: &ChainReport) -> Vec<String> {
         let first = HumanCount(chain.pruned_before);
         lines.push(format!("The bodies and receipts before block {first} are pruned."));
     }
+    if chain.ends_early {
+        lines.push(
+            "The freezer ends too early. If geth runs with --datadir.ancient, this one is an old \
+             copy: run this again with --ancient and that folder."
+                .into(),
+        );
+    }
     if chain.journal == Some(JournalState::Unusable) {
         lines.push("The journal of the newest states is out of date or unreadable.".into());
     }
