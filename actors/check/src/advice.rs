@@ -204,7 +204,7 @@ impl Summary {
                 ..step(action, format!("{client} can start, but {lack}. {remedy}"))
             },
             None => {
-                step(action, format!("{client} needs what is left, so keep it stopped. {remedy}"))
+                step(action, format!("What is left is needed, so keep {client} stopped. {remedy}"))
             }
         }
     }
@@ -225,7 +225,7 @@ impl Summary {
         let mut text = verdict.to_owned();
         if self.is_unpruned {
             text += &format!(
-                " Drop --history.chain from {client}'s flags, with which it would now refuse to start."
+                " Drop --history.chain if {client} runs with it, since it now has all blocks and would refuse to start."
             );
         }
         text += &format!(" {}", start(client, self.start.as_ref()));
@@ -322,7 +322,9 @@ impl Summary {
         if let Some(ChainFault::ErasedBodies { before }) =
             self.left_chain.iter().find(|own| matches!(own, ChainFault::ErasedBodies { .. }))
         {
-            ways.push(format!("with --pruned-before {before}, to do without them"));
+            ways.push(format!(
+                "with --pruned-before {before}, to do without them, and without --history.chain"
+            ));
         }
         if ways.is_empty() {
             let text = "No source has it: unless you have another copy or an archive peer, resync.";

@@ -299,6 +299,12 @@ pub enum Unknown {
          folder `triedb` beside it, or create that folder if there was none"
     )]
     InstanceNotFound(PathBuf),
+    /// This file is the journal of an older BSC, in a form of its own.
+    #[error(
+        "{0:?} is the journal of an older BSC, which reknit cannot read. If your BSC no longer \
+         writes that file, move it away, and run this again"
+    )]
+    OtherJournal(PathBuf),
     /// A file or an item has a version that is not known here.
     #[error("{what} has version {version}, which is newer than this reknit: upgrade reknit")]
     #[non_exhaustive]

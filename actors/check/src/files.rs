@@ -108,7 +108,7 @@ impl GethFiles {
         let surroundings = Surroundings {
             has_last_run_written: database.has_unflushed_writes() || note.has_last_run_written,
             is_config_doubted: note.lost.contains(&LostKeys::ChainConfig),
-            is_ancient_named: options.ancient.is_some(),
+            is_ancient_named: options.ancient.is_some() || note.uses_own_ancient,
             pruned_before: options.pruned_before,
             ..Surroundings::inspect(disk, &folder, &ancient)?
         };

@@ -38,6 +38,8 @@ pub struct Note {
     pub lost: Vec<LostKeys>,
     /// A repair flushes the logs, by which a check tells this.
     pub has_last_run_written: bool,
+    /// Whether it took the usual folder `ancient` for geth's. A partial repair can blur the signs.
+    pub uses_own_ancient: bool,
 }
 
 impl Note {
@@ -68,7 +70,7 @@ mod tests {
     fn both_stored_forms_are_read() {
         let lost = vec![LostKeys::ChainConfig];
         assert_eq!(Note::decode(&json!(["chain_config"])).lost, lost);
-        let note = Note { lost, has_last_run_written: true };
+        let note = Note { lost, has_last_run_written: true, uses_own_ancient: true };
         assert_eq!(Note::decode(&json!(note)), note);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reknit_chain::{ChainConfig, Profile};
+use reknit_chain::{ChainConfig, Index, Profile};
 use reknit_lsm::Damage;
 use reknit_sweep::{CodeIndex, Scheme};
 use tracing::info;
@@ -189,6 +189,10 @@ impl Session {
         let (files, chain) = (&*shared.files, shared.chain.as_ref());
         if let Some(chain) = chain {
             chain.conclude(files, &mut self.checkpoint.chain, is_cancelled)?;
+        }
+        // Flat values that are known to be wrong also keep the flat state from hashing to its root.
+        if self.checkpoint.tally.counts().flat > 0 {
+            self.checkpoint.chain.indexes.remove(&Index::FlatState);
         }
         let mut findings = std::mem::take(&mut self.checkpoint.tally.findings);
         Records(files).add_addresses(&mut findings)?;

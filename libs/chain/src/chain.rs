@@ -13,7 +13,7 @@ use crate::header::Header;
 use crate::keys;
 use crate::part::{BlockId, Part};
 use crate::pointers::{Ends, Pointer};
-use crate::profile::{Profile, is_prune_point};
+use crate::profile::{Profile, prune_points};
 
 /// What the files alone cannot tell.
 #[derive(Debug, Clone, Copy, Default)]
@@ -100,6 +100,11 @@ impl Chain {
     /// The blocks that can be checked.
     pub fn numbers(&self) -> Range<u64> {
         self.first.min(self.tip.number + 1)..self.tip.number + 1
+    }
+
+    /// Where `geth prune-history` ends on this chain.
+    pub fn prune_points(&self) -> &'static [u64] {
+        prune_points(self.genesis)
     }
 
     /// The block that a bad pointer should name.
@@ -189,7 +194,7 @@ impl Chain {
 
     fn find_tail(&mut self, pruned_before: u64) {
         let is_usual =
-            |tail: u64| is_prune_point(self.genesis, tail) || tail > 0 && tail == pruned_before;
+            |tail: u64| self.prune_points().contains(&tail) || tail > 0 && tail == pruned_before;
         let together = self.tables.iter().filter(|(part, _)| self.is_pruned_with_bodies(**part));
         let together = together.map(|(_, table)| table);
         let tail = agreed_tail(together.clone(), is_usual).min(self.frozen);

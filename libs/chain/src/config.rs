@@ -13,6 +13,9 @@ const GETHS_SECTIONS: [&str; 3] = ["ethash", "clique", "blobSchedule"];
 /// Consensus rules that leave the validators' seals out of a header's hash.
 const OTHER_HEADER_RULES: [&str; 4] = ["qbft", "ibft", "istanbul", "XDPoS"];
 
+/// The ids of Ethereum, BSC and Polygon, and of their test networks. op-geth has a whole registry.
+const PUBLIC_CHAINS: [u64; 8] = [1, 17_000, 560_048, 11_155_111, 56, 97, 137, 80_002];
+
 /// Each fork that added a field to the header: its setting, and the fields from then on.
 const HEADER_FORKS: [(&str, usize); 4] =
     [("londonBlock", 16), ("shanghaiTime", 17), ("cancunTime", 19), ("pragueTime", 21)];
@@ -57,6 +60,19 @@ impl ChainConfig {
     /// Whether it has every setting that `other` has. A configuration only gains settings.
     pub fn includes(&self, other: &Self) -> bool {
         other.0.keys().all(|setting| self.0.contains_key(setting))
+    }
+
+    /// Whether the client may have a newer one built in, as it has for public networks. It then
+    /// goes back to the first fork that the stored one lacks.
+    pub fn may_be_built_in(&self) -> bool {
+        let id = self.0.get("chainId").and_then(Value::as_u64);
+        id.is_some_and(|id| PUBLIC_CHAINS.contains(&id)) || self.has("optimism")
+    }
+
+    /// Whether it plans a fork after `head`, and so surely has those before.
+    pub fn reaches_beyond(&self, head: &Header) -> bool {
+        let mut forks = self.0.iter().filter(|(setting, _)| setting.ends_with("Time"));
+        forks.any(|(_, time)| time.as_u64().is_some_and(|time| time > head.time))
     }
 
     /// The block whose state a chain starts from. Only Nitro's may be another than 0.

@@ -16,6 +16,9 @@ use crate::history_item::{HistoryKind, Transition};
 use crate::indexes::{IndexSums, Indexes};
 use crate::keys;
 
+/// More blocks than any chain has in the half minute for which a kernel holds back writes.
+const MAX_UNSYNCED_ITEMS: u64 = 256;
+
 /// The history that a state needs.
 #[derive(Clone)]
 pub struct History {
@@ -104,8 +107,17 @@ impl History {
         // geth hides every item if it finds one table empty. The other tables still have them.
         // All are reset together when it starts to keep a history on a node that has a state.
         if tables.iter().any(|table| table.was_reset() && table.tail() >= tail) {
-            let hidden = tables.iter().filter(|own| own.first_stored() < tail && own.tail() == tail);
+            let hidden =
+                tables.iter().filter(|own| own.first_stored() < tail && own.tail() == tail);
             tail = hidden.map(Table::first_stored).max().unwrap_or(tail);
+        }
+        // geth moves the tails with each block and does not sync them, so a power cut parts them.
+        let highest = tables.iter().map(Table::tail).max().unwrap_or(tail);
+        if tail > 0
+            && highest <= id.min(tail + MAX_UNSYNCED_ITEMS)
+            && !tables.iter().any(Table::was_reset)
+        {
+            tail = tail.max(highest);
         }
         let mut end = Numbers::END;
         let mut flaws = Vec::new();
@@ -217,7 +229,9 @@ impl History {
             return Ok(());
         }
         let recorded = state_id(store, own.parent)?;
-        if recorded != Some(number) && !self.has_state(recorded, own.parent)? {
+        // Before v1.16, geth deleted this record when it pruned the item before.
+        let may_be_pruned = number == self.tail && number > 0 && recorded.is_none();
+        if recorded != Some(number) && !may_be_pruned && !self.has_state(recorded, own.parent)? {
             faults.state_ids.insert(number);
         }
         if number + 1 == self.id && state_id(store, own.root)? != Some(self.id) {

@@ -75,7 +75,9 @@ impl Ends {
         }
         let mut believed = without_abandoned(blocks, &named)?;
         let number_of = |pointer: Pointer| believed.get(&pointer).map(|block| block.number);
-        if number_of(Pointer::LastHeader) < number_of(Pointer::LastBlock).max(number_of(Pointer::LastFast)) {
+        if number_of(Pointer::LastHeader)
+            < number_of(Pointer::LastBlock).max(number_of(Pointer::LastFast))
+        {
             believed.remove(&Pointer::LastHeader);
         }
         let mut tip = believed.values().copied().max_by_key(|block| block.number);

@@ -35,8 +35,16 @@ pub struct Profile {
     pub prunes_headers: bool,
     /// Keys that hold the number of the freezer's item 0. The highest counts.
     offset_keys: &'static [&'static str],
-    /// The age at which it freezes a block, and how far it looks back for a state.
+    /// The age at which it freezes a block.
     pub immutable_age: u64,
+    /// How far it looks back for a state, in the hash scheme.
+    pub rewind_limit: u64,
+    /// Whether it may settle for a state that is newer than its flat state.
+    pub may_stop_rewind_early: bool,
+    /// Whether an archive of its may leave out the states of some blocks.
+    pub may_skip_states: bool,
+    /// Whether a genesis of its may name a state that it never stores.
+    pub may_lack_genesis_state: bool,
     /// Whether it freezes a block as soon as that is finalized.
     pub freezes_finalized: bool,
     /// Whether its indexes of transactions and logs are known to follow geth's rules.
@@ -63,6 +71,10 @@ const GETH_RULES: Profile = Profile {
     prunes_headers: false,
     offset_keys: &[],
     immutable_age: 90_000,
+    rewind_limit: 90_000,
+    may_stop_rewind_early: false,
+    may_skip_states: false,
+    may_lack_genesis_state: false,
     freezes_finalized: true,
     has_geths_indexes: true,
     companion_database: None,
@@ -85,6 +97,7 @@ static FORKS: [Profile; 4] = [
         prunes_headers: true,
         offset_keys: &["offSetOfCurrentAncientFreezer", "FrozenOfAncientDB"],
         immutable_age: 600_000,
+        rewind_limit: 600_000,
         freezes_finalized: false,
         own_keys: &["blobs", "parlia-", "offSetOf", "FrozenOfAncientDB", "PruneAncientFlag"],
         ..GETH_RULES
@@ -112,6 +125,7 @@ static FORKS: [Profile; 4] = [
     Profile {
         name: "op-geth",
         config_section: Some("optimism"),
+        may_lack_genesis_state: true,
         own_types: &[0x7d, 0x7e],
         receipts: ReceiptForm::Optimism,
         ..GETH_RULES
@@ -120,6 +134,9 @@ static FORKS: [Profile; 4] = [
         name: "nitro",
         config_section: Some("arbitrum"),
         has_geths_indexes: false,
+        rewind_limit: 2_419_200,
+        may_stop_rewind_early: true,
+        may_skip_states: true,
         companion_database: Some("arbitrumdata"),
         own_types: &[0x64, 0x65, 0x66, 0x68, 0x69, 0x6a],
         receipts: ReceiptForm::Arbitrum,
@@ -144,9 +161,9 @@ const PRUNE_POINTS: [(B256, &[u64]); 3] = [
     ),
 ];
 
-/// Whether geth has `block` built in as a place to prune the chain of `genesis` at.
-pub(crate) fn is_prune_point(genesis: Option<B256>, block: u64) -> bool {
-    PRUNE_POINTS.iter().any(|(own, blocks)| Some(*own) == genesis && blocks.contains(&block))
+/// The blocks that geth has built in as places to prune the chain of `genesis` at.
+pub(crate) fn prune_points(genesis: Option<B256>) -> &'static [u64] {
+    PRUNE_POINTS.iter().find(|(own, _)| Some(*own) == genesis).map_or(&[], |(_, blocks)| blocks)
 }
 
 impl Profile {

@@ -204,7 +204,12 @@ impl Scanner<'_, '_> {
     }
 
     /// How many items fill a file, the last of which is the last of `numbers`.
-    fn count_items(&mut self, file: u16, size: u64, numbers: Range<u64>) -> io::Result<Option<u64>> {
+    fn count_items(
+        &mut self,
+        file: u16,
+        size: u64,
+        numbers: Range<u64>,
+    ) -> io::Result<Option<u64>> {
         let (mut count, mut bytes): (u64, u64) = (0, 0);
         while bytes < size {
             // Only a sum counts here, so items that do not state their sizes can be taken backwards.

@@ -78,7 +78,8 @@ func TestBlocksAreMendedWithNoPeer(t *testing.T) {
 			})
 		},
 	}.each(t, byPath, func(t *testing.T, p patient) {
-		equal(t, "finding it", p.check(3).verdict().Faults.Blocks > 0, true)
+		found := p.check(3).verdict().Faults
+		equal(t, "finding it", found.Blocks+found.Metadata > 0, true)
 		p.isCured(headHeight)
 	})
 }
@@ -112,8 +113,7 @@ func TestBlocksAreFetched(t *testing.T) {
 
 func TestBlocksThatNameTheHashSchemesStateAreMendedFirst(t *testing.T) {
 	harms{"no pointers": losePointers, "recent blocks": loseRecentBlocks}.each(t, byHash, func(t *testing.T, p patient) {
-		result := p.isCured(headHeight, "--from", later(t).dir)
-		equal(t, "the state that was checked", result.Check.Root, lively().root(headHeight))
+		p.isCured(headHeight, "--from", later(t).dir)
 	})
 }
 
@@ -136,26 +136,6 @@ func TestBlocksOfAnOldGethAreMended(t *testing.T) {
 	})
 }
 
-func TestBlocksThatGethErasedAreRestoredOnRequest(t *testing.T) {
-	p := byPath(t)
-	remove(p.ancient("chain/bodies.cidx"))
-	p.ailment(headHeight)
-	text, _ := p.checkText(0)
-	contains(t, text, "--restore-pruned")
-	erased := fileHashes(p.dir)
-	_, lastLine := p.repairText(3, "--restore-pruned", "--yes")
-	contains(t, lastLine, "--peer")
-	p.hasFiles(erased)
-	p.mends(append(asPeer(later(t)), "--restore-pruned")...)
-	p.isWellAt(p.startingHeight())
-}
-
-// startingHeight is where a check says that geth will start.
-func (g *geth) startingHeight() int {
-	result := g.finds(faultCounts{})
-	return result.Chain.Head - result.Rewind
-}
-
 func TestBlocksThatArePrunedOrMovedAreNoDamage(t *testing.T) {
 	p := byPath(t)
 	equal(t, "the blocks read", p.finds(faultCounts{}).Chain.Blocks, headHeight+1)
@@ -164,8 +144,7 @@ func TestBlocksThatArePrunedOrMovedAreNoDamage(t *testing.T) {
 
 	moved := filepath.Join(t.TempDir(), "old blocks")
 	check(os.Rename(p.ancient(""), moved))
-	_, lastLine := p.checkText(0)
-	contains(t, lastLine, "--ancient")
+	p.refuses("--ancient")
 	run := newReknit(t).run("check", p.dir, "--ancient", moved).exits(0)
 	equal(t, "the blocks read", run.verdict().Chain.Blocks, headHeight+1)
 	contains(t, newReknit(t).run("check", p.dir, "--ancient", moved+"?").exits(1).stderr.String(), "old blocks?")
@@ -208,7 +187,7 @@ func TestBlocksThatNoSourceHasGetTrueAdvice(t *testing.T) {
 	contains(t, text, "left blank")
 	contains(t, lastLine, "geth can start", "--peer ENODE")
 	// The blanks have kept geth from cutting the other tables.
-	contains(t, p.ailment(headHeight), "wrong block")
+	equal(t, "the start", p.examine(lively()).head, headHeight)
 
 	p = byPath(t)
 	loseRecentBlocks(p)

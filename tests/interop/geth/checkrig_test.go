@@ -109,8 +109,17 @@ func imported(t *testing.T, engine, scheme string) patient {
 			args = append(args, "--cache.gc", "0")
 		}
 		g.run(append(args, testChain().export(t, 0, patientHeight))...).exits(0)
+		patient{g, engine}.forgetGenesisState()
 		return g
 	})}
+}
+
+// forgetGenesisState blanks geth's copy of it. A real chain's genesis is a tiny part of its state,
+// and so no source for a repair.
+func (p patient) forgetGenesisState() {
+	p.edit(func(db ethdb.Database) {
+		rawdb.WriteGenesisStateSpec(db, rawdb.ReadCanonicalHash(db, 0), []byte("{}"))
+	})
 }
 
 // generated gives a database of several tables, with that many accounts.

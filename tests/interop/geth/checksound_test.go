@@ -32,7 +32,7 @@ func TestCheckCallsAnImportedChainSound(t *testing.T) {
 		equal(t, "the engine", result.Engine, strings.Split(engine, "-")[0])
 		equal(t, "the scheme", result.Scheme, scheme)
 		equal(t, "the flat state", result.FlatState, "checked")
-		equal(t, "what is not checked", strings.Join(result.NotChecked, " "), "old_states indexes")
+		equal(t, "what is not checked", strings.Join(result.NotChecked, " "), "old_states")
 		p.harm(func(v *vandal) {
 			equal(t, "the root", result.Root, v.nodes[0].hash.Hex())
 			if scheme == rawdb.PathScheme {
@@ -189,6 +189,7 @@ func TestCheckStartsFromAnyFolderAndNeedsNoRightToWrite(t *testing.T) {
 			run.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		}
 		var result verdict
+		run.Stderr = os.Stderr
 		check(json.Unmarshal(must(run.Output()), &result))
 		equal(t, "complete", result.Complete, true)
 	})

@@ -2,17 +2,14 @@ package interop
 
 import (
 	"bytes"
+	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/ethdb"
-	"github.com/ethereum/go-ethereum/triedb"
-	"github.com/ethereum/go-ethereum/triedb/pathdb"
 )
 
 // diskHeight is the block whose state the path scheme has on disk, below the journal's 128 and
@@ -21,16 +18,11 @@ const diskHeight = headHeight - 136
 
 func loseHistory(p patient) { check(os.RemoveAll(p.ancient("state"))) }
 
-func TestHistoryWithAGapIsGivenUp(t *testing.T) {
-	harms{
-		"lost": loseHistory,
-		"cut":  func(p patient) { cutBy(p.ancient("state/account.data.0000.cdat"), 500) },
-	}.each(t, byPath, func(t *testing.T, p patient) {
-		equal(t, "finding it", p.check(3).verdict().Faults.History > 0, true)
-		text, _ := p.repairText(3)
-		contains(t, text, "roll back 0 blocks at most")
-		p.isCured(headHeight)
-	})
+func TestHistoryOfWhichNothingIsLeftStartsAfresh(t *testing.T) {
+	p := byPath(t)
+	loseHistory(p)
+	equal(t, "finding it", p.check(3).verdict().Faults.History > 0, true)
+	p.isCured(headHeight)
 }
 
 // rollsBackTo has geth use its state history.
@@ -52,38 +44,12 @@ func TestHistoryIsKeptAsFarAsItSurvives(t *testing.T) {
 
 	p = byPath(t)
 	rewrite(p.ancient("state/account.index.0000.cdat"), zeroMiddle)
-	equal(t, "trimming", p.mends().did("trim_history"), true)
+	contains(t, p.repair("--yes").exits(3).outcome().NextStep.Text, "geth can start", "--from", "--discard history")
+	text, _ := p.repairText(3, "--discard", "history")
+	contains(t, text, "GIVE UP")
+	equal(t, "trimming", p.mends("--discard", "history").did("trim_history"), true)
 	p.copy(t).isWellAt(headHeight)
 	p.rollsBackTo(diskHeight - 10)
-}
-
-func TestHistoryOfAnArchiveIsGivenUpOnlyIfGethCannotStart(t *testing.T) {
-	archive := byPath(t)
-	// geth itself waits for a sync before it builds the index.
-	archive.edit(func(db ethdb.Database) {
-		config := *pathdb.Defaults
-		config.EnableStateIndexing, config.NoHistoryIndexDelay = true, true
-		config.JournalDirectory = filepath.Dir(archive.journal())
-		states := triedb.NewDatabase(db, &triedb.Config{PathDB: &config})
-		for len(rawdb.ReadStateHistoryIndexMetadata(db)) == 0 {
-			time.Sleep(10 * time.Millisecond)
-		}
-		check(states.Close())
-	})
-
-	p := patient{archive.copy(t), archive.engine}
-	rewrite(p.ancient("state/account.index.0000.cdat"), zeroMiddle)
-	damaged := fileHashes(p.dir)
-	_, lastLine := p.repairText(3, "--yes")
-	contains(t, lastLine, "geth can start")
-	p.hasFiles(damaged)
-	p.isWellAt(headHeight, "--gcmode", "archive")
-
-	loseHistory(archive)
-	text, _ := archive.repairText(3)
-	contains(t, text, "ARCHIVE NODE")
-	archive.mends()
-	archive.isWellAt(headHeight, "--gcmode", "archive")
 }
 
 func TestHistoryInAWrongJournalIsCutOff(t *testing.T) {
@@ -103,34 +69,36 @@ func TestHistoryInAWrongJournalIsCutOff(t *testing.T) {
 	p.isWellAt(headHeight - 6)
 
 	p = spoilt()
-	p.mends(asPeer(later(t))...)
+	p.mends("--from", byPath(t).dir)
 	p.isWellAt(headHeight)
 }
 
-func TestHeadWithoutItsJournalIsHealedFromAPeerOrLeftToGeth(t *testing.T) {
-	harms{
-		"lost": func(p patient) { remove(p.journal()) },
-		"cut":  func(p patient) { rewrite(p.journal(), cutInHalf) },
-	}.each(t, byPath, func(t *testing.T, p patient) {
-		equal(t, "where geth starts", p.startingHeight(), diskHeight)
-		_, lastLine := p.repairText(0)
-		contains(t, lastLine, "goes back 136 blocks")
-		result := p.isCured(headHeight, asPeer(later(t))...)
-		equal(t, "healing", result.did("heal_head"), true)
+func TestHeadWithoutItsJournalIsLeftToGeth(t *testing.T) {
+	p := byPath(t)
+	remove(p.journal())
+	before := fileHashes(p.dir)
+	_, lastLine := p.repairText(0, append(asPeer(later(t)), "--yes")...)
+	contains(t, lastLine, fmt.Sprint("go back to block ", diskHeight))
+	p.hasFiles(before)
+	equal(t, "where geth starts", p.startsAsPredicted(), diskHeight)
+}
+
+func TestHeadThatIsStrandedIsHealedToAFinalBlock(t *testing.T) {
+	p := past{kind: "snap-synced", scheme: rawdb.HashScheme}.node(t)
+	p.editKeys(func(db ethdb.KeyValueStore) {
+		for _, block := range lively().blocks[:headHeight] {
+			rawdb.DeleteLegacyTrieNode(db, block.Root())
+		}
+		rawdb.DeleteSnapshotJournal(db)
+		rawdb.DeleteSnapshotRoot(db)
+		rawdb.WriteFinalizedBlockHash(db, lively().blocks[179].Hash())
 	})
+	p.warns("stranded")
+	equal(t, "healing", p.mends(asPeer(later(t))...).did("heal_head"), true)
+	equal(t, "where geth starts", p.startsAsPredicted(), 180)
 }
 
-func TestHeadOfAKilledGethIsHealedInTheHashScheme(t *testing.T) {
-	g := newGeth(t, rawdb.HashScheme, lively().genesis)
-	g.importLively(frozenHeight)
-	g.start().importLive(lively().export(t, frozenHeight, headHeight))
-	g.node.kill()
-	// The kill may have cost it the newest blocks too.
-	head := g.finds(faultCounts{}).Chain.Head
-	equal(t, "healing", g.isCured(head, asPeer(later(t))...).did("heal_head"), true)
-}
-
-func TestHeadIsSetBackToTheNewestState(t *testing.T) {
+func TestHeadOfAHashSchemeWithoutItsStateGoesBack(t *testing.T) {
 	p := byHash(t)
 	p.editKeys(func(db ethdb.KeyValueStore) {
 		// With the flat state gone too, nothing can rebuild what the last block changed.

@@ -92,7 +92,7 @@ func TestMendCutsADamagedLog(t *testing.T) {
 		rewrite(p.log(), func(contents []byte) []byte {
 			return slices.Replace(contents, at, at+64, bytes.Repeat([]byte{7}, 64)...)
 		})
-		result := p.mends()
+		result := p.mends("--discard", "logs")
 		equal(t, "the log being cut", result.LogCut, true)
 		equal(t, "the keys that differ", len(differences(p.contents(), torn.contents())), 0)
 		p.goesOn(largeChain())
@@ -143,7 +143,7 @@ func TestMendWritesNothingUnaskedAndCanBeUndone(t *testing.T) {
 		p := grown(t, engine, rawdb.PathScheme)
 		sound := fileHashes(p.dir)
 		_, lastLine := p.repairText(0, "--yes")
-		contains(t, lastLine, "Nothing that was checked needs a repair")
+		contains(t, lastLine, "Nothing needs a repair")
 		contains(t, p.repair("--undo", "--yes").exits(1).stderr.String(), "no repair")
 		p.hasFiles(sound)
 

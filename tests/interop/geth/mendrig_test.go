@@ -184,10 +184,7 @@ func grown(t *testing.T, engine, scheme string) patient {
 			p.run(append(args, c.export(t, 0, height))...).exits(0)
 		}
 		importUpTo(patientHeight - 8)
-		// A real chain's genesis is a tiny part of its state, so this one's copy goes.
-		p.edit(func(db ethdb.Database) {
-			rawdb.WriteGenesisStateSpec(db, rawdb.ReadCanonicalHash(db, 0), []byte("{}"))
-		})
+		p.forgetGenesisState()
 		p.settle()
 		importUpTo(patientHeight - 4)
 		importUpTo(patientHeight)

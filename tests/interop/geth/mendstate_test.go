@@ -181,17 +181,19 @@ func TestMendFindsALeafAmongTheJournalsOldValues(t *testing.T) {
 func buffered(t *testing.T) patient {
 	g := newGeth(t, rawdb.PathScheme, testChain().genesis)
 	g.run("import", "--nocompaction", testChain().export(t, 0, patientHeight)).exits(0)
-	return patient{engine: fixture.PebbleV2, geth: g}
+	p := patient{engine: fixture.PebbleV2, geth: g}
+	p.forgetGenesisState()
+	return p
 }
 
-func TestMendCallsALeftoverHarmlessIfTheJournalHasReplacedIt(t *testing.T) {
+func TestMendLetsGethStartIfTheJournalHasReplacedWhatIsLeft(t *testing.T) {
 	p, paidInBlock5 := buffered(t), address(5*20)
 	rootless := patient{engine: p.engine, geth: p.copy(t)}
 	p.harm(func(v *vandal) { v.loseForGood(paidInBlock5) })
 	p.settle()
-	result := p.repair("--yes").exits(0).outcome()
+	result := p.repair("--yes").exits(3).outcome()
 	equal(t, "the harmless faults", result.Harmless, 1)
-	equal(t, "complete", result.Complete, true)
+	equal(t, "being able to start", result.NextStep.MayStart, true)
 	p.works(testChain())
 
 	// Without the root node on disk, geth would discard the journal.
@@ -212,5 +214,5 @@ func TestMendMissesNoCodeThatOnlyTheJournalNeeds(t *testing.T) {
 		v.dropCode(testChain().genesis.Alloc[busy].Code)
 	})
 	p.settle()
-	equal(t, "what is left", p.repair("--yes").exits(3).outcome().Left, faultCounts{Codes: 1})
+	equal(t, "what is left", p.repair("--yes").exits(3).outcome().Left, faultCounts{Nodes: 1, Codes: 1})
 }

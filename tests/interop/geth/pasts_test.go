@@ -143,7 +143,7 @@ func (p past) node(t *testing.T) patient {
 			g.stop()
 		}
 		if p == manyTables {
-			g.spreadOverTables(s)
+			g.spreadOverTables()
 		}
 		return g.geth
 	})}
@@ -189,11 +189,8 @@ type quietLogger struct{ pebble.Logger }
 func (quietLogger) Infof(string, ...any) {}
 
 // spreadOverTables compacts the database into tables as small, beside its size, as a real node's.
-func (p patient) spreadOverTables(s story) {
-	p.editKeys(func(db ethdb.KeyValueStore) {
-		// A real chain's genesis is a tiny part of its state, so this one's copy goes.
-		rawdb.WriteGenesisStateSpec(db, s.genesis.ToBlock().Hash(), []byte("{}"))
-	})
+func (p patient) spreadOverTables() {
+	p.forgetGenesisState()
 	options := &pebble.Options{Logger: quietLogger{pebble.DefaultLogger}}
 	for level := range options.TargetFileSizes {
 		options.TargetFileSizes[level] = 96 << 10

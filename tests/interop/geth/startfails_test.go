@@ -63,7 +63,7 @@ func TestStartNeedsTheChainsConfiguration(t *testing.T) {
 	p := plainByPath.node(t)
 	p.put(configKey(), nil)
 	equal(t, "the faults", p.warns("config").Faults, faultCounts{Metadata: 1})
-	contains(t, p.repair("--yes").exits(3).outcome().NextStep.Text, "keep it stopped", "genesis file")
+	contains(t, p.repair("--yes").exits(3).outcome().NextStep.Text, "keep geth stopped", "genesis file")
 	p.copy(t).isCured(headHeight, "--from", plainByHash.node(t).dir)
 
 	other := writeFile(t, "other.json", must(json.Marshal(testChain().genesis)))
@@ -265,4 +265,31 @@ func TestStartAfterACrashErasesBlocksThatARepairSaves(t *testing.T) {
 	p.restart()
 	p.run("import", "--nocompaction", saved).exits(0)
 	equal(t, "the head after the import", p.start().height(), found.Chain.Head)
+}
+
+func TestStartThatErasedAPrunedNodesBodiesIsUndoneFromAPrunedCopy(t *testing.T) {
+	t.Parallel()
+	pruned := past{kind: "pruned", scheme: rawdb.PathScheme}
+	p := pruned.node(t)
+	remove(p.ancient("chain/bodies.cidx"))
+	p.warns("freezer")
+	remove(p.ancient("chain/bodies.meta"))
+	p.restart()
+	for _, source := range [][]string{{"--from", pruned.node(t).dir}, {"--from", later(t).dir, "--pruned-before", "10"}} {
+		mended := p.copy(t)
+		equal(t, "asking to drop the flag", strings.Contains(mended.mends(source...).NextStep.Text, "--history.chain"), false)
+		equal(t, "the tail", mended.finds(faultCounts{}).Chain.PrunedBefore, prunedBefore)
+	}
+	contains(t, p.mends("--from", later(t).dir).NextStep.Text, "Drop --history.chain")
+}
+
+func TestStartOnAPublicNetworkTakesNoOlderConfigurationUnasked(t *testing.T) {
+	t.Parallel()
+	public := bytes.Replace(must(json.Marshal(lively().genesis.Config)), []byte("1337"), []byte("1"), 1)
+	p, older, current := plainByPath.node(t), plainByPath.youth(t), plainByPath.node(t)
+	p.put(configKey(), nil)
+	older.put(configKey(), public)
+	current.put(configKey(), public)
+	contains(t, p.repair("--yes", "--from", older.dir).exits(3).outcome().NextStep.Text, "--discard config")
+	p.mends("--from", older.dir, "--from", current.dir)
 }

@@ -5,7 +5,9 @@ package interop
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"math/big"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,9 +15,14 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/consensus/beacon"
+	"github.com/ethereum/go-ethereum/consensus/ethash"
+	"github.com/ethereum/go-ethereum/core"
 	"github.com/ethereum/go-ethereum/core/rawdb"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/ethdb"
+	"github.com/ethereum/go-ethereum/params"
 
 	"reknit/interop/geth/fixture"
 )
@@ -162,4 +169,35 @@ func TestStartWithAShortUnknownTableGetsNoVerdict(t *testing.T) {
 	contains(t, strings.Join(p.finds(faultCounts{}).Unknown, " "), "sidecars")
 	writeTable(p.ancient("chain"), "sidecars", true, make([][]byte, 40))
 	p.refuses("sidecars")
+}
+
+// A map of the index of logs has 65,536 places, and a log is never split between two.
+func TestStartWithABlockAtTheEdgeOfALogMapIsSound(t *testing.T) {
+	// It leaves as many empty logs as its input says, and then one with three topics.
+	const code = "6000355b8015601457600080a0600190036003565b600080808080a300"
+	for _, emptyLogs := range []int{65_527, 65_529, 65_530} {
+		t.Run(fmt.Sprint(emptyLogs), func(t *testing.T) {
+			t.Parallel()
+			genesis := genesisOf(types.GenesisAlloc{
+				validator: {Balance: big.NewInt(params.Ether)},
+				logger:    {Balance: common.Big0, Code: common.FromHex(code)},
+			})
+			_, blocks, receipts := core.GenerateChainWithGenesis(genesis, beacon.New(ethash.NewFaker()), headHeight, func(i int, block *core.BlockGen) {
+				input := word(0)
+				if i == 0 {
+					input = word(emptyLogs)
+				}
+				block.AddTx(types.MustSignNewTx(validatorKey, block.Signer(), &types.LegacyTx{
+					Nonce: uint64(i), To: &logger, Gas: 29_000_000, GasPrice: block.BaseFee(), Data: input.Bytes(),
+				}))
+			})
+			equal(t, "the logs", len(receipts[0][0].Logs), emptyLogs+1)
+			g := newGeth(t, rawdb.PathScheme, genesis)
+			g.indexesLogs = true
+			g.start().importLive(chain{genesis, blocks}.export(t, 0, headHeight))
+			g.awaitIndexes()
+			g.stop()
+			equal(t, "leaving the index out", slices.Contains(g.finds(faultCounts{}).NotChecked, "indexes"), false)
+		})
+	}
 }

@@ -64,7 +64,8 @@ impl OldStates<'_> {
             let is_older = state.number < proved_block;
             let is_recent =
                 state.is_stored && (newer.first().is_none_or(|next| next.number > recent));
-            if !is_recent && !(is_older && is_archive(older, newer)) {
+            let may_be_skipped = !state.is_stored && self.chain.profile.may_skip_states;
+            if !is_recent && (may_be_skipped || !(is_older && is_archive(older, newer))) {
                 continue;
             }
             let neighbour = if is_older {

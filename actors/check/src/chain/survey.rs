@@ -11,7 +11,9 @@ use super::path_scheme::{JournalState, PathScheme};
 use crate::error::{Error, NoState, Unknown};
 use crate::files::Files;
 use crate::setup::Only;
-use crate::start::{Hazard, Model, OpenedFreezers, Pointers, Start, States, has_root_node};
+use crate::start::{
+    Hazard, Model, OpenedFreezers, Pointers, Start, States, has_root_node, needs_genesis_root,
+};
 use crate::survey::records::Records;
 use crate::survey::trie_journal::TrieJournal;
 use crate::survey::{self, State, Survey, by_hash};
@@ -193,6 +195,10 @@ impl ChainSurvey {
         };
         let is_history_ahead = path.state_history().end > path.disk_id;
         let is_behind = self.mended_start.rewind > 0 || is_history_ahead;
+        let of_old_bsc = files.folder().join("trie.journal");
+        if is_behind && of_old_bsc.exists() {
+            return Err(Unknown::OtherJournal(of_old_bsc));
+        }
         if is_behind && !files.surroundings().has_instance_folder {
             return Err(Unknown::InstanceNotFound(files.folder().to_owned()));
         }
@@ -229,6 +235,7 @@ impl ChainSurvey {
         if self.path.is_none()
             && let Some(first) = blocks.canonical_header(genesis_number)?
             && !has_root_node(files, first.root)?
+            && needs_genesis_root(files, first.hash)?
             && self.state.as_ref().is_some_and(|state| state.root != first.root)
         {
             self.lost_genesis_root = Some(first.root);

@@ -17,7 +17,7 @@ pub enum Discard {
     State,
     /// Blocks that geth would erase when it goes back. They are saved in a file.
     Blocks,
-    /// A newer configuration that a damaged file may have held, for the one that is left.
+    /// The chain's lost configuration, for one that may be older.
     Config,
 }
 
@@ -45,7 +45,7 @@ impl fmt::Display for Discard {
             Self::Logs => "gives up the newest writes, as a power cut would",
             Self::State => "gives up this state for an older one, from which the blocks are executed again",
             Self::Blocks => "lets the newest blocks be erased, and saves them in a file",
-            Self::Config => "keeps the configuration that is left, which is right unless you have changed it since",
+            Self::Config => "takes a configuration that may be older than the lost one. The client goes back to any fork that it lacks, so use the output of `dumpgenesis` from the binary that will run",
         })
     }
 }

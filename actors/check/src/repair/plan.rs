@@ -161,7 +161,6 @@ impl Planner {
         summary.withheld = harm;
         summary.is_unpruned =
             is_pruned && draft.survey.chain.as_ref().is_some_and(|chain| chain.tail == chain.first);
-        summary.is_unpruned &= survey.chain.is_some_and(|chain| !chain.is_tail_erased);
         self.peers = std::mem::replace(&mut draft.mending.peers, Peers::none());
         if harm.is_some() {
             return Ok((self, WorkedOut { summary, rounds: draft.rounds, files, writes: None }));
@@ -304,6 +303,7 @@ fn finish(
     let note = Note {
         lost: summary.lost.clone(),
         has_last_run_written: files.surroundings().has_last_run_written,
+        uses_own_ancient: files.ancient().folder == files.folder().join("ancient"),
     };
     let read_back = ReadBack { passes: mended.passes, recheck: to_read_back, planned: left, only };
     let writes = summary.has_writes().then_some(Writes { new_files, note, read_back });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use reknit_chain::Blocks;
 use reknit_devp2p::PeerTable;
+use reknit_sweep::Scheme;
 
 use super::chain::{
     mend_blocks, mend_disk_state_id, mend_histories, mend_journal, mend_notes, reset_indexes, thaw,
@@ -18,6 +19,7 @@ use crate::chain::ChainSurvey;
 use crate::error::Error;
 use crate::places::Places;
 use crate::report::Report;
+use crate::start::{Hazard, has_root_node};
 use crate::survey::State;
 
 /// What the check has left for the repair.
@@ -51,7 +53,7 @@ pub async fn run(
         mend_disk_state_id(draft, false).await?;
     }
     restore_immutable_keys(draft, found.report).await?;
-    reset_indexes(draft, &found.survey.indexes, found.report).await?;
+    reset_indexes(draft, &found.survey.indexes, found.report, mended.is_whole()).await?;
 
     let files = Arc::make_mut(&mut draft.mending.files);
     *files = files.clone().into_preview();
@@ -73,6 +75,17 @@ pub async fn run(
 
 async fn mend_states(draft: &mut Draft, found: &Findings<'_>) -> Result<Mended, Error> {
     let Some(state) = draft.survey.state.clone() else { return Ok(Mended::default()) };
+    // With no state at all, the check has fallen back on the head's, which a reorg may replace.
+    if draft.survey.checks_chain
+        && draft.survey.mended_start.has(Hazard::Stranded)
+        && state.scheme == Scheme::Hash
+        && !has_root_node(&draft.files(), state.root)?
+        && let Some(mut other) = find_other_state(draft, &state, false).await?
+    {
+        mend_if_changed(draft, &mut other).await?;
+        mend_old_states(draft, true).await?;
+        return Ok(other);
+    }
     let is_checked = found.survey.state.as_ref() == Some(&state);
     let places = if is_checked { found.places.clone() } else { Places::all() };
     let mut mended = draft.mending.mend_state(&mut draft.rounds, state.clone(), &places).await?;

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use reknit_chain::Index;
+
 use super::mending::Rounds;
 use super::passes::Pass;
 use super::round::Swept;
@@ -64,7 +66,12 @@ impl Summary {
         left.files = damaged.len() as u64;
         self.start = chain.map(|(survey, _)| survey.start.clone());
         if let Some((survey, found)) = chain {
-            let listed = survey.list(found);
+            let mut found = found.clone();
+            // What is left in the state also keeps the flat state from hashing to its root.
+            if left.nodes + left.flat > 0 {
+                found.indexes.remove(&Index::FlatState);
+            }
+            let listed = survey.list(&found);
             left.add(listed.counts);
             self.left_chain = listed.faults;
             self.left_side_files = files.surroundings().side_files.clone();

@@ -59,6 +59,8 @@ impl Rules {
         for (table, has_own_tail) in tables {
             match table.opening(self.needs_meta)? {
                 Opening::Refused => opened.is_refused = true,
+                // It looks up its first visible item, and finds the index too short.
+                Opening::Items(items) if table.tail() > items.end => opened.is_refused = true,
                 Opening::Items(items) if items.end <= offset && has_own_tail => {}
                 Opening::Items(items) if items.end <= offset && self.fills_empty_tables => {
                     empty.push(table)

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub(crate) use self::freezer::OpenedFreezers;
 pub(crate) use self::model::{Model, Pointers, States};
-pub(crate) use self::rewind::{has_root_node, newest_by_hash};
+pub(crate) use self::rewind::{has_root_node, needs_genesis_root, newest_by_hash};
 
 /// What the client will do when it is started.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use reknit_lsm::DamageKind;
 use reknit_trie::B256;
 
 use super::freezer::OpenedFreezers;
-use super::rewind::{self, Rewound, has_root_node};
+use super::rewind::{self, Rewound, has_root_node, needs_genesis_root};
 use super::{Hazard, Start};
 use crate::error::Error;
 use crate::files::Files;
@@ -170,6 +170,7 @@ impl Model<'_> {
         if matches!(self.states, States::Hash)
             && let Some(first) = self.blocks().canonical_header(config.genesis_number())?
             && !has_root_node(self.files, first.root)?
+            && needs_genesis_root(self.files, genesis.hash)?
         {
             start.add(Hazard::WrongScheme);
         }

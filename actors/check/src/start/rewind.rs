@@ -7,6 +7,7 @@ use reknit_trie::{B256, EMPTY_ROOT_HASH};
 
 use crate::error::Error;
 use crate::files::Files;
+use crate::surroundings::JOURNAL_FOLDER;
 use crate::survey::records::Records;
 
 /// How many roots are sorted at once, so that looking them up is one pass over the keys.
@@ -31,13 +32,17 @@ pub fn by_path(
 ) -> Result<Rewound, Error> {
     let pivot = Records(files).pivot()?.unwrap_or(0);
     let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
+    let mut flat_root =
+        separate_flat_root(files, roots, history)?.filter(|_| !roots.contains(&head.root));
     let mut block = head;
     loop {
-        if roots.contains(&block.root) {
+        flat_root = flat_root.filter(|root| *root != block.root);
+        if flat_root.is_none() && roots.contains(&block.root) {
             return Ok(Rewound::To(block.number));
         }
         // geth does not roll back to a head that is the genesis, but waits for a sync.
         if head.number > 0
+            && flat_root.is_none()
             && let Some(history) = history
             && let Some(id) =
                 state_id(files, block.root)?.filter(|id| history.needed().contains(id))
@@ -52,30 +57,64 @@ pub fn by_path(
     }
 }
 
+/// Before v1.16 the flat state had a root and a journal of its own. geth then goes back to that root,
+/// if its history reaches there.
+fn separate_flat_root(
+    files: &dyn Files,
+    roots: &HashSet<B256>,
+    history: Option<&History>,
+) -> Result<Option<B256>, Error> {
+    let records = Records(files);
+    let Some(root) = records.flat_root()?.filter(|root| !roots.contains(root)) else {
+        return Ok(None);
+    };
+    let recoverable = history.map_or(0..0, History::needed);
+    let is_older = state_id(files, root)?.is_some_and(|id| recoverable.contains(&id));
+    let has_journal_folder = files.folder().with_file_name(JOURNAL_FOLDER).exists();
+    let is_separate = records.flat_journal()?.is_some() && !has_journal_folder;
+    Ok(if is_older && is_separate { Some(root) } else { None })
+}
+
 /// In the hash scheme. The flat state cannot go back, so geth passes by every state that is newer.
 pub fn by_hash(files: &dyn Files, head: Header) -> Result<Rewound, Error> {
     if has_root_node(files, head.root)? {
         return Ok(Rewound::To(head.number));
     }
-    let by_age = head.number.saturating_sub(files.ancient().profile.immutable_age);
-    let limit = Records(files).pivot()?.unwrap_or(by_age);
-    let flat_root = files.get(keys::FLAT_ROOT)?;
+    let profile = files.ancient().profile;
+    let limit = Records(files).pivot()?.unwrap_or(head.number.saturating_sub(profile.rewind_limit));
+    let flat_root = Records(files).flat_root()?;
     let mut is_past_flat_root = flat_root.is_none();
-    let mut has_passed_a_state = false;
+    let mut newest_passed = None;
     let blocks = &mut Blocks::anywhere(files, &files.ancient().chain);
     let mut next = Some(head);
     while let Some(block) = next.filter(|block| block.number >= limit) {
-        is_past_flat_root |= flat_root.as_deref() == Some(block.root.as_slice());
+        is_past_flat_root |= flat_root == Some(block.root);
         if has_root_node(files, block.root)? {
-            // The genesis is the end of the search, whatever the flat state is.
-            if is_past_flat_root || block.number == 0 && !has_passed_a_state {
+            // The genesis is the end of the search, whatever the flat state is. A geth that has
+            // stored a later state has also stored the flat state's journal, unless that is lost.
+            let is_end = match (block.number, newest_passed) {
+                (0, None) => true,
+                (0, Some(_)) => is_past_flat_root && Records(files).flat_journal()?.is_some(),
+                _ => is_past_flat_root,
+            };
+            if is_end {
                 return Ok(Rewound::To(block.number));
             }
-            has_passed_a_state = true;
+            newest_passed = newest_passed.or(Some(block.number));
         }
         next = blocks.parent(&block)?;
     }
-    Ok(Rewound::Stranded)
+    Ok(newest_passed
+        .filter(|_| profile.may_stop_rewind_early)
+        .map_or(Rewound::Stranded, Rewound::To))
+}
+
+/// Whether the root node of the genesis state should be stored, in the hash scheme. OP Mainnet's
+/// genesis names a root and no accounts.
+pub fn needs_genesis_root(files: &dyn Files, genesis: B256) -> Result<bool, Error> {
+    let accounts = files.get(&[keys::GENESIS_STATE_PREFIX, genesis.as_slice()].concat())?;
+    let has_accounts = accounts.is_some_and(|json| !matches!(&json[..], b"null" | b"{}"));
+    Ok(has_accounts || !files.ancient().profile.may_lack_genesis_state)
 }
 
 /// In the hash scheme, geth takes a state for whole if its root node is stored.

@@ -21,6 +21,7 @@ use crate::keys::big_endian;
 const VERSION: u32 = 2;
 const MAP_POSITIONS: u64 = 1 << 16;
 const MAP_ROWS: u64 = 1 << 16;
+const MAX_TOPICS: u64 = 4;
 const EPOCH_MAPS: u64 = 1 << 10;
 /// An entry is eight bits of a hash, and then the position within its map.
 const ENTRY_BYTES: usize = 3;
@@ -105,7 +106,12 @@ impl LogIndex {
             (position..position + values).for_each(|own| add(&mut sums.logs, spread(own)));
             position += values;
         }
-        if number + 1 < self.blocks.end && pointers.get(&(number + 1)) != Some(&(position + 1)) {
+        // A block whose first log does not fit in the map starts in the next one.
+        let is_next_start = |start: &u64| {
+            let skipped = start.wrapping_sub(position + 1);
+            skipped == 0 || skipped <= MAX_TOPICS && start.is_multiple_of(MAP_POSITIONS)
+        };
+        if number + 1 < self.blocks.end && !pointers.get(&(number + 1)).is_some_and(is_next_start) {
             sums.broken.insert(Index::Logs);
         }
     }

@@ -48,7 +48,7 @@ pub fn add_entry(claimed: &Range<u64>, key: &[u8], value: &[u8], sums: &mut Inde
     }
 }
 
-/// Whether a transaction of a sound block has no entry, or one that names another block.
+/// Whether a transaction of a sound block has no entry, or one that names a block without it.
 pub fn lacks_any(
     store: &dyn Store,
     chain: &Chain,
@@ -63,17 +63,24 @@ pub fn lacks_any(
             if is_cancelled() {
                 return Err(Error::Cancelled);
             }
-            let block = BlockId { number, hash: blocks.canonical(number)?.unwrap_or_default() };
-            let body = blocks.get(Part::Body, block)?.unwrap_or_default();
-            for transaction in Body::transactions(body).unwrap_or_default() {
-                let key = [b"l", keccak256(transaction).as_slice()].concat();
+            for hash in hashes_in(blocks, number)? {
+                let Some(entry) = store.get(&[b"l", hash.as_slice()].concat())? else {
+                    return Ok(true);
+                };
                 // Before 2019 an entry held the block's hash, or more.
-                let fits = |entry: Vec<u8>| entry.len() >= 32 || big_endian(&entry) == Some(number);
-                if !store.get(&key)?.is_some_and(fits) {
+                let Some(named) = big_endian(&entry).filter(|_| entry.len() < 32) else { continue };
+                // OP Mainnet has some transactions in several blocks, and one entry for each.
+                if named != number && !hashes_in(blocks, named)?.contains(&hash) {
                     return Ok(true);
                 }
             }
         }
     }
     Ok(false)
+}
+
+fn hashes_in(blocks: &mut Blocks<'_>, number: u64) -> Result<Vec<B256>, StoreError> {
+    let Some(hash) = blocks.canonical(number)? else { return Ok(Vec::new()) };
+    let body = blocks.get(Part::Body, BlockId { number, hash })?.unwrap_or_default();
+    Ok(Body::transactions(body).unwrap_or_default().into_iter().map(keccak256).collect())
 }

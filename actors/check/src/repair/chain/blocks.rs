@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use reknit_chain::{
-    BlockFaults, BlockId, Chain, EraFolder, FlippedBits, Mender, Part, Pointer, Supplier, keys,
+    BlockFaults, BlockId, Chain, EraFolder, FlippedBits, Mender, Part, Supplier, keys,
 };
 use reknit_devp2p::PeerTable;
 use reknit_freezer::{Numbers, Replacements, Rewrite};
@@ -16,6 +16,7 @@ use reknit_sweep::StoreError;
 use reknit_trie::B256;
 use tracing::info;
 
+use super::lost_end::extend_chain;
 use super::remote::Remote;
 use crate::chain::Recheck;
 use crate::error::Error;
@@ -25,7 +26,6 @@ use crate::repair::draft::Draft;
 use crate::repair::patch::Patch;
 use crate::repair::spares::Spares;
 use crate::repair::step::Step;
-use crate::start::Hazard;
 
 pub async fn mend_blocks(
     draft: &mut Draft,
@@ -38,8 +38,9 @@ pub async fn mend_blocks(
     let mut recheck = Recheck { blocks: faults.blocks(), ..Recheck::default() };
     recheck.blocks.merge(&faults.unproven);
     salvage(draft, &mut chain, &mut faults, &recheck).await?;
-    extend(draft, &mut chain, &mut faults).await?;
+    extend_chain(draft, &mut chain, &mut faults).await?;
 
+    let oldest_wanted = chain.first.max(draft.files().surroundings().pruned_before).min(chain.tail);
     let work = BlockRepair {
         files: draft.files(),
         patch: draft.mending.patch.clone(),
@@ -47,10 +48,11 @@ pub async fn mend_blocks(
         remote: Remote::new(&draft.rounds.scope, peers, draft.mending.peers.patience()),
         folder: draft.rounds.workspace.unfinished(),
         restored: if restores_pruned || chain.is_tail_erased {
-            chain.first..chain.tail
+            oldest_wanted..chain.tail
         } else {
             0..0
         },
+        is_erased: chain.is_tail_erased && !restores_pruned,
         doubted: recheck.blocks.clone(),
     };
     let mended = draft
@@ -114,41 +116,6 @@ async fn salvage(
     Ok(())
 }
 
-/// Where the chain's end was lost along with its pointers, a copy may have the newest blocks.
-async fn extend(
-    draft: &mut Draft,
-    chain: &mut Chain,
-    faults: &mut BlockFaults,
-) -> Result<(), Error> {
-    let has_lost_writes = draft
-        .files()
-        .damage()
-        .iter()
-        .any(|damage| damage.lost.as_ref().is_some_and(|lost| lost.contains(b"LastHeader")));
-    let is_end_in_doubt = has_lost_writes
-        || chain.bad_pointers.contains(&Pointer::LastHeader)
-        || draft.survey.mended_start.has(Hazard::Stranded);
-    if !is_end_in_doubt || chain.profile.companion_database.is_some() {
-        return Ok(());
-    }
-    let (copies, tip, most) = (draft.copies.nodes.clone(), chain.tip, chain.profile.immutable_age);
-    let search = move |is_cancelled: &dyn Fn() -> bool| {
-        copies
-            .iter()
-            .find_map(|copy| copy.descendant_of(tip, most, is_cancelled).transpose())
-            .transpose()
-    };
-    let Some(newest) = draft.blocking("find newer blocks", search).await? else { return Ok(()) };
-    faults
-        .parts
-        .entry(Part::Body)
-        .or_default()
-        .insert_range(chain.full.min(tip.number + 1)..newest.number + 1);
-    (chain.tip, chain.head, chain.full) = (newest, newest, newest.number + 1);
-    chain.bad_pointers = Pointer::ALL.into();
-    Ok(())
-}
-
 struct BlockRepair {
     files: GethFiles,
     patch: Patch,
@@ -158,6 +125,8 @@ struct BlockRepair {
     folder: PathBuf,
     /// The pruned or erased blocks whose bodies and receipts are wanted.
     restored: Range<u64>,
+    /// Whether they are wanted only because geth has erased them.
+    is_erased: bool,
     /// The blocks that had any fault.
     doubted: Numbers,
 }
@@ -214,21 +183,16 @@ impl BlockRepair {
         };
         let left = self.find_values(&chain, &faults, &mut writer, is_cancelled)?;
 
-        // A tail leaves no gap after it, so all are restored or none.
         let mut lacking = Numbers::default();
-        for part in [Part::Body, Part::Receipts] {
-            left.parts
-                .get(&part)
-                .into_iter()
-                .for_each(|own| lacking.merge(&own.within(restored.clone())));
+        for own in [Part::Body, Part::Receipts].iter().filter_map(|part| left.parts.get(part)) {
+            lacking.merge(&own.within(restored.clone()));
         }
-        if !lacking.is_empty() {
-            chain.tail = restored.end;
+        if let Some(last) = lacking.last_before(restored.end) {
+            // A tail leaves no gap after it, and a later check takes any tail for a pruning.
+            chain.tail = self.pruned_after(&chain, last).unwrap_or(restored.end).min(restored.end);
+            let dropped = Numbers::from(restored.start..chain.tail);
             for part in [Part::Body, Part::Receipts] {
-                writer
-                    .written
-                    .entry(part)
-                    .and_modify(|own| *own = own.without(&restored.clone().into()));
+                writer.written.entry(part).and_modify(|own| *own = own.without(&dropped));
             }
         }
 
@@ -253,6 +217,20 @@ impl BlockRepair {
             has_peers: self.remote.has_peers(),
             chain,
         })
+    }
+
+    /// The first place after `block` at which the node may have been pruned before geth erased the
+    /// rest: a public network's prune point, or where a copy is pruned.
+    fn pruned_after(&self, chain: &Chain, block: u64) -> Option<u64> {
+        let mut tails = chain.prune_points().to_vec();
+        for copy in &self.copies.nodes {
+            let (bodies, receipts) =
+                (&copy.ancient.chain[&Part::Body], &copy.ancient.chain[&Part::Receipts]);
+            if !bodies.was_reset() && !receipts.was_reset() {
+                tails.push(bodies.tail());
+            }
+        }
+        tails.into_iter().filter(|tail| self.is_erased && *tail > block).min()
     }
 
     /// Gives the faults that are left.

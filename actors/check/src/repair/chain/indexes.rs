@@ -20,6 +20,7 @@ pub async fn reset_indexes(
     draft: &mut Draft,
     checked: &Indexes,
     report: &Report,
+    is_state_whole: bool,
 ) -> Result<(), Error> {
     let mut recheck = Recheck::default();
     if !draft.survey.indexes.claims_no_more_than(checked) {
@@ -45,6 +46,10 @@ pub async fn reset_indexes(
     draft.reset.extend(&draft.left.indexes);
     draft.reset.extend(losses::unproved_indexes(&files, report));
     let mut reset = std::mem::take(&mut draft.reset);
+    // geth would wipe the flat state, which a later repair of the trie needs.
+    if !is_state_whole {
+        reset.remove(&Index::FlatState);
+    }
     for index in reset.clone() {
         let (marker, value) = index.reset();
         if files.get(marker)?.is_some() {

@@ -1,10 +1,12 @@
 //! Mends all but the state: blocks, notes, journal, histories and indexes.
 
 mod blocks;
+mod config;
 mod history;
 mod history_copy;
 mod indexes;
 mod journal;
+mod lost_end;
 mod notes;
 mod remote;
 mod thaw;

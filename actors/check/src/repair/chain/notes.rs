@@ -1,14 +1,11 @@
 //! Mends geth's own notes, and moves damaged side files away.
 
-use std::sync::Arc;
-
-use reknit_chain::{BlockId, Blocks, ChainConfig, Header, Part, keys};
+use reknit_chain::{BlockId, Blocks, Part, keys};
 use reknit_sweep::Store;
 
-use crate::chain::ConfigFlaw;
+use super::config::mend_config;
 use crate::error::Error;
 use crate::files::Files;
-use crate::repair::discard::Discard;
 use crate::repair::draft::Draft;
 use crate::repair::step::Step;
 use crate::surroundings::SideFileKind;
@@ -60,50 +57,6 @@ fn restore_genesis(draft: &mut Draft) -> Result<(), Error> {
         break;
     }
     Ok(())
-}
-
-fn mend_config(draft: &mut Draft) -> Result<(), Error> {
-    let files = draft.files();
-    let Some(chain) = &draft.survey.chain else { return Ok(()) };
-    let mut blocks = Blocks::anywhere(&files, &chain.tables);
-    let Some(genesis) = blocks.canonical_header(0)? else { return Ok(()) };
-    let offered = offered_configs(draft, genesis)?;
-    let Some(flaw) = draft.survey.config_flaw else { return Ok(()) };
-
-    let key = keys::config(genesis.hash);
-    let own = files.get(&key)?.unwrap_or_default();
-    let head = blocks.header(chain.head)?;
-    let is_right = |stored: &&Vec<u8>| {
-        ChainConfig::decode(stored).is_some_and(|config| {
-            let is_newer = ChainConfig::decode(&own).is_none_or(|own| config.includes(&own));
-            head.is_none_or(|head| !config.is_outdated_by(&genesis, &head))
-                && (is_newer || flaw != ConfigFlaw::Doubted)
-        })
-    };
-    let config = match offered.iter().find(is_right) {
-        Some(config) => config,
-        None if flaw == ConfigFlaw::Doubted && draft.may_give_up(Discard::Config) => &own,
-        None => return Ok(()),
-    };
-    draft.put(&key, config)?;
-    Arc::make_mut(&mut draft.mending.files).surroundings_mut().is_config_doubted = false;
-    draft.steps.push(Step::WriteConfig);
-    Ok(())
-}
-
-/// Those of the genesis files, and then of the copies of this chain.
-fn offered_configs(draft: &Draft, genesis: Header) -> Result<Vec<Vec<u8>>, Error> {
-    let mut configs = Vec::new();
-    for (path, root, config) in &draft.copies.genesis_files {
-        if *root != genesis.root {
-            return Err(Error::OtherGenesis(path.clone()));
-        }
-        configs.push(config.clone());
-    }
-    for copy in draft.copies.nodes.iter().filter_map(|copy| copy.files.as_ref()) {
-        configs.extend(copy.get(&keys::config(genesis.hash))?);
-    }
-    Ok(configs)
 }
 
 /// Once the state on disk is settled. `is_state_whole` is what lets the flag of a snap sync go.

@@ -1,0 +1,88 @@
+//! Takes the newest blocks from a copy, where the chain's end was lost along with its pointers.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use reknit_chain::{BlockFaults, BlockId, Blocks, Chain, Part, Pointer};
+use reknit_trie::B256;
+
+use crate::error::Error;
+use crate::files::{Files, GethFiles};
+use crate::repair::copies::NodeCopy;
+use crate::repair::draft::Draft;
+use crate::start::{Hazard, States, has_root_node};
+
+/// Moves the end of `chain`, and adds the blocks up to there to `faults`.
+pub async fn extend_chain(
+    draft: &Draft,
+    chain: &mut Chain,
+    faults: &mut BlockFaults,
+) -> Result<(), Error> {
+    let files = draft.files();
+    let damage = files.damage();
+    let has_lost_writes =
+        damage.iter().flat_map(|own| &own.lost).any(|lost| lost.contains(b"LastHeader"));
+    let start = &draft.survey.mended_start;
+    let is_stranded = start.has(Hazard::Stranded);
+    let is_end_in_doubt =
+        has_lost_writes || is_stranded || chain.bad_pointers.contains(&Pointer::LastHeader);
+    if !is_end_in_doubt || chain.profile.companion_database.is_some() {
+        return Ok(());
+    }
+
+    let has_head_state = start.rewind == 0 && !is_stranded;
+    let roots = draft.survey.path.as_ref().and_then(|path| match path.mended_states() {
+        States::Path { roots, .. } => Some(roots),
+        States::Hash => None,
+    });
+    let (copies, tip, most) = (draft.copies.nodes.clone(), chain.tip, chain.profile.immutable_age);
+    let search = move |is_cancelled: &dyn Fn() -> bool| {
+        for copy in &copies {
+            if let Some(newest) = copy.descendant_of(tip, most, is_cancelled)? {
+                let numbers = tip.number + 1..=newest.number;
+                return Ok(Some((newest, newest_with_state(&files, &roots, copy, numbers)?)));
+            }
+        }
+        Ok(None)
+    };
+    let Some((newest, with_state)) = draft.blocking("find newer blocks", search).await? else {
+        return Ok(());
+    };
+
+    // A head without state would send geth back, in the hash scheme perhaps to the genesis.
+    chain.head = with_state.unwrap_or(if has_head_state { chain.head } else { newest });
+    if has_lost_writes {
+        chain.tip = newest;
+    } else if chain.head.number > tip.number {
+        chain.tip = chain.head;
+    } else {
+        return Ok(());
+    }
+    let added = chain.full.min(tip.number + 1)..chain.tip.number + 1;
+    chain.full = added.end;
+    faults.parts.entry(Part::Body).or_default().insert_range(added);
+    chain.bad_pointers = Pointer::ALL.into();
+    Ok(())
+}
+
+/// The newest of a copy's blocks whose state is here. `roots` are those of the path scheme.
+fn newest_with_state(
+    files: &GethFiles,
+    roots: &Option<HashSet<B256>>,
+    copy: &NodeCopy,
+    numbers: RangeInclusive<u64>,
+) -> Result<Option<BlockId>, Error> {
+    let Some(store) = &copy.files else { return Ok(None) };
+    let mut blocks = Blocks::anywhere(store, &copy.ancient.chain);
+    for number in numbers.rev() {
+        let Some(header) = blocks.canonical_header(number)? else { continue };
+        let has_state = match roots {
+            Some(roots) => roots.contains(&header.root),
+            None => has_root_node(files, header.root)?,
+        };
+        if has_state {
+            return Ok(Some(header.id()));
+        }
+    }
+    Ok(None)
+}
