@@ -86,7 +86,7 @@ impl<'a> ItemReader<'a> {
     pub fn whole(&mut self, number: u64) -> Result<Option<Vec<&[u8]>>, StoreError> {
         let kind = self.kind;
         let parts: Option<Vec<&[u8]>> = self.parts(number)?.into_iter().collect();
-        Ok(parts.filter(|parts| Transition::decode(parts[0]).is_some() && kind.is_whole(parts)))
+        Ok(parts.filter(|parts| kind.transition(parts[0]).is_some() && kind.is_whole(parts)))
     }
 
     fn parts(&mut self, number: u64) -> Result<Vec<Option<&[u8]>>, StoreError> {
@@ -170,7 +170,7 @@ impl History {
                 return Err(Error::Cancelled);
             }
             let parts = reader.parts(number)?;
-            let transition = parts[0].and_then(Transition::decode);
+            let transition = parts[0].and_then(|first| self.kind.transition(first));
             for (table, part) in faults.tables.iter_mut().zip(&parts).skip(1) {
                 if part.is_none() {
                     table.insert(number);

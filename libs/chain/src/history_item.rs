@@ -92,15 +92,19 @@ impl HistoryKind {
         }
     }
 
+    /// The step that an item's first part records, unless that part is damaged.
+    pub(crate) fn transition(self, first_part: &[u8]) -> Option<Transition> {
+        let step = Transition::decode(first_part)?;
+        // Before v1.14 the addresses of accounts with too much storage followed.
+        let rest = first_part.len() - META_BYTES;
+        let has_sound_end = rest == 0 || step.version == 0 && rest.is_multiple_of(20);
+        if self == Self::TrieNode || has_sound_end { Some(step) } else { None }
+    }
+
     /// Whether an item's parts, one from each table, fit each other.
     pub(crate) fn is_whole(self, parts: &[&[u8]]) -> bool {
         match (self, parts) {
-            (Self::State, [meta, ..]) => {
-                // Before v1.14 the addresses of accounts with too much storage followed.
-                let rest = meta.len().saturating_sub(META_BYTES);
-                let has_sound_end = rest == 0 || meta[0] == 0 && rest.is_multiple_of(20);
-                has_sound_end && old_values(parts).is_some()
-            }
+            (Self::State, _) => old_values(parts).is_some(),
             (Self::TrieNode, [header, keys, values]) => {
                 let sizes = trie_node_sizes(header);
                 sizes == Some([keys.len() as u32, values.len() as u32])
