@@ -128,6 +128,16 @@ impl<'a> Blocks<'a> {
         Ok(header.filter(|header| header.number == number))
     }
 
+    /// The highest block in a range that has a canonical hash.
+    pub(crate) fn last_hash(&mut self, numbers: Range<u64>) -> Result<Option<BlockId>, StoreError> {
+        for number in numbers.rev() {
+            if let Some(hash) = self.canonical(number)? {
+                return Ok(Some(BlockId { number, hash }));
+            }
+        }
+        Ok(None)
+    }
+
     /// The highest block in a range whose canonical hash and header agree.
     pub fn last_canonical(&mut self, numbers: Range<u64>) -> Result<Option<BlockId>, StoreError> {
         for number in numbers.rev() {

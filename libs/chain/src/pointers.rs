@@ -85,6 +85,10 @@ impl Ends {
             let above = tip.map_or(0, |tip| tip.number + 1);
             tip = blocks.last_canonical(above..end)?.or(tip);
         }
+        if tip.is_none() {
+            // The frozen hashes outlive the loss of every key and header.
+            tip = blocks.last_hash(0..end)?;
+        }
         let Some(tip) = tip else { return Ok(None) };
         if may_be_stale {
             believed.retain(|_, block| *block == tip);

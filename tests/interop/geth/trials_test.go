@@ -76,7 +76,9 @@ func (tr trial) confirm(p patient, result outcome) {
 		// Nothing tells a log or a manifest that has lost its end from one that a crash has torn.
 		kept = second.verdict().Chain.Head
 	}
-	if result.did("trim_history") || result.did("heal_head") {
+	// A geth that has run without the id of its state has erased that history itself.
+	isHistoryErased := tr.wasRestarted && slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.key == "LastStateID" })
+	if result.did("trim_history") || result.did("heal_head") || isHistoryErased {
 		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return own.what == "rollback" })
 	}
 	// A sound node's own crash excuses none of the blocks that this one was to keep.

@@ -9,6 +9,7 @@ use reknit_chain::{
     BlockId, Blocks, Chain, Header, History, HistoryKind, Pointer, keys, root_of_state,
 };
 use reknit_freezer::Numbers;
+use reknit_mend::Spare;
 use reknit_sweep::{Scheme, Store};
 use reknit_trie::{B256, Item};
 use tracing::info;
@@ -23,7 +24,7 @@ use crate::chain::ChainSurvey;
 use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::places::Places;
-use crate::start::{Hazard, has_root_node, newest_by_hash};
+use crate::start::{has_root_node, newest_by_hash};
 use crate::survey::trie_journal::TrieJournal;
 use crate::survey::{State, by_path};
 
@@ -48,7 +49,7 @@ pub async fn find_other_state(
     state: &State,
     is_whole: bool,
 ) -> Result<Option<Mended>, Error> {
-    let is_stranded = draft.survey.mended_start.has(Hazard::Stranded);
+    let is_stranded = draft.survey.mended_start.is_stranded();
     let (files, survey, sources) =
         (draft.files(), draft.survey.clone(), draft.copies.states.clone());
     let has_peers = draft.mending.peers.has_any();
@@ -67,18 +68,11 @@ pub async fn find_other_state(
             );
         }
         // A copy's state on disk trails its own head, so it is final even where it is newer.
-        let oldest = chain.tail.max(chain.head.number.saturating_sub(chain.profile.immutable_age));
-        for number in (oldest..=chain.head.number)
-            .rev()
-            .take_while(|_| !sources.is_empty() && !is_cancelled())
-        {
-            let Some(block) = blocks.canonical_header(number)? else { break };
-            if sources.iter().any(|source| {
-                source.value(&Item::root(block.root)).is_ok_and(|node| node.is_some())
-            }) {
-                targets.push(target(&files, block)?);
-                break;
-            }
+        if !sources.is_empty() {
+            let has_root = |root: B256| Ok(is_offered(&sources, root));
+            let block =
+                newest_block_with(&files, chain, chain.head.number, has_root, is_cancelled)?;
+            targets.extend(block.map(|block| target(&files, block)).transpose()?);
         }
         Ok(targets)
     };
@@ -87,6 +81,9 @@ pub async fn find_other_state(
             && may_move_to(draft, target, is_stranded)
             && let Some(mended) = move_to(draft, state, target).await?
         {
+            if state.scheme == Scheme::Hash {
+                take_final_state(draft).await?;
+            }
             return Ok(Some(mended));
         }
     }
@@ -95,6 +92,54 @@ pub async fn find_other_state(
         return set_back(draft, state, is_whole).await;
     }
     Ok(None)
+}
+
+/// In the hash scheme, geth follows a reorg by executing blocks from an older state. So a state that
+/// comes from a copy needs one of a final block below it.
+async fn take_final_state(draft: &mut Draft) -> Result<(), Error> {
+    let (files, survey, sources) =
+        (draft.files(), draft.survey.clone(), draft.copies.states.clone());
+    let search = move |is_cancelled: &dyn Fn() -> bool| {
+        let Some(chain) = &survey.chain else { return Ok(None) };
+        let head = survey.mended_start.block;
+        let newest =
+            newest_final_block(&files, chain)?.clamp(head.saturating_sub(FINAL_DEPTH), head);
+        let has_root = |root: B256| Ok(has_root_node(&files, root)? || is_offered(&sources, root));
+        let Some(block) = newest_block_with(&files, chain, newest, has_root, is_cancelled)? else {
+            return Ok(None);
+        };
+        Ok(if has_root_node(&files, block.root)? { None } else { Some(block.root) })
+    };
+    let Some(root) = draft.blocking("find a final state", search).await? else { return Ok(()) };
+    let before = (draft.mending.layer.clone(), draft.mending.written);
+    let is_grafted = draft.mending.graft(&draft.rounds.scope, Scheme::Hash, root).await?;
+    if !is_grafted || mend_whole(draft, whole(Scheme::Hash, root)).await?.is_none() {
+        draft.mending.roll_back(before);
+    }
+    draft.refresh().await
+}
+
+/// The newest block up to `newest` whose root passes the test, among those that geth can start from.
+fn newest_block_with(
+    files: &GethFiles,
+    chain: &Chain,
+    newest: u64,
+    has_root: impl Fn(B256) -> Result<bool, Error>,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Option<Header>, Error> {
+    let mut blocks = Blocks::in_place(files, chain, 0);
+    let oldest = chain.tail.max(chain.head.number.saturating_sub(chain.profile.immutable_age));
+    for number in (oldest..=newest).rev().take_while(|_| !is_cancelled()) {
+        let Some(block) = blocks.canonical_header(number)? else { break };
+        if has_root(block.root)? {
+            return Ok(Some(block));
+        }
+    }
+    Ok(None)
+}
+
+fn is_offered(sources: &[Arc<dyn Spare>], root: B256) -> bool {
+    sources.iter().any(|source| source.value(&Item::root(root)).is_ok_and(|node| node.is_some()))
 }
 
 /// The state that the journal builds on, if geth had it on disk and has lost the writes to it.

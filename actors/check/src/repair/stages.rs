@@ -19,7 +19,7 @@ use crate::chain::ChainSurvey;
 use crate::error::Error;
 use crate::places::Places;
 use crate::report::Report;
-use crate::start::{Hazard, has_root_node};
+use crate::start::has_root_node;
 use crate::survey::State;
 
 /// What the check has left for the repair.
@@ -77,7 +77,7 @@ async fn mend_states(draft: &mut Draft, found: &Findings<'_>) -> Result<Mended, 
     let Some(state) = draft.survey.state.clone() else { return Ok(Mended::default()) };
     // With no state at all, the check has fallen back on the head's, which a reorg may replace.
     if draft.survey.checks_chain
-        && draft.survey.mended_start.has(Hazard::Stranded)
+        && draft.survey.mended_start.is_stranded()
         && state.scheme == Scheme::Hash
         && !has_root_node(&draft.files(), state.root)?
         && let Some(mut other) = find_other_state(draft, &state, false).await?

@@ -30,6 +30,8 @@ pub struct Start {
     pub(crate) erased: u64,
     /// Whether it would undo states on disk, by its state history.
     pub(crate) rolls_back: bool,
+    /// Whether the body of that block is pruned.
+    pub(crate) is_pruned: bool,
 }
 
 impl Start {
@@ -45,6 +47,11 @@ impl Start {
     /// How many blocks it will delete, at most. They are those after [`Self::starts_at`].
     pub fn erases(&self) -> u64 {
         self.starts_at().map_or(0, |_| self.erased)
+    }
+
+    /// Whether it has no state that it can start from. That of a pruned block is of no use to it.
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.has(Hazard::Stranded) || self.is_pruned
     }
 
     pub(crate) fn has(&self, hazard: Hazard) -> bool {

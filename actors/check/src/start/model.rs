@@ -182,7 +182,9 @@ impl Model<'_> {
     fn load_head(&self, pointers: Pointers, start: &mut Start) -> Result<(), Error> {
         let frozen = self.frozen_by_then(pointers)?;
         let newest = self.chain.tip.number.max(frozen.saturating_sub(1));
+        let is_pruned = |number: u64| (1..self.freezers.chain.items.start).contains(&number);
         let Some(head) = self.block(pointers.block)? else {
+            start.is_pruned = is_pruned(self.chain.head.number);
             start.add(Hazard::ResetsChain);
             start.erased = newest;
             return Ok(());
@@ -204,7 +206,8 @@ impl Model<'_> {
             start.erased = newest - start.block;
         }
         // geth reads its new head again, and takes a pruned one for lost.
-        if (1..self.freezers.chain.items.start).contains(&start.block) {
+        start.is_pruned = is_pruned(start.block);
+        if start.is_pruned {
             start.add(Hazard::ResetsChain);
         }
         Ok(())

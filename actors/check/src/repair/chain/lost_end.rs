@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::repair::copies::NodeCopy;
 use crate::repair::draft::Draft;
-use crate::start::{Hazard, States, has_root_node};
+use crate::start::{States, has_root_node};
 
 /// Moves the end of `chain`, and adds the blocks up to there to `faults`.
 pub async fn extend_chain(
@@ -23,7 +23,7 @@ pub async fn extend_chain(
     let has_lost_writes =
         damage.iter().flat_map(|own| &own.lost).any(|lost| lost.contains(b"LastHeader"));
     let start = &draft.survey.mended_start;
-    let is_stranded = start.has(Hazard::Stranded);
+    let is_stranded = start.is_stranded();
     let is_end_in_doubt =
         has_lost_writes || is_stranded || chain.bad_pointers.contains(&Pointer::LastHeader);
     if !is_end_in_doubt || chain.profile.companion_database.is_some() {
