@@ -138,6 +138,27 @@ impl<'a> Blocks<'a> {
         Ok(None)
     }
 
+    /// The highest block in a range that has a header, and that either its canonical hash or a
+    /// frozen child names.
+    pub(crate) fn last_proved(
+        &mut self,
+        numbers: Range<u64>,
+    ) -> Result<Option<BlockId>, StoreError> {
+        let mut named_by_child = None;
+        for number in numbers.rev() {
+            if let Some(header) = self.canonical_header(number)? {
+                return Ok(Some(header.id()));
+            }
+            let frozen = self.get(Part::Header, BlockId { number, hash: B256::ZERO })?;
+            let frozen = frozen.and_then(Header::decode).filter(|header| header.number == number);
+            if let Some(header) = frozen.filter(|header| Some(header.hash) == named_by_child) {
+                return Ok(Some(header.id()));
+            }
+            named_by_child = frozen.map(|header| header.parent);
+        }
+        Ok(None)
+    }
+
     /// The highest block in a range whose canonical hash and header agree.
     pub fn last_canonical(&mut self, numbers: Range<u64>) -> Result<Option<BlockId>, StoreError> {
         for number in numbers.rev() {

@@ -83,7 +83,7 @@ impl Ends {
         let mut tip = believed.values().copied().max_by_key(|block| block.number);
         if may_be_stale || !believed.contains_key(&Pointer::LastHeader) {
             let above = tip.map_or(0, |tip| tip.number + 1);
-            tip = blocks.last_canonical(above..end)?.or(tip);
+            tip = blocks.last_proved(above..end)?.or(tip);
         }
         if tip.is_none() {
             // The frozen hashes outlive the loss of every key and header.

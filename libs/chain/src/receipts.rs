@@ -248,7 +248,7 @@ mod tests {
         let (logs, long_logs) =
             (list(&[&log(&[])]), list(&[&log(&[&[1], &[2], &[3], &[4], &[5]])]));
         let (any, bloom): (&[u8], _) = (&[3], encode(Bloom::ZERO));
-        let cases: [(&str, u8, Vec<u8>, Vec<&[u8]>); 8] = [
+        let cases: [(_, _, _, Vec<&[u8]>); 8] = [
             ("geth", 2, hashed(&[2], 1, &[]), vec![&[1], &[9], &logs]),
             ("geth", 0, hashed(&[], 1, &[]), vec![&[1], &[9], any, any, &logs, any]),
             ("geth", 0, hashed(&[], 1, &[]), vec![&[1], &[9], &bloom, any, any, &long_logs, any]),

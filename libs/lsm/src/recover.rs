@@ -139,7 +139,7 @@ impl<'a> Recovery<'a> {
         let is_known = move |number: &u64| {
             tables.contains_key(number) || obsolete.contains(number) || misplaced.contains(number)
         };
-        let unlisted = self.listing.tables.iter().filter(move |(number, _)| !is_known(*number));
+        let unlisted = self.listing.tables.iter().filter(move |(number, _)| !is_known(number));
         unlisted.map(|(number, file)| (*number, *file))
     }
 

@@ -19,6 +19,8 @@ import (
 const (
 	// hangsAfter is how long a damaged geth may take over any one step.
 	hangsAfter = 45 * time.Second
+	// indexingTakes is how long an archive may take to index the blocks that it has just imported.
+	indexingTakes = 10 * time.Second
 	// rollbackHeight is how far back the state history must reach.
 	rollbackHeight = 3
 	batchSize      = 500
@@ -229,9 +231,11 @@ func (e *examiner) follow() {
 }
 
 func (e *examiner) readOldStates() {
+	began := time.Now()
 	e.node.soon(func() bool {
 		err := e.call(nil, "eth_getProof", busy, []common.Hash{}, "0x1")
-		return err == nil || !regexp.MustCompile(`index`).MatchString(err.Error())
+		// geth gives the same error for a state that it lacks as for one that it has yet to index.
+		return err == nil || time.Since(began) > indexingTakes
 	})
 	for height := 1; height < headHeight; height += 9 {
 		e.readState(height, fmt.Sprint("old state ", height), 10)

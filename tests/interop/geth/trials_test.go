@@ -41,6 +41,17 @@ func (tr trial) hasHit(pattern string) bool {
 	return slices.ContainsFunc(tr.injuries, func(own injury) bool { return regexp.MustCompile(pattern).MatchString(own.kind) })
 }
 
+func (tr trial) hasFlippedBitIn(name string) bool {
+	return slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.how == "bit" && strings.Contains(own.kind, name) })
+}
+
+func (tr trial) hasLostItsOnlyTable() bool {
+	isWhole := func(own injury) bool {
+		return strings.HasSuffix(own.kind, ".sst") && own.how != "bit" && own.how != "sector"
+	}
+	return slices.ContainsFunc(tr.injuries, isWhole) && len(tr.harmed.files(tableFiles)) <= 1
+}
+
 // examine leaves out the index of logs where no harm has reached it, since that takes half of the time.
 func (tr trial) examine(g *geth) examination {
 	isInEngine := func(own injury) bool { return own.key != "" || filepath.Dir(own.kind) == "geth/chaindata" }
@@ -80,6 +91,12 @@ func (tr trial) confirm(p patient, result outcome) {
 	isHistoryErased := tr.wasRestarted && slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.key == "LastStateID" })
 	if result.did("trim_history") || result.did("heal_head") || isHistoryErased {
 		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return own.what == "rollback" })
+	}
+	// Nothing names the values of old trie nodes, and the verdict says that they are not checked.
+	// Nothing tells an archive that has lost all its states from another node, and the verdict names that loss.
+	hasLostAllStates := slices.Contains(result.Lost, "old_states") && tr.hasLostItsOnlyTable()
+	if tr.hasFlippedBitIn("trienode.value") || hasLostAllStates {
+		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return strings.HasPrefix(own.what, "old state") })
 	}
 	// A sound node's own crash excuses none of the blocks that this one was to keep.
 	excused := examination{lacks: maps.Clone(sound.lacks)}

@@ -124,6 +124,9 @@ impl PathScheme {
 /// geth opens the history of trie nodes only with `--history.trienode`. Without that flag the tables
 /// stay as it last left them, and it runs. With it, tables that end before the state would stop it.
 fn is_disused(files: &dyn Files, tables: &[Table], id: u64) -> Result<bool, Error> {
+    if files.surroundings().are_histories_purged && tables[0].exists() {
+        return Ok(false);
+    }
     let mut is_in_step = true;
     for table in tables.iter().filter(|table| table.exists()) {
         is_in_step &= table.is_in_step()? && table.indexed() == tables[0].indexed();

@@ -40,6 +40,8 @@ pub use held::Held;
 pub use peers::NewerRoot;
 pub use reknit_chain::Index;
 pub use sources::Sources;
+#[cfg(feature = "rocksdb")]
+pub(crate) use sources::Tried;
 pub use step::Step;
 pub use summary::Summary;
 

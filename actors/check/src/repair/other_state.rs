@@ -96,7 +96,7 @@ pub async fn find_other_state(
 
 /// In the hash scheme, geth follows a reorg by executing blocks from an older state. So a state that
 /// comes from a copy needs one of a final block below it.
-async fn take_final_state(draft: &mut Draft) -> Result<(), Error> {
+pub async fn take_final_state(draft: &mut Draft) -> Result<(), Error> {
     let (files, survey, sources) =
         (draft.files(), draft.survey.clone(), draft.copies.states.clone());
     let search = move |is_cancelled: &dyn Fn() -> bool| {

@@ -41,7 +41,21 @@ impl Spares {
             }
             spares.add(dir).map_err(|error| Error::Spare(dir.clone(), Box::new(error)))?;
         }
+        spares.join_freezers();
         Ok(spares)
+    }
+
+    /// A node that keeps its freezers on another disk is named as two folders.
+    fn join_freezers(&mut self) {
+        let Some(freezers) = self.nodes.iter().find(|copy| copy.files.is_none()).cloned() else {
+            return;
+        };
+        for copy in &mut self.nodes {
+            if copy.files.is_some() && !copy.ancient.has_blocks() {
+                let (files, ancient) = (copy.files.clone(), freezers.ancient.clone());
+                *copy = Arc::new(NodeCopy { files, ancient });
+            }
+        }
     }
 
     fn add(&mut self, dir: &Path) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use super::draft::Draft;
 use super::losses;
 use super::mending::Mended;
 use super::old_states::mend_old_states;
-use super::other_state::find_other_state;
+use super::other_state::{find_other_state, take_final_state};
 use super::step::Step;
 use crate::chain::ChainSurvey;
 use crate::error::Error;
@@ -76,12 +76,11 @@ pub async fn run(
 async fn mend_states(draft: &mut Draft, found: &Findings<'_>) -> Result<Mended, Error> {
     let Some(state) = draft.survey.state.clone() else { return Ok(Mended::default()) };
     // With no state at all, the check has fallen back on the head's, which a reorg may replace.
-    if draft.survey.checks_chain
+    let has_no_state = draft.survey.checks_chain
         && draft.survey.mended_start.is_stranded()
         && state.scheme == Scheme::Hash
-        && !has_root_node(&draft.files(), state.root)?
-        && let Some(mut other) = find_other_state(draft, &state, false).await?
-    {
+        && !has_root_node(&draft.files(), state.root)?;
+    if has_no_state && let Some(mut other) = find_other_state(draft, &state, false).await? {
         mend_if_changed(draft, &mut other).await?;
         mend_old_states(draft, true).await?;
         return Ok(other);
@@ -90,6 +89,9 @@ async fn mend_states(draft: &mut Draft, found: &Findings<'_>) -> Result<Mended, 
     let places = if is_checked { found.places.clone() } else { Places::all() };
     let mut mended = draft.mending.mend_state(&mut draft.rounds, state.clone(), &places).await?;
     draft.refresh().await?;
+    if has_no_state && mended.is_whole() {
+        take_final_state(draft).await?;
+    }
     if draft.survey.checks_chain
         && let Some(other) = find_other_state(draft, &state, mended.is_whole()).await?
     {

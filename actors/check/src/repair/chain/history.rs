@@ -25,6 +25,13 @@ const MAX_ROUNDS: usize = 16;
 
 /// `checked` are the histories as the check saw them, before the state or the journal changed.
 pub async fn mend_histories(draft: &mut Draft, checked: &[History]) -> Result<(), Error> {
+    // Empty tables pass for a history of trie nodes that is not kept, unless both are empty.
+    let is_purged =
+        |history: &History| history.id > 0 && history.tables.iter().all(Table::is_unused);
+    if draft.survey.history(HistoryKind::State).is_some_and(is_purged) {
+        Arc::make_mut(&mut draft.mending.files).surroundings_mut().are_histories_purged = true;
+        draft.refresh().await?;
+    }
     for history in draft.survey.histories().to_vec() {
         let before = checked.iter().find(|own| own.kind == history.kind);
         let mut faults = draft.left.histories.remove(&history.kind).unwrap_or_default();

@@ -22,19 +22,21 @@ pub async fn extend_chain(
     let damage = files.damage();
     let has_lost_writes =
         damage.iter().flat_map(|own| &own.lost).any(|lost| lost.contains(b"LastHeader"));
-    let start = &draft.survey.mended_start;
-    let is_stranded = start.is_stranded();
+    let is_stranded = draft.survey.mended_start.is_stranded();
     let is_end_in_doubt =
         has_lost_writes || is_stranded || chain.bad_pointers.contains(&Pointer::LastHeader);
     if !is_end_in_doubt || chain.profile.companion_database.is_some() {
         return Ok(());
     }
 
-    let has_head_state = start.rewind == 0 && !is_stranded;
     let roots = draft.survey.path.as_ref().and_then(|path| match path.mended_states() {
         States::Path { roots, .. } => Some(roots),
         States::Hash => None,
     });
+    let has_head_state = match Blocks::anywhere(&files, &chain.tables).header(chain.head)? {
+        Some(head) => has_state(&files, &roots, head.root)?,
+        None => false,
+    };
     let (copies, tip, most) = (draft.copies.nodes.clone(), chain.tip, chain.profile.immutable_age);
     let search = move |is_cancelled: &dyn Fn() -> bool| {
         for copy in &copies {
@@ -65,7 +67,7 @@ pub async fn extend_chain(
     Ok(())
 }
 
-/// The newest of a copy's blocks whose state is here. `roots` are those of the path scheme.
+/// The newest of a copy's blocks whose state is here.
 fn newest_with_state(
     files: &GethFiles,
     roots: &Option<HashSet<B256>>,
@@ -76,13 +78,17 @@ fn newest_with_state(
     let mut blocks = Blocks::anywhere(store, &copy.ancient.chain);
     for number in numbers.rev() {
         let Some(header) = blocks.canonical_header(number)? else { continue };
-        let has_state = match roots {
-            Some(roots) => roots.contains(&header.root),
-            None => has_root_node(files, header.root)?,
-        };
-        if has_state {
+        if has_state(files, roots, header.root)? {
             return Ok(Some(header.id()));
         }
     }
     Ok(None)
+}
+
+/// `roots` are the states of the path scheme.
+fn has_state(files: &GethFiles, roots: &Option<HashSet<B256>>, root: B256) -> Result<bool, Error> {
+    match roots {
+        Some(roots) => Ok(roots.contains(&root)),
+        None => has_root_node(files, root),
+    }
 }

@@ -34,7 +34,9 @@ pub async fn thaw(draft: &mut Draft) -> Result<(), Error> {
             if is_cancelled() {
                 return Err(Error::INTERRUPTED);
             }
-            let block = BlockId { number, hash: blocks.canonical(number)?.unwrap_or_default() };
+            // Only an item beyond the newest header has no hash.
+            let Some(hash) = blocks.canonical(number)? else { continue };
+            let block = BlockId { number, hash };
             for part in own.tables.keys().filter(|part| own.items_of(**part).contains(&number)) {
                 if let Some(value) = blocks.get(*part, block)?.filter(|value| !value.is_empty()) {
                     patch.put(&keys::of(*part, block), value)?;
