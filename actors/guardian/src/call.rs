@@ -9,6 +9,9 @@ use crate::limits::MAX_PAYLOAD;
 use crate::timing::Pace;
 use crate::{Error, Hash, Key, Outcome, PublicKey, Roster, Rule, Signature, json};
 
+/// The pass id of an offer that belongs to no pass.
+pub(crate) const OUT_OF_TURN: u64 = 0;
+
 /// A probe or, with a request, an offer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -130,7 +133,7 @@ impl Receipt {
         self.offer.call.guardian
     }
 
-    /// In which pass.
+    /// In which pass, or 0 if it was asked to sign out of turn.
     pub fn pass(&self) -> u64 {
         self.offer.call.pass
     }

@@ -106,6 +106,17 @@ impl Client {
         }
     }
 
+    /// As [`Client::generate_key`], for [`Guardians::refresh_shares`].
+    ///
+    /// [`Guardians::refresh_shares`]: crate::Guardians::refresh_shares
+    pub async fn refresh_shares(&self, group: Hash, coordinator: &Key) -> Result<u64, Error> {
+        let hello = Hello::new(coordinator, group, self.transport.local_peer());
+        match wire::ask(&*self.transport, self.peer, &Request::Refresh { hello }).await?.0 {
+            Reply::Refreshed(generation) => Ok(generation),
+            other => Err(other.unwelcome()),
+        }
+    }
+
     /// Gives the node the vote of `guardian` to freeze, with no write to `store`: for a disk that
     /// has failed. It returns the roster as the node then has it.
     pub async fn freeze(&self, store: &GuardianStore, guardian: &Key) -> Result<Roster, Error> {

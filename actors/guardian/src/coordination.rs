@@ -9,6 +9,7 @@ use rand::rngs::StdRng;
 
 use crate::call::{Call, Payload, Response, SignedCall};
 use crate::limits::{DISK_INTERVAL, MAX_CALLS};
+use crate::prompts::Prompts;
 use crate::requests::Requests;
 use crate::schedule::{self, Schedule};
 use crate::store::Passes;
@@ -22,6 +23,7 @@ use crate::{
 pub(crate) const TICK: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a few at a time, and taken at once")]
 pub(crate) enum Action {
     /// The actions that follow belong to a new pass.
     BeginPass,
@@ -41,8 +43,14 @@ pub(crate) enum Action {
 pub(crate) struct CallId {
     number: u64,
     pub guardian: PublicKey,
-    /// When it was sent, if it is a probe.
-    probed: Option<Duration>,
+    kind: CallKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum CallKind {
+    Probe { sent: Duration },
+    Offer,
+    Prompt,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +77,7 @@ pub(crate) struct Coordination {
     calls_made: u64,
     fresh_probes: FreshProbes,
     requests: Requests,
+    prompts: Prompts,
     /// The request of each running turn. Every repeat of its offer must carry the same.
     offered: BTreeMap<PublicKey, Vec<u8>>,
     /// Events that wait for the progress that they report to be stored.
@@ -93,6 +102,7 @@ impl Coordination {
             calls_made: 0,
             fresh_probes: FreshProbes::default(),
             requests: Requests::default(),
+            prompts: Prompts::default(),
             offered: BTreeMap::new(),
             unannounced: Vec::new(),
             write: Write::Idle,
@@ -119,7 +129,8 @@ impl Coordination {
             self.requests = Requests::default();
             return None;
         }
-        Some(wake)
+        self.prompt(now, view);
+        Some(self.prompts.next_wake().map_or(wake, |retry| retry.min(wake)))
     }
 
     /// A call has ended, with the guardian's verified response or with none.
@@ -133,20 +144,26 @@ impl Coordination {
         if let Some(calls) = self.calls.get_mut(&id.guardian) {
             calls.retain(|call| *call != id);
         }
-        if id.probed == Some(self.fresh_probes.sent) {
+        if id.kind == (CallKind::Probe { sent: self.fresh_probes.sent }) {
             self.fresh_probes.unanswered = self.fresh_probes.unanswered.saturating_sub(1);
         }
-        let Some((signed, response)) = responded else { return };
-        let pass = signed.call.pass;
-        if let Some(sent) = id.probed {
-            self.schedule.answer(now, pass, &id.guardian, sent);
+        let Some((signed, response)) = responded else {
+            if id.kind == CallKind::Prompt {
+                self.prompts.failed(now, &id.guardian);
+            }
             return;
+        };
+        let pass = signed.call.pass;
+        match id.kind {
+            CallKind::Probe { sent } => return self.schedule.answer(now, pass, &id.guardian, sent),
+            CallKind::Prompt => self.prompts.answered(&id.guardian),
+            CallKind::Offer => {}
         }
         let Some(outcome) = response.outcome else { return };
-        let is_timely = self.schedule.result(now, pass, &id.guardian);
-        if is_timely {
+        if id.kind == CallKind::Prompt || self.schedule.result(now, pass, &id.guardian) {
+            let epoch = view.roster.record(signed.call.record).map(|record| record.epoch);
             let receipt = Receipt { offer: signed, outcome, signature: response.signature };
-            self.requests.deliver(&receipt, self.epoch(view));
+            self.requests.deliver(&receipt, epoch);
             self.requests.retire(&view.roster.head().guardians);
         }
     }
@@ -183,6 +200,7 @@ impl Coordination {
     pub fn restart(&mut self, now: Duration) {
         self.schedule = Schedule::resume(self.schedule.progress().cloned(), now);
         self.calls.clear();
+        self.prompts = Prompts::default();
         self.offered.clear();
         self.unannounced.clear();
         self.actions.clear();
@@ -218,6 +236,16 @@ impl Coordination {
     fn epoch(&self, view: &View) -> Option<u64> {
         let record = view.roster.record(self.schedule.progress()?.terms.record)?;
         Some(record.epoch)
+    }
+
+    fn prompt(&mut self, now: Duration, view: &View) {
+        for call in self.prompts.due(now, view, &self.requests, &mut self.nonces) {
+            self.calls_made += 1;
+            let id =
+                CallId { number: self.calls_made, guardian: call.guardian, kind: CallKind::Prompt };
+            let limit = call.pace.turn_limit;
+            self.actions.push_back(Action::Call { id, call: call.into(), limit });
+        }
     }
 
     fn begin_pass(&mut self, now: Duration, view: &View) {
@@ -289,7 +317,8 @@ impl Coordination {
         match step {
             Step::Turn if view.frozen => {}
             Step::Turn => {
-                let request = self.requests.next_for(&guardian, self.epoch(view));
+                let may_sign = !view.roster.head().timing.overlap;
+                let request = self.requests.next_for(&guardian, self.epoch(view), may_sign);
                 self.offered.insert(guardian, request);
             }
             Step::Done => self.counts.done += 1,
@@ -345,7 +374,8 @@ impl Coordination {
             self.fresh_probes.unanswered += 1;
         }
         self.calls_made += 1;
-        let id = CallId { number: self.calls_made, guardian, probed: is_probe.then_some(now) };
+        let kind = if is_probe { CallKind::Probe { sent: now } } else { CallKind::Offer };
+        let id = CallId { number: self.calls_made, guardian, kind };
         calls.push(id);
         let limit = if is_probe { timing.grace_window } else { timing.turn_limit };
         self.actions.push_back(Action::Call { id, call, limit });

@@ -16,8 +16,8 @@ pub enum Error {
     Store(#[from] reknit_store::Error),
     /// Stored state is missing or fails its checksum.
     #[error(
-        "{path:?} is damaged ({cause}), so what this key has signed is unknown: vote in a new \
-         key, with a new data directory"
+        "{path:?} is damaged ({cause}): delete nothing, stop the node, and run `reknit guardian \
+         rebuild`"
     )]
     #[non_exhaustive]
     Damaged {
@@ -27,8 +27,17 @@ pub enum Error {
         cause: String,
     },
     /// The file of key shares fails its checksum.
-    #[error("{0:?} is damaged: delete it, and the other guardians will deal this one a new share")]
+    #[error(
+        "{0:?} is damaged: keep it, since the share may still be in it, and run `reknit guardian \
+         rebuild`"
+    )]
     DamagedShares(PathBuf),
+    /// Neither copy of the roster can be read.
+    #[error(
+        "both copies of the roster in {0:?} are lost: write one with `reknit guardian export FILE` \
+         on another node, and run this again with --roster FILE"
+    )]
+    RosterLost(PathBuf),
     /// The guardians cannot sign a request, for this reason.
     #[error("not signed: {0}")]
     Unsigned(String),
@@ -123,8 +132,12 @@ pub enum Rule {
     UnknownRecord,
     #[error("this is addressed to another guardian")]
     OtherGuardian,
-    #[error("I have already seen pass {0}: a coordinator that lost its storage needs a new key")]
+    #[error(
+        "I have already seen pass {0}: stop the coordinator, and run `reknit guardian rebuild` on it"
+    )]
     OldPass(u64),
+    #[error("this roster allows no offer outside a pass")]
+    OutOfTurn,
     #[error("this differs from what the same pass said before")]
     ChangedPass,
     #[error("this names a record that has been superseded")]
@@ -147,4 +160,29 @@ pub enum Rule {
     NotApproved,
     #[error("I hold no unused nonce for this commitment")]
     SpentNonce,
+    #[error(
+        "this leaves no spare guardian, so that one lost share would lose the key for good: seat \
+         another guardian with it, or accept that with --no-spare"
+    )]
+    NoSpare,
+    #[error("{0} neither holds its share nor has a claim that a vote has granted")]
+    NotEntitled(PublicKey),
+    #[error("no sharing of generation {0} is known here: run this where that share is")]
+    UnknownGeneration(u64),
+    #[error(
+        "this data directory was restored or rebuilt, so it may have voted on this version already. \
+         Start its node, and let the others pass the next record. If they are too few, read \
+         `reknit guardian resume-voting --help`"
+    )]
+    MayHaveVoted,
+    #[error(
+        "the freeze has taken effect, so only `reknit guardian unfreeze` and a vote can end it"
+    )]
+    FreezeTookEffect,
+    #[error("this guardian has no vote to freeze that it could withdraw")]
+    NoFreezeVote,
+    #[error(
+        "this guardian was restored or rebuilt, and its node has not caught up with the others yet"
+    )]
+    NotCaughtUp,
 }

@@ -1,7 +1,9 @@
 //! The checksummed files of the `guardian` folder.
 
-use std::fs::{File, TryLockError};
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +11,11 @@ use std::time::Duration;
 use reknit_store::{PartLock, file};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zeroize::Zeroizing;
 
 use crate::{Error, Hash, json};
+
+const DAMAGED: &str = "damaged";
 
 /// The contents of one file.
 pub(crate) trait Stored: Serialize + DeserializeOwned {
@@ -30,8 +35,16 @@ impl Folder {
         Self { path, _lock: None }
     }
 
-    pub fn locked(lock: PartLock) -> Self {
-        Self { path: lock.path().into(), _lock: Some(Arc::new(lock)) }
+    /// Also shuts other users out of the folder.
+    pub fn locked(lock: PartLock) -> Result<Self, Error> {
+        let path = lock.path();
+        fs::set_permissions(path, Permissions::from_mode(0o700))
+            .map_err(reknit_store::Error::io(path))?;
+        Ok(Self { path: path.into(), _lock: Some(Arc::new(lock)) })
+    }
+
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.path.join(name)
     }
 
     pub fn has<T: Stored>(&self) -> Result<bool, Error> {
@@ -41,14 +54,56 @@ impl Folder {
 
     pub fn read<T: Stored>(&self) -> Result<T, Error> {
         let path = self.path.join(T::FILE);
-        let bytes = file::read(&path)?.ok_or_else(|| "it is missing".into());
+        let bytes = file::read(&path)?.map(Zeroizing::new).ok_or_else(|| "it is missing".into());
         bytes.and_then(|bytes| decode(&bytes)).map_err(|cause| Error::Damaged { path, cause })
     }
 
+    /// None if the file is missing or damaged.
+    pub fn read_if_sound<T: Stored>(&self) -> Result<Option<T>, Error> {
+        match self.read() {
+            Err(Error::Damaged { .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     pub fn write<T: Stored>(&self, value: &T) -> Result<(), Error> {
-        let body = json::pretty(value);
-        let text = header::<T>(body.as_bytes()) + &body;
-        Ok(file::replace(&self.path.join(T::FILE), text.as_bytes())?)
+        let body = json::pretty_secret(value);
+        let text = Zeroizing::new([header::<T>(&body).as_bytes(), &body].concat());
+        Ok(file::replace(&self.path.join(T::FILE), &text)?)
+    }
+
+    /// Renames a damaged file, so that a new one does not take its place. Returns the new path.
+    pub fn set_aside<T: Stored>(&self) -> Result<PathBuf, Error> {
+        Ok(file::set_aside(&self.path.join(T::FILE), DAMAGED)?)
+    }
+
+    /// The files that [`Folder::set_aside`] has renamed, with their contents.
+    pub fn read_aside<T: Stored>(&self) -> Result<BTreeMap<PathBuf, Zeroizing<Vec<u8>>>, Error> {
+        let mut found = BTreeMap::new();
+        for path in self.list(&format!("{}.{DAMAGED}", T::FILE))? {
+            found.extend(file::read(&path)?.map(|bytes| (path, Zeroizing::new(bytes))));
+        }
+        Ok(found)
+    }
+
+    /// The files whose names begin so, in order.
+    pub fn list(&self, start: &str) -> Result<Vec<PathBuf>, Error> {
+        let list = || {
+            let mut paths = Vec::new();
+            for entry in fs::read_dir(&self.path)? {
+                let entry = entry?;
+                if entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()) {
+                    paths.push(entry.path());
+                }
+            }
+            paths.sort();
+            Ok(paths)
+        };
+        Ok(list().map_err(reknit_store::Error::io(&self.path))?)
+    }
+
+    pub fn remove(&self, path: &Path) -> Result<(), Error> {
+        Ok(fs::remove_file(path).map_err(reknit_store::Error::io(path))?)
     }
 
     /// The first line, which changes whenever the contents do.
@@ -80,18 +135,14 @@ impl Folder {
     /// Removes the copies of a file that a crash left half made. Only its one writer may call this.
     pub fn remove_unfinished<T: Stored>(&self) -> Result<(), Error> {
         let start = format!("reknit guardian {} ", T::FILE);
-        let remove = || {
-            for entry in std::fs::read_dir(&self.path)? {
-                let entry = entry?;
-                let is_temporary = entry.file_name().as_encoded_bytes().starts_with(b".reknit-");
-                let is_copy = |bytes: Vec<u8>| bytes.starts_with(start.as_bytes());
-                if is_temporary && std::fs::read(entry.path()).is_ok_and(is_copy) {
-                    std::fs::remove_file(entry.path())?;
-                }
+        for path in self.list(".reknit-")? {
+            if fs::read(&path)
+                .is_ok_and(|bytes| Zeroizing::new(bytes).starts_with(start.as_bytes()))
+            {
+                self.remove(&path)?;
             }
-            Ok(())
-        };
-        Ok(remove().map_err(reknit_store::Error::io(&self.path))?)
+        }
+        Ok(())
     }
 
     pub fn datadir(&self) -> &Path {
@@ -103,9 +154,17 @@ fn header<T: Stored>(body: &[u8]) -> String {
     format!("reknit guardian {} 1 {}\n", T::FILE, Hash::of(body))
 }
 
+/// What an editor or a transfer does to text is no damage: a byte-order mark, other line ends, and
+/// white space at the end.
 pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T, String> {
-    let body_start = bytes.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-    let (first_line, body) = bytes.split_at(body_start);
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut text = Zeroizing::new(Vec::with_capacity(bytes.len() + 1));
+    for line in bytes.trim_ascii_end().split(|byte| *byte == b'\n') {
+        text.extend_from_slice(line.trim_ascii_end());
+        text.push(b'\n');
+    }
+    let body_start = text.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let (first_line, body) = text.split_at(body_start);
     if first_line != header::<T>(body).as_bytes() {
         return Err("its checksum does not match".into());
     }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use actix::Addr;
 use reknit_net::{PeerAddr, PeerId, Transport};
 use reknit_store::DataDir;
 use reknit_supervise::Scope;
 use tokio::sync::{broadcast, oneshot, watch};
+use tokio::time::Instant;
 
-use crate::actors::convener::{Convener, Generate, Sign};
+use crate::actors::convener::{Convener, Generate, Refresh, Sign};
 use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
 use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
@@ -18,9 +19,11 @@ use crate::actors::shareholder::Shareholder;
 use crate::actors::{Describe, Shared};
 use crate::duty::Duty;
 use crate::folder::Folder;
-use crate::store::{FOLDER, Passes, RosterFile};
+use crate::roster_file::RosterFile;
+use crate::store::{FOLDER, Passes};
 use crate::threshold::shares::Shares;
 use crate::view::View;
+use crate::whereabouts::{Seen, Whereabouts};
 use crate::wire::Hello;
 use crate::{
     Bundle, CheckIn, Coordinator, Error, Event, GuardianStore, Key, PublicKey, Receipts, Roster,
@@ -45,7 +48,7 @@ pub struct Setup {
     pub floor: Option<Duration>,
     /// Nodes to dial. Each says which key it speaks for, so of any two, one need list the other.
     pub peers: Vec<PeerAddr>,
-    /// Peers that are known to speak for keys, until they say otherwise.
+    /// Peers that are known to speak for keys. Any other that does raises an alert.
     pub directory: BTreeMap<PublicKey, PeerId>,
     /// Who may submit requests over the network, beside the coordinator's own key.
     pub requesters: Vec<PublicKey>,
@@ -97,22 +100,23 @@ impl Guardians {
         let Setup { key, roster, turn, floor, peers, directory, requesters } = setup;
         let datadir = datadir.clone();
         let open = scope.blocking("open the guardian folder", move || {
-            let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?), roster.as_ref())?;
+            let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?)?, roster.as_ref())?;
             if let Some(floor) = floor {
                 store.set_floor(floor)?;
             }
-            let roster_file: RosterFile = store.folder.read()?;
+            store.mend_copy()?;
+            let roster_file = RosterFile::read(&store.folder)?;
             let duty: Duty = store.folder.read()?;
             let passes: Passes = store.folder.read()?;
-            Shares::read(&store.folder)?;
+            let seen: Seen = store.folder.read_if_sound()?.unwrap_or_default();
             store.folder.remove_unfinished::<Shares>()?;
             // Finds a read-only or full disk now, and not at the first probe.
             store.folder.write(&duty)?;
-            Ok::<_, Error>((store, roster_file, duty, passes))
+            Ok::<_, Error>((store, roster_file, duty, passes, seen))
         });
-        let (store, roster_file, duty, passes) = open.await??;
+        let (store, roster_file, duty, passes, mut seen) = open.await??;
 
-        let roster = Arc::new(roster_file.roster());
+        let roster = roster_file.roster();
         let hello = key.as_ref().map(|key| Hello::new(key, roster.group(), transport.local_peer()));
         if let Some(key) = key.as_ref().map(Key::public).filter(|key| !roster.involves(key)) {
             tracing::warn!(%key, "this key has no seat yet, so the node only follows the roster");
@@ -122,10 +126,10 @@ impl Guardians {
         for peer in peers {
             transport.add_peer(peer);
         }
-        let frozen = roster.is_frozen();
-        let directory = Arc::new(directory);
-        let (publisher, view) =
-            watch::channel(View { roster, frozen, floor: roster_file.floor, directory });
+        seen.homes.extend(&directory);
+        let whereabouts = Whereabouts::new(seen, (Instant::now(), SystemTime::now()));
+        let view = View { directory: Arc::new(directory), ..View::new(roster, roster_file.floor) };
+        let (publisher, view) = watch::channel(view);
         let events = broadcast::Sender::new(EVENT_BACKLOG);
         let shared = Shared {
             key,
@@ -136,8 +140,14 @@ impl Guardians {
         };
 
         let folder = store.folder.clone();
-        let roster_actor =
-            RosterActor::new(shared.clone(), store, publisher, hello.clone(), configured.clone());
+        let roster_actor = RosterActor::new(
+            shared.clone(),
+            store,
+            publisher,
+            hello.clone(),
+            configured.clone(),
+            whereabouts,
+        );
         let roster_actor = scope.supervise_as(RosterActor::LABEL, roster_actor);
         let guardian =
             Guardian::new(shared.clone(), folder.clone(), turn, duty, roster_actor.clone());
@@ -194,6 +204,14 @@ impl Guardians {
         key.await.map_err(|_| Error::Interrupted)?
     }
 
+    /// Has new shares of the same key dealt, with which the old ones do not combine, and returns their
+    /// generation. Like [`Guardians::generate_key`], it waits for every guardian.
+    pub async fn refresh_shares(&self) -> Result<u64, Error> {
+        let (reply, generation) = oneshot::channel();
+        self.convener.send(Refresh(reply)).await?;
+        generation.await.map_err(|_| Error::Interrupted)?
+    }
+
     /// As [`Guardians::submit`], and has those who approve sign `request` with the threshold key.
     pub async fn sign(&self, request: impl Into<Vec<u8>>) -> Result<Signing, Error> {
         self.convener.send(Sign(request.into())).await?
@@ -207,7 +225,12 @@ impl Guardians {
     /// Casts this guardian's vote to freeze the key, and passes it on. If the disk fails, that is
     /// the error, but the vote still counts and is stored as soon as it can be.
     pub async fn freeze(&self) -> Result<Arc<Roster>, Error> {
-        self.roster_actor.send(CastFreeze).await?
+        self.roster_actor.send(CastFreeze { stands: true }).await?
+    }
+
+    /// Takes back this guardian's vote to freeze, unless the key is frozen by now.
+    pub async fn withdraw_freeze(&self) -> Result<Arc<Roster>, Error> {
+        self.roster_actor.send(CastFreeze { stands: false }).await?
     }
 
     /// The actor that takes [`Submit`].

@@ -1,10 +1,12 @@
 //! The JSON files that people pass around.
 
+use std::io;
 use std::path::Path;
 
 use reknit_store::file;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zeroize::Zeroizing;
 
 use crate::Error;
 
@@ -19,6 +21,29 @@ pub(crate) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("every map has string keys") + "\n"
+}
+
+/// As [`pretty`], in a buffer that is wiped. It is measured first, since growing would leave a copy.
+pub(crate) fn pretty_secret(value: &impl Serialize) -> Zeroizing<Vec<u8>> {
+    let mut length = Length(1);
+    serde_json::to_writer_pretty(&mut length, value).expect("every map has string keys");
+    let mut text = Zeroizing::new(Vec::with_capacity(length.0));
+    serde_json::to_writer_pretty(&mut *text, value).expect("every map has string keys");
+    text.push(b'\n');
+    text
+}
+
+struct Length(usize);
+
+impl io::Write for Length {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// serde quotes unknown names as they are, at any length and with any control characters.

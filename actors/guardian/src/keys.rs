@@ -9,8 +9,10 @@ use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use reknit_store::file;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
 
 use crate::Error;
+use crate::secret::Secret;
 
 pub(crate) fn hex_digits(text: &str) -> &str {
     let text = text.trim();
@@ -95,6 +97,11 @@ impl Hash {
 }
 
 impl PublicKey {
+    /// The starts of several keys, for a message.
+    pub(crate) fn names<'a>(keys: impl IntoIterator<Item = &'a Self>) -> String {
+        keys.into_iter().map(|key| format!("{key:.10}")).collect::<Vec<_>>().join(", ")
+    }
+
     /// Anyone can sign for a weak key, and a second spelling would let one key count twice.
     pub(crate) fn is_sound(&self) -> bool {
         VerifyingKey::from_bytes(&self.0)
@@ -126,10 +133,11 @@ impl Key {
 
     /// Reads a file that [`Key::save`] wrote.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let text = file::read_text(path)?.trim().to_ascii_lowercase();
+        let mut text = Zeroizing::new(file::read_text(path)?);
+        text.make_ascii_lowercase();
         // The label keeps a public key, which is as long, from being taken for a private one.
-        let secret = text.strip_prefix(SECRET_LABEL).map(hex_digits).map(hex::FromHex::from_hex);
-        secret.and_then(Result::ok).map(Self::from_secret).ok_or_else(|| {
+        let secret = text.trim().strip_prefix(SECRET_LABEL).and_then(Secret::from_hex);
+        secret.as_ref().and_then(Self::from_stored).ok_or_else(|| {
             Error::Invalid(format!(
                 "{path:?} is not a guardian key file: expected `{SECRET_LABEL}` and 64 hex digits"
             ))
@@ -138,13 +146,22 @@ impl Key {
 
     /// Writes it to a new file that only its owner can read. An existing file is never replaced.
     pub fn save(&self, path: &Path) -> Result<(), Error> {
-        let text = format!("{SECRET_LABEL} {}\n", hex::encode(self.0.to_bytes()));
+        let digits = self.secret().to_hex();
+        let text = Zeroizing::new([SECRET_LABEL, " ", hex_digits(&digits), "\n"].concat());
         Ok(file::create(path, text.as_bytes())?)
     }
 
     /// Its public half.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key().to_bytes())
+    }
+
+    pub(crate) fn secret(&self) -> Secret {
+        Secret(self.0.as_bytes().to_vec())
+    }
+
+    pub(crate) fn from_stored(secret: &Secret) -> Option<Self> {
+        Some(Self(Box::new(SigningKey::from_bytes(secret.0[..].try_into().ok()?))))
     }
 
     pub(crate) fn sign(&self, statement: &Statement) -> Signature {

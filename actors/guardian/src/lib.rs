@@ -7,11 +7,13 @@
 //!
 //! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
 //! - [`Guardians::generate_key`] has the guardians share a key, and [`Guardians::sign`] uses it.
-//! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a node.
+//! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a node. It also
+//!   backs a data directory up, restores it and rebuilds it.
 //! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
 //! - [`Client`] talks to a node from outside, and [`Timeline`] runs the schedule in virtual time.
 
 mod actors;
+mod backup;
 mod call;
 mod client;
 mod coordination;
@@ -22,10 +24,15 @@ mod handle;
 mod json;
 mod keys;
 mod limits;
+mod prompts;
+mod rebuild;
 mod replication;
 mod requests;
 mod roster;
+mod roster_file;
 mod schedule;
+mod secret;
+mod spare_key;
 mod status;
 mod store;
 mod store_error;
@@ -40,6 +47,7 @@ mod timing;
 mod turn;
 mod view;
 mod vigil;
+mod whereabouts;
 mod wire;
 
 pub use actors::coordinator::{Coordinator, Submit};
@@ -49,20 +57,22 @@ pub use error::{Error, Rule};
 pub use handle::{Guardians, Setup};
 pub use keys::{Hash, Key, PublicKey, Signature};
 pub use limits::{MAX_GUARDIANS, MAX_PAYLOAD};
+pub use rebuild::Rebuilt;
 pub use requests::Receipts;
 pub use roster::Roster;
 pub use roster::bundle::Bundle;
 pub use roster::conflict::Conflict;
 pub use roster::record::{Proposal, Record, Votes};
-/// Another name for [`SeatState`].
-pub use schedule::SeatState as Standing;
+pub use roster::redeal::Claim;
+pub use roster_file::DEFAULT_FLOOR;
 pub use schedule::timeline::{SimulatedPass, SimulatedStep, Simulation, Timeline};
 pub use schedule::{Seat, SeatState, Step};
 pub use status::{CeremonyStatus, CoordinatorAlert, Counts, Event, KeyStatus, PassStatus, Status};
-/// Another name for [`GuardianStore`].
-pub use store::GuardianStore as Home;
-pub use store::{DEFAULT_FLOOR, GuardianStore};
+pub use store::GuardianStore;
+pub use threshold::census::{KeyAlert, ShareCount};
+pub use threshold::journal::SignedRequest;
 pub use threshold::scheme::{Scheme, ThresholdKey, ThresholdSignature};
 pub use threshold::signing::{Signing, SigningStep};
 pub use timing::Timing;
 pub use turn::{CheckIn, Offer, Outcome, Turn, Verdict};
+pub use whereabouts::Sighting;

@@ -48,3 +48,15 @@ pub(crate) const MAX_SHARES_PER_RECORD: usize = 256;
 pub(crate) const ROUND_TIMEOUT: Duration = EXCHANGE_TIMEOUT.saturating_mul(2);
 /// The pause between ceremonies doubles up to this.
 pub(crate) const LONGEST_CEREMONY_PAUSE: Duration = Duration::from_secs(600);
+/// Replaced sharings that a roster remembers. At the default interval that is five years.
+pub(crate) const MAX_FORMER_SHARINGS: usize = 64;
+/// Dropped records that travel with a certificate after a pin.
+pub(crate) const MAX_BRANCH: usize = 32;
+/// The time between refreshes of the shares, unless the roster sets it.
+pub(crate) const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(30 * 86_400);
+pub(crate) const REFRESH_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(3653 * 86_400);
+/// How long the alert lasts after a key last spoke from another peer id.
+pub(crate) const ELSEWHERE_ALERT: Duration = Duration::from_secs(86_400);
+/// The first wait before a request is offered again out of turn. It doubles up to the probe interval.
+pub(crate) const FIRST_PROMPT_RETRY: Duration = Duration::from_millis(250);

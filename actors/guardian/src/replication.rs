@@ -8,18 +8,24 @@ use std::time::Duration;
 use reknit_net::PeerId;
 use tokio::time::Instant;
 
-use crate::limits::MAX_STRANGER_STREAMS;
+use crate::limits::{ELSEWHERE_ALERT, MAX_STRANGER_STREAMS};
+use crate::roster::ballot::Doubt;
 use crate::roster::unstored::Unstored;
 use crate::store_error::StoreError;
 use crate::view::View;
-use crate::{Counts, Error, Event, KeyStatus, PublicKey, Roster, Status};
+use crate::whereabouts::{Seen, Whereabouts};
+use crate::{Counts, Error, Event, KeyStatus, PublicKey, Roster, Sighting, Status};
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a few at a time, and taken at once")]
 pub(crate) enum Action {
     Publish(View),
     Emit(Event),
     /// Compare rosters with this peer, and tell [`Replication::sync_ended`].
     Sync(PeerId),
+    Store(Seen),
+    /// A restored node has caught up with the others.
+    NoteCaughtUp,
 }
 
 /// The roster file, as one read found it.
@@ -28,6 +34,7 @@ pub(crate) struct Snapshot {
     pub stamp: Vec<u8>,
     pub roster: Roster,
     pub floor: Duration,
+    pub doubt: Doubt,
 }
 
 /// What a job that edited or reread the roster file found.
@@ -51,6 +58,12 @@ pub(crate) struct Replication {
     syncing: BTreeMap<PeerId, RunningSync>,
     /// When the last completed sync with each key began.
     heard: BTreeMap<PublicKey, Instant>,
+    /// The peers with which the last sync failed.
+    failing: BTreeSet<PeerId>,
+    whereabouts: Whereabouts,
+    /// What the disk was last given of that.
+    seen: Seen,
+    doubt: Doubt,
     stamp: Vec<u8>,
     unstored: Unstored,
     store_error: StoreError,
@@ -63,6 +76,7 @@ impl Replication {
         local_peer: PeerId,
         configured: BTreeSet<PeerId>,
         view: View,
+        whereabouts: Whereabouts,
     ) -> Self {
         Self {
             key,
@@ -71,6 +85,10 @@ impl Replication {
             view,
             syncing: BTreeMap::new(),
             heard: BTreeMap::new(),
+            failing: BTreeSet::new(),
+            whereabouts,
+            seen: Seen::default(),
+            doubt: Doubt::Nothing,
             stamp: Vec::new(),
             unstored: Unstored::default(),
             store_error: StoreError::default(),
@@ -134,6 +152,14 @@ impl Replication {
                 self.heard.insert(*key, sync.began);
             }
         }
+        if completed {
+            self.failing.remove(&peer);
+        } else {
+            self.fail_over(now, peer);
+        }
+        if self.doubt == Doubt::Anything && self.in_touch(now).is_some() {
+            self.actions.push_back(Action::NoteCaughtUp);
+        }
         if sync.is_stale {
             self.sync_with(now, peer);
         }
@@ -148,7 +174,8 @@ impl Replication {
         }
         let before = self.view.clone();
         let result = match found.stored {
-            Ok(Snapshot { stamp, roster, floor }) => {
+            Ok(Snapshot { stamp, roster, floor, doubt }) => {
+                self.doubt = doubt;
                 self.stamp = stamp;
                 self.view.roster = Arc::new(self.unstored.overlay(roster));
                 self.view.floor = floor;
@@ -167,7 +194,8 @@ impl Replication {
             Arc::make_mut(&mut self.view.directory).retain(|key, _| roster.involves(key));
             self.heard.retain(|key, _| roster.involves(key));
         }
-        self.actions.push_back(Action::Publish(self.view.clone()));
+        self.whereabouts.follow(now, &roster);
+        self.publish();
         let events = self.changes_since(&before);
         self.actions.extend(events.into_iter().map(Action::Emit));
         if roster != before.roster {
@@ -176,13 +204,21 @@ impl Replication {
         result
     }
 
-    /// `key` has signed that `peer` speaks for it.
+    /// `key` has signed that `peer` speaks for it. A copy does not displace a node that answers.
     pub fn locate(&mut self, now: Instant, key: PublicKey, peer: PeerId) {
-        if self.view.roster.involves(&key) {
-            Arc::make_mut(&mut self.view.directory).insert(key, peer);
-            self.actions.push_back(Action::Publish(self.view.clone()));
-            self.sync_with(now, peer);
+        let roster = self.roster();
+        if !roster.involves(&key) {
+            return;
         }
+        if let Some(home) = self.whereabouts.home(&roster, &key).filter(|home| *home != peer) {
+            if self.whereabouts.note_elsewhere(now, key, peer) {
+                self.actions.push_back(Action::Emit(Event::KeyElsewhere(Sighting { key, peer })));
+            }
+            if self.is_located(&key, home) && !self.failing.contains(&home) {
+                return self.sync_with(now, home);
+            }
+        }
+        self.move_to(now, key, peer);
     }
 
     /// The syncs have died with the actor, and a write may have ended unseen.
@@ -217,10 +253,59 @@ impl Replication {
                 has_share: false,
                 signatures: 0,
                 bad_shares: 0,
+                shares: None,
+                rival: roster.rival_key(),
             }),
             ceremony: None,
             coordinator_alert: None,
+            freeze_voters: roster.freeze_voters(),
+            elsewhere: self.sightings(now),
+            may_have_voted: self.doubt.covers(roster.head()),
         }
+    }
+
+    fn sightings(&self, now: Instant) -> Vec<Sighting> {
+        let sighting = |(key, located): (&PublicKey, &PeerId)| {
+            let recent = self.whereabouts.recently_elsewhere(now, key, ELSEWHERE_ALERT);
+            let peer = if self.view.away.contains(key) { *located } else { recent? };
+            Some(Sighting { key: *key, peer })
+        };
+        self.view.directory.iter().filter_map(sighting).collect()
+    }
+
+    /// Turns to the peer that has just spoken for the same key as the silent `peer`.
+    fn fail_over(&mut self, now: Instant, peer: PeerId) {
+        let directory = self.view.directory.clone();
+        self.failing.insert(peer);
+        self.failing.retain(|failing| directory.values().any(|located| located == failing));
+        for (key, _) in directory.iter().filter(|(_, located)| **located == peer) {
+            let other = self.whereabouts.recently_elsewhere(now, key, 2 * self.sync_interval());
+            if let Some(other) = other.filter(|other| *other != peer) {
+                self.move_to(now, *key, other);
+            }
+        }
+    }
+
+    fn move_to(&mut self, now: Instant, key: PublicKey, peer: PeerId) {
+        self.whereabouts.settle(&self.view.roster, key, peer);
+        self.failing.remove(&peer);
+        Arc::make_mut(&mut self.view.directory).insert(key, peer);
+        self.publish();
+        self.sync_with(now, peer);
+    }
+
+    fn publish(&mut self) {
+        let View { roster, directory, .. } = &self.view;
+        let is_away = |(key, peer): &(&PublicKey, &PeerId)| {
+            self.whereabouts.home(roster, key).is_some_and(|home| home != **peer)
+        };
+        self.view.away = Arc::new(directory.iter().filter(is_away).map(|(key, _)| *key).collect());
+        self.view.refresh_due = self.whereabouts.refresh_due(&self.view.roster);
+        if self.seen != *self.whereabouts.seen() {
+            self.seen = self.whereabouts.seen().clone();
+            self.actions.push_back(Action::Store(self.seen.clone()));
+        }
+        self.actions.push_back(Action::Publish(self.view.clone()));
     }
 
     fn sync_with(&mut self, now: Instant, peer: PeerId) {
@@ -250,6 +335,7 @@ impl Replication {
         if let Some(sharing) = new.sharing().filter(|new| old.sharing() != Some(new)) {
             events.push(Event::KeyShared { key: sharing.key(), generation: sharing.generation });
         }
+        events.extend(new.rival_key().filter(|_| old.rival_key().is_none()).map(Event::RivalKey));
         for rival in new.rivals() {
             if !old.rivals().iter().any(|known| known.record == rival.record) {
                 events.push(Event::Forked(rival.record.hash()));

@@ -58,11 +58,18 @@ impl Requests {
         self.live().count()
     }
 
-    /// The oldest request that `guardian` has not had, or the empty one.
-    pub fn next_for(&self, guardian: &PublicKey, epoch: Option<u64>) -> Vec<u8> {
-        let mut suitable = self.live().filter(|waiting| waiting.suits(epoch));
-        let next = suitable.find(|waiting| !waiting.served.contains(guardian));
+    /// For a turn in a pass: the oldest request that `guardian` has not had, or the empty one.
+    pub fn next_for(&self, guardian: &PublicKey, epoch: Option<u64>, may_sign: bool) -> Vec<u8> {
+        let is_suitable =
+            |waiting: &&Waiting| waiting.epoch.is_none() || may_sign && waiting.suits(epoch);
+        let next = self.owed_to(guardian).find(is_suitable);
         next.map(|waiting| waiting.request.clone()).unwrap_or_default()
+    }
+
+    /// The oldest request for a signature that `guardian` has not had.
+    pub fn next_to_sign(&self, guardian: &PublicKey, epoch: u64) -> Option<&[u8]> {
+        let next = self.owed_to(guardian).find(|waiting| waiting.epoch == Some(epoch));
+        next.map(|waiting| &waiting.request[..])
     }
 
     pub fn deliver(&mut self, receipt: &Receipt, epoch: Option<u64>) {
@@ -78,6 +85,11 @@ impl Requests {
     /// Ends the requests that all of `guardians` have had.
     pub fn retire(&mut self, guardians: &[PublicKey]) {
         self.0.retain(|waiting| guardians.iter().any(|key| !waiting.served.contains(key)));
+    }
+
+    fn owed_to(&self, guardian: &PublicKey) -> impl Iterator<Item = &Waiting> + use<'_> {
+        let guardian = *guardian;
+        self.live().filter(move |waiting| !waiting.served.contains(&guardian))
     }
 
     fn live(&self) -> impl Iterator<Item = &Waiting> {

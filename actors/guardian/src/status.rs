@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, PublicKey, Record, Seat, SeatState, Step, ThresholdKey, Timing};
+use crate::{
+    Hash, KeyAlert, PublicKey, Record, Seat, SeatState, ShareCount, Sighting, Step, ThresholdKey,
+    Timing,
+};
 
 /// Something that a host may want to act on.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,6 +76,14 @@ pub enum Event {
     CoordinatorAlert(CoordinatorAlert),
     /// That cause is gone.
     CoordinatorAlertEnded,
+    /// The key is in this danger. [`KeyStatus::shares`] has the count behind it.
+    KeyAlert(KeyAlert),
+    /// Enough guardians hold their shares again.
+    KeyAlertEnded,
+    /// A key has spoken from another peer id: its node has moved, or it has been copied.
+    KeyElsewhere(Sighting),
+    /// All guardians have certified this other key too.
+    RivalKey(ThresholdKey),
 }
 
 /// What a guardian holds against its coordinator.
@@ -139,6 +150,24 @@ pub struct Status {
     /// On a guardian, while it has cause to replace the coordinator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coordinator_alert: Option<CoordinatorAlert>,
+    /// Those whose freeze votes stand. Each withholds its share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub freeze_voters: Vec<PublicKey>,
+    /// The keys that have lately spoken from another peer id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elsewhere: Vec<Sighting>,
+    /// Whether this node sits out the next vote, because it was restored or rebuilt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_voted: bool,
+}
+
+impl Status {
+    /// The seated guardians who would give a share now, if the shares have been counted.
+    pub fn able_signers(&self) -> Option<Vec<PublicKey>> {
+        let holding = &self.threshold_key.as_ref()?.shares.as_ref()?.holding;
+        let is_able = |key: &&PublicKey| self.head.seats(key) && !self.freeze_voters.contains(key);
+        Some(holding.iter().filter(is_able).copied().collect())
+    }
 }
 
 /// The threshold key, as one node knows it.
@@ -158,6 +187,12 @@ pub struct KeyStatus {
     pub signatures: u64,
     /// Bad signature shares that it was sent meanwhile.
     pub bad_shares: u64,
+    /// Who holds a share, by the coordinator's last count. None while there is no recent one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shares: Option<ShareCount>,
+    /// Another key that all guardians have certified too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rival: Option<ThresholdKey>,
 }
 
 /// A coordinator's effort to have shares dealt.

@@ -3,38 +3,27 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use reknit_net::PeerId;
 use reknit_store::DataDir;
-use serde::{Deserialize, Serialize};
 
 use crate::duty::Duty;
 use crate::folder::{Folder, Stored};
-use crate::roster::Held;
-use crate::roster::ballot::{Ballots, check_floor, check_timely};
+use crate::roster::ballot::{Doubt, check_floor, check_timely, leaves_no_spare};
+use crate::roster::redeal::Claimant;
+use crate::roster_file::{RosterCopy, RosterFile};
 use crate::schedule::Progress;
+use crate::threshold::entitlement::ClaimFile;
+use crate::threshold::journal;
 use crate::threshold::shares::Shares;
 use crate::timing::{LONGEST_TURN, Pace};
-use crate::{Bundle, Error, Hash, Key, Proposal, PublicKey, Record, Roster, Rule};
-
-/// The floor of a guardian that has not chosen one.
-pub const DEFAULT_FLOOR: Duration = Duration::from_secs(30);
+use crate::{
+    Bundle, Claim, Error, Hash, Key, Proposal, PublicKey, Record, Roster, Rule, SignedRequest,
+};
 
 pub(crate) const FOLDER: &str = "guardian";
 
-/// The roster and the ballots share a file, so that neither can be lost without the other.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct RosterFile {
-    pub roster: Held,
-    ballots: Ballots,
-    #[serde(with = "reknit_supervise::duration")]
-    pub floor: Duration,
-}
-
 /// The last pass of each key that has coordinated from here.
 pub(crate) type Passes = BTreeMap<PublicKey, Progress<PublicKey, Hash>>;
-
-impl Stored for RosterFile {
-    const FILE: &str = "roster";
-}
 
 impl Stored for Duty {
     const FILE: &str = "duty";
@@ -44,19 +33,6 @@ impl Stored for Passes {
     const FILE: &str = "passes";
 }
 
-impl RosterFile {
-    pub fn roster(&self) -> Roster {
-        Roster(self.roster.clone())
-    }
-
-    pub fn merge(&mut self, bundle: &Bundle) -> Result<Roster, Error> {
-        let roster = self.roster().merged(bundle)?;
-        self.ballots.watch(&roster, bundle)?;
-        self.roster = roster.0.clone();
-        Ok(roster)
-    }
-}
-
 /// The roster that a data directory follows, and the votes cast from it. Every method blocks.
 ///
 /// It needs no network, and works while the directory's node runs: each change is made under a
@@ -64,6 +40,7 @@ impl RosterFile {
 #[derive(Debug, Clone)]
 pub struct GuardianStore {
     pub(crate) folder: Folder,
+    allows_no_spare: bool,
 }
 
 impl GuardianStore {
@@ -76,7 +53,7 @@ impl GuardianStore {
     pub fn join(datadir: &DataDir, bundle: &Bundle) -> Result<Self, Error> {
         match Self::open(datadir) {
             Err(Error::NotJoined(_)) => {
-                Self::on(Folder::locked(datadir.lock(FOLDER)?), Some(bundle))?;
+                Self::on(Folder::locked(datadir.lock(FOLDER)?)?, Some(bundle))?;
                 Self::open(datadir)
             }
             store => store.and_then(|store| store.merge(bundle).map(|_| store)),
@@ -85,7 +62,7 @@ impl GuardianStore {
 
     /// `folder` must be locked if there is a bundle to join by.
     pub(crate) fn on(folder: Folder, bundle: Option<&Bundle>) -> Result<Self, Error> {
-        let store = Self { folder };
+        let store = Self { folder, allows_no_spare: false };
         let folder = &store.folder;
         if folder.has::<RosterFile>()? {
             if let Some(bundle) = bundle {
@@ -94,35 +71,47 @@ impl GuardianStore {
             return Ok(store);
         }
         let served = folder.has::<Duty>()? && folder.read::<Duty>()? != Duty::default();
-        if served || (folder.has::<Passes>()? && !folder.read::<Passes>()?.is_empty()) {
+        let led = folder.has::<Passes>()? && !folder.read::<Passes>()?.is_empty();
+        if served || led || folder.has::<RosterCopy>()? || folder.has::<Shares>()? {
             // The roster file was here once, and a new one would forget its ballots.
             folder.read::<RosterFile>()?;
         }
         let bundle = bundle.ok_or_else(|| Error::NotJoined(folder.datadir().into()))?;
-        let roster = Roster::from_bundle(bundle)?.0;
+        let roster = Roster::from_bundle(bundle)?;
         // The roster file goes last: once it exists, a missing file is a lost one.
         folder.write(&Duty::default())?;
         folder.write(&Passes::new())?;
-        folder.write(&RosterFile { roster, ballots: Ballots::default(), floor: DEFAULT_FLOOR })?;
+        folder.write(&RosterFile::new(roster, Doubt::Nothing))?;
+        store.mend_copy()?;
         Ok(store)
+    }
+
+    /// Lets it propose and sign a record that leaves the threshold key with no spare guardian.
+    pub fn allowing_no_spare(self) -> Self {
+        Self { allows_no_spare: true, ..self }
     }
 
     /// Reads every file, and fails on the first that is lost or damaged.
     pub fn check(&self) -> Result<(), Error> {
-        self.folder.read::<RosterFile>()?;
+        RosterFile::read(&self.folder)?;
         self.folder.read::<Duty>()?;
         self.folder.read::<Passes>()?;
         Shares::read(&self.folder).map(drop)
     }
 
+    /// Whether `guardian` is one of the key's holders, and its share is not here.
+    pub fn lacks_share(&self, guardian: &PublicKey) -> Result<bool, Error> {
+        Ok(Shares::read(&self.folder)?.lacks_current(&self.roster()?, guardian))
+    }
+
     /// The roster as stored now.
     pub fn roster(&self) -> Result<Roster, Error> {
-        Ok(Roster(self.folder.read::<RosterFile>()?.roster))
+        Ok(Roster(RosterFile::read(&self.folder)?.roster))
     }
 
     /// The shortest short window under which this guardian signs anything but freezes and refusals.
     pub fn floor(&self) -> Result<Duration, Error> {
-        Ok(self.folder.read::<RosterFile>()?.floor)
+        Ok(RosterFile::read(&self.folder)?.floor)
     }
 
     /// Stores a new floor.
@@ -146,7 +135,7 @@ impl GuardianStore {
     /// A proposal file for `record`, a child of the head, with no vote on it yet.
     pub fn propose(&self, record: Record) -> Result<Bundle, Error> {
         let roster = self.roster()?;
-        check_timely(&roster, &record, &self.passes_seen()?)?;
+        self.check_proposal(&roster, &record)?;
         let mut bundle = roster.bundle();
         bundle.records.push(record.into());
         Ok(bundle)
@@ -155,8 +144,8 @@ impl GuardianStore {
     /// Signs the last record of `bundle`, unless a rule forbids it, and returns the vote file.
     /// Nobody learns of the vote until that file is merged or sent.
     pub fn sign(&self, key: &Key, bundle: &Bundle) -> Result<Bundle, Error> {
-        self.vote(bundle, |roster_file, roster, proposal| {
-            check_timely(roster, &proposal.record, &self.passes_seen()?)?;
+        self.vote(key, bundle, |roster_file, roster, proposal| {
+            self.check_proposal(roster, &proposal.record)?;
             check_floor(proposal.record.timing.short_window, roster_file.floor)?;
             Ok(roster_file.ballots.sign(key, roster.head(), proposal)?)
         })
@@ -164,7 +153,7 @@ impl GuardianStore {
 
     /// As [`GuardianStore::sign`], but votes against.
     pub fn refuse(&self, key: &Key, bundle: &Bundle) -> Result<Bundle, Error> {
-        self.vote(bundle, |roster_file, roster, proposal| {
+        self.vote(key, bundle, |roster_file, roster, proposal| {
             if proposal.record.parent != Some(roster.head().hash()) {
                 return Err(Rule::NotNext(roster.head().version).into());
             }
@@ -185,9 +174,85 @@ impl GuardianStore {
         Ok(Bundle { records: vec![first], ..bundle.clone() })
     }
 
-    /// Votes to freeze the key. The vote stands until the key is next unfrozen.
+    /// Votes to freeze the key. The vote stands until it is withdrawn, or the key is next unfrozen.
     pub fn freeze(&self, key: &Key) -> Result<Roster, Error> {
         self.edit(|roster_file| roster_file.merge(&roster_file.roster().freeze_vote(key)?))
+    }
+
+    /// Takes back a vote to freeze, unless the key is frozen by now.
+    pub fn withdraw_freeze(&self, key: &Key) -> Result<Roster, Error> {
+        self.edit(|roster_file| roster_file.merge(&roster_file.roster().freeze_withdrawal(key)?))
+    }
+
+    /// Asks that the share of `guardian` be dealt to this directory, whose node is `peer`. That takes
+    /// a record which [grants](Record::grant) the claim. Until one is met, it gives the same again.
+    pub fn claim(&self, guardian: PublicKey, peer: PeerId) -> Result<Claim, Error> {
+        let _lock = self.folder.lock_for_edit()?;
+        let roster = self.roster()?;
+        if !roster.head().seats(&guardian) {
+            return Err(Rule::NotMember(guardian).into());
+        }
+        roster.sharing().ok_or(Rule::NoThresholdKey)?;
+        // A key that has earned a share once may be in any copy that was made since.
+        let is_fresh = |key: &Key| {
+            let is_of = |claim: Claim| claim.claimant.key == key.public();
+            roster.open_claim(&guardian).is_some_and(is_of)
+                || !roster.chain().flat_map(Record::claims).any(is_of)
+        };
+        let key = ClaimFile::key_in(&self.folder)?.filter(is_fresh).unwrap_or_else(Key::generate);
+        self.folder.write(&ClaimFile::of(&key))?;
+        Ok(Claim { guardian, claimant: Claimant { key: key.public(), peer } })
+    }
+
+    /// Whether it refuses to vote on the next record, because it was restored or rebuilt.
+    pub fn may_have_voted(&self) -> Result<bool, Error> {
+        let stored = RosterFile::read(&self.folder)?;
+        Ok(stored.doubt.covers(stored.roster().head()))
+    }
+
+    /// Lets a restored directory vote on the next record. Its owner must know that no vote which it
+    /// cast before is still to be submitted.
+    pub fn resume_voting(&self) -> Result<(), Error> {
+        self.edit(|roster_file| {
+            if roster_file.doubt == Doubt::Anything {
+                return Err(Rule::NotCaughtUp.into());
+            }
+            roster_file.doubt = Doubt::Nothing;
+            Ok(())
+        })
+    }
+
+    /// Every record that was voted on here, and whether it was signed rather than refused.
+    pub fn votes(&self) -> Result<Vec<(Record, bool)>, Error> {
+        let ballots = RosterFile::read(&self.folder)?.ballots;
+        Ok(ballots.cast_so_far().map(|(record, signed)| (record.clone(), signed)).collect())
+    }
+
+    /// Gives `take` each request that was signed here with the threshold key, oldest first. Returns
+    /// how many entries cannot be read.
+    pub fn signed_requests(&self, take: impl FnMut(SignedRequest)) -> Result<u64, Error> {
+        journal::read(&self.folder, take)
+    }
+
+    /// The node has compared rosters with the others, so the head is the newest that it can have seen.
+    pub(crate) fn note_caught_up(&self) -> Result<(), Error> {
+        self.edit(|roster_file| {
+            if roster_file.doubt == Doubt::Anything {
+                roster_file.doubt = Doubt::UpTo(roster_file.roster().head().version);
+            }
+            Ok(())
+        })
+    }
+
+    /// Brings the roster file and its copy level.
+    pub(crate) fn mend_copy(&self) -> Result<(), Error> {
+        let _lock = self.folder.lock_for_edit()?;
+        let united = RosterFile::read(&self.folder)?;
+        let copy = self.folder.read_if_sound::<RosterCopy>()?;
+        if copy.is_none_or(|copy| copy.0 != united) || self.folder.read::<RosterFile>()? != united {
+            united.write(&self.folder)?;
+        }
+        Ok(())
     }
 
     /// Chooses `record`, from the chain or its rivals. No rival to it is heeded again.
@@ -203,6 +268,7 @@ impl GuardianStore {
     /// `cast` returns records to put before the vote, as its excuse.
     fn vote(
         &self,
+        key: &Key,
         bundle: &Bundle,
         cast: impl FnOnce(&mut RosterFile, &Roster, &mut Proposal) -> Result<Vec<Proposal>, Error>,
     ) -> Result<Bundle, Error> {
@@ -213,6 +279,10 @@ impl GuardianStore {
         self.merge(&background)?;
         self.edit(|roster_file| {
             let roster = roster_file.roster();
+            if roster_file.doubt.covers(roster.head()) {
+                return Err(Rule::MayHaveVoted.into());
+            }
+            roster_file.ballots.recall_from(&roster, key.public());
             // The refusals that defeat a record may have come before the vote on it.
             roster_file.ballots.watch(&roster, &roster.page(u64::MAX))?;
             let mut file = roster.bundle();
@@ -220,6 +290,14 @@ impl GuardianStore {
             file.records.push(proposal);
             Ok(file)
         })
+    }
+
+    fn check_proposal(&self, roster: &Roster, record: &Record) -> Result<(), Error> {
+        check_timely(roster, record, &self.passes_seen()?)?;
+        if leaves_no_spare(roster, record) && !self.allows_no_spare {
+            return Err(Rule::NoSpare.into());
+        }
+        Ok(())
     }
 
     fn passes_seen(&self) -> Result<Vec<Pace>, Error> {
@@ -233,11 +311,11 @@ impl GuardianStore {
         change: impl FnOnce(&mut RosterFile) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let _lock = self.folder.lock_for_edit()?;
-        let before: RosterFile = self.folder.read()?;
+        let before = RosterFile::read(&self.folder)?;
         let mut after = before.clone();
         let result = change(&mut after)?;
         if after != before {
-            self.folder.write(&after)?;
+            after.write(&self.folder)?;
         }
         Ok(result)
     }

@@ -40,7 +40,7 @@ impl Default for Timing {
     fn default() -> Self {
         let [turn_limit, grace_window, short_window, probe_interval, pause] =
             [120, 60, 30, 10, 10].map(Duration::from_secs);
-        Self { turn_limit, grace_window, short_window, probe_interval, pause, overlap: false }
+        Self { turn_limit, grace_window, short_window, probe_interval, pause, overlap: true }
     }
 }
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keys::hex_string;
 
-/// The host's action. It runs at most once a pass.
+/// The host's action. It runs once a pass and, where turns overlap, for each request that is to be
+/// signed. It never runs twice at the same time.
 ///
 /// A request may be offered again after the coordinator restarts, so the action must be
 /// idempotent. It should end within the turn limit less one probe interval, so that one lost
@@ -23,7 +24,7 @@ pub trait Turn: Send + Sync + 'static {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Offer {
-    /// The pass that it belongs to.
+    /// The pass that it belongs to, or 0 for a request to sign that did not wait for one.
     pub pass: u64,
     /// What was submitted, or nothing if no request is waiting for this guardian.
     pub request: Vec<u8>,

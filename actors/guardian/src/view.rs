@@ -1,10 +1,11 @@
 //! The node's present picture of its roster, on which every decision is made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use reknit_net::PeerId;
+use tokio::time::Instant;
 
 use crate::{PublicKey, Roster};
 
@@ -17,4 +18,20 @@ pub(crate) struct View {
     pub floor: Duration,
     /// Which peer speaks for which key.
     pub directory: Arc<BTreeMap<PublicKey, PeerId>>,
+    /// The keys for which that is not their home, so that it may be a copy.
+    pub away: Arc<BTreeSet<PublicKey>>,
+    pub refresh_due: Option<Instant>,
+}
+
+impl View {
+    pub fn new(roster: Roster, floor: Duration) -> Self {
+        Self {
+            frozen: roster.is_frozen(),
+            roster: Arc::new(roster),
+            floor,
+            directory: Arc::default(),
+            away: Arc::default(),
+            refresh_due: None,
+        }
+    }
 }

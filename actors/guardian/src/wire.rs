@@ -49,6 +49,10 @@ pub(crate) enum Request {
         hello: Hello,
         scheme: Scheme,
     },
+    /// Asks the coordinator for new shares, for as long as the stream is open.
+    Refresh {
+        hello: Hello,
+    },
     Key(Box<KeyCall>),
 }
 
@@ -73,6 +77,8 @@ pub(crate) enum Reply {
     Refused(String),
     Signing(SigningStep),
     Generated(ThresholdKey),
+    /// The generation of the new shares.
+    Refreshed(u64),
     Key(KeyReply),
 }
 

@@ -23,7 +23,10 @@ pub enum IdentityError {
     #[error(transparent)]
     File(#[from] reknit_store::Error),
     /// It holds something else.
-    #[error("{0:?} does not hold a secp256k1 private key as 64 hex digits")]
+    #[error(
+        "{0:?} does not hold a secp256k1 private key as 64 hex digits: put the key back. A data \
+         directory without that file makes a new one, and so gets another peer id"
+    )]
     Malformed(PathBuf),
 }
 

@@ -1,8 +1,9 @@
 //! The data directory: its format version, and a locked folder for each part.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -36,7 +37,14 @@ impl DataDir {
     /// untouched.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let foreign = |reason: String| Error::Foreign { path: path.into(), reason };
+        // To call a guardian's directory foreign would have its owner abandon a share.
+        let foreign = |reason: String| {
+            if has_guardian(path) {
+                Error::Unmarked(path.into())
+            } else {
+                Error::Foreign { path: path.into(), reason }
+            }
+        };
         // Listed first: another process may claim the directory and fill it at any moment.
         let stranger = first_stranger(path).map_err(Error::io(path))?;
         let marker = path.join(MARKER);
@@ -50,12 +58,22 @@ impl DataDir {
         } else if let Some(name) = stranger {
             return Err(foreign(format!("it holds {name:?} and no {MARKER} file")));
         } else {
-            fs::create_dir_all(path).map_err(Error::io(path))?;
-            file::replace(&marker, format!("{MARKER_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
             let parent = file::directory_of(path);
+            fs::create_dir_all(parent).map_err(Error::io(path))?;
+            DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::io(path))?;
+            write_marker(path)?;
             file::sync_directory(parent).map_err(Error::io(parent))?;
         }
         Ok(Self(path.into(), Watches::default()))
+    }
+
+    /// As [`DataDir::open`], and marks a guardian's directory again if its mark is lost.
+    #[doc(hidden)]
+    pub fn reclaim(path: &Path) -> Result<Self, Error> {
+        if matches!(Self::open(path), Err(Error::Unmarked(_))) {
+            write_marker(path)?;
+        }
+        Self::open(path)
     }
 
     /// Whether `path` has been claimed as one, by any release.
@@ -107,6 +125,14 @@ impl PartLock {
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+fn write_marker(path: &Path) -> Result<(), Error> {
+    file::replace(&path.join(MARKER), format!("{MARKER_PREFIX}{FORMAT_VERSION}\n").as_bytes())
+}
+
+fn has_guardian(path: &Path) -> bool {
+    ["roster", "duty", "shares"].iter().any(|name| path.join("guardian").join(name).is_file())
 }
 
 fn first_stranger(path: &Path) -> io::Result<Option<String>> {

@@ -33,6 +33,12 @@ pub enum Error {
         /// What gave it away.
         reason: String,
     },
+    /// A guardian's directory has lost the file that marks it as reknit's.
+    #[error(
+        "{0:?} holds a guardian's files, and its FORMAT file is missing or damaged: delete nothing, \
+         and run `reknit guardian rebuild`"
+    )]
+    Unmarked(PathBuf),
     /// The disk has too little room to go on safely. Nothing is lost.
     #[error("the disk of {path:?} is full: {free_mib} MiB are free, and {needed_mib} MiB must be")]
     #[non_exhaustive]

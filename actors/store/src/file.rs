@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
@@ -23,6 +23,21 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<(), Error> {
 /// As [`replace`], but fails with `AlreadyExists` and changes nothing if `path` exists.
 pub fn create(path: &Path, contents: &[u8]) -> Result<(), Error> {
     publish(path, contents, |file| file.persist_noclobber(path)).map_err(Error::io(path))
+}
+
+/// Renames `path` to the first free one of `path.label-1`, `path.label-2`, …, and returns that.
+#[doc(hidden)]
+pub fn set_aside(path: &Path, label: &str) -> Result<PathBuf, Error> {
+    let rename = || {
+        let mut number: u64 = 1;
+        while path.with_added_extension(format!("{label}-{number}")).try_exists()? {
+            number += 1;
+        }
+        let aside = path.with_added_extension(format!("{label}-{number}"));
+        fs::rename(path, &aside)?;
+        sync_directory(directory_of(path)).map(|()| aside)
+    };
+    rename().map_err(Error::io(path))
 }
 
 /// The contents of `path`, or none if there is no such file.

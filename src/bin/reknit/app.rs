@@ -82,6 +82,14 @@ impl App {
         Ok(DataDir::open(self.datadir_path()?)?)
     }
 
+    /// The key that this data directory's node speaks under.
+    pub fn identity(&self) -> Result<Identity> {
+        Ok(match &self.settings.identity {
+            Some(path) => Identity::load(path)?,
+            None => Identity::load_or_create(&self.datadir()?)?,
+        })
+    }
+
     /// A node with the configured key and network, and no part yet. Only `run` listens.
     pub fn node(&self, listen: bool) -> Result<Builder> {
         let mut net = self.settings.net.clone();

@@ -49,7 +49,7 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
         findings.push(examine(part, &datadir, &command)?);
     }
     let needs_rebuild = findings.iter().any(Finding::is_left);
-    findings.extend(examine_guardian(&datadir)?);
+    findings.extend(examine_guardian(app, &datadir)?);
     let is_left = findings.iter().any(Finding::is_left);
     let mut lines: Vec<String> = findings.iter().map(describe).collect();
     let mut root: Option<B256> = None;
@@ -86,10 +86,26 @@ fn examine(part: &Part, datadir: &DataDir, command: &Command) -> Result<Finding>
     Ok(Finding { part: part.name, damage, kept })
 }
 
-/// A guardian's files cannot be rebuilt. The cause says what to do instead.
-fn examine_guardian(datadir: &DataDir) -> Result<Option<Finding>> {
-    let damage = match GuardianStore::open(datadir).and_then(|store| store.check()) {
-        Ok(()) => None,
+/// A guardian's files have their own command to rebuild them, which the cause names.
+fn examine_guardian(app: &App, datadir: &DataDir) -> Result<Option<Finding>> {
+    let key = guardian::Key::load(&app.settings.guardian.key_path(datadir.path())).ok();
+    let key = key.as_ref().map(guardian::Key::public);
+    let examine = |store: GuardianStore| {
+        store.check()?;
+        Ok((
+            store.displaced_key(key.as_ref())?,
+            key.map(|key| store.lacks_share(&key)).transpose()?,
+        ))
+    };
+    let damage = match GuardianStore::open(datadir).and_then(examine) {
+        Ok((Some(_), _)) if app.settings.guardian.key.is_none() => {
+            Some("its key file is lost or replaced: run `reknit guardian rebuild`".into())
+        }
+        Ok((_, Some(true))) => Some(
+            "its share is missing or out of date: start the node, and run `reknit guardian status`"
+                .into(),
+        ),
+        Ok(_) => None,
         Err(guardian::Error::NotJoined(_)) => return Ok(None),
         Err(error @ (guardian::Error::Damaged { .. } | guardian::Error::DamagedShares(_))) => {
             Some(error.to_string())

@@ -57,7 +57,7 @@ enum News {
     Wake,
     /// None after the last.
     Receipt(Option<Box<Receipt>>),
-    Replied(Basis, PublicKey, Result<Answer, Error>),
+    Replied(Basis, PublicKey, Box<Result<Answer, Error>>),
     Aggregated(Result<ThresholdSignature, Error>),
     Withdrawn,
 }
@@ -122,8 +122,7 @@ impl Aggregator {
         }
         let roster = &self.line.roster;
         for guardian in self.tally.approvals().keys() {
-            let holds = roster.sharing().is_some_and(|sharing| sharing.place(guardian).is_some());
-            if holds && roster.head().seats(guardian) {
+            if roster.is_holder(guardian) && roster.head().seats(guardian) {
                 attempt.roast.admit(*guardian);
             }
         }
@@ -153,14 +152,14 @@ impl Aggregator {
                 let approval = self.tally.approvals().get(&guardian).cloned();
                 scope.spawn(async move {
                     let answer = commit(&line, guardian, approval).await;
-                    actor.do_send(News::Replied(basis, guardian, answer));
+                    actor.do_send(News::Replied(basis, guardian, Box::new(answer)));
                 });
             }
             Action::Begin(commitments) => {
                 let request = self.job.request.clone();
                 scope.spawn(async move {
                     let report = |guardian, answer| {
-                        actor.do_send(News::Replied(basis, guardian, answer));
+                        actor.do_send(News::Replied(basis, guardian, Box::new(answer)));
                     };
                     run_session(&line, request, commitments, report).await;
                 });
@@ -237,7 +236,7 @@ impl Handler<News> for Aggregator {
                 self.tell(SigningStep::Receipt(receipt));
             }
             News::Receipt(None) => self.tally.is_closed = true,
-            News::Replied(basis, guardian, answer) => self.replied(basis, guardian, answer),
+            News::Replied(basis, guardian, answer) => self.replied(basis, guardian, *answer),
             News::Aggregated(Ok(signature)) => self.conclude(SigningStep::Signed(signature)),
             News::Aggregated(Err(error)) => self.conclude(SigningStep::Unsigned(error.to_string())),
             News::Withdrawn => return self.finish.with(self.counted, ctx),

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::aggregator::{Aggregator, Begin, Counted, Job};
+use super::alarm::Alarm;
 use super::line::Line;
 use super::roster::{Merge, RosterActor};
 use super::{Describe, Shared};
@@ -20,8 +21,9 @@ use crate::threshold::message::{KeyReply, KeyStep};
 use crate::threshold::sharing::check_can_hold;
 use crate::threshold::signing::check_may_sign;
 use crate::threshold::upkeep::{Action, CallId, Upkeep};
+use crate::view::View;
 use crate::wire::Hello;
-use crate::{Coordinator, Error, Roster, Rule, Scheme, Signing, Submit, ThresholdKey};
+use crate::{Coordinator, Error, Roster, Rule, Scheme, ShareCount, Signing, Submit, ThresholdKey};
 
 type KeyResult = Result<ThresholdKey, Error>;
 
@@ -35,6 +37,9 @@ pub(crate) struct Convener {
     timer: Option<SpawnHandle>,
     /// Those who wait for a key. The first one's scheme is generated.
     waiting: Vec<(Scheme, oneshot::Sender<KeyResult>)>,
+    /// Those who wait for shares later than this generation.
+    refreshing: Vec<(u64, oneshot::Sender<Result<u64, Error>>)>,
+    alarm: Alarm,
     signings: usize,
     counted: Counted,
 }
@@ -43,6 +48,11 @@ pub(crate) struct Convener {
 #[derive(Message)]
 #[rtype("()")]
 pub(crate) struct Generate(pub Scheme, pub oneshot::Sender<KeyResult>);
+
+/// Asks for new shares of the key, and for their generation.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct Refresh(pub oneshot::Sender<Result<u64, Error>>);
 
 /// Asks for each guardian's turn on a request, and for a signature of it.
 #[derive(Message)]
@@ -77,6 +87,8 @@ impl Convener {
             origin: Instant::now(),
             timer: None,
             waiting: Vec::new(),
+            refreshing: Vec::new(),
+            alarm: Alarm::default(),
             signings: 0,
             counted: Counted::default(),
         }
@@ -91,16 +103,24 @@ impl Convener {
     fn drive(&mut self, ctx: &mut Ctx<Self>) {
         self.answer_waiting();
         self.state.want(self.waiting.first().map(|(scheme, _)| *scheme));
-        let roster = self.shared.view().roster;
+        let View { roster, refresh_due, .. } = self.shared.view();
+        self.answer_refreshing(&roster);
+        let is_asked = self.refreshing.iter().any(|(old, _)| roster.key_generation() == Some(*old));
+        self.state.want_refresh(is_asked || refresh_due.is_some_and(|due| due <= Instant::now()));
         let now = self.origin.elapsed();
         let wake = self.state.advance(now, &roster);
+        let count = self.state.count();
+        if let Some(event) = count.as_ref().and_then(|count| self.alarm.review(count)) {
+            self.shared.emit(event);
+        }
         while let Some(action) = self.state.next_action() {
             match action {
                 Action::Call { id, step } => {
                     let line = self.line(roster.clone(), ctx);
                     let actor = ctx.address();
+                    let count = count.clone().filter(|_| !id.is_of_ceremony());
                     ctx.scope().spawn(async move {
-                        let reply = call(&line, id, step).await;
+                        let reply = call(&line, id, step, count).await;
                         actor.do_send(CallEnded(id, reply));
                     });
                 }
@@ -128,6 +148,19 @@ impl Convener {
         }
     }
 
+    fn answer_refreshing(&mut self, roster: &Roster) {
+        let generation = roster.key_generation().unwrap_or(0);
+        for (old, reply) in std::mem::take(&mut self.refreshing) {
+            if self.shared.public_key() != Some(roster.head().coordinator) {
+                let _ = reply.send(Err(Rule::NotCoordinator.into()));
+            } else if generation != old && self.state.is_key_in_place(roster) {
+                let _ = reply.send(Ok(generation));
+            } else if !reply.is_closed() {
+                self.refreshing.push((old, reply));
+            }
+        }
+    }
+
     /// None while the key is on its way.
     fn key_for(&self, scheme: Scheme) -> Result<Option<ThresholdKey>, Error> {
         let view = self.shared.view();
@@ -137,7 +170,7 @@ impl Convener {
         }
         match view.roster.threshold_key() {
             Some(key) if key.scheme() != scheme => Err(Rule::OtherScheme(key.scheme()).into()),
-            Some(key) if self.state.is_key_in_place() => Ok(Some(key)),
+            Some(key) if self.state.is_key_in_place(&view.roster) => Ok(Some(key)),
             _ if view.frozen => Err(Rule::Frozen.into()),
             _ => check_can_hold(head).map(|()| None),
         }
@@ -153,10 +186,20 @@ impl Convener {
     }
 }
 
-async fn call(line: &Line, id: CallId, step: KeyStep) -> Result<KeyReply, Error> {
+async fn call(
+    line: &Line,
+    id: CallId,
+    step: KeyStep,
+    count: Option<ShareCount>,
+) -> Result<KeyReply, Error> {
     let guardian = id.guardian;
-    let reply = line.call(guardian, step.clone()).await;
+    let reply = line.call_with(guardian, step.clone(), count).await;
     let reply = reply.inspect_err(|error| tracing::debug!(%guardian, "no key step: {error}"))?;
+    // It may be a copy that has no share, while the guardian itself does.
+    let is_away = line.shared.view().away.contains(&guardian);
+    if is_away && step == KeyStep::Check && reply != KeyReply::Holds(true) {
+        return Err(Error::Unreachable("it speaks from another peer id".into()));
+    }
     let roster = line.roster.clone();
     let check = move || check_reply(&roster, guardian, &step, &reply).map(|()| reply);
     line.scope.blocking("check a key step", check).await?
@@ -210,6 +253,22 @@ impl Handler<Generate> for Convener {
     }
 }
 
+impl Handler<Refresh> for Convener {
+    type Result = ();
+
+    fn handle(&mut self, Refresh(reply): Refresh, ctx: &mut Ctx<Self>) {
+        self.drive(ctx);
+        match self.shared.view().roster.key_generation() {
+            None => drop(reply.send(Err(Rule::NoThresholdKey.into()))),
+            Some(_) if self.refreshing.len() >= MAX_REQUESTS => {
+                let _ = reply.send(Err(Rule::Busy.into()));
+            }
+            Some(generation) => self.refreshing.push((generation, reply)),
+        }
+        self.drive(ctx);
+    }
+}
+
 impl Handler<Sign> for Convener {
     type Result = ResponseActFuture<Self, Result<Signing, Error>>;
 
@@ -256,6 +315,7 @@ impl Handler<Describe> for Convener {
         if let Some(key) = &mut status.threshold_key {
             key.signatures = self.counted.signatures;
             key.bad_shares = self.counted.bad_shares;
+            key.shares = self.state.count();
         }
         MessageResult(status)
     }

@@ -179,8 +179,10 @@ impl Handler<CallEnded> for Coordinator {
 impl Handler<Submit> for Coordinator {
     type Result = Result<Receipts, Error>;
 
-    fn handle(&mut self, Submit { request, epoch }: Submit, _: &mut Ctx<Self>) -> Self::Result {
-        self.state.submit(&self.shared.view(), request, epoch)
+    fn handle(&mut self, Submit { request, epoch }: Submit, ctx: &mut Ctx<Self>) -> Self::Result {
+        let receipts = self.state.submit(&self.shared.view(), request, epoch);
+        self.drive(ctx);
+        receipts
     }
 }
 

@@ -15,7 +15,7 @@ use super::Shared;
 use super::guardian::Serve;
 use super::roster::{Merge, SyncWith};
 use super::shareholder::TakeStep;
-use crate::call::SignedCall;
+use crate::call::{OUT_OF_TURN, SignedCall};
 use crate::limits::{
     EXCHANGE_TIMEOUT, MAX_STRANGER_STREAMS, MAX_STREAMS_PER_MEMBER, MAX_STREAMS_PER_STRANGER,
 };
@@ -162,12 +162,12 @@ impl Service {
                 relay(stream, steps.map(Reply::Signing)).await
             }
             Request::Keygen { hello, scheme } => {
-                let asker = hello.key;
-                self.authorise(scope, peer, hello).await?;
-                if Some(asker) != self.shared.public_key() {
-                    return Err(Rule::NotFromCoordinator.into());
-                }
+                self.authorise_coordinator(scope, peer, hello).await?;
                 while_open(stream, self.node.generate_key(scheme)).await.map(Reply::Generated)
+            }
+            Request::Refresh { hello } => {
+                self.authorise_coordinator(scope, peer, hello).await?;
+                while_open(stream, self.node.refresh_shares()).await.map(Reply::Refreshed)
             }
             // It keeps its slot though the stream closes, or steps could pile up without bound.
             Request::Key(call) => self.take_step(scope, peer, *call).await,
@@ -210,8 +210,23 @@ impl Service {
         Ok(())
     }
 
+    async fn authorise_coordinator(
+        &self,
+        scope: &Scope,
+        peer: PeerId,
+        hello: Hello,
+    ) -> Result<(), Error> {
+        let asker = hello.key;
+        self.authorise(scope, peer, hello).await?;
+        if Some(asker) == self.shared.public_key() {
+            Ok(())
+        } else {
+            Err(Rule::NotFromCoordinator.into())
+        }
+    }
+
     async fn take_step(&self, scope: &Scope, peer: PeerId, call: KeyCall) -> Result<Reply, Error> {
-        let KeyCall { hello, basis, step } = call;
+        let KeyCall { hello, basis, step, count } = call;
         let group = self.shared.view().roster.group();
         let sender = scope.blocking("check a caller", move || hello.verify(group, peer)).await??;
         let agrees = |view: &View| (Basis::of(&view.roster) == basis).then_some(());
@@ -222,7 +237,7 @@ impl Service {
             let patience = view.roster.sync_interval();
             let _ = tokio::time::timeout(patience, self.shared.wait_for(agrees)).await;
         }
-        let reply = self.node.shareholder.send(TakeStep { sender, basis, step }).await??;
+        let reply = self.node.shareholder.send(TakeStep { sender, basis, step, count }).await??;
         Ok(Reply::Key(reply))
     }
 
@@ -245,6 +260,15 @@ impl Service {
         let roster = self.shared.view().roster;
         let check = move || signed.verify(&roster).map(|()| signed.call);
         let call = scope.blocking("check a call", check).await??;
+        if call.pass == OUT_OF_TURN {
+            // No pass id guards it against a replay, and a receipt shows it to anyone.
+            let is_caller = |view: &View| {
+                (view.directory.get(&view.roster.head().coordinator) == Some(&peer)).then_some(())
+            };
+            let patience = self.shared.view().roster.sync_interval();
+            let located = tokio::time::timeout(patience, self.shared.wait_for(is_caller)).await;
+            located.map_err(|_| Rule::NotFromCoordinator)?;
+        }
         let (consent, given) = oneshot::channel();
         self.node.guardian.send(Serve { call: call.clone(), consent }).await?;
         let outcome = given.await.map_err(|_| Error::Interrupted)??;

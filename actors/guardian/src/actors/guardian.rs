@@ -6,16 +6,18 @@ use std::sync::Arc;
 use actix::prelude::*;
 use futures::FutureExt as _;
 use reknit_supervise::{Ctx, Scope};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 use tokio::time::Instant;
 
 use super::roster::{LastHeard, RosterActor};
 use super::{Describe, Shared};
-use crate::call::{Call, check_size};
+use crate::call::{Call, OUT_OF_TURN, check_size};
 use crate::duty::{Duty, PassId, Task};
 use crate::folder::Folder;
 use crate::limits::MAX_STREAMS_PER_MEMBER;
+use crate::roster::ballot::check_floor;
 use crate::store_error::StoreError;
+use crate::view::View;
 use crate::vigil::Vigil;
 use crate::{Error, Event, Hash, Offer, Outcome, Rule, Turn};
 
@@ -25,12 +27,16 @@ type Consent = oneshot::Sender<Result<Option<Outcome>, Error>>;
 pub(crate) struct Guardian {
     shared: Shared,
     folder: Folder,
-    turn: Arc<dyn Turn>,
+    /// Locked while it runs, so that an offer out of turn waits for a turn, and a turn for it.
+    turn: Arc<Mutex<Arc<dyn Turn>>>,
     roster_actor: Addr<RosterActor>,
     vigil: Vigil,
     /// As on disk.
     duty: Duty,
-    running: Option<Running>,
+    running: Option<Running<PassId>>,
+    /// The offer out of turn that is running, and the last that ended. Its hash names each.
+    prompt: Option<Running<Hash>>,
+    last_prompt: Option<(Hash, Outcome)>,
     /// An outcome that goes to disk with the next write.
     unstored: Option<(PassId, Outcome)>,
     /// The record and pass of the last floor alert.
@@ -40,11 +46,32 @@ pub(crate) struct Guardian {
     store_error: StoreError,
 }
 
-struct Running {
-    pass: PassId,
+struct Running<Id> {
+    id: Id,
     scope: Scope,
     /// The repeats of the offer, each of which gets the outcome.
     waiting: Vec<Consent>,
+}
+
+impl<Id> Running<Id> {
+    fn join(&mut self, consent: Consent) {
+        self.waiting.retain(|waiting| !waiting.is_closed());
+        if self.waiting.len() < MAX_STREAMS_PER_MEMBER {
+            self.waiting.push(consent);
+        }
+    }
+
+    fn answer(&mut self, outcome: &Outcome) {
+        for consent in self.waiting.drain(..) {
+            let _ = consent.send(Ok(Some(outcome.clone())));
+        }
+    }
+}
+
+impl<Id> Drop for Running<Id> {
+    fn drop(&mut self) {
+        self.scope.cancel();
+    }
 }
 
 /// A call whose signature has been checked.
@@ -59,6 +86,10 @@ pub(super) struct Serve {
 #[rtype("()")]
 struct TurnEnded(PassId, Option<Outcome>);
 
+#[derive(Message)]
+#[rtype("()")]
+struct PromptEnded(Hash, Option<Outcome>);
+
 impl Guardian {
     pub fn new(
         shared: Shared,
@@ -72,9 +103,11 @@ impl Guardian {
             roster_actor,
             shared,
             folder,
-            turn,
+            turn: Arc::new(Mutex::new(turn)),
             duty,
             running: None,
+            prompt: None,
+            last_prompt: None,
             unstored: None,
             alerted: None,
             turns_taken: 0,
@@ -131,13 +164,40 @@ impl Guardian {
     }
 
     fn act(&mut self, pass: PassId, call: Call, consent: Consent, ctx: &mut Ctx<Self>) {
-        let scope = ctx.scope().child();
         let guardian = ctx.address();
-        let turn = self.turn.clone();
+        let scope = self.run(call, ctx, move |outcome| guardian.do_send(TurnEnded(pass, outcome)));
+        self.running = Some(Running { id: pass, scope, waiting: vec![consent] });
+    }
+
+    fn act_out_of_turn(&mut self, call: Call, consent: Consent, ctx: &mut Ctx<Self>) {
+        // The whole call names it, or one request's outcome could be had for another.
+        let id = call.statement().hash();
+        if let Some((_, outcome)) = self.last_prompt.as_ref().filter(|(last, _)| *last == id) {
+            let _ = consent.send(Ok(Some(outcome.clone())));
+        } else if let Some(running) = self.prompt.as_mut().filter(|running| running.id == id) {
+            running.join(consent);
+        } else {
+            let guardian = ctx.address();
+            let scope =
+                self.run(call, ctx, move |outcome| guardian.do_send(PromptEnded(id, outcome)));
+            self.prompt = Some(Running { id, scope, waiting: vec![consent] });
+        }
+    }
+
+    /// Starts the host's action. `ended` gets none if that panics or reaches the limit.
+    fn run(
+        &mut self,
+        call: Call,
+        ctx: &mut Ctx<Self>,
+        ended: impl FnOnce(Option<Outcome>) + 'static,
+    ) -> Scope {
+        let scope = ctx.scope().child();
+        let (turn, shared) = (self.turn.clone(), self.shared.clone());
         let limit = call.pace.turn_limit;
-        let frozen = self.shared.view.borrow().frozen;
         let request = call.request.unwrap_or_default().0;
         let action = async move {
+            let turn = turn.lock().await;
+            let frozen = shared.view.borrow().frozen;
             if frozen && !request.is_empty() {
                 return Outcome::declined(Rule::Frozen.to_string());
             }
@@ -146,15 +206,24 @@ impl Guardian {
             fits.map_or_else(|error| Outcome::declined(error.to_string()), |()| outcome)
         };
         scope.spawn(async move {
-            let ended = tokio::time::timeout(limit, AssertUnwindSafe(action).catch_unwind()).await;
-            guardian.do_send(TurnEnded(pass, ended.ok().and_then(Result::ok)));
+            let outcome =
+                tokio::time::timeout(limit, AssertUnwindSafe(action).catch_unwind()).await;
+            ended(outcome.ok().and_then(Result::ok));
         });
         self.turns_taken += 1;
-        let earlier = self.running.replace(Running { pass, scope, waiting: vec![consent] });
-        if let Some(earlier) = earlier {
-            earlier.scope.cancel();
-        }
+        scope
     }
+}
+
+/// Decides on an offer out of turn whose signature has been checked.
+fn admit_out_of_turn(call: &Call, view: &View) -> Result<(), Rule> {
+    let head = view.roster.head();
+    check_floor(call.pace.short_window, view.floor)?;
+    if call.record != head.hash() {
+        return Err(Rule::Superseded);
+    }
+    let is_allowed = head.timing.overlap && call.request.is_some();
+    if is_allowed { Ok(()) } else { Err(Rule::OutOfTurn) }
 }
 
 impl Actor for Guardian {
@@ -168,6 +237,7 @@ impl Actor for Guardian {
 impl Supervised for Guardian {
     fn restarting(&mut self, _: &mut Ctx<Self>) {
         self.running = None;
+        self.prompt = None;
     }
 }
 
@@ -177,8 +247,14 @@ impl Handler<Serve> for Guardian {
     fn handle(&mut self, Serve { call, consent }: Serve, ctx: &mut Ctx<Self>) {
         let view = self.shared.view();
         let mut next = self.next_duty();
-        let task = match next.admit(&call, &view.roster, view.floor) {
-            Ok(task) => task,
+        let admitted = if call.pass == OUT_OF_TURN {
+            admit_out_of_turn(&call, &view).map(|()| None)
+        } else {
+            next.admit(&call, &view.roster, view.floor).map(Some)
+        };
+        let task = match admitted {
+            Ok(Some(task)) => task,
+            Ok(None) => return self.act_out_of_turn(call, consent, ctx),
             Err(Rule::BelowFloor { short_window, .. }) => {
                 let is_news = self
                     .alerted
@@ -206,11 +282,8 @@ impl Handler<Serve> for Guardian {
             }
             Task::Act(pass) => this.act(pass, call, consent, ctx),
             Task::Await(pass) => {
-                if let Some(running) = this.running.as_mut().filter(|r| r.pass == pass) {
-                    running.waiting.retain(|waiting| !waiting.is_closed());
-                    if running.waiting.len() < MAX_STREAMS_PER_MEMBER {
-                        running.waiting.push(consent);
-                    }
+                if let Some(running) = this.running.as_mut().filter(|running| running.id == pass) {
+                    running.join(consent);
                 }
             }
         });
@@ -221,16 +294,25 @@ impl Handler<TurnEnded> for Guardian {
     type Result = ();
 
     fn handle(&mut self, TurnEnded(pass, outcome): TurnEnded, ctx: &mut Ctx<Self>) {
-        let Some(running) = self.running.take_if(|running| running.pass == pass) else { return };
+        let Some(mut running) = self.running.take_if(|running| running.id == pass) else { return };
         let Some(outcome) = outcome else {
             return tracing::warn!(pass = pass.1, "the turn panicked or reached its limit");
         };
         self.unstored = Some((pass, outcome.clone()));
-        self.commit(self.next_duty(), ctx, move |_, _| {
-            for consent in running.waiting {
-                let _ = consent.send(Ok(Some(outcome.clone())));
-            }
-        });
+        self.commit(self.next_duty(), ctx, move |_, _| running.answer(&outcome));
+    }
+}
+
+impl Handler<PromptEnded> for Guardian {
+    type Result = ();
+
+    fn handle(&mut self, PromptEnded(id, outcome): PromptEnded, _: &mut Ctx<Self>) {
+        let Some(mut running) = self.prompt.take_if(|running| running.id == id) else { return };
+        let Some(outcome) = outcome else {
+            return tracing::warn!("the action on a request panicked or reached its limit");
+        };
+        running.answer(&outcome);
+        self.last_prompt = Some((id, outcome));
     }
 }
 

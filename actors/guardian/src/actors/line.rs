@@ -7,8 +7,9 @@ use reknit_supervise::Scope;
 use super::Shared;
 use crate::limits::EXCHANGE_TIMEOUT;
 use crate::threshold::message::{Basis, KeyCall, KeyReply, KeyStep};
+use crate::view::View;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Error, PublicKey, Roster, Rule};
+use crate::{Error, PublicKey, Roster, Rule, ShareCount};
 
 #[derive(Clone)]
 pub(super) struct Line {
@@ -22,11 +23,27 @@ pub(super) struct Line {
 impl Line {
     /// Returns the guardian's reply, unchecked.
     pub async fn call(&self, guardian: PublicKey, step: KeyStep) -> Result<KeyReply, Error> {
+        self.call_with(guardian, step, None).await
+    }
+
+    /// As [`Line::call`], and shows the guardian a count of the shares.
+    pub async fn call_with(
+        &self,
+        guardian: PublicKey,
+        step: KeyStep,
+        count: Option<ShareCount>,
+    ) -> Result<KeyReply, Error> {
         let hello = self.hello.clone().ok_or(Rule::NotCoordinator)?;
         let basis = Basis::of(&self.roster);
-        let request = Request::Key(KeyCall { hello, basis, step }.into());
+        // A copy of a whole data directory can prove its share, and must not be dealt the next one.
+        let must_be_home = matches!(step, KeyStep::Open(_));
+        let locate = |view: &View| {
+            let peer = view.directory.get(&guardian).copied();
+            peer.filter(|_| !(must_be_home && view.away.contains(&guardian)))
+        };
+        let request = Request::Key(KeyCall { hello, basis, step, count }.into());
         let exchange = async {
-            let peer = self.shared.wait_for(|view| view.directory.get(&guardian).copied()).await;
+            let peer = self.shared.wait_for(locate).await;
             wire::ask(&*self.shared.transport, peer, &request).await
         };
         match wire::within(EXCHANGE_TIMEOUT, exchange).await?.0 {

@@ -1,6 +1,7 @@
 //! The actors. They carry messages and timers; the decisions are made outside this folder.
 
 mod aggregator;
+mod alarm;
 pub(crate) mod convener;
 pub(crate) mod coordinator;
 pub(crate) mod gateway;
@@ -19,7 +20,7 @@ use reknit_supervise::Scope;
 use tokio::sync::{Notify, broadcast, watch};
 
 use crate::view::View;
-use crate::{Event, Key, PublicKey, Status};
+use crate::{Event, Key, PublicKey, Sighting, Status};
 
 /// What every actor is given.
 #[derive(Clone)]
@@ -95,6 +96,15 @@ impl Shared {
                 "{alert}: if that lasts, vote with `reknit guardian replace-coordinator KEY`"
             ),
             Event::CoordinatorAlertEnded => tracing::info!("the coordinator alert has ended"),
+            Event::KeyAlert(alert) => tracing::error!("{alert}: see `reknit guardian status`"),
+            Event::KeyAlertEnded => tracing::info!("the key has shares to spare again"),
+            Event::KeyElsewhere(Sighting { key, peer }) => {
+                tracing::error!(%key, %peer, "a key speaks from another peer id: {}", Sighting::ADVICE);
+            }
+            Event::RivalKey(key) => tracing::error!(
+                %key,
+                "a second key was certified: compare `reknit guardian public-key` on every guardian"
+            ),
         }
         let _ = self.events.send(event);
     }

@@ -12,8 +12,9 @@ use tokio::time::Instant;
 use super::Shared;
 use crate::limits::DISK_INTERVAL;
 use crate::replication::{Action, Found, Replication, Snapshot};
-use crate::store::RosterFile;
+use crate::roster_file::RosterFile;
 use crate::view::View;
+use crate::whereabouts::Whereabouts;
 use crate::wire::Hello;
 use crate::{Bundle, Error, GuardianStore, Roster, Status, sync};
 
@@ -33,10 +34,12 @@ pub(crate) struct Merge {
     pub from: Option<(PeerId, Hello)>,
 }
 
-/// Casts this node's freeze vote.
+/// Casts this node's freeze vote, or withdraws it.
 #[derive(Message)]
 #[rtype("Result<Arc<Roster>, Error>")]
-pub(crate) struct CastFreeze;
+pub(crate) struct CastFreeze {
+    pub stands: bool,
+}
 
 /// Compares rosters with a peer now.
 #[derive(Message)]
@@ -63,9 +66,16 @@ impl RosterActor {
         view: watch::Sender<View>,
         hello: Option<Hello>,
         configured: BTreeSet<PeerId>,
+        whereabouts: Whereabouts,
     ) -> Self {
         let local_peer = shared.transport.local_peer();
-        let state = Replication::new(shared.public_key(), local_peer, configured, shared.view());
+        let state = Replication::new(
+            shared.public_key(),
+            local_peer,
+            configured,
+            shared.view(),
+            whereabouts,
+        );
         Self { state, shared, store, view, hello }
     }
 
@@ -78,8 +88,25 @@ impl RosterActor {
                 }
                 Action::Emit(event) => self.shared.emit(event),
                 Action::Sync(peer) => self.sync_with(peer, ctx),
+                Action::Store(seen) => self.write(ctx, move |store| store.folder.write(&seen)),
+                Action::NoteCaughtUp => self.write(ctx, GuardianStore::note_caught_up),
             }
         }
+    }
+
+    /// Makes a write on which nothing waits.
+    fn write(
+        &self,
+        ctx: &mut Ctx<Self>,
+        job: impl FnOnce(&GuardianStore) -> Result<(), Error> + Send + 'static,
+    ) {
+        let store = self.store.clone();
+        let written = ctx.scope().blocking("store what was seen", move || job(&store));
+        ctx.wait(written.into_actor(self).map(|written, _, _| {
+            if let Ok(Err(error)) = written {
+                tracing::warn!("what this node has seen of the others is not stored: {error}");
+            }
+        }));
     }
 
     fn sync_regularly(&mut self, ctx: &mut Ctx<Self>) {
@@ -138,8 +165,8 @@ impl RosterActor {
 fn reread(store: &GuardianStore) -> Result<Snapshot, Error> {
     // In this order, an edit in between only causes one more read.
     let stamp = store.folder.stamp::<RosterFile>()?;
-    let file: RosterFile = store.folder.read()?;
-    Ok(Snapshot { stamp, roster: file.roster(), floor: file.floor })
+    let file = RosterFile::read(&store.folder)?;
+    Ok(Snapshot { stamp, roster: file.roster(), floor: file.floor, doubt: file.doubt })
 }
 
 /// Stores `bundle` if it adds to `roster`, or if the disk `is_behind` that.
@@ -216,12 +243,12 @@ impl Handler<Merge> for RosterActor {
 impl Handler<CastFreeze> for RosterActor {
     type Result = ResponseActFuture<Self, Result<Arc<Roster>, Error>>;
 
-    fn handle(&mut self, _: CastFreeze, ctx: &mut Ctx<Self>) -> Self::Result {
+    fn handle(&mut self, CastFreeze { stands }: CastFreeze, ctx: &mut Ctx<Self>) -> Self::Result {
         let key = self.shared.key.clone();
         let roster = self.state.roster();
         let vote = ctx.scope().blocking("sign a freeze", move || {
             let key = key.ok_or_else(|| Error::Invalid("this node has no key".into()))?;
-            roster.freeze_vote(&key)
+            if stands { roster.freeze_vote(&key) } else { roster.freeze_withdrawal(&key) }
         });
         let actor = ctx.address();
         let cast = async move {

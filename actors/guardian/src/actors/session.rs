@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use super::line::Line;
 use crate::call::Payload;
-use crate::threshold::message::{Basis, Commitments, KeyReply, KeyStep, SignatureShare};
+use crate::threshold::message::{
+    Basis, Commitment, Commitments, KeyReply, KeyStep, SignatureShare,
+};
 use crate::threshold::roast::Parts;
 use crate::threshold::suite::Session;
-use crate::{Error, Hash, PublicKey, Receipt, Rule, ThresholdSignature};
+use crate::{Error, Hash, PublicKey, Receipt, Roster, Rule, ThresholdSignature};
 
 /// A guardian's reply, once it is checked.
 pub(super) enum Answer {
-    Committed(Payload),
+    Committed(Commitment),
     Signed(SignatureShare),
     BadShare,
     Withheld,
@@ -23,14 +25,29 @@ pub(super) async fn commit(
     approval: Option<Receipt>,
 ) -> Result<Answer, Error> {
     let approval = approval.ok_or(Rule::NotApproved)?;
+    let request = Hash::of(approval.request());
     let commitment = match line.call(guardian, KeyStep::Commit(approval.into())).await? {
         KeyReply::Committed(commitment) => commitment,
         KeyReply::Withheld => return Ok(Answer::Withheld),
         _ => return Err(wrong_reply()),
     };
-    let suite = line.roster.sharing().ok_or(Rule::NoThresholdKey)?.scheme.suite();
-    let check = move || suite.is_commitment(&commitment).then_some(Answer::Committed(commitment));
+    let roster = line.roster.clone();
+    let check = move || {
+        is_commitment(&roster, &guardian, request, &commitment)
+            .then_some(Answer::Committed(commitment))
+    };
     line.scope.blocking("check a commitment", check).await?.ok_or_else(wrong_reply)
+}
+
+/// The other signers check it too, so a bad one would spoil their session.
+fn is_commitment(
+    roster: &Roster,
+    signer: &PublicKey,
+    request: Hash,
+    commitment: &Commitment,
+) -> bool {
+    roster.sharing().is_some_and(|sharing| sharing.scheme.suite().is_commitment(&commitment.points))
+        && commitment.verify(roster, signer, request).is_ok()
 }
 
 /// Asks each signer for its share, and reports each answer as it comes.
@@ -41,10 +58,11 @@ pub(super) async fn run_session(
     report: impl Fn(PublicKey, Result<Answer, Error>),
 ) {
     let id = Basis::of(&line.roster).session_id(line.roster.group(), &request, &commitments);
+    let hash = Hash::of(&request);
     let session = open_session(line, request.clone(), commitments.clone()).await.ok();
     let step = KeyStep::Sign { request: Payload(request), commitments: commitments.clone() };
     let asks = commitments.keys().map(async |&guardian| {
-        let answer = ask_for_share(line, guardian, step.clone(), id, session.clone()).await;
+        let answer = ask_for_share(line, guardian, step.clone(), id, hash, session.clone()).await;
         report(guardian, answer);
     });
     futures::future::join_all(asks).await;
@@ -55,6 +73,7 @@ async fn ask_for_share(
     guardian: PublicKey,
     step: KeyStep,
     id: Hash,
+    request: Hash,
     session: Option<Arc<dyn Session>>,
 ) -> Result<Answer, Error> {
     let session = session.ok_or(Error::Interrupted)?;
@@ -70,7 +89,7 @@ async fn ask_for_share(
         let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
         let place = sharing.place(&guardian).ok_or(Rule::NoShare)?;
         let is_valid = session.is_share(place, &part.share)
-            && sharing.scheme.suite().is_commitment(&part.next);
+            && is_commitment(&roster, &guardian, request, &part.next);
         Ok(if is_valid { Answer::Signed(part) } else { Answer::BadShare })
     };
     line.scope.blocking("check a share", check).await?

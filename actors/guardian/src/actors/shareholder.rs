@@ -4,14 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use actix::prelude::*;
 use reknit_supervise::Ctx;
+use tokio::time::Instant;
 
+use super::alarm::Alarm;
 use super::{Describe, Shared};
 use crate::folder::Folder;
-use crate::limits::DISK_INTERVAL;
+use crate::limits::{DISK_INTERVAL, EXCHANGE_TIMEOUT};
 use crate::store_error::StoreError;
 use crate::threshold::holder::Holder;
 use crate::threshold::message::{Basis, KeyReply, KeyStep};
-use crate::{Error, PublicKey, Rule};
+use crate::{Error, PublicKey, Rule, ShareCount};
 
 pub(crate) struct Shareholder {
     shared: Shared,
@@ -22,6 +24,9 @@ pub(crate) struct Shareholder {
     tidied: Option<Basis>,
     is_tidying: bool,
     has_share: bool,
+    /// The coordinator's last count of the shares, what it was of, and when it came.
+    count: Option<(ShareCount, Basis, Instant)>,
+    alarm: Alarm,
     store_error: StoreError,
 }
 
@@ -32,6 +37,7 @@ pub(crate) struct TakeStep {
     pub sender: PublicKey,
     pub basis: Basis,
     pub step: KeyStep,
+    pub count: Option<ShareCount>,
 }
 
 #[derive(Message)]
@@ -47,6 +53,8 @@ impl Shareholder {
             tidied: None,
             is_tidying: false,
             has_share: false,
+            count: None,
+            alarm: Alarm::default(),
             store_error: StoreError::default(),
         }
     }
@@ -75,6 +83,20 @@ impl Shareholder {
             result
         });
         async move { done.await? }
+    }
+
+    fn note_count(&mut self, count: ShareCount, basis: Basis) {
+        if let Some(event) = self.alarm.review(&count) {
+            self.shared.emit(event);
+        }
+        self.count = Some((count, basis, Instant::now()));
+    }
+
+    fn recent_count(&self) -> Option<ShareCount> {
+        let roster = self.shared.view().roster;
+        let (count, basis, came) = self.count.as_ref()?;
+        let is_recent = came.elapsed() < EXCHANGE_TIMEOUT.min(4 * roster.sync_interval());
+        (is_recent && basis.sharing == roster.sharing_hash()).then(|| count.clone())
     }
 
     fn note_disk<T>(&mut self, result: &Result<T, Error>) {
@@ -132,7 +154,8 @@ impl Handler<Tidy> for Shareholder {
 impl Handler<TakeStep> for Shareholder {
     type Result = ResponseActFuture<Self, Result<KeyReply, Error>>;
 
-    fn handle(&mut self, call: TakeStep, ctx: &mut Ctx<Self>) -> Self::Result {
+    fn handle(&mut self, mut call: TakeStep, ctx: &mut Ctx<Self>) -> Self::Result {
+        let (count, basis) = (call.count.take(), call.basis);
         let shared = self.shared.clone();
         let job = self.with_holder("take a key step", ctx, move |holder| {
             // Read last of all, so that a freeze counts that came while this job waited.
@@ -145,16 +168,19 @@ impl Handler<TakeStep> for Shareholder {
             }
             holder.serve(&view, &call.step)
         });
-        Box::pin(job.into_actor(self).map(|result, this, _| {
+        Box::pin(job.into_actor(self).map(move |result, this, _| {
             match &result {
-                Ok(KeyReply::Holds(has_share)) => {
-                    this.has_share = *has_share;
+                Ok(reply @ (KeyReply::Holds(_) | KeyReply::HoldsOlder(_))) => {
+                    this.has_share = *reply == KeyReply::Holds(true);
                     this.note_disk(&result);
+                    if let Some(count) = count {
+                        this.note_count(count, basis);
+                    }
                 }
                 Ok(KeyReply::Accuses(guardian)) => {
                     tracing::warn!(%guardian, "a guardian's part of a ceremony is not sound");
                 }
-                Ok(KeyReply::Confirmed { .. }) | Err(Error::Store(_) | Error::DamagedShares(_)) => {
+                Ok(KeyReply::Confirmed { .. }) | Err(Error::Store(_)) => {
                     this.note_disk(&result);
                 }
                 _ => {}
@@ -170,6 +196,7 @@ impl Handler<Describe> for Shareholder {
     fn handle(&mut self, Describe(mut status): Describe, _: &mut Ctx<Self>) -> Self::Result {
         if let Some(key) = &mut status.threshold_key {
             key.has_share = self.has_share;
+            key.shares = key.shares.take().or_else(|| self.recent_count());
         }
         status.store_error = status.store_error.or(self.store_error.message());
         MessageResult(status)

@@ -19,6 +19,35 @@ struct Ballot {
     proposal: Proposal,
 }
 
+/// What a data directory may have voted on without knowing it, since it was restored or rebuilt.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Doubt {
+    #[default]
+    Nothing,
+    /// The children of records up to this version, which was the head when it caught up.
+    UpTo(u64),
+    /// Anything, since it has not caught up yet. It may also have voted to freeze.
+    Anything,
+}
+
+impl Doubt {
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::Nothing
+    }
+
+    pub fn covers(self, parent: &Record) -> bool {
+        self >= Self::UpTo(parent.version)
+    }
+}
+
+/// Whether `record` takes the last spare guardian from a key, or moves it to others with none.
+pub(crate) fn leaves_no_spare(roster: &Roster, record: &Record) -> bool {
+    let head = roster.head();
+    let is_as_before = head.threshold == record.threshold && head.guardians == record.guardians;
+    roster.sharing().is_some() && record.spare_guardians() == 0 && !is_as_before
+}
+
 pub(crate) fn check_floor(short_window: Duration, floor: Duration) -> Result<(), Rule> {
     (short_window >= floor).then_some(()).ok_or(Rule::BelowFloor { short_window, floor })
 }
@@ -35,6 +64,8 @@ pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> R
     record.validate(Some(head))?;
     if roster.sharing().is_some() {
         check_can_hold(record)?;
+    } else if !record.redeal.is_empty() {
+        return Err(Rule::NoThresholdKey.into());
     }
     match (record.epoch > head.epoch, roster.is_frozen()) {
         (true, false) => Err(Rule::NotFrozen.into()),
@@ -48,6 +79,36 @@ pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> R
 }
 
 impl Ballots {
+    /// Adds the ballots of another copy.
+    pub fn unite(&mut self, other: &Self) {
+        for ballot in &other.0 {
+            self.recall(ballot.voter, ballot.signed, &ballot.proposal);
+        }
+    }
+
+    /// Adds the votes of `voter` that peers know of. This directory may be older than they are.
+    pub fn recall_from(&mut self, roster: &Roster, voter: PublicKey) {
+        for open in roster.open() {
+            if open.signatures.contains_key(&voter) {
+                self.recall(voter, true, open);
+            } else if open.refusals.contains_key(&voter) {
+                self.recall(voter, false, open);
+            }
+        }
+    }
+
+    /// Every record that was voted on, and whether it was signed or refused.
+    pub fn cast_so_far(&self) -> impl Iterator<Item = (&Record, bool)> {
+        self.0.iter().map(|ballot| (&ballot.proposal.record, ballot.signed))
+    }
+
+    fn recall(&mut self, voter: PublicKey, signed: bool, proposal: &Proposal) {
+        let is_same = |own: &Ballot| own.voter == voter && own.proposal.record == proposal.record;
+        if !self.0.iter().any(is_same) {
+            self.0.push(Ballot { voter, signed, proposal: proposal.clone() });
+        }
+    }
+
     /// Notes the refusals in `bundle` of records voted on here, which may release their signers.
     pub fn watch(&mut self, roster: &Roster, bundle: &Bundle) -> Result<(), Error> {
         for ballot in &mut self.0 {

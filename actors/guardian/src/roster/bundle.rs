@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Freeze;
+use super::freeze::Freeze;
 use crate::limits::MAX_RECORDS;
 use crate::threshold::sharing::Certificate;
 use crate::{Error, Hash, Proposal, Record, json};
@@ -28,12 +28,11 @@ impl Bundle {
     /// The file that founds a group, once every guardian of `first` has signed it.
     pub fn founding(first: Record) -> Result<Self, Error> {
         first.validate(None)?;
-        Ok(Self {
-            group: first.hash(),
-            records: vec![first.into()],
-            freezes: Vec::new(),
-            key: None,
-        })
+        Ok(Self::of(first.hash(), vec![first.into()]))
+    }
+
+    pub(crate) fn of(group: Hash, records: Vec<Proposal>) -> Self {
+        Self { group, records, freezes: Vec::new(), key: None }
     }
 
     /// Reads a file.
@@ -87,7 +86,7 @@ impl Bundle {
         self.freezes.extend(new);
         let group = self.group;
         let keys = self.key.take().into_iter().chain(other.key);
-        self.key = keys.max_by_key(|key| key.sharing.rank(group));
+        self.key = keys.max_by_key(|key| (key.branch.is_empty(), key.sharing.rank(group)));
         Ok(())
     }
 

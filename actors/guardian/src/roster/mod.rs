@@ -3,20 +3,21 @@
 pub(crate) mod ballot;
 pub(crate) mod bundle;
 pub(crate) mod conflict;
+pub(crate) mod freeze;
 mod key;
 pub(crate) mod record;
+pub(crate) mod redeal;
 pub(crate) mod unstored;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::record::Freeze;
+use self::freeze::Freezes;
 use crate::limits::{MAX_OPEN, MAX_RIVALS, PAGE, SYNC_INTERVAL};
 use crate::schedule::Terms;
-use crate::threshold::sharing::Certificate;
-use crate::{Bundle, Conflict, Error, Hash, Key, Proposal, PublicKey, Record, Rule, Votes};
+use crate::threshold::sharing::{Certificate, Sharing};
+use crate::{Bundle, Conflict, Error, Hash, Proposal, PublicKey, Record, Rule, ThresholdKey};
 
 /// All that a node knows of its group. Every signature in it has been checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,11 +26,10 @@ pub struct Roster(pub(crate) Held);
 /// Private, so that no unchecked `Roster` can be deserialised.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Held {
-    group: Hash,
+    pub group: Hash,
     /// Never empty. Version `v` is at index `v - 1`.
     chain: Vec<Proposal>,
-    /// By epoch. Old epochs are kept, since pinning a rival may return to one.
-    freezes: BTreeMap<u64, Votes>,
+    freezes: Freezes,
     /// Children of the head that lack signatures.
     open: Vec<Proposal>,
     rivals: Vec<Proposal>,
@@ -39,6 +39,11 @@ pub(crate) struct Held {
     /// The latest sharing of the threshold key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     key: Option<Box<Certificate>>,
+    /// The sharings before it, by which a share from a backup is recognised.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Sharing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rival_key: Option<ThresholdKey>,
 }
 
 impl Roster {
@@ -57,14 +62,26 @@ impl Roster {
         let held = Held {
             group: first.record.hash(),
             chain: vec![first],
-            freezes: BTreeMap::new(),
+            freezes: Freezes::new(),
             open: Vec::new(),
             rivals: Vec::new(),
             pinned: 1,
             conflicts: Vec::new(),
             key: None,
+            former: Vec::new(),
+            rival_key: None,
         };
         Self(held).merged(bundle)
+    }
+
+    /// Checks a roster that comes whole from outside, as in a backup.
+    pub(crate) fn verified(&self) -> Result<Self, Error> {
+        if self.0.chain.is_empty() {
+            return Err(Error::Invalid("the roster has no record".into()));
+        }
+        let mut checked = Self::from_bundle(&self.bundle())?.merged(&self.page(u64::MAX))?;
+        checked.0.pinned = self.0.pinned.min(checked.head().version);
+        Ok(checked)
     }
 
     /// The group id.
@@ -89,21 +106,6 @@ impl Roster {
         }
         let pair = self.0.chain.windows(2).rfind(|pair| pair[1].record.parent == Some(hash))?;
         Some(&pair[0].record)
-    }
-
-    /// Whether the key must not be used: enough guardians voted so, or the roster has forked.
-    pub fn is_frozen(&self) -> bool {
-        let (held, needed) = self.freeze_votes();
-        held >= needed || !self.0.rivals.is_empty()
-    }
-
-    /// Freeze votes held and needed, by the record of this epoch that is closest to freezing.
-    pub fn freeze_votes(&self) -> (usize, usize) {
-        let Some(votes) = self.0.freezes.get(&self.head().epoch) else {
-            return (0, self.head().blocking_count());
-        };
-        let tallies = self.this_epoch().map(|of| (of.count_in(votes), of.blocking_count()));
-        tallies.min_by_key(|(held, needed)| needed.saturating_sub(*held)).unwrap_or((0, 1))
     }
 
     /// The proposals that are gathering votes.
@@ -133,12 +135,8 @@ impl Roster {
     }
 
     fn bundle_of(&self, records: Vec<Proposal>) -> Bundle {
-        let mut freezes = Vec::new();
         // A later epoch has votes if the record that began it could not be stored.
-        for (&epoch, votes) in self.0.freezes.range(self.head().epoch..) {
-            let vote = |(&guardian, &signature)| Freeze { epoch, guardian, signature };
-            freezes.extend(votes.iter().map(vote));
-        }
+        let freezes = self.votes_from(self.head().epoch).collect();
         Bundle { group: self.group(), records, freezes, key: self.0.key.clone() }
     }
 
@@ -177,30 +175,7 @@ impl Roster {
     /// Whether `key` has a part in any record since the last unfreezing, or still holds a share.
     pub(crate) fn involves(&self, key: &PublicKey) -> bool {
         self.this_epoch().any(|record| record.coordinator == *key || record.seats(key))
-            || self.sharing().is_some_and(|sharing| sharing.place(key).is_some())
-    }
-
-    pub(crate) fn freeze_vote(&self, key: &Key) -> Result<Bundle, Error> {
-        if !self.may_freeze(&key.public()) {
-            return Err(Rule::NotMember(key.public()).into());
-        }
-        let freezes = vec![Freeze::new(key, self.group(), self.head().epoch)];
-        Ok(Bundle { group: self.group(), records: Vec::new(), freezes, key: None })
-    }
-
-    pub(crate) fn has_freeze_vote_of(&self, key: &PublicKey) -> bool {
-        self.0.freezes.get(&self.head().epoch).is_some_and(|votes| votes.contains_key(key))
-    }
-
-    /// Adds the checked freeze votes of `bundle`, whatever their epoch.
-    fn add_checked_freezes(&mut self, bundle: &Bundle) {
-        for vote in &bundle.freezes {
-            self.0.freezes.entry(vote.epoch).or_default().insert(vote.guardian, vote.signature);
-        }
-    }
-
-    fn may_freeze(&self, key: &PublicKey) -> bool {
-        self.this_epoch().any(|record| record.seats(key))
+            || self.is_holder(key)
     }
 
     pub(crate) fn this_epoch(&self) -> impl Iterator<Item = &Record> {
@@ -221,17 +196,10 @@ impl Roster {
             || self.0.open.iter().chain(&self.0.rivals).any(|held| held.covers(proposal))
     }
 
-    fn wants(&self, vote: &Freeze) -> bool {
-        let held = self.0.freezes.get(&vote.epoch);
-        vote.epoch == self.head().epoch
-            && !held.is_some_and(|held| held.contains_key(&vote.guardian))
-            && self.may_freeze(&vote.guardian)
-    }
-
     /// A quick look, with no signature checked: could merging `bundle` change anything?
     pub(crate) fn may_learn_from(&self, bundle: &Bundle) -> bool {
         bundle.records.iter().any(|proposal| !self.holds(proposal))
-            || bundle.freezes.iter().any(|vote| self.wants(vote))
+            || !self.wanted_freezes(&bundle.freezes).is_empty()
             || bundle.key.as_ref().is_some_and(|key| self.wants_key(key))
     }
 
@@ -242,16 +210,11 @@ impl Roster {
         for proposal in &bundle.records {
             next.take(proposal)?;
         }
-        for vote in &bundle.freezes {
-            if next.wants(vote) {
-                let statement = Freeze::statement(self.group(), vote.epoch);
-                vote.guardian.verify(&statement, &vote.signature)?;
-                next.0.freezes.entry(vote.epoch).or_default().insert(vote.guardian, vote.signature);
-            }
-        }
+        // The key goes first, since it ends the right to freeze of those who have left.
         if let Some(key) = &bundle.key {
             next.take_key(key)?;
         }
+        next.take_freezes(&bundle.freezes)?;
         Ok(next)
     }
 
@@ -313,8 +276,10 @@ impl Roster {
         let version = rival.as_ref().map(|rival| &rival.record).or(self.record(hash));
         let version = version.ok_or(Rule::UnknownRecord)?.version;
         if let Some(rival) = rival {
-            self.0.chain.retain(|link| link.record.version < version);
+            let is_dropped = |link: &mut Proposal| link.record.version >= version;
+            let dropped = self.0.chain.extract_if(.., is_dropped).collect();
             self.0.chain.push(rival);
+            self.keep_branch(dropped);
             self.0.open.clear();
             self.0.rivals.clear();
         }

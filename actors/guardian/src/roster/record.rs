@@ -1,11 +1,13 @@
 //! One version of a roster, and the votes on it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::redeal::Redeal;
 use crate::keys::Statement;
-use crate::limits::MAX_GUARDIANS;
+use crate::limits::{DEFAULT_REFRESH_INTERVAL, MAX_GUARDIANS, REFRESH_INTERVALS};
 use crate::{Error, Hash, Key, PublicKey, Rule, Signature, Timing};
 
 /// Who guards the key, who coordinates them, and how long they wait.
@@ -29,21 +31,40 @@ pub struct Record {
     pub threshold: usize,
     /// The windows and limits of its passes.
     pub timing: Timing,
+    /// The time between refreshes of the key's shares, or zero for none. See
+    /// [`Record::refreshes_every`].
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub refresh_interval: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Redeal::is_empty")]
+    pub(crate) redeal: Redeal,
 }
 
 impl Record {
     /// A first record, whose threshold is a simple majority.
     pub fn first(coordinator: PublicKey, guardians: Vec<PublicKey>, timing: Timing) -> Self {
-        let threshold = guardians.len() / 2 + 1;
-        let group = None;
-        let parent = None;
-        Self { group, version: 1, parent, epoch: 0, coordinator, guardians, threshold, timing }
+        Self {
+            group: None,
+            version: 1,
+            parent: None,
+            epoch: 0,
+            coordinator,
+            threshold: guardians.len() / 2 + 1,
+            guardians,
+            timing,
+            refresh_interval: None,
+            redeal: Redeal::default(),
+        }
     }
 
     /// A child that changes nothing yet.
     pub fn child(&self) -> Self {
-        let version = self.version.saturating_add(1);
-        Self { group: Some(self.group_id()), version, parent: Some(self.hash()), ..self.clone() }
+        Self {
+            group: Some(self.group_id()),
+            version: self.version.saturating_add(1),
+            parent: Some(self.hash()),
+            redeal: Redeal::default(),
+            ..self.clone()
+        }
     }
 
     /// The child that unfreezes the key.
@@ -63,7 +84,17 @@ impl Record {
 
     /// How many guardians can freeze the key, or refuse a record for good.
     pub fn blocking_count(&self) -> usize {
-        self.guardians.len().saturating_sub(self.threshold) + 1
+        self.spare_guardians() + 1
+    }
+
+    /// How many guardians it has beyond the threshold. With none, losing one share loses the key.
+    pub fn spare_guardians(&self) -> usize {
+        self.guardians.len().saturating_sub(self.threshold)
+    }
+
+    /// How old the key's shares may get before they are dealt anew: 30 days, unless it says otherwise.
+    pub fn refreshes_every(&self) -> Option<Duration> {
+        Some(self.refresh_interval.unwrap_or(DEFAULT_REFRESH_INTERVAL)).filter(|it| !it.is_zero())
     }
 
     /// Checks that it may follow `parent`, or be a first record.
@@ -89,6 +120,14 @@ impl Record {
             }
         }
         self.timing.validate()?;
+        let is_usable =
+            |time: Duration| REFRESH_INTERVALS.contains(&time) && time.subsec_nanos() == 0;
+        if !self.refreshes_every().is_none_or(is_usable) {
+            return invalid(
+                "the refresh interval is 0s, or whole seconds from 1s to 10 years".into(),
+            );
+        }
+        self.redeal.validate(self)?;
         let place = |record: &Self| (record.group, record.version, record.parent, record.epoch);
         match parent {
             None if place(self) == (None, 1, None, 0) => Ok(()),
@@ -119,9 +158,19 @@ impl Record {
             .bytes(self.coordinator)
             .keys(&self.guardians)
             .number(self.threshold as u64);
-        let statement = self.timing.pace().append_to(statement).time(self.timing.pause);
-        // Left out unless it is set, so that serial rosters keep their hashes.
-        if self.timing.overlap { statement.number(1) } else { statement }
+        let mut statement = self.timing.pace().append_to(statement).time(self.timing.pause);
+        // Each of the rest is left out unless it is set, so that older records keep their hashes.
+        if self.timing.overlap {
+            statement = statement.number(1);
+        }
+        if let Some(interval) = self.refresh_interval {
+            statement = statement.number(2).time(interval);
+        }
+        if !self.redeal.is_empty() {
+            let group = self.group.unwrap_or(Hash([0; 32]));
+            statement = self.redeal.append_to(statement.number(3), group);
+        }
+        statement
     }
 
     pub(crate) fn refusal(&self) -> Statement {
@@ -217,24 +266,5 @@ impl Proposal {
 
     pub(crate) fn refuse(&mut self, key: &Key) {
         self.refusals.insert(key.public(), key.sign(&self.record.refusal()));
-    }
-}
-
-/// One guardian's vote to freeze the key.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Freeze {
-    pub epoch: u64,
-    pub guardian: PublicKey,
-    pub signature: Signature,
-}
-
-impl Freeze {
-    pub fn new(key: &Key, group: Hash, epoch: u64) -> Self {
-        Self { epoch, guardian: key.public(), signature: key.sign(&Self::statement(group, epoch)) }
-    }
-
-    pub fn statement(group: Hash, epoch: u64) -> Statement {
-        Statement::new("freeze", Some(group)).number(epoch)
     }
 }

@@ -40,7 +40,7 @@ pub(crate) fn signed(record: Record, signers: impl IntoIterator<Item = usize>) -
     let group = record.group_id();
     let mut proposal = Proposal::from(record);
     signers.into_iter().for_each(|signer| proposal.sign(&key(signer)));
-    Bundle { group, records: vec![proposal], freezes: Vec::new(), key: None }
+    Bundle::of(group, vec![proposal])
 }
 
 pub(crate) fn founded(guardians: usize, timing: Timing) -> Bundle {

@@ -11,16 +11,19 @@ use super::key_samples;
 use crate::call::{Call, Payload};
 use crate::duty::Duty;
 use crate::keys::Statement;
+use crate::roster_file::RosterFile;
 use crate::schedule::timeline::TimelineFile;
-use crate::store::{Passes, RosterFile};
+use crate::store::Passes;
 use crate::threshold::ceremony::check_reply;
 use crate::threshold::message::{KeyReply, KeyStep, Plan};
 use crate::threshold::shares::Shares;
 use crate::wire::{self, Hello, Reply, Request};
 use crate::{Bundle, Hash, Outcome, Receipt, Roster, Scheme, Timing, folder};
 
-static ROSTER: LazyLock<Roster> =
-    LazyLock::new(|| Roster::from_bundle(&founded(3, Timing::default())).expect("a valid roster"));
+static ROSTER: LazyLock<Roster> = LazyLock::new(|| {
+    let serial = Timing { overlap: false, ..Timing::default() };
+    Roster::from_bundle(&founded(3, serial)).expect("a valid roster")
+});
 
 /// Parses `data` as a frame, as each message and as each file. It must never panic.
 pub fn fuzz(data: &[u8]) {
@@ -38,7 +41,8 @@ pub fn fuzz(data: &[u8]) {
         Some(
             Request::Submit { hello, .. }
             | Request::Sign { hello, .. }
-            | Request::Keygen { hello, .. },
+            | Request::Keygen { hello, .. }
+            | Request::Refresh { hello },
         ) => drop(hello.verify(ROSTER.group(), peer(0))),
         Some(Request::Key(call)) => match call.step {
             KeyStep::Deal { plan, openings } | KeyStep::Confirm { plan, openings, .. } => {
@@ -78,7 +82,7 @@ fn check_key_reply(reply: &KeyReply) {
             let _ = check_reply(&ROSTER, key(1).public(), &step, reply);
         }
         if let KeyReply::Committed(commitment) = reply {
-            scheme.suite().is_commitment(commitment);
+            scheme.suite().is_commitment(&commitment.points);
         }
     }
 }

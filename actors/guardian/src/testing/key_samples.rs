@@ -4,8 +4,8 @@ use super::cluster::{key, peer};
 use crate::call::Payload;
 use crate::keys::Statement;
 use crate::threshold::message::{
-    Basis, Commitments, Dealing, KeyCall, KeyReply, KeyStep, Opening, Piece, Plan, Route,
-    SignatureShare,
+    Basis, Commitment, Commitments, Dealing, KeyCall, KeyReply, KeyStep, Opening, Piece, Plan,
+    Route, SignatureShare,
 };
 use crate::threshold::sharing::{Certificate, Sharing};
 use crate::wire::{Hello, Reply, Request};
@@ -27,7 +27,8 @@ pub(crate) fn samples(
     let sign = |statement: &Statement| key(1).sign(statement);
 
     let opened = Opening::statement(group, plan.id(roster), &bytes(3), &bytes(4));
-    let opening = Opening { channel: bytes(3), package: bytes(4), signature: sign(&opened) };
+    let opening =
+        Opening { channel: bytes(3), package: bytes(4), signature: sign(&opened), proof: None };
     let openings = vec![opening.clone()];
     let transcript = plan.transcript(roster, &openings);
     let route = Route { group, transcript, dealer: guardian, recipient: key(2).public() };
@@ -45,13 +46,21 @@ pub(crate) fn samples(
         threshold: 2,
         holders: roster.head().guardians.clone(),
         verifying_shares: vec![bytes(7); 3],
+        frozen: None,
+        internal_key: None,
     };
     let confirmed = sharing.statement(group);
     let confirmations = (1..=3).map(|n| (key(n).public(), key(n).sign(&confirmed))).collect();
-    let bundle = roster.bundle_of_key(Certificate { sharing: sharing.clone(), confirmations });
-    let commitments = Commitments::from([(guardian, bytes(8))]);
+    let bundle = roster.bundle_of_key(Certificate {
+        sharing: sharing.clone(),
+        confirmations,
+        branch: Vec::new(),
+    });
+    let committed = |byte| basis.commitment_statement(group, Hash::of(b"ask"), &bytes(byte));
+    let commitment = |byte| Commitment { points: bytes(byte), signature: sign(&committed(byte)) };
+    let commitments = Commitments::from([(guardian, commitment(8))]);
     let session = basis.session_id(group, b"ask", &commitments);
-    let signed = SignatureShare::statement(group, session, &bytes(9), &bytes(10));
+    let signed = SignatureShare::statement(group, session, &bytes(9), &commitment(10));
 
     let hello = Hello::new(&key(0), group, peer(0));
     let request = Payload(b"ask".into());
@@ -68,7 +77,8 @@ pub(crate) fn samples(
         KeyStep::Commit(receipt.clone().into()),
         KeyStep::Sign { request, commitments },
     ];
-    let call = |step| Request::Key(KeyCall { hello: hello.clone(), basis, step }.into());
+    let call =
+        |step| Request::Key(KeyCall { hello: hello.clone(), basis, step, count: None }.into());
     requests.extend(steps.map(call));
 
     let mut replies = vec![Reply::Generated(sharing.key())];
@@ -85,14 +95,14 @@ pub(crate) fn samples(
         KeyReply::Dealt(dealing),
         KeyReply::Confirmed { sharing: sharing.into(), signature: sign(&confirmed) },
         KeyReply::Accuses(guardian),
-        KeyReply::Committed(bytes(8)),
+        KeyReply::Committed(commitment(8)),
         KeyReply::Signed(SignatureShare {
             share: bytes(9),
-            next: bytes(10),
+            next: commitment(10),
             signature: sign(&signed),
         }),
         KeyReply::Withheld,
     ];
     replies.extend(answers.map(Reply::Key));
-    (requests, replies, vec![opened, dealt, confirmed, signed])
+    (requests, replies, vec![opened, dealt, confirmed, signed, committed(8)])
 }

@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::roster::record::Freeze;
+use crate::roster::freeze::Freeze;
 use crate::testing::cluster::{founded, peer};
 use crate::testing::fuzz::{call, key_messages, messages};
 use crate::testing::{fuzz, fuzz_seeds};
@@ -19,12 +19,12 @@ fn golden(kind: &str) -> Vec<&str> {
 
 #[test]
 fn every_signed_encoding_keeps_its_bytes() {
-    let first = founded(3, Timing::default()).records.remove(0).record;
+    let first = founded(3, super::serial()).records.remove(0).record;
     let statements = [
         first.statement(),
         first.child().statement(),
         first.child().refusal(),
-        Freeze::statement(first.hash(), 4),
+        Freeze::statement(first.hash(), 4, 0),
         call(false).statement(),
         call(true).statement(),
         call(false).response(None),

@@ -20,10 +20,15 @@ use crate::testing::cluster::founded;
 use crate::view::View;
 use crate::{Roster, Timing};
 
-/// The view of a new roster with the default timing. Node 0 coordinates.
+/// The default timing, with turns one at a time.
+fn serial() -> Timing {
+    Timing { overlap: false, ..Timing::default() }
+}
+
+/// The view of a new roster with that timing. Node 0 coordinates.
 fn view(guardians: usize) -> View {
-    let roster = Roster::from_bundle(&founded(guardians, Timing::default())).unwrap();
-    View { roster: Arc::new(roster), frozen: false, floor: secs(30), directory: Arc::default() }
+    let roster = Roster::from_bundle(&founded(guardians, serial())).unwrap();
+    View::new(roster, secs(30))
 }
 
 fn secs(seconds: u64) -> Duration {

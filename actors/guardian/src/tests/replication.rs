@@ -1,5 +1,7 @@
 //! The roster actor's decisions, with no actor, clock or disk.
 
+use std::time::SystemTime;
+
 use reknit_net::PeerId;
 use tokio::time::Instant;
 
@@ -7,11 +9,19 @@ use super::{secs, view};
 use crate::limits::MAX_STRANGER_STREAMS;
 use crate::replication::{Action, Found, Replication, Snapshot};
 use crate::testing::cluster::{key, peer};
+use crate::whereabouts::{Seen, Whereabouts};
 use crate::{Error, Event, Roster};
 
 /// Guardian 1 of three, configured with itself and the coordinator.
 fn state() -> Replication {
-    Replication::new(Some(key(1).public()), peer(1), [peer(0), peer(1)].into(), view(3))
+    let whereabouts = Whereabouts::new(Seen::default(), (Instant::now(), SystemTime::now()));
+    Replication::new(
+        Some(key(1).public()),
+        peer(1),
+        [peer(0), peer(1)].into(),
+        view(3),
+        whereabouts,
+    )
 }
 
 /// The syncs and the events that are due.
@@ -21,7 +31,7 @@ fn drain(state: &mut Replication) -> (Vec<PeerId>, Vec<Event>) {
         match action {
             Action::Sync(peer) => syncs.push(peer),
             Action::Emit(event) => events.push(event),
-            Action::Publish(_) => {}
+            _ => {}
         }
     }
     (syncs, events)
@@ -36,7 +46,10 @@ fn frozen(roster: &Roster) -> Roster {
 }
 
 fn on_disk(roster: Roster) -> Found {
-    Found { stored: Ok(Snapshot { stamp: vec![1], roster, floor: secs(30) }), wanted: None }
+    Found {
+        stored: Ok(Snapshot { stamp: vec![1], roster, floor: secs(30), doubt: Default::default() }),
+        wanted: None,
+    }
 }
 
 #[test]

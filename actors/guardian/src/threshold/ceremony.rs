@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::entitlement;
 use super::message::{Dealing, KeyReply, KeyStep, Opening, Plan, Route};
 use super::sharing::{Certificate, Sharing};
 use super::suite::Size;
 use crate::call::Payload;
-use crate::limits::{MAX_PIECE, ROUND_TIMEOUT};
+use crate::limits::{MAX_FORMER_SHARINGS, MAX_PIECE, ROUND_TIMEOUT};
 use crate::{Error, PublicKey, Roster, Signature};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +57,7 @@ impl Ceremony {
         suspects: &BTreeSet<PublicKey>,
     ) -> Self {
         let guardians = &roster.head().guardians;
-        let (dealers, dealings_needed) = match roster.sharing() {
+        let (dealers, dealings_needed) = match roster.source() {
             None => (guardians.clone(), guardians.len()),
             Some(old) => {
                 let trusted = old.holders.iter().filter(|holder| !suspects.contains(holder));
@@ -96,7 +97,7 @@ impl Ceremony {
     /// The calls to make now.
     pub fn due(&mut self, now: Duration) -> Result<Vec<(PublicKey, KeyStep)>, Failure> {
         if self.deadline.is_some_and(|deadline| deadline <= now) {
-            let silent = names(self.awaited.keys());
+            let silent = PublicKey::names(self.awaited.keys());
             return Err(Failure::Other(format!("no reply came from {silent}")));
         }
         let mut due = Vec::new();
@@ -181,13 +182,13 @@ impl Ceremony {
         let support = |sharing: &&Sharing| sharings().filter(|other| other == sharing).count();
         let sharing = sharings().max_by_key(support).expect("a roster has guardians").clone();
         let differing = self.confirmations.iter().filter(|(_, (other, _))| *other != sharing);
-        let differing = names(differing.map(|(guardian, _)| guardian));
+        let differing = PublicKey::names(differing.map(|(guardian, _)| guardian));
         if !differing.is_empty() {
             return Err(Failure::Other(format!("{differing} confirmed another result")));
         }
         let confirmations = self.confirmations.iter();
         let confirmations = confirmations.map(|(key, (_, signature))| (*key, *signature)).collect();
-        Ok(Certificate { sharing, confirmations })
+        Ok(Certificate { sharing, confirmations, branch: Vec::new() })
     }
 }
 
@@ -202,10 +203,15 @@ pub(crate) fn check_reply(
     let group = roster.group();
     match (step, reply) {
         (KeyStep::Check, KeyReply::Holds(_)) => Ok(()),
+        (KeyStep::Check, KeyReply::HoldsOlder(shares)) if shares.len() <= MAX_FORMER_SHARINGS => {
+            Ok(())
+        }
         (KeyStep::Deal { .. } | KeyStep::Confirm { .. }, KeyReply::Accuses(_)) => Ok(()),
         (KeyStep::Open(plan), KeyReply::Opened(opening)) => {
-            check_sizes(roster, [&opening.channel], &opening.package)?;
-            opening.verify(group, plan.id(roster), &guardian)
+            let short = opening.proof.iter().chain([&opening.channel]);
+            check_sizes(roster, short, &opening.package)?;
+            opening.verify(group, plan.id(roster), &guardian)?;
+            Ok(entitlement::check(roster, plan.id(roster), &guardian, opening)?)
         }
         (KeyStep::Deal { plan, openings }, KeyReply::Dealt(dealing)) => {
             check_dealing(roster, guardian, plan, openings, dealing)
@@ -234,7 +240,7 @@ fn check_dealing(
         let route = Route { group: roster.group(), transcript, dealer, recipient };
         route.verify(&dealing.commitment, piece)?;
     }
-    let Some(old) = roster.sharing() else { return Ok(()) };
+    let Some(old) = roster.source() else { return Ok(()) };
     let suite = old.scheme.suite();
     let is_own = |place| suite.splits(old, place, Size::of(head), &dealing.commitment);
     let is_sound = old.place(&dealer).is_some_and(is_own);
@@ -251,8 +257,4 @@ fn check_sizes<'a>(
     let fits = commitment.0.len() <= size.longest_commitment()
         && short.into_iter().all(|bytes| bytes.0.len() <= MAX_PIECE);
     fits.then_some(()).ok_or_else(|| Error::Invalid("its reply is too long".into()))
-}
-
-fn names<'a>(guardians: impl Iterator<Item = &'a PublicKey>) -> String {
-    guardians.map(|guardian| format!("{guardian:.10}")).collect::<Vec<_>>().join(", ")
 }

@@ -1,13 +1,20 @@
 //! A guardian with its shares: which of the coordinator's steps it takes, and what it stores first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::SystemTime;
 
-use super::message::{KeyReply, KeyStep, Opening, Parcel, Plan};
+use super::entitlement::{ClaimFile, Title};
+use super::journal::{self, SignedRequest};
+use super::message::{Commitments, KeyReply, KeyStep, OlderShare, Opening, Parcel, Plan};
 use super::participant::{self, Participant, Setback};
+use super::salvage::read_or_salvage;
 use super::shares::Shares;
+use super::sharing::Sharing;
 use super::signer::Signer;
 use crate::folder::Folder;
-use crate::store::RosterFile;
+use crate::limits::MAX_NONCES;
+use crate::roster::ballot::Doubt;
+use crate::roster_file::RosterFile;
 use crate::view::View;
 use crate::{Error, Hash, Key, PublicKey, Roster, Rule};
 
@@ -21,12 +28,21 @@ pub(crate) struct Holder {
     confirmed: Option<(Hash, KeyReply)>,
     /// The roster file's stamp, and whether that file says to withhold shares.
     on_disk: Option<(Vec<u8>, bool)>,
+    /// The last commitments that continue a request which is in the journal.
+    journaled: VecDeque<Hash>,
 }
 
 impl Holder {
     pub fn new(key: Key, folder: Folder) -> Self {
-        let signer = Signer::default();
-        Self { key, folder, signer, participant: None, confirmed: None, on_disk: None }
+        Self {
+            key,
+            folder,
+            signer: Signer::default(),
+            participant: None,
+            confirmed: None,
+            on_disk: None,
+            journaled: VecDeque::new(),
+        }
     }
 
     /// Takes a step whose sender and basis have been checked against `view`.
@@ -40,12 +56,23 @@ impl Holder {
 
     /// Erases the shares that `roster` replaces, and says whether the current one is here.
     pub fn tidy(&mut self, roster: &Roster) -> Result<bool, Error> {
-        let mut shares = self.shares()?;
-        let erased = shares.erase_replaced(roster);
-        if erased {
+        let own = self.key.public();
+        self.folder.stamp::<RosterFile>()?;
+        let mut shares = read_or_salvage(&self.folder, roster, &own)?;
+        let has_erased = shares.erase_replaced(roster, &own);
+        if has_erased {
             self.folder.write(&shares)?;
         }
-        Ok(shares.current(roster).is_some())
+        let is_just_dealt = matches!(
+            &self.confirmed,
+            Some((_, KeyReply::Confirmed { sharing, .. })) if roster.sharing() == Some(sharing)
+        );
+        if is_just_dealt || has_erased && !roster.head().seats(&own) {
+            for (path, _) in self.folder.read_aside::<Shares>()? {
+                self.folder.remove(&path)?;
+            }
+        }
+        Ok(shares.has_current(roster, &own))
     }
 
     fn take(&mut self, view: &View, step: &KeyStep) -> Result<KeyReply, Setback> {
@@ -58,14 +85,16 @@ impl Holder {
         if uses_key && self.withholds(view)? {
             return Ok(KeyReply::Withheld);
         }
-        let shares = self.shares()?;
+        let shares = self.shares(roster)?;
         let share = shares.current(roster).ok_or(Rule::NoShare);
         let key = self.key.clone();
         Ok(match step {
-            KeyStep::Check => KeyReply::Holds(share.is_ok()),
-            KeyStep::Open(plan) => KeyReply::Opened(self.open(roster, *plan)?),
+            KeyStep::Check => self.count(roster, &shares),
+            KeyStep::Open(plan) => KeyReply::Opened(self.open(roster, *plan, &shares)?),
             KeyStep::Deal { plan, openings } if roster.sharing().is_some() => {
-                KeyReply::Dealt(participant::deal_share(&key, roster, share?, plan, openings)?)
+                let own = |source| shares.own(roster.group(), source, &key.public());
+                let share = roster.source().and_then(own).ok_or(Rule::NoShare)?;
+                KeyReply::Dealt(participant::deal_share(&key, roster, share, plan, openings)?)
             }
             KeyStep::Deal { plan, openings } => {
                 KeyReply::Dealt(self.participant(roster, plan)?.deal(&key, roster, openings)?)
@@ -77,16 +106,60 @@ impl Holder {
                 KeyReply::Committed(self.signer.commit(&key, roster, share?, approval)?)
             }
             KeyStep::Sign { request, commitments } => {
-                KeyReply::Signed(self.signer.sign(&key, roster, share?, &request.0, commitments)?)
+                let part = self.signer.sign(&key, roster, share?, &request.0, commitments)?;
+                self.record(roster, &request.0, commitments)?;
+                self.journaled.push_back(Hash::of(&part.next.points.0));
+                KeyReply::Signed(part)
             }
         })
     }
 
-    fn open(&mut self, roster: &Roster, plan: Plan) -> Result<Opening, Error> {
+    fn count(&self, roster: &Roster, shares: &Shares) -> KeyReply {
+        let own = self.key.public();
+        if shares.has_current(roster, &own) {
+            return KeyReply::Holds(true);
+        }
+        let describe = |sharing: &Sharing| OlderShare {
+            generation: sharing.generation,
+            sharing: sharing.rank(roster.group()).hash,
+            threshold: sharing.threshold,
+        };
+        match shares.older(roster, &own) {
+            older if older.is_empty() => KeyReply::Holds(false),
+            older => KeyReply::HoldsOlder(older.into_iter().map(describe).collect()),
+        }
+    }
+
+    /// One request may take several sessions, and gets one entry for them all.
+    fn record(
+        &mut self,
+        roster: &Roster,
+        request: &[u8],
+        commitments: &Commitments,
+    ) -> Result<(), Error> {
+        if self.journaled.len() >= MAX_NONCES {
+            self.journaled.pop_front();
+        }
+        let used = commitments.get(&self.key.public()).map(|own| Hash::of(&own.points.0));
+        if used.is_some_and(|used| self.journaled.contains(&used)) {
+            return Ok(());
+        }
+        let entry = SignedRequest {
+            time: SystemTime::now(),
+            request: request.into(),
+            signers: commitments.keys().copied().collect(),
+            version: roster.head().version,
+            generation: roster.key_generation().unwrap_or(0),
+        };
+        journal::append(&self.folder, &entry)
+    }
+
+    fn open(&mut self, roster: &Roster, plan: Plan, shares: &Shares) -> Result<Opening, Error> {
         if let Ok(participant) = self.participant(roster, &plan) {
             return Ok(participant.opening.clone());
         }
-        let participant = Participant::open(&self.key, roster, plan)?;
+        let title = Title { shares, claim: ClaimFile::key_in(&self.folder)? };
+        let participant = Participant::open(&self.key, roster, plan, &title)?;
         Ok(self.participant.insert(participant).opening.clone())
     }
 
@@ -130,14 +203,23 @@ impl Holder {
         if let Some((_, withholds)) = self.on_disk.as_ref().filter(|(known, _)| *known == stamp) {
             return Ok(*withholds);
         }
-        let withholds = forbids(&self.folder.read::<RosterFile>()?.roster());
+        let stored = RosterFile::read(&self.folder)?;
+        if stored.doubt == Doubt::Anything {
+            return Err(Rule::NotCaughtUp.into());
+        }
+        let withholds = forbids(&stored.roster());
         self.on_disk = Some((stamp, withholds));
         Ok(withholds)
     }
 
-    fn shares(&self) -> Result<Shares, Error> {
+    fn shares(&self, roster: &Roster) -> Result<Shares, Error> {
         // A folder that is out of reach must not pass for one with no share in it.
         self.folder.stamp::<RosterFile>()?;
-        Shares::read(&self.folder)
+        match Shares::read(&self.folder) {
+            Err(Error::DamagedShares(_)) => {
+                read_or_salvage(&self.folder, roster, &self.key.public())
+            }
+            other => other,
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! What the coordinator asks of a guardian about the threshold key, and what comes back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::census::ShareCount;
 use super::sharing::Sharing;
 use crate::call::Payload;
 use crate::keys::Statement;
@@ -26,10 +27,15 @@ impl Basis {
     /// The hash that names a signing session.
     pub fn session_id(&self, group: Hash, request: &[u8], commitments: &Commitments) -> Hash {
         let start = self.statement("session", group).bytes(request);
-        let add = |statement: Statement, (signer, commitment): (&PublicKey, &Payload)| {
-            statement.bytes(signer).bytes(commitment)
+        let add = |statement: Statement, (signer, commitment): (&PublicKey, &Commitment)| {
+            statement.bytes(signer).bytes(&commitment.points)
         };
         commitments.iter().fold(start.number(commitments.len() as u64), add).hash()
+    }
+
+    /// What a signer signs of its commitment to nonces for the request with this hash.
+    pub fn commitment_statement(&self, group: Hash, request: Hash, points: &Payload) -> Statement {
+        self.statement("commitment", group).bytes(request).bytes(points)
     }
 
     fn statement(&self, kind: &str, group: Hash) -> Statement {
@@ -44,10 +50,39 @@ pub(crate) struct KeyCall {
     pub hello: Hello,
     pub basis: Basis,
     pub step: KeyStep,
+    /// With a check: what the last round of checks found, so that every guardian can show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<ShareCount>,
 }
 
-/// Each signer's commitment to its nonces.
-pub(crate) type Commitments = BTreeMap<PublicKey, Payload>;
+/// A signer's commitment to its nonces.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Commitment {
+    pub points: Payload,
+    /// By its guardian key. Otherwise a coordinator could name honest guardians as signers, and
+    /// make their parts itself from the shares of others.
+    pub signature: Signature,
+}
+
+impl Commitment {
+    pub fn verify(&self, roster: &Roster, signer: &PublicKey, request: Hash) -> Result<(), Error> {
+        let statement =
+            Basis::of(roster).commitment_statement(roster.group(), request, &self.points);
+        signer.verify(&statement, &self.signature)
+    }
+}
+
+pub(crate) type Commitments = BTreeMap<PublicKey, Commitment>;
+
+/// A share of a sharing that has been replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OlderShare {
+    pub generation: u64,
+    pub sharing: Hash,
+    pub threshold: usize,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -77,6 +112,8 @@ pub(crate) enum KeyStep {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum KeyReply {
     Holds(bool),
+    /// It lacks its share, and has these.
+    HoldsOlder(BTreeSet<OlderShare>),
     Opened(Opening),
     Dealt(Dealing),
     Confirmed {
@@ -85,7 +122,7 @@ pub(crate) enum KeyReply {
     },
     /// What this guardian sent is not sound, so the ceremony cannot go on.
     Accuses(PublicKey),
-    Committed(Payload),
+    Committed(Commitment),
     Signed(SignatureShare),
     /// It holds the key to be frozen, or has voted so.
     Withheld,
@@ -137,6 +174,9 @@ pub(crate) struct Opening {
     /// FROST's first-round package for a new key, and otherwise empty.
     pub package: Payload,
     pub signature: Signature,
+    /// That it is [entitled](super::entitlement) to a share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Payload>,
 }
 
 impl Opening {
@@ -212,13 +252,13 @@ impl Route {
 pub(crate) struct SignatureShare {
     pub share: Payload,
     /// A fresh commitment, so that it can join another session at once.
-    pub next: Payload,
+    pub next: Commitment,
     /// By its guardian key, so that nobody can be blamed for another's bytes.
     pub signature: Signature,
 }
 
 impl SignatureShare {
-    pub fn statement(group: Hash, session: Hash, share: &Payload, next: &Payload) -> Statement {
-        Statement::new("share", Some(group)).bytes(session).bytes(share).bytes(next)
+    pub fn statement(group: Hash, session: Hash, share: &Payload, next: &Commitment) -> Statement {
+        Statement::new("share", Some(group)).bytes(session).bytes(share).bytes(&next.points)
     }
 }

@@ -8,14 +8,17 @@
 //! stored certificate of a later sharing of the same key.** So whatever crashes, and whatever a
 //! coordinator shows to whom, every honest holder of the latest certified sharing has its share.
 
+pub(crate) mod census;
 pub(crate) mod ceremony;
+pub(crate) mod entitlement;
 pub(crate) mod holder;
+pub(crate) mod journal;
 pub(crate) mod message;
 pub(crate) mod participant;
 pub(crate) mod roast;
+pub(crate) mod salvage;
 pub(crate) mod scheme;
 pub(crate) mod seal;
-pub(crate) mod secret;
 pub(crate) mod shares;
 pub(crate) mod sharing;
 pub(crate) mod signer;

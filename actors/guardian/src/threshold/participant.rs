@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::entitlement::{self, Title};
 use super::message::{Dealing, Opening, Parcel, Piece, Plan, Route};
 use super::seal;
-use super::secret::Secret;
 use super::sharing::{Sharing, check_can_hold};
 use super::suite::{Dealt, Fault, Generated, Size};
 use crate::call::Payload;
+use crate::secret::Secret;
 use crate::{Error, Hash, Key, PublicKey, Roster, Rule};
 
 /// Why a step gave nothing.
@@ -51,7 +52,7 @@ struct SecondRound {
 }
 
 impl Participant {
-    pub fn open(key: &Key, roster: &Roster, plan: Plan) -> Result<Self, Error> {
+    pub fn open(key: &Key, roster: &Roster, plan: Plan, title: &Title<'_>) -> Result<Self, Error> {
         let head = roster.head();
         check_can_hold(head)?;
         let place = head.guardians.iter().position(|guardian| *guardian == key.public());
@@ -63,7 +64,8 @@ impl Participant {
         let (channel, public) = seal::channel();
         let plan_id = plan.id(roster);
         let signature = key.sign(&Opening::statement(roster.group(), plan_id, &public, &package));
-        let opening = Opening { channel: public, package, signature };
+        let proof = title.prove(roster, plan_id, &key.public(), &public)?;
+        let opening = Opening { channel: public, package, signature, proof };
         Ok(Self { plan_id, opening, plan, place, channel, first_round, second_round: None })
     }
 
@@ -97,14 +99,12 @@ impl Participant {
     ) -> Result<(Sharing, Secret), Setback> {
         let transcript = self.verify_openings(roster, openings)?;
         let head = roster.head();
-        let (generated, generation) = match roster.sharing() {
-            None => (self.finish_key(roster, transcript, openings, parcels)?, 1),
-            Some(old) => {
-                let generated = self.finish_reshare(roster, transcript, old, parcels)?;
-                (generated, old.generation.saturating_add(1))
-            }
+        let generated = match roster.source() {
+            None => self.finish_key(roster, transcript, openings, parcels)?,
+            Some(source) => self.finish_reshare(roster, transcript, source, parcels)?,
         };
-        let Generated { share, verifying_key, verifying_shares } = generated;
+        let generation = roster.key_generation().unwrap_or(0).saturating_add(1);
+        let Generated { share, verifying_key, verifying_shares, internal_key } = generated;
         let sharing = Sharing {
             record: head.hash(),
             version: head.version,
@@ -115,6 +115,8 @@ impl Participant {
             threshold: head.threshold,
             holders: head.guardians.clone(),
             verifying_shares,
+            frozen: Some(roster.is_frozen()),
+            internal_key,
         };
         Ok((sharing, share))
     }
@@ -195,6 +197,10 @@ pub(crate) fn deal_share(
     let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
     check_can_hold(roster.head())?;
     let transcript = plan.verify_openings(roster, openings)?;
+    let plan_id = plan.id(roster);
+    for (guardian, opening) in roster.head().guardians.iter().zip(openings) {
+        entitlement::check(roster, plan_id, guardian, opening)?;
+    }
     let (commitment, pieces) = sharing.scheme.suite().split(share, Size::of(roster.head()))?;
     seal_all(key, roster, transcript, openings, commitment, &pieces)
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use reknit_supervise::backoff::Backoff;
 
-use super::message::Commitments;
+use super::message::{Commitment, Commitments};
 use crate::PublicKey;
 use crate::call::Payload;
 
@@ -90,7 +90,7 @@ impl Roast {
         self.signers.entry(guardian).or_insert(Signer { state, sessions_spoilt: 0 });
     }
 
-    pub fn committed(&mut self, guardian: PublicKey, commitment: Payload) {
+    pub fn committed(&mut self, guardian: PublicKey, commitment: Commitment) {
         self.set(guardian, State::Ready);
         self.ready.insert(guardian, commitment);
         if self.ready.len() < self.quorum {
@@ -107,7 +107,7 @@ impl Roast {
     }
 
     /// `guardian` has sent a share that is valid.
-    pub fn signed(&mut self, guardian: PublicKey, share: Payload, next: Payload) {
+    pub fn signed(&mut self, guardian: PublicKey, share: Payload, next: Commitment) {
         let session = self.session_of(&guardian);
         if let Some((commitments, parts)) = session.and_then(|id| self.sessions.get_mut(&id)) {
             parts.insert(guardian, share);

@@ -5,8 +5,8 @@ use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable};
 
-use super::secret::Secret;
 use crate::call::Payload;
+use crate::secret::Secret;
 
 type X25519 = X25519HkdfSha256;
 

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::secret::Secret;
 use super::sharing::{Rank, Sharing};
 use crate::folder::{Folder, Stored};
 use crate::limits::MAX_SHARES_PER_RECORD;
-use crate::{Error, Hash, Roster, ThresholdKey};
+use crate::secret::Secret;
+use crate::{Error, Hash, PublicKey, Roster, ThresholdKey};
 
 /// The share in use, and any that were confirmed since and may yet be certified.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Stored for Shares {
 }
 
 impl Shares {
-    /// A missing file holds no share, and the other guardians then deal a new one.
+    /// A missing file holds no share.
     pub fn read(folder: &Folder) -> Result<Self, Error> {
         if !folder.has::<Self>()? {
             return Ok(Self::default());
@@ -35,10 +35,31 @@ impl Shares {
         })
     }
 
-    /// The share of the roster's certified sharing.
+    /// The share of the roster's certified sharing, unchecked.
     pub fn current(&self, roster: &Roster) -> Option<&Secret> {
-        let rank = roster.sharing()?.rank(roster.group());
-        self.0.iter().find(|share| share.sharing == rank).map(|share| &share.secret)
+        self.stored_for(roster.sharing()?.rank(roster.group())).next()
+    }
+
+    /// The share of `guardian` in `sharing`. A file may have been copied from another guardian.
+    pub fn own(&self, group: Hash, sharing: &Sharing, guardian: &PublicKey) -> Option<&Secret> {
+        self.stored_for(sharing.rank(group)).find(|secret| sharing.is_share_of(guardian, secret))
+    }
+
+    pub fn has_current(&self, roster: &Roster, guardian: &PublicKey) -> bool {
+        roster
+            .sharing()
+            .is_some_and(|sharing| self.own(roster.group(), sharing, guardian).is_some())
+    }
+
+    /// Whether `guardian` should have a share, and has none.
+    pub fn lacks_current(&self, roster: &Roster, guardian: &PublicKey) -> bool {
+        roster.is_holder(guardian) && !self.has_current(roster, guardian)
+    }
+
+    /// The replaced sharings of which `guardian` still has its share.
+    pub fn older<'a>(&self, roster: &'a Roster, guardian: &PublicKey) -> Vec<&'a Sharing> {
+        let is_held = |sharing: &&Sharing| self.own(roster.group(), sharing, guardian).is_some();
+        roster.former_sharings().iter().filter(is_held).collect()
     }
 
     pub fn add(&mut self, group: Hash, sharing: &Sharing, secret: Secret) -> Result<(), Error> {
@@ -50,16 +71,54 @@ impl Shares {
                  in a new record, without whoever stalls them"
             )));
         }
-        self.0.push(Share { key: sharing.key(), sharing: sharing.rank(group), secret });
+        self.put_first(group, sharing, secret);
         Ok(())
     }
 
+    /// Adds a share that has been checked, ahead of any other of its sharing.
+    pub fn put_first(&mut self, group: Hash, sharing: &Sharing, secret: Secret) {
+        self.0.insert(0, Share { key: sharing.key(), sharing: sharing.rank(group), secret });
+    }
+
+    /// Adds the shares of another file, ahead of these.
+    pub fn unite(&mut self, mut other: Self) {
+        let is_here = |theirs: &Share| {
+            self.stored_for(theirs.sharing).any(|secret| secret.0 == theirs.secret.0)
+        };
+        other.0.retain(|theirs| !is_here(theirs));
+        other.0.append(&mut self.0);
+        self.0 = other.0;
+    }
+
     /// Drops the shares that the roster's certified sharing replaces. Returns whether any went.
-    pub fn erase_replaced(&mut self, roster: &Roster) -> bool {
-        let Some(sharing) = roster.sharing() else { return false };
-        let rank = sharing.rank(roster.group());
-        let before = self.0.len();
-        self.0.retain(|share| share.key != sharing.key() || share.sharing >= rank);
-        self.0.len() < before
+    ///
+    /// A holder without the new share keeps its older ones: they come from a backup, and may be
+    /// needed to recover the key.
+    pub fn erase_replaced(&mut self, roster: &Roster, guardian: &PublicKey) -> bool {
+        let (Some(sharing), Some(rank)) = (roster.sharing(), roster.sharing_rank()) else {
+            return false;
+        };
+        let is_former = |share: &Share| {
+            let mut former = roster.former_sharings().iter();
+            former.any(|former| former.rank(roster.group()) == share.sharing)
+        };
+        // A share from a branch that a pin has dropped may have any version.
+        let is_older = |share: &Share| {
+            roster.has_on_chain(sharing) && share.sharing.generation < sharing.generation
+        };
+        let is_replaced = |share: &Share| {
+            share.key == sharing.key()
+                && share.sharing.hash != rank.hash
+                && (share.sharing < rank || is_older(share) || is_former(share))
+        };
+        if !self.0.iter().any(is_replaced) || self.lacks_current(roster, guardian) {
+            return false;
+        }
+        self.0.retain(|share| !is_replaced(share));
+        true
+    }
+
+    fn stored_for(&self, rank: Rank) -> impl Iterator<Item = &Secret> {
+        self.0.iter().filter(move |share| share.sharing == rank).map(|share| &share.secret)
     }
 }

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::Payload;
 use crate::keys::Statement;
-use crate::limits::HOLDERS;
-use crate::{Error, Hash, PublicKey, Record, Scheme, ThresholdKey, Votes};
+use crate::limits::{HOLDERS, MAX_PIECE};
+use crate::secret::Secret;
+use crate::{Error, Hash, Proposal, PublicKey, Record, Scheme, ThresholdKey, Votes};
 
 /// The public result of one ceremony. Shares of different sharings do not combine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +26,12 @@ pub(crate) struct Sharing {
     pub holders: Vec<PublicKey>,
     /// The public half of each holder's share.
     pub verifying_shares: Vec<Payload>,
+    /// Whether the key was frozen. Sharings from before this was kept do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frozen: Option<bool>,
+    /// For BIP-340: the x-only key that was tweaked into `verifying_key`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub internal_key: Option<PublicKey>,
 }
 
 /// Puts all sharings in one order, on which every node agrees.
@@ -47,7 +54,35 @@ impl Sharing {
             .number(self.threshold as u64)
             .keys(&self.holders)
             .number(self.verifying_shares.len() as u64);
-        self.verifying_shares.iter().fold(statement, Statement::bytes)
+        let mut statement = self.verifying_shares.iter().fold(statement, Statement::bytes);
+        if let Some(frozen) = self.frozen {
+            statement = statement.number(frozen.into());
+        }
+        if let Some(key) = self.internal_key {
+            statement = statement.bytes(key);
+        }
+        statement
+    }
+
+    /// Checks its shape, which no certificate vouches for if it comes in a record.
+    pub fn validate(&self) -> Result<(), Error> {
+        let count = self.holders.len();
+        let mut points = self.verifying_shares.iter().chain([&self.verifying_key]);
+        let is_sound = HOLDERS.contains(&count)
+            && self.verifying_shares.len() == count
+            && (count / 2 + 1..=count).contains(&self.threshold)
+            && points.all(|point| point.0.len() <= MAX_PIECE);
+        if is_sound { Ok(()) } else { Err(Error::Invalid("the sharing is malformed".into())) }
+    }
+
+    pub fn is_share_of(&self, guardian: &PublicKey, secret: &Secret) -> bool {
+        let public = self.scheme.suite().verifying_share(secret);
+        public.is_some() && public.as_ref() == self.verifying_share(guardian)
+    }
+
+    /// The public half of the share of `guardian`.
+    pub fn verifying_share(&self, guardian: &PublicKey) -> Option<&Payload> {
+        self.verifying_shares.get(self.place(guardian)?)
     }
 
     pub fn rank(&self, group: Hash) -> Rank {
@@ -93,6 +128,9 @@ pub(crate) fn check_can_hold(record: &Record) -> Result<(), Error> {
 pub(crate) struct Certificate {
     pub sharing: Sharing,
     pub confirmations: Votes,
+    /// If a pin has dropped its record: the records that lead there from the chain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branch: Vec<Proposal>,
 }
 
 impl Certificate {

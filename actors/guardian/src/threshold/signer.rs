@@ -5,11 +5,10 @@
 
 use std::collections::VecDeque;
 
-use super::message::{Basis, Commitments, SignatureShare};
-use super::secret::Secret;
+use super::message::{Basis, Commitment, Commitments, SignatureShare};
 use super::sharing::Sharing;
-use crate::call::Payload;
 use crate::limits::MAX_NONCES;
+use crate::secret::Secret;
 use crate::{Error, Hash, Key, Receipt, Roster, Rule, Verdict};
 
 #[derive(Default)]
@@ -20,7 +19,7 @@ pub(crate) struct Signer {
 
 /// It exists only for a request that this guardian approved, and serves no other.
 struct Nonce {
-    commitment: Payload,
+    commitment: Commitment,
     secret: Secret,
     request: Hash,
     basis: Basis,
@@ -33,7 +32,7 @@ impl Signer {
         roster: &Roster,
         share: &Secret,
         approval: &Receipt,
-    ) -> Result<Payload, Error> {
+    ) -> Result<Commitment, Error> {
         approval.verify(roster)?;
         let epoch = roster.record(approval.record()).map(|record| record.epoch);
         let is_approved = approval.guardian() == key.public()
@@ -45,7 +44,7 @@ impl Signer {
         if !is_approved {
             return Err(Rule::NotApproved.into());
         }
-        self.draw(roster, share, Hash::of(approval.request()))
+        self.draw(key, roster, share, Hash::of(approval.request()))
     }
 
     pub fn sign(
@@ -64,22 +63,33 @@ impl Signer {
             return Err(Rule::NotApproved.into());
         }
         check_signers(roster, sharing, commitments)?;
+        for (signer, commitment) in commitments {
+            commitment.verify(roster, signer, nonce.request)?;
+        }
         let place = sharing.place(&key.public()).ok_or(Rule::NoShare)?;
         let session = sharing.scheme.suite().session(sharing, request, commitments)?;
         let part = session.sign(place, share, nonce.secret)?;
-        let next = self.draw(roster, share, nonce.request)?;
+        let next = self.draw(key, roster, share, nonce.request)?;
         let id = nonce.basis.session_id(roster.group(), request, commitments);
         let signature = key.sign(&SignatureShare::statement(roster.group(), id, &part, &next));
         Ok(SignatureShare { share: part, next, signature })
     }
 
-    fn draw(&mut self, roster: &Roster, share: &Secret, request: Hash) -> Result<Payload, Error> {
+    fn draw(
+        &mut self,
+        key: &Key,
+        roster: &Roster,
+        share: &Secret,
+        request: Hash,
+    ) -> Result<Commitment, Error> {
         let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
-        let (secret, commitment) = sharing.scheme.suite().commit(share)?;
+        let (secret, points) = sharing.scheme.suite().commit(share)?;
+        let basis = Basis::of(roster);
+        let signature = key.sign(&basis.commitment_statement(roster.group(), request, &points));
+        let commitment = Commitment { points, signature };
         if self.nonces.len() >= MAX_NONCES {
             self.nonces.pop_front();
         }
-        let basis = Basis::of(roster);
         self.nonces.push_back(Nonce { commitment: commitment.clone(), secret, request, basis });
         Ok(commitment)
     }

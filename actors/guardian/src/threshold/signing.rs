@@ -93,8 +93,8 @@ impl Tally {
         let head = view.roster.head();
         let reasons = [
             (&self.not_approving, "did not approve"),
-            (&self.withholding, "withheld their shares for a freeze"),
-            (&self.lying, "sent bad shares"),
+            (&self.withholding, "withheld a share, having voted to freeze"),
+            (&self.lying, "sent a bad share"),
         ];
         let may_sign = |guardian: &&PublicKey| {
             let is_out = reasons.iter().any(|(those, _)| those.contains(guardian));
@@ -106,7 +106,7 @@ impl Tally {
         let seats = head.guardians.len();
         let mut text = format!("it takes {} of the {seats} guardians", head.threshold);
         for (those, what) in reasons.iter().filter(|(those, _)| !those.is_empty()) {
-            text += &format!(", and {} {what}", those.len());
+            text += &format!(", and {} {what} ({})", those.len(), PublicKey::names(*those));
         }
         Some(text)
     }

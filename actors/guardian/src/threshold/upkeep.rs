@@ -1,5 +1,5 @@
-//! When the coordinator holds a ceremony: for a new key, after a change of members, and for a
-//! guardian that has lost its share. No actor, clock, disk or network.
+//! When the coordinator holds a ceremony: for a new key, after a vote that calls for new shares, and
+//! for a refresh. It also counts the shares. No actor, clock, disk or network.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use reknit_supervise::backoff::Backoff;
 
+use super::census::ShareCount;
 use super::ceremony::{Ceremony, Ending, Failure, Round};
 use super::message::{Basis, KeyReply, KeyStep, Plan};
 use super::sharing::Certificate;
@@ -35,12 +36,19 @@ pub(crate) struct CallId {
     ceremony: Option<(Plan, Round)>,
 }
 
+impl CallId {
+    pub fn is_of_ceremony(&self) -> bool {
+        self.ceremony.is_some()
+    }
+}
+
 /// What is known and under way for one record and one sharing.
 struct Term {
     roster: Arc<Roster>,
     basis: Basis,
-    /// What each guardian's last check found, or none if it failed.
-    holds: BTreeMap<PublicKey, Option<bool>>,
+    /// What each holder's last check found, or none if it failed.
+    holds: BTreeMap<PublicKey, Option<KeyReply>>,
+    rounds_of_checks: u32,
     checking: BTreeSet<PublicKey>,
     next_check: Duration,
     work: Work,
@@ -59,8 +67,7 @@ enum Work {
     },
 }
 
-/// Spaces ceremonies out, so that a guardian who spoils each, or keeps saying that it has lost its
-/// share, leaves time to sign.
+/// Spaces ceremonies out, so that a guardian who spoils each leaves time to sign.
 #[derive(Default)]
 struct Pacing {
     in_a_row: u32,
@@ -72,6 +79,8 @@ pub(crate) struct Upkeep {
     nonces: StdRng,
     /// The new key that somebody waits for.
     wanted: Option<Scheme>,
+    /// Somebody waits for new shares, or they are due.
+    wants_refresh: bool,
     term: Option<Term>,
     pacing: Pacing,
     actions: VecDeque<Action>,
@@ -79,8 +88,15 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     pub fn new(key: Option<PublicKey>, nonces: StdRng) -> Self {
-        let pacing = Pacing::default();
-        Self { key, nonces, wanted: None, term: None, pacing, actions: VecDeque::new() }
+        Self {
+            key,
+            nonces,
+            wanted: None,
+            wants_refresh: false,
+            term: None,
+            pacing: Pacing::default(),
+            actions: VecDeque::new(),
+        }
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
@@ -95,19 +111,34 @@ impl Upkeep {
         self.wanted = scheme;
     }
 
-    /// Whether all have been asked, and a threshold know the certificate and have their shares.
-    /// From then on the key outlives this node's disk.
-    pub fn is_key_in_place(&self) -> bool {
-        self.term.as_ref().is_some_and(|term| {
-            let head = term.roster.head();
-            let holding = term.holds.values().filter(|holds| **holds == Some(true)).count();
-            term.holds.len() == head.guardians.len() && holding >= head.threshold
-        })
+    pub fn want_refresh(&mut self, is_wanted: bool) {
+        if is_wanted && !self.wants_refresh {
+            self.pacing = Pacing::default();
+        }
+        self.wants_refresh = is_wanted;
+    }
+
+    /// Whether a threshold know the certificate of `roster` and have their shares. From then on it
+    /// outlives this node's disk.
+    pub fn is_key_in_place(&self, roster: &Roster) -> bool {
+        let is_current = self.term.as_ref().is_some_and(|term| term.basis == Basis::of(roster));
+        is_current && self.count().is_some_and(|count| count.holding.len() >= count.threshold)
+    }
+
+    /// None until every holder has answered or has had time to.
+    pub fn count(&self) -> Option<ShareCount> {
+        let term = self.term.as_ref()?;
+        let sharing = term.roster.sharing()?;
+        if term.holds.len() < sharing.holders.len() && term.rounds_of_checks < 2 {
+            return None;
+        }
+        let replies = term.holds.iter().filter_map(|(key, reply)| Some((*key, reply.clone()?)));
+        Some(ShareCount::of(sharing, &replies.collect()))
     }
 
     pub fn status(&self) -> Option<CeremonyStatus> {
         let term = self.term.as_ref()?;
-        term.needed(self.wanted)?;
+        self.needed(term)?;
         let waiting_for = match &term.work {
             Work::Running(ceremony) => ceremony.awaited(),
             _ => Vec::new(),
@@ -146,8 +177,7 @@ impl Upkeep {
         match (id.ceremony, &mut term.work) {
             (None, _) => {
                 term.checking.remove(&id.guardian);
-                let holds = reply.ok().map(|reply| reply == KeyReply::Holds(true));
-                term.holds.insert(id.guardian, holds);
+                term.holds.insert(id.guardian, reply.ok());
             }
             (Some(sent), Work::Running(running)) if sent == (running.plan(), running.round()) => {
                 let ending = running.replied(now, id.guardian, reply);
@@ -161,10 +191,11 @@ impl Upkeep {
     }
 
     fn check_shares(&mut self, now: Duration, term: &mut Term) -> Option<Duration> {
-        term.basis.sharing?;
+        let sharing = term.roster.sharing()?;
         if term.next_check <= now {
             term.next_check = now + term.roster.sync_interval();
-            for &guardian in &term.roster.head().guardians {
+            term.rounds_of_checks = term.rounds_of_checks.saturating_add(1);
+            for &guardian in &sharing.holders {
                 let is_idle = term.checking.insert(guardian);
                 if is_idle {
                     let id = CallId { guardian, basis: term.basis, ceremony: None };
@@ -177,7 +208,11 @@ impl Upkeep {
 
     fn work(&mut self, now: Duration, term: &mut Term) -> Option<Duration> {
         let interval = term.roster.sync_interval();
-        let needed = term.needed(self.wanted);
+        let needed = self.needed(term);
+        if needed.is_none() && matches!(&term.work, Work::Running(it) if it.round() == Round::Open)
+        {
+            term.work = Work::Idle;
+        }
         match &mut term.work {
             Work::Idle => {
                 let scheme = needed?;
@@ -214,6 +249,14 @@ impl Upkeep {
         }
     }
 
+    /// The scheme of the ceremony that is called for, if one is. A lost share alone calls for none.
+    fn needed(&self, term: &Term) -> Option<Scheme> {
+        let roster = &term.roster;
+        let Some(sharing) = roster.sharing() else { return self.wanted };
+        let is_needed = self.wants_refresh || roster.is_key_moving() || roster.awaits_redeal();
+        is_needed.then_some(sharing.scheme)
+    }
+
     fn end(&mut self, now: Duration, term: &mut Term, ending: Ending) {
         self.pacing.ended(now);
         let was_dealing = matches!(&term.work, Work::Running(it) if it.round() == Round::Deal);
@@ -244,6 +287,7 @@ impl Term {
             basis: Basis::of(&roster),
             roster,
             holds: BTreeMap::new(),
+            rounds_of_checks: 0,
             checking: BTreeSet::new(),
             next_check: now,
             work: Work::Idle,
@@ -252,15 +296,8 @@ impl Term {
         }
     }
 
-    /// The scheme of the ceremony that is called for, if one is.
-    fn needed(&self, wanted: Option<Scheme>) -> Option<Scheme> {
-        let Some(sharing) = self.roster.sharing() else { return wanted };
-        let is_lost = self.holds.values().any(|holds| *holds == Some(false));
-        (is_lost || self.roster.is_key_moving()).then_some(sharing.scheme)
-    }
-
     fn suspect(&mut self, culprit: PublicKey) {
-        let Some(sharing) = self.roster.sharing() else { return };
+        let Some(sharing) = self.roster.source() else { return };
         if sharing.place(&culprit).is_some() {
             self.suspects.insert(culprit);
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reknit::guardian::{Hash, PublicKey, Record, Scheme};
+use reknit::guardian::{Claim, Hash, PublicKey, Record, Scheme};
 use reknit::net::PeerAddr;
 
 use reknit::supervise::duration;
@@ -34,9 +34,9 @@ pub enum Command {
         guardians: Vec<PublicKey>,
         #[command(flatten)]
         values: Values,
-        /// The file to write
-        #[arg(long, value_name = "FILE", default_value = "roster.json")]
-        out: PathBuf,
+        /// The file to write [default: roster.json, and an earlier one is renamed]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Make this data directory follow a roster whose first record all have signed
     Join {
@@ -61,10 +61,12 @@ pub enum Command {
         #[arg(long, value_name = "KEY")]
         coordinator: Option<PublicKey>,
         #[command(flatten)]
+        spare: Spare,
+        #[command(flatten)]
         values: Values,
-        /// The file to write
-        #[arg(long, value_name = "FILE", default_value = "proposal.json")]
-        out: PathBuf,
+        /// The file to write [default: proposal.json, and an earlier one is renamed]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Say in plain words what a file proposes, or what the stored roster is
     Show {
@@ -75,6 +77,8 @@ pub enum Command {
     Sign {
         #[command(flatten)]
         vote: Vote,
+        #[command(flatten)]
+        spare: Spare,
         #[command(flatten)]
         floor: Floor,
     },
@@ -90,6 +94,9 @@ pub enum Command {
     },
     /// Vote to freeze the key
     Freeze {
+        /// Take this guardian's vote back, unless the key is frozen by now
+        #[arg(long)]
+        withdraw: bool,
         /// Also write the vote to this file, to carry by hand
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
@@ -98,9 +105,9 @@ pub enum Command {
     },
     /// Write the proposal that unfreezes the key
     Unfreeze {
-        /// The file to write
-        #[arg(long, value_name = "FILE", default_value = "unfreeze.json")]
-        out: PathBuf,
+        /// The file to write [default: unfreeze.json, and an earlier one is renamed]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Settle a fork by choosing one of the rival records
     Pin {
@@ -114,7 +121,7 @@ pub enum Command {
     },
     /// Catch up with the roster's nodes, and show how each is doing
     Status(Peers),
-    /// Exit 0 only if the key is not frozen and a node's word on that is fresh
+    /// Exit 0 only if the key is not frozen, enough shares can sign, and the news is fresh
     Check {
         /// How long a node may have been out of touch with the roster
         #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration::parse)]
@@ -132,9 +139,65 @@ pub enum Command {
     },
     /// On the coordinator: have the running guardians generate the roster's threshold key
     Keygen(Keygen),
+    /// On the coordinator: have new shares dealt, so that copies of the old ones no longer fit
+    Refresh(Wait),
+    /// Ask for this guardian's share, after it was lost or the node has moved
+    Claim(Peers),
+    /// Vote to deal a share to a claim; it is dealt once a threshold of guardians have run this
+    ///
+    /// Whoever made the claim gets the share. Take it only from the guardian's owner, by a route that
+    /// a thief of that guardian's key does not control.
+    Redeal {
+        /// What `guardian claim` printed; give all that are pending at once
+        #[arg(value_name = "CLAIM", required = true)]
+        claims: Vec<Claim>,
+        #[command(flatten)]
+        peers: Peers,
+    },
+    /// Vote to deal the key from older shares, when too few of the current ones are left
+    Recover {
+        /// Their generation, as `guardian status` names it
+        generation: u64,
+        #[command(flatten)]
+        peers: Peers,
+    },
+    /// Mend this data directory's guardian files, keeping its share; stop its node first
+    Rebuild {
+        /// A file from `guardian export` on another node, if both copies of the roster are lost
+        #[arg(long, value_name = "FILE")]
+        roster: Option<PathBuf>,
+    },
+    /// Write this guardian's key, roster and share to a file that is encrypted with age
+    Backup {
+        /// The file to write
+        out: PathBuf,
+        /// Your own age public key, as `age-keygen` prints it
+        #[arg(long, value_name = "AGE_KEY")]
+        to: String,
+    },
+    /// Add a backup to this data directory, which may be new; stop its node first
+    Restore {
+        /// The file that `guardian backup` wrote
+        backup: PathBuf,
+        /// The file with your age private key
+        #[arg(long, value_name = "FILE")]
+        age_key: PathBuf,
+    },
+    /// Let a restored guardian vote on the next record, when too few others can
+    ///
+    /// It does not know what it signed after its backup. If it signed a proposal that is still going
+    /// around, and now signs another, the roster may fork. So first have everyone run `guardian
+    /// submit` on each proposal file that they hold. It then knows those votes again.
+    ResumeVoting,
+    /// List the votes that this guardian has cast, and the requests that it has signed
+    Log {
+        /// How many of the newest requests to show
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        last: usize,
+    },
     /// Print the public half of the roster's threshold key
     PublicKey {
-        /// The form to print; a BIP-340 key has only hex
+        /// The form to print
         #[arg(long, value_enum, ignore_case = true, default_value = "hex")]
         format: Form,
         /// A roster file to read it from, in place of the stored roster
@@ -186,6 +249,21 @@ pub struct Keygen {
     /// The kind of signature: ed25519 or bip340
     #[arg(long, default_value = "ed25519")]
     pub scheme: Scheme,
+    #[command(flatten)]
+    pub spare: Spare,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Spare {
+    /// Accept that every guardian is needed, so that one lost share loses the key
+    #[arg(long)]
+    pub no_spare: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Wait {
     /// Give up after this long, and say who is missing
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration::parse)]
     pub timeout: Duration,
@@ -207,9 +285,9 @@ pub struct Request {
     /// Stop after this long, with the receipts so far
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration::parse)]
     pub timeout: Duration,
-    /// The file to write the receipts to
-    #[arg(long, value_name = "FILE", default_value = "receipts.json")]
-    pub out: PathBuf,
+    /// The file to write the receipts to [default: receipts.json, and an earlier one is renamed]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
     /// Also write the threshold signature to this file, as its 64 bytes
     #[arg(long, value_name = "FILE")]
     pub signature_out: Option<PathBuf>,
@@ -237,9 +315,12 @@ pub struct Values {
     /// The time between passes [initially 10s]
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pause: Option<Duration>,
-    /// Let turns run side by side, so that a slow one holds up no other [initially false]
+    /// Let turns run side by side, so that a slow one holds up no other [initially true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     overlap: Option<bool>,
+    /// How old the key's shares may get before new ones are dealt; 0s for no limit [initially 30days]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    refresh_interval: Option<Duration>,
 }
 
 impl Values {
@@ -247,6 +328,7 @@ impl Values {
         // Raised if need be, but never lowered unasked.
         let majority = record.guardians.len() / 2 + 1;
         record.threshold = self.threshold.unwrap_or(record.threshold.max(majority));
+        record.refresh_interval = self.refresh_interval.or(record.refresh_interval);
         let timing = &mut record.timing;
         timing.turn_limit = self.turn_limit.unwrap_or(timing.turn_limit);
         timing.grace_window = self.grace_window.unwrap_or(timing.grace_window);

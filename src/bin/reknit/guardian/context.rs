@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result};
 use reknit::guardian::{GuardianStore, Key};
 use reknit::net::PeerAddr;
 
 use super::address;
+use super::command::Spare;
+use super::own_key::load_key;
 use crate::app::App;
 use crate::settings::guardian::Settings;
 
@@ -18,22 +20,23 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn key_path(&self) -> Result<PathBuf> {
-        // With a key file named, no data directory is made just to look at it.
-        match &self.settings.key {
-            Some(path) => Ok(path.clone()),
-            None => Ok(self.settings.key_path(&self.app.datadir()?)),
-        }
+        Ok(self.settings.key_path(self.app.datadir_path()?))
     }
 
     pub fn key(&self) -> Result<Key> {
-        let path = self.key_path()?;
-        ensure!(path.exists(), "there is no key in {path:?}: make one with `reknit guardian key`");
-        crate::key_file::warn_if_exposed(&path);
-        Ok(Key::load(&path)?)
+        load_key(self.app, &self.settings)?.with_context(|| {
+            let path = self.key_path().unwrap_or_default();
+            format!("there is no key in {path:?}: make one with `reknit guardian key`")
+        })
     }
 
     pub fn store(&self) -> Result<GuardianStore> {
         Ok(GuardianStore::open(&self.app.datadir()?)?)
+    }
+
+    pub fn store_with(&self, spare: &Spare) -> Result<GuardianStore> {
+        let store = self.store()?;
+        Ok(if spare.no_spare { store.allowing_no_spare() } else { store })
     }
 
     pub fn store_floor(&self, store: &GuardianStore, flag: Option<Duration>) -> Result<()> {

@@ -1,43 +1,97 @@
-//! `guardian keygen` and `public-key`: the roster's threshold key.
+//! `guardian keygen`, `refresh` and `public-key`: the roster's threshold key.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
-use reknit::guardian::{Bundle, Client, Error, Hash, Roster, Rule};
+use reknit::guardian::{Bundle, Client, Error, Key, Roster, Rule, Scheme, Status};
 use serde_json::json;
 
-use super::command::Keygen;
+use super::command::{Keygen, Wait};
 use super::context::Context;
 use super::key_forms::{self, Form};
 use super::online::{Group, RETRY};
 use super::report::Report;
-use super::words;
+use super::{danger, words};
 use crate::signals;
-
-/// How long the coordinator has to say why there is no key.
-const LAST_WORD: Duration = Duration::from_secs(5);
 
 pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report> {
     let key = context.key()?;
-    let group = Group::new(context, &asked.peers).await?;
-    let coordinator = group.coordinator().await;
+    let group = Group::new(context, &asked.wait.peers).await?;
+    let coordinator = coordinator(&group, &key).await?;
     let roster = group.store.roster()?;
-    ensure!(
-        key.public() == roster.head().coordinator,
-        "only the coordinator's key may ask for this: run it with the coordinator's --datadir"
-    );
-    let coordinator = coordinator?;
     let existing = roster.threshold_key();
     if let Some(other) = existing.filter(|key| key.scheme() != asked.scheme) {
         return Err(Error::from(Rule::OtherScheme(other.scheme())).into());
     }
+    if existing.is_none() && roster.head().spare_guardians() == 0 && !asked.spare.no_spare {
+        return Err(Error::from(Rule::NoSpare).into());
+    }
 
+    let generate = async || coordinator.generate_key(roster.group(), &key, asked.scheme).await;
+    let generated = match convene(&group, coordinator, &asked.wait, generate).await? {
+        Ok(generated) => generated,
+        Err(unfinished) => return Ok(unfinished),
+    };
+    coordinator.sync(&group.store).await?;
+    let roster = group.store.roster()?;
+    ensure!(roster.threshold_key() == Some(generated), "the guardians did not confirm {generated}");
+    let head = roster.head();
+    let verb = if existing.is_some() { "already hold" } else { "now hold" };
+    let text = format!(
+        "The guardians {verb} this {} key, and any {} of the {} can sign with it:\n{}\n\
+         Before you rely on it, compare it with `reknit guardian public-key` on each guardian.",
+        generated.scheme(),
+        head.threshold,
+        head.guardians.len(),
+        key_forms::text(&generated, &roster)
+    );
+    let mut json = key_forms::json(&generated, &roster);
+    json["created"] = existing.is_none().into();
+    json["complete"] = true.into();
+    Ok(Report::new(text, json))
+}
+
+pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<Report> {
+    let key = context.key()?;
+    let group = Group::new(context, &wait.peers).await?;
+    let coordinator = coordinator(&group, &key).await?;
+    let id = group.store.roster()?.group();
+    let refresh = async || coordinator.refresh_shares(id, &key).await;
+    let generation = match convene(&group, coordinator, wait, refresh).await? {
+        Ok(generation) => generation,
+        Err(unfinished) => return Ok(unfinished),
+    };
+    coordinator.sync(&group.store).await?;
+    let certified = group.store.roster()?.key_generation();
+    ensure!(certified >= Some(generation), "the guardians did not confirm generation {generation}");
+    let text = format!(
+        "The guardians hold generation {generation} of the shares, which older ones do not fit. Each \
+         owner should now make a new backup, and destroy the old."
+    );
+    Ok(Report::new(text, json!({"generation": generation, "complete": true})))
+}
+
+async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Client> {
+    let coordinator = group.coordinator().await;
+    ensure!(
+        key.public() == group.store.roster()?.head().coordinator,
+        "only the coordinator's key may ask for this: run it with the coordinator's --datadir"
+    );
+    coordinator
+}
+
+/// Waits for a ceremony. If it does not end in time, the inner error is the report of why.
+async fn convene<T>(
+    group: &Group,
+    coordinator: &Client,
+    wait: &Wait,
+    ask: impl AsyncFn() -> Result<T, Error>,
+) -> anyhow::Result<Result<T, Report>> {
     let signal = signals::first(1)?;
-    tracing::info!("waiting up to {} for every guardian", words::time(asked.timeout));
-    let generate = async {
+    tracing::info!("waiting up to {} for every guardian", words::time(wait.timeout));
+    let asking = async {
         loop {
-            match coordinator.generate_key(roster.group(), &key, asked.scheme).await {
+            match ask().await {
                 // A coordinator that restarts forgets who was waiting.
                 Err(Error::Unreachable(_)) => tokio::time::sleep(RETRY).await,
                 ended => return ended,
@@ -45,50 +99,32 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report
         }
     };
     // It stays alive to the end, since the coordinator drops a ceremony that nobody waits for.
-    let mut generate = std::pin::pin!(generate);
-    let generated = tokio::select! {
-        generated = &mut generate => Some(generated?),
-        () = tokio::time::sleep(asked.timeout) => None,
-        () = signal => None,
-    };
-    let Some(generated) = generated else {
-        return Ok(unfinished(coordinator, roster.group()).await);
-    };
-
-    coordinator.sync(&group.store).await?;
-    let roster = group.store.roster()?;
-    ensure!(roster.threshold_key() == Some(generated), "the guardians did not confirm {generated}");
-    let head = roster.head();
-    let verb = if existing.is_some() { "already hold" } else { "now hold" };
-    let text = format!(
-        "The guardians {verb} this {} key, and any {} of the {} can sign with it:\n{generated}\n\
-         Before you rely on it, compare it with `reknit guardian public-key` on each guardian.",
-        generated.scheme(),
-        head.threshold,
-        head.guardians.len()
-    );
-    let mut json = key_forms::json(&generated);
-    json["created"] = existing.is_none().into();
-    json["complete"] = true.into();
-    Ok(Report::new(text, json))
+    let mut asking = std::pin::pin!(asking);
+    tokio::select! {
+        ended = &mut asking => return Ok(Ok(ended?)),
+        () = tokio::time::sleep(wait.timeout) => {}
+        () = signal => {}
+    }
+    Ok(Err(unfinished(group.status_of(coordinator).await)))
 }
 
-async fn unfinished(coordinator: &Client, group: Hash) -> Report {
-    let status = tokio::time::timeout(LAST_WORD, coordinator.status(group)).await;
-    let status = status.ok().and_then(Result::ok);
+fn unfinished(status: Option<Status>) -> Report {
     let ceremony = status.as_ref().and_then(|status| status.ceremony.as_ref());
     let cause = match (&status, ceremony) {
         (_, Some(ceremony)) => words::ceremony(ceremony),
         (Some(_), None) => "too few guardians have said that they hold their shares".into(),
         (None, None) => "the coordinator does not answer".into(),
     };
-    let text = format!(
-        "The key is not ready: {cause}.\nSee that the coordinator and every guardian run this \
-         release and can reach each other, then run `reknit guardian keygen` again."
-    );
+    let mut lines = vec![
+        format!("No shares were dealt: {cause}."),
+        "See that the coordinator and every guardian run this release and can reach each other, then \
+         run this again."
+            .into(),
+    ];
+    lines.extend(status.iter().flat_map(danger::alerts).map(|alert| format!("ALERT: {alert}.")));
     let waiting_for = ceremony.map(|ceremony| ceremony.waiting_for.clone()).unwrap_or_default();
     let json = json!({"public_key": null, "complete": false, "waiting_for": waiting_for});
-    Report { complete: false, ..Report::new(text, json) }
+    Report { complete: false, ..Report::new(lines.join("\n"), json) }
 }
 
 pub fn public_key(
@@ -107,5 +143,11 @@ pub fn public_key(
              coordinator, or catch up with `reknit guardian status`"
         }
     })?;
-    Ok(Report::new(form.write(&key)?, key_forms::json(&key)))
+    if form == Form::Hex && key.scheme() == Scheme::Bip340 {
+        tracing::warn!("this is the output key. {}", key_forms::TWEAK_WARNING);
+    }
+    if let Some(rival) = roster.rival_key() {
+        tracing::error!("a second key, {rival}, was certified: compare this on every guardian");
+    }
+    Ok(Report::new(form.write(&key, &roster)?, key_forms::json(&key, &roster)))
 }

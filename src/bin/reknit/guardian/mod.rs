@@ -3,18 +3,24 @@
 pub mod address;
 mod command;
 mod context;
+mod danger;
 mod draw;
 mod key_forms;
 mod keygen;
+mod log;
 pub mod observe;
 mod offline;
+mod one_step;
 mod online;
+mod output;
+mod own_key;
 mod program;
-mod replace;
+mod recovery;
 mod report;
 mod request;
 pub mod setup;
 mod signature;
+mod taproot;
 mod words;
 
 use anyhow::Result;
@@ -31,16 +37,17 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
     let report = match &command {
         Command::Key => offline::key(context),
         Command::Create { coordinator, guardians, values, out } => {
-            offline::create(*coordinator, guardians.clone(), values, out)
+            offline::create(*coordinator, guardians.clone(), values, out.as_deref())
         }
         Command::Join { files, group, floor } => offline::join(context, files, *group, floor.floor),
-        Command::Propose { add, remove, coordinator, values, out } => {
-            offline::propose(context, (add, remove), *coordinator, values, out)
+        Command::Propose { add, remove, coordinator, spare, values, out } => {
+            let store = context.store_with(spare)?;
+            offline::propose(&store, (add, remove), *coordinator, values, out.as_deref())
         }
         Command::Show { files } => offline::show(context, files),
-        Command::Sign { vote, floor } => offline::sign(context, vote, floor.floor),
+        Command::Sign { vote, spare, floor } => offline::sign(context, vote, spare, floor.floor),
         Command::Refuse(vote) => offline::refuse(context, vote),
-        Command::Unfreeze { out } => offline::unfreeze(context, out),
+        Command::Unfreeze { out } => offline::unfreeze(context, out.as_deref()),
         Command::Pin { record } => Ok(words::tally(&context.store()?.pin(*record)?)),
         Command::Export { out } => offline::export(context, out),
         Command::Verify { receipts, roster } => {
@@ -48,10 +55,28 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         }
         Command::Simulate { file } => offline::simulate(file),
         Command::Submit { files, peers } => online::submit(context, files, peers).await,
-        Command::Freeze { out, peers } => online::freeze(context, out.as_deref(), peers).await,
+        Command::Freeze { withdraw: false, out, peers } => {
+            online::freeze(context, out.as_deref(), peers).await
+        }
+        Command::Freeze { withdraw: true, out, peers } => {
+            online::withdraw_freeze(context, out.as_deref(), peers).await
+        }
         Command::Status(peers) => online::status(context, peers).await,
         Command::Check { max_age, peers } => online::check(context, *max_age, peers).await,
-        Command::ReplaceCoordinator { heir, peers } => replace::run(context, *heir, peers).await,
+        Command::ReplaceCoordinator { heir, peers } => {
+            one_step::replace_coordinator(context, *heir, peers).await
+        }
+        Command::Redeal { claims, peers } => one_step::redeal(context, claims, peers).await,
+        Command::Recover { generation, peers } => {
+            one_step::recover(context, *generation, peers).await
+        }
+        Command::Claim(peers) => recovery::claim(context, peers).await,
+        Command::Rebuild { roster } => recovery::rebuild(context, roster.as_deref()),
+        Command::Backup { out, to } => recovery::backup(context, to, out),
+        Command::Restore { backup, age_key } => recovery::restore(context, backup, age_key),
+        Command::ResumeVoting => recovery::resume_voting(context),
+        Command::Log { last } => log::run(context, *last),
+        Command::Refresh(wait) => keygen::refresh(context, wait).await,
         Command::Keygen(asked) => keygen::run(context, asked).await,
         Command::PublicKey { format, roster } => {
             keygen::public_key(context, *format, roster.as_deref())

@@ -1,7 +1,11 @@
 //! The guardian part on the status screen and in the metrics.
 
-use reknit::guardian::{CoordinatorAlert, KeyStatus, PassStatus, SeatState, Status, Step};
+use reknit::guardian::{
+    CoordinatorAlert, KeyStatus, PassStatus, SeatState, ShareCount, Status, Step,
+};
+use serde_json::{Value, json};
 
+use super::danger;
 use super::words::{ceremony, time};
 use crate::metrics::Metrics;
 
@@ -15,6 +19,13 @@ pub fn lines(status: &Status) -> Vec<String> {
     facts(status).iter().map(|(label, value)| format!("{label}: {value}")).collect()
 }
 
+pub fn shares_json(count: &ShareCount) -> Value {
+    let mut json = json!(count);
+    json["spare"] = count.spare().into();
+    json["alert"] = json!(count.alert());
+    json
+}
+
 fn facts(status: &Status) -> Vec<(&'static str, String)> {
     let head = &status.head;
     let votes = status.freeze_votes;
@@ -24,6 +35,10 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
             "FROZEN: the roster has forked; see `guardian show`".into()
         }
         true => "FROZEN".into(),
+        false if votes > 0 => format!(
+            "not frozen ({votes} of {needed} freeze votes, by {})",
+            danger::names(&status.freeze_voters)
+        ),
         false => format!("not frozen ({votes} of {needed} freeze votes)"),
     };
     let role = match status.key {
@@ -40,6 +55,11 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
         ("in touch", in_touch.unwrap_or("never: check the roster's peers".into())),
     ];
     lines.extend(status.threshold_key.iter().map(|key| ("threshold key", key_line(status, key))));
+    lines.extend(danger::share_count(status).map(|count| ("shares", count.to_string())));
+    lines.extend(danger::alerts(status).into_iter().map(|alert| ("ALERT", alert)));
+    if status.may_have_voted && status.key != Some(head.coordinator) {
+        lines.push(("votes", "restored or rebuilt, so it sits out the next vote".into()));
+    }
     lines.extend(status.ceremony.iter().map(|running| ("dealing shares", ceremony(running))));
     lines.extend(status.coordinator_alert.map(|alert| {
         ("ALERT", format!("{alert}; see `reknit guardian replace-coordinator --help`"))
@@ -74,7 +94,7 @@ fn key_line(status: &Status, key: &KeyStatus) -> String {
     let mut line = format!("{} {:.10}, generation {}", key.key.scheme(), key.key, key.generation);
     for (holds, note) in [
         (key.has_share, "; this node has a share"),
-        (lacks_share(status, key), "; this node has NO SHARE yet"),
+        (lacks_share(status, key), "; this node has NO SHARE"),
         (key.moving, "; the shares have NOT YET MOVED to this roster"),
     ] {
         if holds {
@@ -146,6 +166,26 @@ pub fn metrics(status: &Status, metrics: &mut Metrics) {
     gauge("key_generation", "How often shares of the threshold key were dealt", generation);
     gauge("key_moving", "Whether the shares have yet to follow the roster", is_moving.into());
     gauge("share_missing", "Whether this guardian lacks its share", is_lacking.into());
+    gauge("keys_elsewhere", "Keys that spoke from another peer id", status.elsewhere.len() as f64);
+    if let Some(count) = danger::share_count(status) {
+        gauge("shares_held", "Guardians known to hold a share", count.holding.len() as f64);
+        gauge("shares_lost", "Guardians that have lost their share", count.lacking.len() as f64);
+        gauge(
+            "shares_spare",
+            "Shares that could be lost without losing the key",
+            count.spare() as f64,
+        );
+        gauge(
+            "key_alert",
+            "Whether the key's survival is in danger",
+            count.alert().is_some().into(),
+        );
+        gauge(
+            "key_lost",
+            "Whether too few shares are left to sign",
+            danger::is_key_lost(status).into(),
+        );
+    }
     gauge(
         "coordinator_silent",
         "Whether the coordinator is out of reach",

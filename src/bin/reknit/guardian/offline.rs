@@ -10,14 +10,19 @@ use reknit::guardian::{
 };
 use serde_json::json;
 
-use super::command::{Values, Vote};
+use super::command::{Spare, Values, Vote};
 use super::context::Context;
+use super::output::{OutFile, expect_new};
+use super::own_key::load_key;
 use super::report::Report;
 use super::{draw, words};
 
 pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
     let path = context.key_path()?;
-    let created = !path.exists();
+    if context.settings.key.is_none() {
+        context.app.datadir()?;
+    }
+    let created = load_key(context.app, &context.settings)?.is_none();
     if created {
         Key::generate().save(&path)?;
         tracing::info!("made a private key in {path:?}; share only the public key");
@@ -28,7 +33,6 @@ pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
             );
         }
     }
-    crate::key_file::warn_if_exposed(&path);
     let key = Key::load(&path)?.public();
     Ok(Report::new(key.to_string(), json!({"key": key, "created": created})))
 }
@@ -37,11 +41,11 @@ pub fn create(
     coordinator: PublicKey,
     guardians: Vec<PublicKey>,
     values: &Values,
-    out: &Path,
+    out: Option<&Path>,
 ) -> anyhow::Result<Report> {
     let mut record = Record::first(coordinator, guardians, Timing::default());
     values.apply(&mut record);
-    write_proposal(&Bundle::founding(record)?, out)
+    write_proposal(&Bundle::founding(record)?, OutFile::new(out, "roster.json")?)
 }
 
 pub fn join(
@@ -56,6 +60,8 @@ pub fn join(
     }
     let store = GuardianStore::join(&context.app.datadir()?, &bundle)?;
     context.store_floor(&store, floor)?;
+    // This keeps a second copy of the key, now that there is a folder for it.
+    load_key(context.app, &context.settings)?;
     let roster = store.roster()?;
     let floor = store.floor()?;
     let mut report = words::roster(&roster);
@@ -68,13 +74,12 @@ pub fn join(
 }
 
 pub fn propose(
-    context: &Context<'_>,
+    store: &GuardianStore,
     (add, remove): (&[PublicKey], &[PublicKey]),
     coordinator: Option<PublicKey>,
     values: &Values,
-    out: &Path,
+    out: Option<&Path>,
 ) -> anyhow::Result<Report> {
-    let store = context.store()?;
     let mut record = store.roster()?.head().child();
     for key in remove {
         ensure!(record.guardians.contains(key), "{key} has no seat to remove");
@@ -83,28 +88,21 @@ pub fn propose(
     record.guardians.extend(add);
     record.coordinator = coordinator.unwrap_or(record.coordinator);
     values.apply(&mut record);
-    write_proposal(&store.propose(record)?, out)
+    write_proposal(&store.propose(record)?, OutFile::new(out, "proposal.json")?)
 }
 
-pub fn unfreeze(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
+pub fn unfreeze(context: &Context<'_>, out: Option<&Path>) -> anyhow::Result<Report> {
     let store = context.store()?;
-    write_proposal(&store.propose(store.roster()?.head().unfreezing_child())?, out)
+    let bundle = store.propose(store.roster()?.head().unfreezing_child())?;
+    write_proposal(&bundle, OutFile::new(out, "unfreeze.json")?)
 }
 
-fn write_proposal(bundle: &Bundle, out: &Path) -> anyhow::Result<Report> {
-    expect_new(out)?;
-    bundle.save(out)?;
+fn write_proposal(bundle: &Bundle, out: OutFile<'_>) -> anyhow::Result<Report> {
+    out.write(|path| bundle.save(path))?;
     let mut report = words::proposal(bundle)?;
-    report.text += &format!("\nWrote {out:?}. Guardians vote with `reknit guardian sign`.");
+    report.text +=
+        &format!("\nWrote {:?}. Guardians vote with `reknit guardian sign`.", out.path());
     Ok(report)
-}
-
-/// An existing file may hold votes or receipts that cannot be had again.
-pub fn expect_new(out: &Path) -> anyhow::Result<()> {
-    ensure!(!out.exists(), "{out:?} already exists: remove it, or name another file");
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(folder.is_none_or(Path::is_dir), "there is no folder for {out:?}");
-    Ok(())
 }
 
 pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<Report> {
@@ -114,13 +112,18 @@ pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<Report> 
     words::proposal(&combine(files)?)
 }
 
-pub fn sign(context: &Context<'_>, vote: &Vote, floor: Option<Duration>) -> anyhow::Result<Report> {
+pub fn sign(
+    context: &Context<'_>,
+    vote: &Vote,
+    spare: &Spare,
+    floor: Option<Duration>,
+) -> anyhow::Result<Report> {
     cast(context, vote, "Signed", |key, bundle| {
         if bundle.subject()?.1.is_none() {
             let floor = floor.or(context.settings.floor).unwrap_or(DEFAULT_FLOOR);
             return Ok(GuardianStore::sign_first(key, bundle, floor)?);
         }
-        let store = context.store()?;
+        let store = context.store_with(spare)?;
         context.store_floor(&store, floor)?;
         Ok(store.sign(key, bundle)?)
     })

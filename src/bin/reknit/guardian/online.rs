@@ -4,20 +4,28 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
+use futures::StreamExt;
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
 use reknit::guardian::{Bundle, Client, Error, GuardianStore, Key, Roster, Rule, Status};
 use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
 
 use super::command::Peers;
 use super::context::Context;
+use super::output::expect_new;
 use super::report::Report;
-use super::{observe, offline, words};
+use super::{danger, observe, words};
 
 pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
 
 /// The wait before a coordinator that went away is asked again.
 pub const RETRY: Duration = Duration::from_millis(500);
+
+/// How long a node has to say why something has failed.
+const LAST_WORD: Duration = Duration::from_secs(5);
+
+type Visit<'a> = (&'a PeerAddr, &'a Client, Result<Status, Error>);
 
 /// The stored roster, and lines to its nodes.
 pub struct Group {
@@ -42,20 +50,30 @@ impl Group {
     }
 
     /// Swaps records and votes with each node, and takes its status.
-    pub async fn visit(&self) -> anyhow::Result<Vec<(&PeerAddr, &Client, Result<Status, Error>)>> {
+    pub async fn visit(&self) -> anyhow::Result<Vec<Visit<'_>>> {
+        Ok(join_all(self.visits()?).await)
+    }
+
+    fn visits(&self) -> anyhow::Result<impl Iterator<Item = impl Future<Output = Visit<'_>>>> {
         let group = self.store.roster()?.group();
-        let visits = self.nodes.iter().map(async |(peer, client)| {
+        Ok(self.nodes.iter().map(move |(peer, client)| async move {
             let status =
                 async { client.sync(&self.store).await.and(Ok(client))?.status(group).await };
             (peer, client, status.await)
-        });
-        Ok(join_all(visits).await)
+        }))
     }
 
-    /// The line to the coordinator's node.
+    /// None unless it comes soon.
+    pub async fn status_of(&self, node: &Client) -> Option<Status> {
+        let group = self.store.roster().ok()?.group();
+        tokio::time::timeout(LAST_WORD, node.status(group)).await.ok()?.ok()
+    }
+
+    /// The line to the coordinator's node. It waits for no other node.
     pub async fn coordinator(&self) -> anyhow::Result<&Client> {
         let mut causes = String::new();
-        for (peer, client, status) in self.visit().await? {
+        let mut visits: FuturesUnordered<_> = self.visits()?.collect();
+        while let Some((peer, client, status)) = visits.next().await {
             match status {
                 Ok(status) if status.key == Some(status.head.coordinator) => return Ok(client),
                 Ok(_) => causes += &format!("\n{peer}: it is not the coordinator"),
@@ -143,7 +161,7 @@ pub async fn freeze(
     out: Option<&Path>,
     peers: &Peers,
 ) -> anyhow::Result<Report> {
-    out.map(offline::expect_new).transpose()?;
+    out.map(expect_new).transpose()?;
     let group = Group::new(context, peers).await?;
     let key = context.key()?;
     let (mut report, roster) = match store_and_spread_freeze(&group, &key).await {
@@ -154,9 +172,33 @@ pub async fn freeze(
         },
     };
     if roster.threshold_key().is_some() && !roster.is_frozen() {
-        report.text += "\nThis guardian now signs nothing until the key has been frozen and \
-                        unfrozen. To freeze it, more guardians must run this command.";
+        report.text += "\nThis guardian now signs nothing. To freeze the key, more guardians must run \
+                        this command. Until they have, --withdraw takes the vote back.";
     }
+    out.map(|out| roster.bundle().save(out)).transpose()?;
+    Ok(report)
+}
+
+pub async fn withdraw_freeze(
+    context: &Context<'_>,
+    out: Option<&Path>,
+    peers: &Peers,
+) -> anyhow::Result<Report> {
+    out.map(expect_new).transpose()?;
+    let group = Group::new(context, peers).await?;
+    let key = context.key()?;
+    group.visit().await?;
+    group.store.withdraw_freeze(&key)?;
+    let mut report = group.spread().await?;
+    let roster = group.store.roster()?;
+    let is_withdrawn = !roster.is_frozen();
+    report.text += if is_withdrawn {
+        "\nThe vote is withdrawn, and this guardian signs again."
+    } else {
+        "\nThe key was frozen first. The guardians can vote to use it again: `reknit guardian unfreeze`."
+    };
+    report.complete &= is_withdrawn;
+    report.json["withdrawn"] = is_withdrawn.into();
     out.map(|out| roster.bundle().save(out)).transpose()?;
     Ok(report)
 }
@@ -192,7 +234,16 @@ pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Repo
         report.text += &format!("\nThat is as stored here. To see the passes, {NO_PEER}.");
     }
     report.json["nodes"] = nodes.into();
-    report.complete = visits.is_empty() || visits.iter().any(|(.., status)| status.is_ok());
+    let informed =
+        danger::best_informed(visits.iter().filter_map(|(.., status)| status.as_ref().ok()));
+    if let Some(count) = informed.and_then(danger::share_count) {
+        report.text += &format!("\n\n{count}.");
+        report.json["shares"] = observe::shares_json(count);
+    }
+    for alert in informed.into_iter().flat_map(danger::alerts) {
+        report.text += &format!("\nALERT: {alert}.");
+    }
+    report.complete = visits.is_empty() || informed.is_some_and(|it| !danger::is_key_lost(it));
     Ok(report)
 }
 
@@ -218,15 +269,31 @@ pub async fn check(
     frozen |= statuses.iter().any(|status| status.frozen);
     let age = statuses.iter().filter_map(|status| status.in_touch).min();
     let stale = age.is_none_or(|age| age > max_age);
-    let text = match age.map(words::time) {
+    let informed = danger::best_informed(&statuses);
+    let unable = informed.and_then(danger::why_unable);
+    let count = informed.and_then(danger::share_count);
+    let mut text = match age.map(words::time) {
         _ if frozen => "frozen: the key must not be used".into(),
         None if statuses.is_empty() => "stale: no node answered".into(),
         None => "stale: no node that answered has been in touch with the roster".into(),
         Some(age) if stale => format!("stale: the last news of the roster is {age} old"),
+        _ if let Some(unable) = &unable => format!("cannot sign: {unable}"),
         Some(age) => format!("ok: not frozen, as of {age} ago"),
     };
-    let ok = !frozen && !stale;
+    if let Some(count) = count {
+        text += &format!("\n{count}.");
+    } else if roster.threshold_key().is_some() && !statuses.is_empty() {
+        text += "\nThe shares have not been counted lately: see that the coordinator runs.";
+    }
+    let alerts: Vec<String> = informed.into_iter().flat_map(danger::alerts).collect();
+    text.extend(alerts.iter().map(|alert| format!("\nALERT: {alert}.")));
+    let ok = !frozen && !stale && unable.is_none();
     let age_ms = age.map(|age| age.as_millis() as u64);
-    let json = json!({"ok": ok, "frozen": frozen, "stale": stale, "age_ms": age_ms});
+    let mut json = json!({"ok": ok, "frozen": frozen, "stale": stale, "age_ms": age_ms});
+    if roster.threshold_key().is_some() {
+        json["cannot_sign"] = unable.into();
+        json["shares"] = count.map(observe::shares_json).into();
+        json["alerts"] = alerts.into();
+    }
     Ok(Report { complete: ok, ..Report::new(text, json) })
 }

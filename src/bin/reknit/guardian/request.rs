@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::command::Request;
 use super::context::Context;
 use super::online::{Group, RETRY};
+use super::output::{OutFile, expect_new};
 use super::report::Report;
 use super::{offline, signature, words};
 use crate::signals;
@@ -44,10 +45,10 @@ impl Collected {
 }
 
 pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
-    offline::expect_new(&asked.out)?;
-    asked.signature_out.as_deref().map(offline::expect_new).transpose()?;
+    let out = OutFile::new(asked.out.as_deref(), "receipts.json")?;
+    asked.signature_out.as_deref().map(expect_new).transpose()?;
     ensure!(
-        asked.signature_out.as_ref() != Some(&asked.out),
+        asked.signature_out.as_deref() != Some(out.path()),
         "--signature-out and --out need a file each"
     );
     let request = request_bytes(asked)?;
@@ -94,11 +95,14 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     }
     let mut report = offline::verified(&receipts, &request, &group.store.roster()?)?;
     if !receipts.is_empty() {
-        Receipt::save_all(&receipts, &asked.out)?;
-        report.text += &format!("\nWrote {:?}.", asked.out);
+        out.write(|path| Receipt::save_all(&receipts, path))?;
+        report.text += &format!("\nWrote {:?}.", out.path());
     }
     report.complete = receipts.len() >= need;
     if let Some(key) = &threshold_key {
+        if signing.signature.is_none() {
+            signing.status = group.status_of(coordinator).await;
+        }
         signing.add_to(&mut report, key, &request, asked)?;
     }
     report.json["complete"] = report.complete.into();

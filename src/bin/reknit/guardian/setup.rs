@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reknit::Builder;
-use reknit::guardian::{Bundle, Error, GuardianStore, Key, Setup};
+use reknit::guardian::{Bundle, Error, GuardianStore, Setup};
 use reknit::net::PeerAddr;
 use reknit::supervise::duration;
 
+use super::own_key::load_key;
 use super::program::Program;
 use crate::app::App;
 use crate::settings::guardian::Settings;
@@ -51,14 +52,20 @@ pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
         return Ok(builder);
     }
     let mut setup = Setup::default();
-    let key = settings.key_path(&datadir);
-    if settings.key.is_some() || key.exists() {
-        crate::key_file::warn_if_exposed(&key);
-        setup.key = Some(Key::load(&key)?);
-    } else if !is_unjoined {
-        tracing::warn!(
-            "this node has joined a roster, but has no key in {key:?} and signs nothing"
-        );
+    setup.key = load_key(app, settings)?;
+    let path = settings.key_path(datadir.path());
+    match (&setup.key, &settings.key) {
+        (None, Some(_)) => bail!("there is no guardian key in {path:?}"),
+        (None, None) if !is_unjoined => tracing::warn!(
+            "this node has joined a roster, but has no key in {path:?} and signs nothing"
+        ),
+        // Its owner keeps the key apart from the share on purpose.
+        (Some(key), Some(_)) if !Settings::default().key_path(datadir.path()).exists() => {
+            if let Ok(store) = GuardianStore::open(&datadir) {
+                store.drop_spare_key(&key.public())?;
+            }
+        }
+        _ => {}
     }
     if let Some(program) = Program::new(&settings.program).context("guardian.program")? {
         setup.turn = Arc::new(program);

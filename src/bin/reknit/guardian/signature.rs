@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context as _;
-use reknit::guardian::{PublicKey, Rule, ThresholdKey, ThresholdSignature};
+use reknit::guardian::{PublicKey, Rule, Status, ThresholdKey, ThresholdSignature};
 use reknit::store::file;
 use reknit::supervise::text::printable;
 use serde_json::json;
 
 use super::command::Request;
+use super::danger;
 use super::report::Report;
 
 /// The coordinator's word on the signing of one request.
@@ -18,6 +19,8 @@ pub struct Outcome {
     /// Why there will be none.
     pub refusal: Option<String>,
     pub bad_shares: BTreeSet<PublicKey>,
+    /// The coordinator's status, if there is no signature.
+    pub status: Option<Status>,
 }
 
 impl Outcome {
@@ -65,14 +68,19 @@ impl Outcome {
         let is_frozen = self.refusal == Some(Rule::Frozen.to_string());
         let advice = match &self.refusal {
             _ if is_frozen => "The guardians can vote to use it again: `reknit guardian unfreeze`.",
+            _ if self.status.as_ref().is_some_and(|status| !status.freeze_voters.is_empty()) => {
+                "A guardian takes back its vote to freeze with `reknit guardian freeze --withdraw`."
+            }
             _ if checked_in > 0 && approved < threshold => {
                 "A guardian only checks in, and approves nothing, until its guardian.program is set."
             }
             Some(_) if approved < threshold => "The receipts above say why.",
             _ => "Look at the guardians with `reknit guardian status`, then ask again.",
         };
+        let unable = self.status.as_ref().and_then(danger::why_unable);
         let cause = match &self.refusal {
             Some(reason) => reason.clone(),
+            None if let Some(unable) = unable => unable,
             None if approved < threshold => {
                 format!("it takes {threshold} approvals, and {approved} came in time")
             }

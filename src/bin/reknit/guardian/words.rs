@@ -33,6 +33,16 @@ pub fn ceremony(ceremony: &CeremonyStatus) -> String {
     text
 }
 
+/// The start of bytes from outside, as text that is safe to print.
+pub fn quoted(bytes: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
+    format!("{start:?}{}", if bytes.len() > 200 { "…" } else { "" })
+}
+
+fn refresh(record: &Record) -> String {
+    record.refreshes_every().map_or("never".into(), |every| format!("every {}", time(every)))
+}
+
 pub fn time(time: Duration) -> String {
     humantime::format_duration(time).to_string()
 }
@@ -59,6 +69,7 @@ fn terms(record: &Record) -> Vec<String> {
     ));
     lines
         .extend(values(&record.timing).map(|(name, value)| format!("  {name:<16}{}", time(value))));
+    lines.push(format!("  new shares      {}", refresh(record)));
     lines.push(format!(
         "Guardians who are cut off stall a pass for less than {}, however many they are.\n{}",
         time(record.timing.worst_stall()),
@@ -101,6 +112,18 @@ fn changes(old: &Record, new: &Record, has_key: bool) -> Vec<String> {
     if has_key && staying < was {
         let needed = was - staying;
         changes.push(format!("needs {needed} of those who leave to keep running until then"));
+    }
+    if has_key && !is_same && new.spare_guardians() == 0 {
+        changes.push("LEAVES NO SPARE GUARDIAN: one lost share would lose the key".into());
+    }
+    for claim in new.claims() {
+        changes.push(format!("deals the share of {} to the claim {claim}", claim.guardian()));
+    }
+    if let Some(generation) = new.recovers_from() {
+        changes.push(format!("deals the key from the older shares of generation {generation}"));
+    }
+    if old.refreshes_every() != new.refreshes_every() {
+        changes.push(format!("deals new shares {}", refresh(new)));
     }
     match (old.timing.overlap, new.timing.overlap) {
         (false, true) => changes.push("lets turns overlap".into()),
@@ -184,14 +207,16 @@ pub fn tally(roster: &Roster) -> Report {
         format!("Version {} of group {}", head.version, roster.group()),
         format!("The key is {state}. Freeze votes: {held} of the {needed} that freeze it."),
     ];
+    let voters = roster.freeze_voters();
+    lines.extend(voters.iter().map(|voter| format!("  {voter} has voted to freeze")));
     let threshold_key = roster.threshold_key();
-    lines.extend(
-        threshold_key.map(|key| format!("The guardians hold the {} key {key}.", key.scheme())),
-    );
+    lines
+        .extend(threshold_key.map(|key| format!("The roster has the {} key {key}.", key.scheme())));
     if roster.is_key_moving() {
         lines.push(
             "Its shares have not moved to this roster yet. That takes every guardian running: follow \
-             it with `reknit guardian status` on the coordinator."
+             it with `reknit guardian status` on the coordinator. Until they have, keep the guardians \
+             who left running, and delete nothing of theirs."
                 .into(),
         );
     }
@@ -222,6 +247,7 @@ pub fn tally(roster: &Roster) -> Report {
         "record": head,
         "frozen": roster.is_frozen(),
         "freeze_votes": held,
+        "freeze_voters": voters,
         "open": hashes(roster.open()),
         "rivals": hashes(roster.rivals()),
         "conflicts": roster.conflicts(),
@@ -240,10 +266,6 @@ pub fn roster(roster: &Roster) -> Report {
 }
 
 pub fn receipts(receipts: &[Receipt], request: &[u8], roster: &Roster) -> Report {
-    let quoted = |bytes: &[u8]| {
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
-        format!("{start:?}{}", if bytes.len() > 200 { "…" } else { "" })
-    };
     let as_hex = |bytes: &[u8]| format!("0x{}", hex::encode(bytes));
     let head = roster.head();
     let mut lines = vec![format!("Request {} to group {}", quoted(request), roster.group())];

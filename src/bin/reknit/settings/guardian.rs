@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use reknit::guardian::PublicKey;
 use reknit::net::PeerAddr;
-use reknit::store::DataDir;
 use reknit::supervise::duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -39,7 +38,7 @@ impl Settings {
         Ok(())
     }
 
-    pub fn key_path(&self, datadir: &DataDir) -> PathBuf {
-        self.key.clone().unwrap_or_else(|| datadir.path().join("guardian.key"))
+    pub fn key_path(&self, datadir: &Path) -> PathBuf {
+        self.key.clone().unwrap_or_else(|| datadir.join("guardian.key"))
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::table::{Table, seating, sign_step};
 use crate::call::Payload;
+use crate::secret::Secret;
 use crate::testing::cluster::key;
 use crate::threshold::ceremony::Failure;
-use crate::threshold::message::{KeyReply, KeyStep, Opening, Plan, Route};
+use crate::threshold::message::{Basis, Commitment, KeyReply, KeyStep, Opening, Plan, Route};
 use crate::threshold::seal;
-use crate::threshold::secret::Secret;
 use crate::threshold::shares::Shares;
 use crate::threshold::suite::Size;
 use crate::*;
@@ -80,10 +80,13 @@ fn a_removed_guardians_share_makes_no_signature() {
 
         // The thief poses as the guardian who took its place, and two honest ones play along.
         let suite = scheme.suite();
-        let (nonces, commitment) = suite.commit(stolen).unwrap();
-        let mut commitments = table.commitments(&[1, 2], b"pay");
-        commitments.insert(key(6).public(), commitment);
+        let (nonces, points) = suite.commit(stolen).unwrap();
         let roster = table.roster();
+        let statement =
+            Basis::of(&roster).commitment_statement(roster.group(), Hash::of(b"pay"), &points);
+        let signature = key(6).sign(&statement);
+        let mut commitments = table.commitments(&[1, 2], b"pay");
+        commitments.insert(key(6).public(), Commitment { points, signature });
         let sharing = roster.sharing().unwrap();
         let session = suite.session(sharing, b"pay", &commitments).unwrap();
         let forged = session.sign(4, stolen, nonces).unwrap();

@@ -177,7 +177,8 @@ fn only_the_coordinator_is_served() {
             (Hello::new(&key(2), roster.group(), peer(98)), "only the coordinator's key"),
             (Hello::new(&key(0), roster.group(), peer(0)), "is not valid"),
         ] {
-            let call = KeyCall { hello, basis: Basis::of(&roster), step: KeyStep::Check };
+            let call =
+                KeyCall { hello, basis: Basis::of(&roster), step: KeyStep::Check, count: None };
             let transport = cluster.hub.join(peer(98));
             let (reply, _) =
                 wire::ask(&*transport, peer(1), &Request::Key(call.into())).await.unwrap();

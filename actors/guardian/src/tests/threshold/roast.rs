@@ -7,10 +7,11 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::PublicKey;
 use crate::call::Payload;
 use crate::tests::seeds;
+use crate::threshold::message::Commitment;
 use crate::threshold::roast::{Action, Roast};
+use crate::{PublicKey, Signature};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Conduct {
@@ -45,7 +46,7 @@ fn sessions_needed(seed: u64, signers: u8, bad: &[Conduct]) -> usize {
                 Action::Begin(commitments) => {
                     sessions += 1;
                     assert!(
-                        commitments.values().all(|it| used.insert(it.0.clone())),
+                        commitments.values().all(|it| used.insert(it.points.0.clone())),
                         "seed {seed}"
                     );
                     (commitments.into_keys().collect(), true)
@@ -67,7 +68,8 @@ fn sessions_needed(seed: u64, signers: u8, bad: &[Conduct]) -> usize {
             continue;
         }
         let (_, _, signer, is_session) = replies.pop_first().unwrap();
-        let fresh = Payload(serial.to_be_bytes().into());
+        let points = Payload(serial.to_be_bytes().into());
+        let fresh = Commitment { points, signature: Signature([0; 64]) };
         match conduct[&signer] {
             _ if !is_session => roast.committed(signer, fresh),
             Conduct::Honest => roast.signed(signer, Payload::default(), fresh),

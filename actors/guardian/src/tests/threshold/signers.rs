@@ -110,17 +110,17 @@ fn mangled_commitments_panic_no_signer_and_spend_its_nonce() {
     for scheme in [Scheme::Ed25519, Scheme::Bip340] {
         let mut table = Table::with_key(scheme);
         let sound = table.commitments(&[2, 3], b"pay");
-        let length = sound[&key(2).public()].0.len();
+        let length = sound[&key(2).public()].points.0.len();
         for at in (0..length).step_by(3) {
             let mut commitments = sound.clone();
             commitments.extend(table.commitments(&[1], b"pay"));
-            let bytes = &mut commitments.get_mut(&key(2).public()).unwrap().0;
+            let bytes = &mut commitments.get_mut(&key(2).public()).unwrap().points.0;
             bytes[at..].fill(if at % 2 == 0 { 0 } else { 0xff });
             let step = sign_step(b"pay", &commitments);
             let _ = table.ask(1, &step);
             assert_eq!(rule(table.ask(1, &step)), Rule::SpentNonce);
         }
-        let mut padded = sound[&key(2).public()].clone();
+        let mut padded = sound[&key(2).public()].points.clone();
         padded.0.push(0);
         assert!(!scheme.suite().is_commitment(&padded));
     }

@@ -188,7 +188,7 @@ impl Storm<'_> {
                     .find(|(signer, _)| signer.verify(&statement, &part.signature).is_ok())
             });
             let (_, commitment) = used.expect("every share was asked for");
-            shares.entry(commitment.0.clone()).or_default().insert(part.share.0);
+            shares.entry(commitment.points.0.clone()).or_default().insert(part.share.0);
         }
         assert!(
             shares.values().all(|of| of.len() == 1),

@@ -65,13 +65,7 @@ impl Table {
     }
 
     pub fn view(&self, node: usize) -> View {
-        let roster = Arc::new(self.stores[&node].roster().unwrap());
-        View {
-            frozen: roster.is_frozen(),
-            roster,
-            floor: Duration::ZERO,
-            directory: Arc::default(),
-        }
+        View::new(self.stores[&node].roster().unwrap(), Duration::ZERO)
     }
 
     pub fn ask(&mut self, node: usize, step: &KeyStep) -> Result<KeyReply, Error> {

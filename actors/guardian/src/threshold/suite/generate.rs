@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use frost_core::keys::dkg::{self, round1, round2};
-use frost_core::{Ciphersuite, Identifier};
+use frost_core::{Ciphersuite, Identifier, VerifyingKey, keys};
 use rand_core::OsRng;
 
 use super::{Fault, Generated, Size, generated, identifier};
+use crate::PublicKey;
 use crate::call::Payload;
-use crate::threshold::secret::Secret;
+use crate::secret::Secret;
 
 pub(super) fn begin<C: Ciphersuite>(place: usize, size: Size) -> Result<(Secret, Payload), Fault> {
     let holders = size.holders as u16;
@@ -47,11 +48,19 @@ pub(super) fn finish<C: Ciphersuite>(
     pieces: &[Secret],
 ) -> Result<Generated, Fault> {
     let secret = round2::SecretPackage::<C>::deserialize(&secret.0)?;
+    let own_commitment = secret.commitment().clone();
     let first = from_others(place, packages, |bytes| round1::Package::deserialize(&bytes.0).ok())?;
     let second = from_others(place, pieces, |bytes| round2::Package::deserialize(&bytes.0).ok())?;
     let (own, public) =
         dkg::part3(&secret, &first, &second).map_err(|error| attribute(error, packages.len()))?;
-    generated(own.signing_share(), &public)
+    let commitments = first.values().map(round1::Package::commitment);
+    let sum = keys::sum_commitments(&Vec::from_iter(commitments.chain([&own_commitment])))?;
+    let untweaked = VerifyingKey::from_commitment(&sum)?;
+    let mut generated = generated(own.signing_share(), &public)?;
+    if untweaked != *public.verifying_key() {
+        generated.internal_key = untweaked.serialize()?.last_chunk().copied().map(PublicKey);
+    }
+    Ok(generated)
 }
 
 /// Decodes what came from every place but `own`.

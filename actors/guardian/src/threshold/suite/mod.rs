@@ -9,19 +9,19 @@ mod session;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use frost_core::keys::{PublicKeyPackage, SigningShare};
+use frost_core::keys::{PublicKeyPackage, SigningShare, VerifyingShare};
 use frost_core::round1::{self, SigningCommitments};
-use frost_core::{Ciphersuite, Identifier, Signature, VerifyingKey};
+use frost_core::{Ciphersuite, Identifier, Signature, SigningKey, VerifyingKey};
 use frost_ed25519::Ed25519Sha512;
 use frost_secp256k1_tr::Secp256K1Sha256TR;
 use rand_core::OsRng;
 
 use super::message::Commitments;
 use super::roast::Parts;
-use super::secret::Secret;
 use super::sharing::Sharing;
 use crate::call::Payload;
-use crate::{Error, Record, ThresholdSignature};
+use crate::secret::Secret;
+use crate::{Error, PublicKey, Record, ThresholdSignature};
 
 pub(crate) static ED25519: Frost<Ed25519Sha512> = Frost { key_prefix: &[], suite: PhantomData };
 /// A BIP-340 key is the point with an even y, which SEC 1 marks with a 2.
@@ -77,6 +77,8 @@ pub(crate) struct Generated {
     pub share: Secret,
     pub verifying_key: Payload,
     pub verifying_shares: Vec<Payload>,
+    /// The key before the scheme tweaked it, if it does.
+    pub internal_key: Option<PublicKey>,
 }
 
 /// What the holder at `place` of the old sharing dealt to one guardian.
@@ -122,6 +124,14 @@ pub(crate) trait Suite: Sync {
         size: Size,
         dealt: &[Dealt<'_>],
     ) -> Result<Generated, Fault>;
+
+    /// The public half of a share.
+    fn verifying_share(&self, share: &Secret) -> Option<Payload>;
+
+    /// An ordinary signature by one share, which proves that its sender has it.
+    fn prove(&self, share: &Secret, message: &[u8]) -> Result<Payload, Fault>;
+
+    fn is_proof(&self, verifying_share: &Payload, message: &[u8], proof: &[u8]) -> bool;
 
     /// Nonces for one signature share, and the commitment to them.
     fn commit(&self, share: &Secret) -> Result<(Secret, Payload), Fault>;
@@ -194,6 +204,20 @@ where
         reshare::combine::<C>(old, place, size, dealt)
     }
 
+    fn verifying_share(&self, share: &Secret) -> Option<Payload> {
+        let share = SigningShare::<C>::deserialize(&share.0).ok()?;
+        VerifyingShare::from(share).serialize().ok().map(Payload)
+    }
+
+    fn prove(&self, share: &Secret, message: &[u8]) -> Result<Payload, Fault> {
+        Ok(Payload(SigningKey::<C>::deserialize(&share.0)?.sign(OsRng, message).serialize()?))
+    }
+
+    fn is_proof(&self, verifying_share: &Payload, message: &[u8], proof: &[u8]) -> bool {
+        let key = VerifyingKey::<C>::deserialize(&verifying_share.0);
+        key.and_then(|key| key.verify(message, &Signature::deserialize(proof)?)).is_ok()
+    }
+
     fn commit(&self, share: &Secret) -> Result<(Secret, Payload), Fault> {
         let share = SigningShare::<C>::deserialize(&share.0)?;
         // Straight from the kernel: a generator in this process would be copied with a snapshot.
@@ -217,8 +241,7 @@ where
     }
 
     fn verify(&self, key: &[u8], message: &[u8], signature: &[u8]) -> bool {
-        let key = VerifyingKey::<C>::deserialize(&[self.key_prefix, key].concat());
-        key.and_then(|key| key.verify(message, &Signature::deserialize(signature)?)).is_ok()
+        self.is_proof(&Payload([self.key_prefix, key].concat()), message, signature)
     }
 }
 
@@ -237,5 +260,6 @@ fn generated<C: Ciphersuite>(
         share: Secret(share.serialize()),
         verifying_key: Payload(public.verifying_key().serialize()?),
         verifying_shares: shares.collect::<Result<_, _>>()?,
+        internal_key: None,
     })
 }

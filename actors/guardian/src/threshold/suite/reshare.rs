@@ -15,7 +15,7 @@ use rand_core::OsRng;
 
 use super::{Dealt, Fault, Generated, Size, generated, identifier};
 use crate::call::Payload;
-use crate::threshold::secret::Secret;
+use crate::secret::Secret;
 use crate::threshold::sharing::Sharing;
 
 pub(super) fn split<C: Ciphersuite>(
@@ -72,7 +72,7 @@ pub(super) fn combine<C: Ciphersuite>(
     if generated.verifying_key != old.verifying_key {
         return Err(Fault::Other("the pieces make another key".into()));
     }
-    Ok(generated)
+    Ok(Generated { internal_key: old.internal_key, ..generated })
 }
 
 fn checked_piece<C: Ciphersuite>(

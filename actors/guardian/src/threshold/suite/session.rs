@@ -9,9 +9,9 @@ use frost_core::{CheaterDetection, Ciphersuite, SigningPackage, VerifyingKey};
 
 use super::{Fault, Session, identifier};
 use crate::call::Payload;
+use crate::secret::Secret;
 use crate::threshold::message::Commitments;
 use crate::threshold::roast::Parts;
-use crate::threshold::secret::Secret;
 use crate::threshold::sharing::Sharing;
 use crate::{PublicKey, ThresholdSignature};
 
@@ -28,7 +28,7 @@ impl<C: Ciphersuite> Opened<C> {
         let mut commitments = BTreeMap::new();
         for (signer, commitment) in signers {
             let place = place_of(sharing, signer)?;
-            let commitment = SigningCommitments::deserialize(&commitment.0);
+            let commitment = SigningCommitments::deserialize(&commitment.points.0);
             commitments.insert(identifier(place)?, commitment.map_err(|_| Fault::Of(place))?);
         }
         Ok(Self {

@@ -1,0 +1,96 @@
+//! The commands for a guardian that has lost something: `rebuild`, `backup`, `restore`, `claim` and
+//! `resume-voting`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use reknit::guardian::{Bundle, GuardianStore, Rebuilt};
+use reknit::store::file;
+use serde_json::json;
+
+use super::command::Peers;
+use super::context::Context;
+use super::online::Group;
+use super::output::expect_new;
+use super::report::Report;
+
+pub fn rebuild(context: &Context<'_>, roster: Option<&Path>) -> Result<Report> {
+    let roster = roster.map(Bundle::load).transpose()?;
+    let datadir = context.app.datadir_path()?;
+    Ok(describe(&GuardianStore::rebuild(datadir, &context.key_path()?, roster.as_ref())?))
+}
+
+pub fn restore(context: &Context<'_>, backup: &Path, age_key: &Path) -> Result<Report> {
+    let datadir = context.app.datadir_path()?;
+    let mut report =
+        describe(&GuardianStore::restore(datadir, &context.key_path()?, backup, age_key)?);
+    report.text = format!(
+        "Restored {backup:?}. Never run the data directory that it came from beside this one.\n{}",
+        report.text
+    );
+    Ok(report)
+}
+
+fn describe(rebuilt: &Rebuilt) -> Report {
+    let mut lines: Vec<String> =
+        rebuilt.written.iter().map(|path| format!("Wrote {path:?}.")).collect();
+    if rebuilt.may_have_voted {
+        lines.push("Its earlier votes are unknown, so it sits out the next one.".into());
+    }
+    lines.push(if rebuilt.key.is_none() {
+        "The guardian's key is missing or damaged, and there is no second copy. Put it back, or use \
+         `reknit guardian restore`. Failing both, keep this directory, and have the others vote in \
+         a new key from a new one."
+    } else if rebuilt.lacks_share {
+        "This guardian's share is not here. Start the node, then run `reknit guardian status`, which \
+         says how to get one."
+    } else {
+        "Start the node, which catches up with the others, then run `reknit guardian status`."
+    }
+    .into());
+    let complete = rebuilt.key.is_some() && !rebuilt.lacks_share;
+    Report { complete, ..Report::new(lines.join("\n"), json!(rebuilt)) }
+}
+
+pub fn backup(context: &Context<'_>, recipient: &str, out: &Path) -> Result<Report> {
+    expect_new(out)?;
+    let store = context.store()?;
+    let generation = store.roster()?.key_generation();
+    file::create(out, &store.back_up(&context.key()?, recipient)?)?;
+    let mut text = format!("Wrote {out:?}, which only the owner of that age key can open.");
+    if let Some(generation) = generation {
+        text += &format!(
+            "\nIt has the share of generation {generation}. Make a new backup whenever shares are \
+             dealt, and then destroy this one: enough old backups together still make the key."
+        );
+    }
+    Ok(Report::new(text, json!({"out": out, "generation": generation})))
+}
+
+pub async fn claim(context: &Context<'_>, peers: &Peers) -> Result<Report> {
+    let key = context.key()?;
+    let group = Group::new(context, peers).await?;
+    // Only the newest records show whether an earlier claim has been met.
+    group.visit().await?;
+    let claim = group.store.claim(key.public(), context.app.identity()?.peer_id())?;
+    let roster = group.store.roster()?;
+    let is_granted = roster.open_claim(&key.public()) == Some(claim);
+    let text = if is_granted {
+        "A vote has granted this directory's claim. Keep its node running: the share is dealt once \
+         every guardian runs."
+            .into()
+    } else {
+        format!(
+            "Keep this guardian's node running. Send this command to the others by a route on which \
+             they know that it is you. Any {} of the guardians must run it, and you may be one:\n\
+             reknit guardian redeal {claim}",
+            roster.head().threshold
+        )
+    };
+    Ok(Report::new(text, json!({"claim": claim.to_string(), "granted": is_granted})))
+}
+
+pub fn resume_voting(context: &Context<'_>) -> Result<Report> {
+    context.store()?.resume_voting()?;
+    Ok(Report::new("This guardian votes again.".into(), json!({"may_have_voted": false})))
+}
