@@ -80,11 +80,27 @@ groups:
         annotations:
           summary: "The coordinator is silent, or offers this guardian no turn. Restart or replace it."
       - alert: ReknitSharesNotDealt
-        expr: reknit_guardian_key_moving == 1 or reknit_guardian_share_missing == 1
+        expr: reknit_guardian_key_moving == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "New shares are due. `reknit status` on the coordinator says who is missing."
+      - alert: ReknitKeyInDanger
+        expr: reknit_guardian_key_alert == 1 or reknit_guardian_share_missing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A share is lost, or none is spare. Delete nothing, and run `reknit guardian status`."
+      - alert: ReknitKeyLost
+        expr: reknit_guardian_key_lost == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Too few shares are left to sign. Delete nothing, and run `reknit guardian status`."
+      - alert: ReknitKeyElsewhere
+        expr: reknit_guardian_keys_elsewhere > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A key has spoken from another peer id. Its node has moved, or it is stolen."
       - alert: ReknitBadShare
         expr: increase(reknit_guardian_bad_shares_total[1h]) > 0
         labels: {severity: critical}

@@ -142,7 +142,8 @@ fn after_exhaustion_the_node_is_ready_and_says_to_restart() {
 fn run_takes_its_peers_from_thornode_under_the_operators_key() {
     let (peer, site) = (Site::new(), Site::new());
     import(&peer, &samples::batch(1));
-    let serving = peer.serve(&[]);
+    let signer = peer.write("key", hex::encode(samples::validator(0).secret()));
+    let serving = peer.serve(&["--identity", &signer]);
     let parts: Vec<_> = serving.address.split('/').collect();
     let (port, key) = (parts[4], parts[6].parse::<Signer>().unwrap());
     let operator = samples::validator(5);

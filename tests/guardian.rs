@@ -24,7 +24,7 @@ impl Group {
         let keys: Vec<_> = sites.iter().map(key).collect();
         let roster = sites[0].path("roster.json").to_str().unwrap().to_owned();
         let mut create = vec!["guardian", "create", "--out", &roster, "--turn-limit", turn_limit];
-        create.extend(FAST.into_iter().chain(["--coordinator", &keys[0]]));
+        create.extend(FAST.into_iter().chain(["--overlap=false", "--coordinator", &keys[0]]));
         create.extend(keys[1..].iter().flat_map(|key| ["--guardian", key]));
         sites[0].ok(&create);
         assert!(sites[1].fails(&["guardian", "sign", &roster]).contains("below my floor"));
@@ -269,7 +269,7 @@ fn a_full_disk_signs_nothing_and_damage_stops_the_guardian() {
     assert_eq!(site.ok(&["guardian", "sign", &file])["signed"], json!([group.keys[1]]));
 
     let duty = site.datadir().join("guardian/duty");
-    std::fs::write(&duty, std::fs::read_to_string(&duty).unwrap() + " ").unwrap();
+    std::fs::write(&duty, std::fs::read_to_string(&duty).unwrap() + "x").unwrap();
     let status = site.serve(&[]).status();
     assert!(status["guardian"].is_null(), "{status}");
     assert!(status["damaged"]["guardian"].as_str().unwrap().contains("is damaged"));

@@ -82,6 +82,32 @@ fn a_stored_threshold_key_still_signs_and_prints_in_every_form() {
 }
 
 #[test]
+fn a_stored_taproot_key_signs_and_is_refreshed_and_no_wallet_tweaks_it_again() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/taproot-key");
+    let [leader, guardians @ ..] =
+        ["coordinator", "a", "b", "c"].map(|node| Site::copy_of(&stored.join(node)));
+    let key = read_json(stored.join("public-key.json"))["public_key"].take();
+    let descriptor = guardians[0].ok(&["guardian", "public-key"])["descriptor"].take();
+    let raw = format!("rawtr({})#", &key.as_str().unwrap()[2..]);
+    assert!(descriptor.as_str().unwrap().starts_with(&raw), "{descriptor}");
+
+    let coordinator = leader.serve(&[]);
+    let config = leader.write("approve.toml", "[guardian]\nprogram = [\"true\"]");
+    let flags = ["--config", &config, "--guardian-peer", &coordinator.address];
+    let _nodes = guardians.each_ref().map(|site| site.serve(&flags));
+    let assert_signs = |request: &str| {
+        let mut command = leader.command(&["guardian", "request", request, "--json"]);
+        let output = command.current_dir(leader.path("")).output().unwrap();
+        let signed: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert!(signed["signature"].is_string() && signed["public_key"] == key, "{signed}");
+    };
+    assert_signs("pay 1");
+    assert_eq!(leader.ok(&["guardian", "refresh"])["generation"], 3);
+    assert_signs("pay 2");
+    assert!(leader.path("receipts.json").exists() && leader.path("receipts.json.old-1").exists());
+}
+
+#[test]
 fn with_overlapping_turns_ten_stallers_cost_a_pass_one_turn_limit() {
     let site = Site::new();
     let staller = |name: char| json!({"name": name, "online": [[0, null]], "turn": null});

@@ -27,7 +27,7 @@ impl Group {
             sites.iter().map(|site| text(&site.ok(&["guardian", "key"])["key"])).collect();
         let roster = sites[0].path("roster.json").to_str().unwrap().to_owned();
         let mut create = vec!["guardian", "create", "--out", &roster, "--coordinator", &keys[0]];
-        create.extend(["--grace-window=900ms", "--short-window=600ms", "--overlap"]);
+        create.extend(["--grace-window=900ms", "--short-window=600ms"]);
         create.extend(["--turn-limit=4s", "--probe-interval=200ms", "--pause=200ms"]);
         create.extend(keys[1..=5].iter().flat_map(|key| ["--guardian", key]));
         sites[0].ok(&create);
@@ -116,6 +116,22 @@ fn assert_bip340(key: &Value, message: &str, ran: &Ran) {
     secp256k1::schnorr::verify(&signature, b"another", &key).unwrap_err();
 }
 
+/// What a wallet makes of an internal key, by BIP-341.
+fn output_key(internal_key: [u8; 32]) -> [u8; 32] {
+    let tag = Sha256::digest("TapTweak");
+    let tweak = Sha256::digest([&tag[..], &tag[..], &internal_key].concat());
+    let tweak = secp256k1::Scalar::from_be_bytes(tweak.into()).unwrap();
+    let key = secp256k1::XOnlyPublicKey::from_byte_array(internal_key).unwrap();
+    key.add_tweak(&tweak).unwrap().0.to_byte_array()
+}
+
+#[test]
+fn the_wallet_of_these_tests_follows_the_vector_of_bip_341() {
+    let internal = json!("0xd6889cb081036e0faefa3a35157ad71086b123b2b144b649798b494c300a961d");
+    let output = json!("0x53a1f6e454df1aa2776a2814a721372d6258050de330b3c6d10ee8f4e0dda343");
+    assert_eq!(output_key(bytes(&internal)), bytes(&output));
+}
+
 #[test]
 #[ignore = "needs openssl"]
 fn openssl_verifies_what_three_of_five_sign() {
@@ -152,6 +168,11 @@ fn five_guardians_sign_past_two_liars_and_not_past_a_freeze() {
     assert_eq!(group.sites[0].ok(&keygen)["created"], false);
     assert!(group.sites[0].fails(&["guardian", "keygen"]).contains("is never replaced"));
     assert!(!group.shares(0).exists());
+    let forms = group.sites[0].ok(&["guardian", "public-key"]);
+    assert_eq!(output_key(bytes(&forms["internal"])), bytes(&key));
+    assert!(
+        text(&forms["descriptor"]).starts_with(&format!("tr({})#", &text(&forms["internal"])[2..]))
+    );
     let mode = fs::metadata(group.shares(1)).unwrap().mode();
     assert_eq!(mode & 0o777, 0o600);
 
@@ -210,9 +231,13 @@ fn the_key_outlives_a_guardian_a_share_and_the_coordinator() {
 
     group.nodes[6] = None;
     fs::write(group.shares(6), "rot").unwrap();
-    group.sites[6].serve(&[]).wait_for_log("is damaged: delete it");
-    fs::remove_file(group.shares(6)).unwrap();
     [1, 2, 6].into_iter().for_each(|site| group.serve(site));
+    group.node(0).wait_for_log("a guardian has lost its share");
+    let peer = ["--peer", &group.node(0).address];
+    let claim = text(&group.sites[6].ok(&["guardian", "claim", peer[0], peer[1]])["claim"]);
+    for site in [1, 2, 6] {
+        group.sites[site].ok(&["guardian", "redeal", &claim, peer[0], peer[1]]);
+    }
     group.has_generation(6, 3);
 
     group.nodes[0] = None;

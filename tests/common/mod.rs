@@ -22,7 +22,7 @@ pub fn shared(path: &str) -> PathBuf {
 
 /// Polls until `check` gives something. The deadline only keeps a broken test from hanging.
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(300);
+    let deadline = Instant::now() + Duration::from_secs(knob("REKNIT_PATIENCE", 300));
     loop {
         if let Some(found) = check() {
             return found;
@@ -99,13 +99,18 @@ impl Site {
 
     /// Starts `reknit run <arguments>`, and returns once it listens.
     pub fn serve(&self, arguments: &[&str]) -> Running {
+        self.try_serve(arguments).unwrap_or_else(|log| panic!("{log}"))
+    }
+
+    /// The error is the log of a node that did not start.
+    pub fn try_serve(&self, arguments: &[&str]) -> Result<Running, String> {
         let mut node = self.spawn(&[&["run"], arguments].concat());
         let mut line = String::new();
         BufReader::new(node.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let line: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("{}", node.log()));
+        let line: Value = serde_json::from_str(&line).map_err(|_| node.log())?;
         node.address = line["listening"][0].as_str().unwrap().into();
         node.http = line["http"].as_str().unwrap().into();
-        node
+        Ok(node)
     }
 }
 
@@ -159,6 +164,9 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The log of {}:\n{}", self.child.id(), self.log());
+        }
         self.child.kill().ok();
         self.child.wait().ok();
     }

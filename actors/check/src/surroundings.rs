@@ -62,8 +62,8 @@ pub struct Surroundings {
     pub unknown_files: Vec<PathBuf>,
     /// Whether geth wrote anything when it last ran, and so got through its start.
     pub has_last_run_written: bool,
-    /// Whether geth has emptied its histories, on starting without the id of its state.
-    pub are_histories_purged: bool,
+    /// Whether geth is known to keep a history of trie nodes, however far behind that is.
+    pub keeps_trie_nodes: bool,
     /// Whether an earlier repair could not rule out that the configuration is an older one.
     pub is_config_doubted: bool,
     /// Whether the operator has said where the freezers are.

@@ -17,6 +17,10 @@ pub struct Tally {
     pub duplicates: u64,
     /// Refused for good.
     pub rejected: u64,
+    /// Those of the accepted and the duplicates that are by a key outside the active set, or are
+    /// price feeds that Bifrost would have dropped by now. They end no collection.
+    #[serde(default)]
+    pub irrelevant: u64,
 }
 
 impl Tally {
@@ -25,7 +29,7 @@ impl Tally {
     }
 
     pub(crate) fn is_non_empty(&self) -> bool {
-        self.accepted + self.duplicates > 0
+        self.accepted + self.duplicates > self.irrelevant
     }
 }
 
@@ -34,6 +38,7 @@ impl AddAssign for Tally {
         self.accepted += other.accepted;
         self.duplicates += other.duplicates;
         self.rejected += other.rejected;
+        self.irrelevant += other.irrelevant;
     }
 }
 
@@ -41,11 +46,11 @@ impl AddAssign for Tally {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Ending {
-    /// The whole exchange, with at least one attestation accepted or already held.
+    /// The whole exchange, with at least one relevant attestation accepted or already held.
     CompletedNonEmpty,
     /// The whole exchange, with none.
     CompletedEmpty,
-    /// Failed, with at least one attestation accepted or already held.
+    /// Failed, with at least one relevant attestation accepted or already held.
     Partial,
     /// Failed, with none.
     Failed,

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use cpu_time::ProcessTime;
 use frost_core::keys::{IdentifierList, KeyPackage, generate_with_dealer};
 use frost_core::{Ciphersuite, SigningPackage, round1, round2};
+use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
-use futures::{FutureExt, StreamExt};
 use rand_core::OsRng;
 use reknit_guardian::{
     Bundle, DEFAULT_FLOOR, Event, GuardianStore, Guardians, Key, Offer, Outcome, Record, Scheme,
-    Setup, SigningStep, Timing, Turn,
+    Setup, Timing, Turn,
 };
 use reknit_net::{Identity, NetConfig, Network};
 use reknit_store::DataDir;
@@ -125,30 +125,22 @@ async fn roster(scheme: Scheme, guardians: usize, row: impl Fn(&str, &[Lap])) ->
     let key = coordinator.generate_key(scheme).await?;
     row("generate the key", &[watch.lap()]);
 
-    let mut from_pass = Vec::new();
-    let mut from_approval = Vec::new();
-    for run in 0..runs() {
-        // Asked in the pause, so that the next pass offers it to everyone.
-        let mut events = coordinator.subscribe();
-        while !matches!(events.recv().await?, Event::PassEnded { .. }) {}
-        let request = format!("pay {run} to carol");
-        let mut steps = coordinator.sign(request.clone()).await?;
-        while !matches!(events.recv().await?, Event::PassStarted { .. }) {}
-        let pass = Stopwatch::start();
-        let mut approvals = Vec::new();
-        let signature = loop {
-            match steps.next().await.ok_or("there was no signature")? {
-                SigningStep::Receipt(_) => approvals.push(Stopwatch::start()),
-                SigningStep::Signed(signature) => break signature,
-                other => return Err(format!("{other:?}").into()),
-            }
-        };
-        from_pass.push(pass.lap());
-        from_approval.push(approvals[guardians / 2].lap());
-        key.verify(request.as_bytes(), &signature)?;
+    for down in [0, 2] {
+        for (_, node_scope) in &nodes[1..=down] {
+            node_scope.shutdown().await;
+        }
+        let mut laps = Vec::new();
+        for run in 0..runs() {
+            // The requests fall at different points of the pass and the pause.
+            tokio::time::sleep(Duration::from_millis(730)).await;
+            let request = format!("pay {run} to carol, with {down} down");
+            let watch = Stopwatch::start();
+            let signature = coordinator.sign(request.clone()).await?.signature().await?;
+            laps.push(watch.lap());
+            key.verify(request.as_bytes(), &signature)?;
+        }
+        row(&format!("sign, from the request, with {down} down"), &laps);
     }
-    row("sign, from the deciding approval", &from_approval);
-    row("sign, from the start of the pass", &from_pass);
     scope.shutdown().await;
     Ok(())
 }
@@ -158,27 +150,28 @@ async fn start_roster(
     scope: &Scope,
     folder: &std::path::Path,
     guardians: usize,
-) -> Result<Vec<(Guardians, Network)>> {
+) -> Result<Vec<(Guardians, Scope)>> {
     let keys: Vec<_> = (0..=guardians).map(|_| Key::generate()).collect();
-    let mut timing = Timing::default();
-    timing.probe_interval = Duration::from_secs(3);
-    timing.pause = Duration::from_secs(3);
-    timing.overlap = true;
     let seats = keys[1..].iter().map(Key::public).collect();
-    let mut roster = Bundle::founding(Record::first(keys[0].public(), seats, timing))?;
+    let mut roster = Bundle::founding(Record::first(keys[0].public(), seats, Timing::default()))?;
     for key in &keys[1..] {
         roster = GuardianStore::sign_first(key, &roster, DEFAULT_FLOOR)?;
     }
-    let mut nodes: Vec<(Guardians, Network)> = Vec::new();
+    let mut nodes = Vec::new();
+    let mut coordinator = Vec::new();
     for key in keys {
+        let scope = scope.child();
         let datadir = DataDir::open(folder.join(key.public().to_string()))?;
-        let network = Network::start(scope, &Identity::generate(), &NetConfig::default()).await?;
+        let network = Network::start(&scope, &Identity::generate(), &NetConfig::default()).await?;
         let mut setup = Setup::default();
         setup.key = Some(key);
         setup.roster = Some(roster.clone());
         setup.turn = Arc::new(Approve);
-        setup.peers = nodes.first().map(|(_, first)| first.listening().into()).unwrap_or_default();
-        nodes.push((Guardians::start(scope, &datadir, network.transport(), setup).await?, network));
+        setup.peers = coordinator.clone();
+        if nodes.is_empty() {
+            coordinator = network.listening().into();
+        }
+        nodes.push((Guardians::start(&scope, &datadir, network.transport(), setup).await?, scope));
     }
     Ok(nodes)
 }

@@ -165,7 +165,8 @@ pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T, String> {
     }
     let body_start = text.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
     let (first_line, body) = text.split_at(body_start);
-    if first_line != header::<T>(body).as_bytes() {
+    let is_checked = |body: &[u8]| first_line == header::<T>(body).as_bytes();
+    if !is_checked(body) && !is_checked(body.trim_ascii_end()) {
         return Err("its checksum does not match".into());
     }
     serde_json::from_slice(body).map_err(|error| json::printable(&error))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -19,8 +20,8 @@ import (
 const (
 	// hangsAfter is how long a damaged geth may take over any one step.
 	hangsAfter = 45 * time.Second
-	// indexingTakes is how long an archive may take to index the blocks that it has just imported.
-	indexingTakes = 10 * time.Second
+	// indexingBeginsWithin covers the 15 seconds after which an archive looks at its history again.
+	indexingBeginsWithin = 20 * time.Second
 	// rollbackHeight is how far back the state history must reach.
 	rollbackHeight = 3
 	batchSize      = 500
@@ -234,8 +235,8 @@ func (e *examiner) readOldStates() {
 	began := time.Now()
 	e.node.soon(func() bool {
 		err := e.call(nil, "eth_getProof", busy, []common.Hash{}, "0x1")
-		// geth gives the same error for a state that it lacks as for one that it has yet to index.
-		return err == nil || time.Since(began) > indexingTakes
+		// Just before it indexes, geth gives the same error as for a state that it lacks.
+		return err == nil || !strings.Contains(err.Error(), "index") && time.Since(began) > indexingBeginsWithin
 	})
 	for height := 1; height < headHeight; height += 9 {
 		e.readState(height, fmt.Sprint("old state ", height), 10)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ethereum/go-ethereum/core/rawdb"
 )
 
 var (
@@ -94,7 +96,7 @@ func (tr trial) confirm(p patient, result outcome) {
 	}
 	// Nothing names the values of old trie nodes, and the verdict says that they are not checked.
 	// Nothing tells an archive that has lost all its states from another node, and the verdict names that loss.
-	hasLostAllStates := slices.Contains(result.Lost, "old_states") && tr.hasLostItsOnlyTable()
+	hasLostAllStates := tr.past.scheme == rawdb.HashScheme && tr.hasLostItsOnlyTable()
 	if tr.hasFlippedBitIn("trienode.value") || hasLostAllStates {
 		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return strings.HasPrefix(own.what, "old state") })
 	}

@@ -124,7 +124,11 @@ impl PathScheme {
 /// geth opens the history of trie nodes only with `--history.trienode`. Without that flag the tables
 /// stay as it last left them, and it runs. With it, tables that end before the state would stop it.
 fn is_disused(files: &dyn Files, tables: &[Table], id: u64) -> Result<bool, Error> {
-    if files.surroundings().are_histories_purged && tables[0].exists() {
+    // A geth that starts with too low an id cuts each history that it keeps back to that id.
+    let state_end = files.ancient().histories[&HistoryKind::State][0].indexed();
+    let is_cut_with_state =
+        state_end < id && tables[0].exists() && tables[0].indexed() == state_end;
+    if is_cut_with_state || files.surroundings().keeps_trie_nodes {
         return Ok(false);
     }
     let mut is_in_step = true;

@@ -5,6 +5,7 @@ use reknit_sweep::testing::State;
 use reknit_sweep::{Scheme, StoreError};
 
 use crate::chain::{ChainFound, ChainSurvey, ChainWork, inspect};
+use crate::error::Error;
 use crate::files::Files;
 use crate::task::Task;
 use crate::testing::MemoryFiles;
@@ -104,7 +105,13 @@ fn every_flipped_byte_and_every_cut_of_a_freezer_is_found_and_mended() {
         for at in 0..contents.len() {
             let (mut flipped, mut cut) = (sound.clone(), sound.clone());
             flipped.edit_freezer(name, |file| file[at] ^= 1 << (at % 8));
-            assert_found_and_mended(&sound, &flipped, &format!("{name} flipped at {at}"));
+            // A version that has gone up cannot be told from a newer geth's.
+            let is_newer = matches!(inspect(&flipped, None), Err(Error::Unknown(_)));
+            if is_newer {
+                assert!(name.ends_with(".meta") && at == 1, "{name} flipped at {at}");
+            } else {
+                assert_found_and_mended(&sound, &flipped, &format!("{name} flipped at {at}"));
+            }
             cut.edit_freezer(name, |file| file.truncate(at));
             assert_found_and_mended(&sound, &cut, &format!("{name} cut at {at}"));
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -207,6 +208,14 @@ impl Subject {
             }
             _ => self.0.bucket,
         }
+    }
+
+    /// When a price feed was made, since 1970.
+    pub(crate) fn feed_time(&self) -> Option<Duration> {
+        if self.kind() != Kind::PriceFeed {
+            return None;
+        }
+        Some(Duration::from_millis(self.0.feed_time.unsigned_abs()))
     }
 
     /// Whether it takes the place of `held` in a bucket, as only a strictly later feed does.

@@ -56,6 +56,8 @@ pub trait Host: Send + Sync + 'static {
 pub struct ActiveSet {
     pub(crate) peers: BTreeMap<PeerId, Option<PeerAddr>>,
     pub(crate) signers: Option<BTreeSet<Signer>>,
+    /// Whether `signers` is the chain's whole set, rather than a guess.
+    pub(crate) knows_signers: bool,
 }
 
 impl ActiveSet {
@@ -74,9 +76,14 @@ impl ActiveSet {
     }
 
     /// Names every active validator's key. Without this, the active signers are unknown.
-    pub fn with_signers(mut self, signers: impl IntoIterator<Item = Signer>) -> Self {
-        self.signers = Some(signers.into_iter().collect());
-        self
+    pub fn with_signers(self, signers: impl IntoIterator<Item = Signer>) -> Self {
+        Self { knows_signers: true, ..self.with_assumed_signers(signers) }
+    }
+
+    /// Names the keys to count towards quorum and to evict last, where the chain may have others.
+    /// Any key's attestation can then end a collection.
+    pub fn with_assumed_signers(self, signers: impl IntoIterator<Item = Signer>) -> Self {
+        Self { signers: Some(signers.into_iter().collect()), knows_signers: false, ..self }
     }
 
     /// Whether `peer` is active.

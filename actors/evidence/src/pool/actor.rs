@@ -10,6 +10,7 @@ use reknit_supervise::{Ctx, Scope};
 
 use super::claims::{Claimed, Claims};
 use super::messages::*;
+use super::standing::Standing;
 use super::state::PoolState;
 use super::store::Store;
 use crate::handle::Env;
@@ -64,6 +65,13 @@ impl Pool {
         progress.send_modify(|progress| *progress += tally);
     }
 
+    fn drop_outdated(&mut self) {
+        self.state.expire(self.env.host.now());
+        if let Some(active_set) = self.env.active_set().filter(|set| set.knows_signers) {
+            self.state.settle_rivals(&active_set);
+        }
+    }
+
     fn save<T: 'static>(&mut self, answer: T, ctx: &Ctx<Self>) -> Saved<T> {
         let unsaved = self.state.unsaved();
         let Some(store) = self.store.clone().filter(|_| !unsaved.is_empty()) else {
@@ -116,8 +124,10 @@ impl Handler<Claim> for Pool {
     type Result = Saved<Claimed>;
 
     fn handle(&mut self, claim: Claim, ctx: &mut Ctx<Self>) -> Self::Result {
-        let only = self.env.active_set().filter(|_| self.env.config.reject_inactive_signers);
-        let (claimed, tally) = self.claims.sort(claim.items, &self.state, only.as_deref());
+        let active_set = self.env.active_set();
+        let standing = Standing::new(active_set.as_deref(), self.env.host.now());
+        let only = active_set.as_deref().filter(|_| self.env.config.reject_inactive_signers);
+        let (claimed, tally) = self.claims.sort(claim.items, &self.state, standing, only);
         self.count(&claim.progress, tally, claim.rejected);
         // After a failed write, a duplicate is of something that the store still lacks.
         self.save(claimed, ctx)
@@ -128,9 +138,11 @@ impl Handler<Insert> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, insert: Insert, ctx: &mut Ctx<Self>) -> Self::Result {
-        let tally = self.state.insert(&insert.verified, insert.delivered, self.env.host.now());
+        let active_set = self.env.active_set();
+        let standing = Standing::new(active_set.as_deref(), self.env.host.now());
+        let tally = self.state.insert(&insert.verified, insert.delivered, standing);
         self.count(&insert.progress, tally, insert.rejected);
-        self.state.enforce_quota(self.env.active_set().as_deref());
+        self.state.enforce_quota(active_set.as_deref());
         self.save((), ctx)
     }
 }
@@ -188,7 +200,7 @@ impl Handler<Sweep> for Pool {
     type Result = Saved<()>;
 
     fn handle(&mut self, _: Sweep, ctx: &mut Ctx<Self>) -> Self::Result {
-        self.state.expire(self.env.host.now());
+        self.drop_outdated();
         self.save((), ctx)
     }
 }
@@ -197,7 +209,7 @@ impl Handler<Snapshot> for Pool {
     type Result = MessageResult<Snapshot>;
 
     fn handle(&mut self, _: Snapshot, _: &mut Ctx<Self>) -> Self::Result {
-        self.state.expire(self.env.host.now());
+        self.drop_outdated();
         MessageResult(self.state.snapshot())
     }
 }

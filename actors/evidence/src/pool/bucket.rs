@@ -1,5 +1,6 @@
 //! The attestations of one subject.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
@@ -23,9 +24,31 @@ pub struct Entry {
     pub committed: bool,
 }
 
+/// Where one payload's attestations are held. Payloads that differ can have the same bucket id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub id: BucketId,
+    /// The payload's digest, unless it came first.
+    pub rival: Option<[u8; 32]>,
+}
+
+impl Slot {
+    pub fn first(id: BucketId) -> Self {
+        Self { id, rival: None }
+    }
+
+    pub fn rival(id: BucketId, subject: &Subject) -> Self {
+        Self { id, rival: Some(*subject.digest()) }
+    }
+
+    pub fn all_of(id: BucketId) -> RangeInclusive<Self> {
+        Self::first(id)..=Self { id, rival: Some([0xff; 32]) }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Bucket {
-    pub id: BucketId,
+    pub slot: Slot,
     pub subject: Subject,
     /// In order of arrival, so that a new one changes only the last page.
     pub entries: IndexMap<Signer, Entry>,
@@ -38,6 +61,7 @@ pub struct Bucket {
 #[non_exhaustive]
 pub struct Holding {
     /// Its name in [`Committed`](crate::Committed) and [`QuorumSubmitted`](crate::QuorumSubmitted).
+    /// While the active signers are unknown, payloads that contradict each other may share it.
     pub id: BucketId,
     /// Its subject and every attestation held, all verified.
     pub item: Item,
@@ -52,8 +76,12 @@ pub struct Holding {
 }
 
 impl Bucket {
-    pub fn new(id: BucketId, subject: Subject, now: SystemTime) -> Self {
-        Self { id, subject, entries: IndexMap::new(), last_new: now, submitted: None }
+    pub fn new(slot: Slot, subject: Subject, now: SystemTime) -> Self {
+        Self { slot, subject, entries: IndexMap::new(), last_new: now, submitted: None }
+    }
+
+    pub fn has_active_signer(&self, active_set: &ActiveSet) -> bool {
+        active_set.signers.iter().flatten().any(|signer| self.entries.contains_key(signer))
     }
 
     /// It is stored, as it is served, in pages that each repeat the subject.
@@ -88,7 +116,7 @@ impl Bucket {
             signers >= (2 * active.len()).div_ceil(3).max(1)
         });
         Holding {
-            id: self.id,
+            id: self.slot.id,
             item: Item::new(self.subject.clone(), self.entries.iter().map(attestation).collect()),
             committed: self.entries.values().filter(|entry| entry.committed).count(),
             undelivered: self.entries.values().filter(|entry| !entry.delivered).count(),

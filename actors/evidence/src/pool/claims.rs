@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::standing::Standing;
 use super::state::{PoolState, Verdict};
 use crate::{ActiveSet, Item, Tally};
 
@@ -31,6 +32,7 @@ impl Claims {
         &mut self,
         items: Vec<Item>,
         state: &PoolState,
+        standing: Standing<'_>,
         only: Option<&ActiveSet>,
     ) -> (Claimed, Tally) {
         self.0.retain(|_, holder| !holder.is_cancelled());
@@ -43,11 +45,12 @@ impl Claims {
             let mut claimed = Vec::new();
             let mut taken = Vec::new();
             for attestation in attestations {
-                let excluded = only.is_some_and(|set| set.excludes(&attestation.signer));
-                match state.judge(&subject, &attestation) {
-                    _ if excluded => tally.rejected += 1,
-                    Verdict::Rejected => tally.rejected += 1,
-                    Verdict::Duplicate => tally.duplicates += 1,
+                let signer = &attestation.signer;
+                match state.judge(&subject, &attestation, standing) {
+                    _ if only.is_some_and(|set| set.excludes(signer)) => tally.rejected += 1,
+                    settled @ (Verdict::Rejected | Verdict::Duplicate) => {
+                        settled.count(&mut tally, standing.is_irrelevant(&subject, signer));
+                    }
                     Verdict::New => {
                         let prefix = std::array::from_fn(|index| attestation.signature[index]);
                         let holder = self.0.entry(prefix).or_insert_with(|| ours.clone());

@@ -4,17 +4,18 @@ use actix::prelude::*;
 use reknit_supervise::Ctx;
 
 use super::Pool;
+use super::bucket::Slot;
 use super::messages::{Delivered, Undelivered};
+use crate::Error;
 use crate::handle::Env;
 use crate::host::ask;
-use crate::{BucketId, Error};
 
 pub struct DeliveryActor {
     env: Env,
     pool: Addr<Pool>,
     /// The last bucket offered. Going on from it keeps one that the host always refuses from
     /// holding up the others.
-    cursor: Option<BucketId>,
+    cursor: Option<Slot>,
     failing: bool,
 }
 
@@ -36,7 +37,7 @@ impl DeliveryActor {
 }
 
 /// Offers buckets from the cursor on, to the last of them or to the first failure.
-async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<BucketId>) -> Result<(), Error> {
+async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<Slot>) -> Result<(), Error> {
     loop {
         let buckets = pool.send(Undelivered { after: *cursor }).await?;
         if buckets.is_empty() {
@@ -46,7 +47,7 @@ async fn deliver(env: &Env, pool: &Addr<Pool>, cursor: &mut Option<BucketId>) ->
         let mut taken = Vec::new();
         let mut result = Ok(());
         for bucket in buckets {
-            *cursor = Some(bucket.id);
+            *cursor = Some(bucket.slot);
             let holding = bucket.holding(env.active_set().as_deref());
             result = ask(env.config.host_timeout, env.host.deliver(holding)).await;
             if result.is_err() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actix::Message;
 use tokio::sync::watch;
 
+use super::bucket::Slot;
 use super::{Bucket, Claimed};
 use crate::{BucketId, Error, Item, PoolStatus, Signer, Tally};
 
@@ -77,7 +78,7 @@ pub(crate) struct Snapshot;
 #[derive(Message)]
 #[rtype(result = "Vec<Arc<Bucket>>")]
 pub(super) struct Undelivered {
-    pub after: Option<BucketId>,
+    pub after: Option<Slot>,
 }
 
 #[derive(Message)]

@@ -5,6 +5,7 @@ mod bucket;
 mod claims;
 mod delivery;
 mod messages;
+mod standing;
 mod state;
 mod store;
 

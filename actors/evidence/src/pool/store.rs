@@ -1,7 +1,7 @@
 //! The pool's records in parity-db. Everything here blocks.
 //!
-//! A key is the kind, the bucket's hash and a big-endian page number. A value is a [`Page`], then
-//! an XXH3-128 of the key and that page.
+//! A key is the kind, the bucket's hash, a rival payload's digest and a big-endian page number. A
+//! value is a [`Page`], then an XXH3-128 of the key and that page.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -11,15 +11,18 @@ use reknit_store::{Change, Column, DataDir, Database, Error, Part, Remains};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::bucket::{Bucket, Entry, attestation};
+use super::bucket::{Bucket, Entry, Slot, attestation};
 use super::state::{PoolState, Unsaved};
 use crate::format::ATTESTATIONS_PER_ITEM;
-use crate::{BucketId, Config, Item, Kind, ThorNetwork};
+use crate::{Config, Item, Kind, ThorNetwork};
 
 const PART: &str = "evidence";
 const PAGES: u8 = 0;
 /// Records read at once. One can be 20 MB, but all of them together are within the quota.
 const SCAN: usize = 256;
+/// No page number begins with it, so the pages of each payload lie together.
+const RIVAL: u8 = 0xff;
+const FIRST_KEY_BYTES: usize = 37;
 const DELIVERED: u8 = 1;
 const COMMITTED: u8 = 2;
 
@@ -87,7 +90,7 @@ impl Store {
                         }
                         damaged.push((PAGES, key, None));
                     }
-                    (Some((page, index)), Some((bucket, pages))) if page.id == bucket.id => {
+                    (Some((page, index)), Some((bucket, pages))) if page.slot == bucket.slot => {
                         bucket.entries.extend(page.entries);
                         bucket.last_new = bucket.last_new.max(page.last_new);
                         bucket.submitted = bucket.submitted.or(page.submitted);
@@ -115,9 +118,9 @@ impl Store {
 
     /// Writes all of it in one commit.
     pub fn save(&self, unsaved: &[Unsaved]) -> Result<(), Error> {
-        let changes = unsaved.iter().flat_map(|(id, stale, bucket)| {
+        let changes = unsaved.iter().flat_map(|(slot, stale, bucket)| {
             (stale.first_page..stale.stored_pages).map(|index| -> Change {
-                let key = key(*id, index);
+                let key = key(*slot, index);
                 let bucket = bucket.as_ref().filter(|bucket| index < bucket.pages());
                 let value = bucket.map(|bucket| encode(&key, bucket, index));
                 (PAGES, key, value)
@@ -150,8 +153,15 @@ fn salvage(remains: &Remains, new: &Database) -> Result<u64, Error> {
     Ok(kept)
 }
 
-fn key(id: BucketId, page: usize) -> Vec<u8> {
-    [&[id.kind as u8][..], &id.hash, &(page as u32).to_be_bytes()].concat()
+fn key(Slot { id, rival }: Slot, page: usize) -> Vec<u8> {
+    let mut key = vec![id.kind as u8];
+    key.extend(id.hash);
+    if let Some(digest) = rival {
+        key.push(RIVAL);
+        key.extend(digest);
+    }
+    key.extend((page as u32).to_be_bytes());
+    key
 }
 
 fn checksum(key: &[u8], page: &[u8]) -> [u8; 16] {
@@ -190,7 +200,9 @@ fn decode(record: &[u8], value: &[u8], network: ThorNetwork) -> Option<(Bucket, 
     let Item { subject, attestations } = Item::decode(kind, &page.item, network).ok()?;
     let id = subject.bucket(&attestations.first()?.signer);
     let index = u32::from_be_bytes(*record.last_chunk()?) as usize;
-    let agrees = key(id, index) == record
+    let slot =
+        if record.len() == FIRST_KEY_BYTES { Slot::first(id) } else { Slot::rival(id, &subject) };
+    let agrees = key(slot, index) == record
         && page.digest == subject.digest()
         && page.marks.len() == attestations.len();
     let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
@@ -201,5 +213,6 @@ fn decode(record: &[u8], value: &[u8], network: ThorNetwork) -> Option<(Bucket, 
     });
     let last_new = time(page.last_new_ms);
     let submitted = page.submitted_ms.map(time);
-    agrees.then(|| (Bucket { id, subject, entries: entries.collect(), last_new, submitted }, index))
+    agrees
+        .then(|| (Bucket { slot, subject, entries: entries.collect(), last_new, submitted }, index))
 }

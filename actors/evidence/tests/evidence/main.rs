@@ -6,5 +6,6 @@ mod pool;
 mod rig;
 mod serving;
 mod simulation;
+mod strangers;
 mod thornode;
 mod transfer;

@@ -32,6 +32,8 @@ async fn a_duplicate_equals_in_signer_signature_and_payload() {
 
     let mut other_signature = honest.clone();
     other_signature.attestations[0].signature[63] ^= 1;
+    rig.active_signers(0..2);
+    wait(2).await;
     let same_bucket = signed(tx("ETH", 1, b"other"), 1..2);
     let no_attestations = Item::new(fee(1), Vec::new());
     let refused = [other_payload, other_signature, same_bucket, no_attestations];

@@ -196,7 +196,7 @@ pub const ORDINARY: &[(Cause, &[&str])] = &[
     (
         Cause::LostBlock,
         &[
-            "can't freeze block",
+            "can't freeze",
             "Error in block freeze operation",
             "block body not found",
             "header found, but block body is missing",

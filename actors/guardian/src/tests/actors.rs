@@ -15,7 +15,7 @@ use crate::wire::PROTOCOL;
 use crate::*;
 
 async fn trio(scope: &Scope, dir: &Path) -> Cluster {
-    let founding = founded(3, Timing::default());
+    let founding = founded(3, super::serial());
     let mut cluster = Cluster::new(scope, &Hub::default(), dir, founding, &[Some(secs(5)); 3]);
     cluster.start_all().await;
     cluster

@@ -10,7 +10,7 @@ use crate::testing::{fuzz, fuzz_seeds};
 use crate::wire::{Hello, Reply, Request};
 use crate::{Outcome, Timing};
 
-/// One message or statement a line. A line may be added, but never changed.
+/// One message or statement a line. To change one is to have every node upgraded at once.
 const GOLDEN: &str = include_str!("golden.txt");
 
 fn golden(kind: &str) -> Vec<&str> {

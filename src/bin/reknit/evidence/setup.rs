@@ -49,7 +49,7 @@ pub fn configured(app: &App) -> Result<Setup> {
         set = set.with_signers(validators);
     } else if active && !peers.is_empty() {
         let others = peers.iter().filter_map(|peer| Signer::of_peer(peer.id()));
-        set = set.with_signers(others.chain([own_key(app)?]));
+        set = set.with_assumed_signers(others.chain([own_key(app)?]));
     }
     let mut setup = Setup::new(config, Arc::new(StaticHost::new(set)));
     setup.collect = active;

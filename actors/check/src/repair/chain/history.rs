@@ -25,12 +25,9 @@ const MAX_ROUNDS: usize = 16;
 
 /// `checked` are the histories as the check saw them, before the state or the journal changed.
 pub async fn mend_histories(draft: &mut Draft, checked: &[History]) -> Result<(), Error> {
-    // Empty tables pass for a history of trie nodes that is not kept, unless both are empty.
-    let is_purged =
-        |history: &History| history.id > 0 && history.tables.iter().all(Table::is_unused);
-    if draft.survey.history(HistoryKind::State).is_some_and(is_purged) {
-        Arc::make_mut(&mut draft.mending.files).surroundings_mut().are_histories_purged = true;
-        draft.refresh().await?;
+    // The sign that geth keeps it may be the very damage that is about to be mended.
+    if draft.survey.history(HistoryKind::TrieNode).is_some() {
+        Arc::make_mut(&mut draft.mending.files).surroundings_mut().keeps_trie_nodes = true;
     }
     for history in draft.survey.histories().to_vec() {
         let before = checked.iter().find(|own| own.kind == history.kind);

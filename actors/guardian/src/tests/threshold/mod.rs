@@ -1,6 +1,9 @@
 //! The threshold key. `rig` runs whole nodes, and `table` has the holders with no network between.
 
 mod ceremonies;
+mod forks;
+mod freezes;
+mod losses;
 mod nodes;
 mod rig;
 mod roast;

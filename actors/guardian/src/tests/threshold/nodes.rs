@@ -1,11 +1,14 @@
 //! The threshold key on whole nodes, on a paused clock.
 
+use std::time::Duration;
+
 use futures::StreamExt;
-use tokio::time::{sleep, timeout};
+use reknit_net::memory::Hub;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::rig::{self, settle, sign};
 use super::table::seating;
-use crate::testing::cluster::{Cluster, key, peer, signed};
+use crate::testing::cluster::{Cluster, founded, key, peer, signed, timing};
 use crate::tests::{paused, secs};
 use crate::threshold::message::{Basis, KeyCall, KeyStep};
 use crate::threshold::shares::Shares;
@@ -90,7 +93,9 @@ fn liars_are_named_and_three_honest_guardians_sign() {
 
         rig::corrupt(&cluster, 3);
         let refusal = sign(&cluster, 0, "pay again").await.unwrap_err().to_string();
-        assert_eq!(refusal, "not signed: it takes 3 of the 5 guardians, and 3 sent bad shares");
+        let start = "not signed: it takes 3 of the 5 guardians, and 3 sent a bad share (";
+        assert!(refusal.starts_with(start), "{refusal}");
+        assert!((1..=3).all(|liar| refusal.contains(&format!("{:.10}", key(liar).public()))));
     });
 }
 
@@ -144,7 +149,7 @@ fn the_shares_follow_a_vote_without_those_who_leave() {
 }
 
 #[test]
-fn a_lost_share_is_dealt_again_and_a_new_coordinator_takes_the_key_over() {
+fn a_lost_share_is_dealt_again_by_a_vote_and_a_new_coordinator_takes_the_key_over() {
     paused(async |scope, _, dir| {
         let (mut cluster, _) = rig::with_key(&scope, dir).await;
         cluster.stop(2).await;
@@ -153,6 +158,12 @@ fn a_lost_share_is_dealt_again_and_a_new_coordinator_takes_the_key_over() {
         std::fs::rename(&file, &leftover).unwrap();
         cluster.start(2).await;
         assert!(!leftover.exists());
+        sleep(secs(60)).await;
+        let count = key_status(&cluster, 4).await.shares.unwrap();
+        assert_eq!((&count.lacking[..], count.spare()), (&[key(2).public()][..], 1));
+        assert_eq!(count.alert(), Some(KeyAlert::ShareLost));
+        assert!(!file.exists());
+        cluster.handle(0).publish(rig::granted_claim(&cluster, 2)).await.unwrap();
         settle(&cluster).await;
 
         let mut record = cluster.handle(0).roster().head().child();
@@ -183,6 +194,75 @@ fn only_the_coordinator_is_served() {
             let (reply, _) =
                 wire::ask(&*transport, peer(1), &Request::Key(call.into())).await.unwrap();
             assert!(reply.unwelcome().to_string().contains(cause));
+        }
+    });
+}
+
+#[test]
+fn a_signature_waits_for_no_pass_even_with_two_guardians_down() {
+    paused(async |scope, _, dir| {
+        let work = Duration::from_millis(20);
+        let founding = founded(5, Timing::default());
+        let mut cluster = Cluster::new(&scope, &Hub::default(), dir, founding, &[Some(work); 5]);
+        cluster.start_all().await;
+        cluster.handle(0).generate_key(Scheme::Ed25519).await.unwrap();
+        for request in 0..8 {
+            // A guardian runs one turn at a time, so these fall between its check-ins.
+            sleep(Duration::from_millis(3100)).await;
+            if request == 4 {
+                cluster.stop(1).await;
+                cluster.cut_off(2, true);
+            }
+            let asked = Instant::now();
+            sign(&cluster, 0, &format!("pay {request}")).await.unwrap();
+            assert!(asked.elapsed() < work + Duration::from_millis(10), "{:?}", asked.elapsed());
+        }
+    });
+}
+
+#[test]
+fn shares_are_refreshed_on_request_and_on_the_rosters_schedule() {
+    paused(async |scope, _, dir| {
+        let (cluster, threshold_key) = rig::with_key(&scope, dir).await;
+        let share_of_1 = |cluster: &Cluster| {
+            let shares = Shares::read(&rig::folder(cluster, 1)).unwrap();
+            hex::encode(&shares.current(&cluster.handle(1).roster()).unwrap().0)
+        };
+        settle(&cluster).await;
+        let first = share_of_1(&cluster);
+        assert_eq!(cluster.handle(0).refresh_shares().await.unwrap(), 2);
+        settle(&cluster).await;
+        sleep(secs(2)).await;
+        assert!(!std::fs::read_to_string(rig::shares_file(&cluster, 1)).unwrap().contains(&first));
+
+        let mut record = cluster.handle(0).roster().head().child();
+        assert_eq!(record.refreshes_every(), Some(secs(30 * 86_400)));
+        record.refresh_interval = Some(secs(3600));
+        record.timing = timing([120_000, 60_000, 60_000, 20_000, 600_000]);
+        cluster.handle(0).publish(signed(record, 1..=3)).await.unwrap();
+        sleep(secs(3500)).await;
+        assert_eq!(cluster.handle(1).roster().key_generation(), Some(2));
+        sleep(secs(200)).await;
+        assert_eq!(cluster.handle(1).roster().key_generation(), Some(3));
+        assert_eq!(cluster.handle(1).roster().threshold_key(), Some(threshold_key));
+    });
+}
+
+#[test]
+fn every_node_says_when_the_key_has_no_spare_and_when_it_is_beyond_recovery() {
+    paused(async |scope, _, dir| {
+        let (cluster, _) = rig::with_key(&scope, dir).await;
+        settle(&cluster).await;
+        let alerts = [KeyAlert::ShareLost, KeyAlert::NoSpare, KeyAlert::BeyondRecovery];
+        for (loser, alert) in (1..).zip(alerts) {
+            std::fs::remove_file(rig::shares_file(&cluster, loser)).unwrap();
+            sleep(secs(10)).await;
+            for node in [0, 5] {
+                let count = key_status(&cluster, node).await.shares.unwrap();
+                assert_eq!((count.holding.len(), count.alert()), (5 - loser, Some(alert)));
+                let log = cluster.log.borrow();
+                assert!(log.iter().any(|(_, on, it)| *on == node && *it == Event::KeyAlert(alert)));
+            }
         }
     });
 }

@@ -9,10 +9,10 @@ use tokio::time::{sleep, timeout};
 
 use super::table::node_of;
 use crate::folder::Folder;
-use crate::testing::cluster::{Cluster, founded, timing};
+use crate::testing::cluster::{Cluster, founded, key, peer, signed, timing};
 use crate::testing::weather::Weather;
 use crate::threshold::shares::Shares;
-use crate::{Error, Scheme, ThresholdKey};
+use crate::{Bundle, Error, Scheme, ThresholdKey};
 
 /// Only keeps a broken test from running without end.
 pub const PATIENCE: Duration = Duration::from_secs(1800);
@@ -70,6 +70,14 @@ pub async fn settle(cluster: &Cluster) {
         }
     };
     timeout(PATIENCE, settled).await.expect("the shares are dealt");
+}
+
+/// The vote that has the share of `node` dealt to it again.
+pub fn granted_claim(cluster: &Cluster, node: usize) -> Bundle {
+    let head = cluster.handle(0).roster().head().clone();
+    let mut record = head.child();
+    record.grant(cluster.store(node).claim(key(node).public(), peer(node)).unwrap());
+    signed(record, head.guardians.iter().map(node_of))
 }
 
 /// Changes the node's shares behind their checksum, so that it signs with wrong ones.

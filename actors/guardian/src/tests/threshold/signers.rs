@@ -125,3 +125,41 @@ fn mangled_commitments_panic_no_signer_and_spend_its_nonce() {
         assert!(!scheme.suite().is_commitment(&padded));
     }
 }
+
+#[test]
+fn a_coordinator_cannot_commit_in_a_guardians_name() {
+    let mut table = Table::with_key(Scheme::Ed25519);
+    // Place 5 weighs the same in {1, 4, 5} as in {2, 3, 5}.
+    let stolen = table.commitments(&[2, 3], b"pay");
+    let mut commitments = table.commitments(&[5], b"pay");
+    commitments.insert(key(1).public(), stolen[&key(2).public()].clone());
+    commitments.insert(key(4).public(), stolen[&key(3).public()].clone());
+    assert!(matches!(table.ask(5, &sign_step(b"pay", &commitments)), Err(Error::Forged(_))));
+
+    let mut of_two_requests = table.commitments(&[1, 2], b"another");
+    of_two_requests.extend(table.commitments(&[5], b"pay"));
+    assert!(matches!(table.ask(5, &sign_step(b"pay", &of_two_requests)), Err(Error::Forged(_))));
+}
+
+#[test]
+fn what_was_signed_is_on_disk_before_the_share_leaves() {
+    let mut table = Table::with_key(Scheme::Ed25519);
+    let signed_by = |table: &Table, node: usize| {
+        let mut requests = Vec::new();
+        let take = |entry: SignedRequest| requests.push(entry.request);
+        let unreadable = table.stores[&node].signed_requests(take).unwrap();
+        (requests, unreadable)
+    };
+    table.assert_signs(&[1, 2, 3]);
+    let journal = table.shares_file(1).with_file_name("signed");
+    let torn = std::fs::read_to_string(&journal).unwrap() + "{\"time\":";
+    std::fs::write(&journal, torn).unwrap();
+    table.restart(1);
+    table.assert_signs(&[1, 2, 3]);
+    assert_eq!(signed_by(&table, 1), (vec![b"pay".to_vec(); 2], 1));
+    assert_eq!(signed_by(&table, 4), (Vec::new(), 0));
+
+    std::fs::create_dir(table.shares_file(4).with_file_name("signed")).unwrap();
+    let commitments = table.commitments(&[1, 2, 4], b"pay");
+    assert!(matches!(table.ask(4, &sign_step(b"pay", &commitments)), Err(Error::Store(_))));
+}

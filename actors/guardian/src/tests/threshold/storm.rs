@@ -104,16 +104,17 @@ impl Storm<'_> {
 
     async fn reshare(&mut self) {
         let roster = self.cluster.handle(0).roster();
-        if self.rng.random_bool(0.3) {
+        let vote = if self.rng.random_bool(0.3) {
             rig::settle(&self.cluster).await;
             let loser = node_of(roster.head().guardians.choose(&mut self.rng).unwrap());
             std::fs::remove_file(rig::shares_file(&self.cluster, loser)).unwrap();
+            rig::granted_claim(&self.cluster, loser)
         } else {
             let mut nodes: Vec<_> = (1..=7).collect();
             nodes.shuffle(&mut self.rng);
-            let vote = seating(&roster, &nodes[..self.rng.random_range(3..=6)]);
-            while self.cluster.handle(0).publish(vote.clone()).await.is_err() {}
-        }
+            seating(&roster, &nodes[..self.rng.random_range(3..=6)])
+        };
+        while self.cluster.handle(0).publish(vote.clone()).await.is_err() {}
         for _ in 0..2 {
             self.reach.reshares += usize::from(self.strike_ceremony().await);
         }
