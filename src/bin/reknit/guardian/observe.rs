@@ -175,17 +175,14 @@ pub fn metrics(status: &Status, metrics: &mut Metrics) {
             "Shares that could be lost without losing the key",
             count.spare() as f64,
         );
-        gauge(
-            "key_alert",
-            "Whether the key's survival is in danger",
-            count.alert().is_some().into(),
-        );
-        gauge(
-            "key_lost",
-            "Whether too few shares are left to sign",
-            danger::is_key_lost(status).into(),
-        );
     }
+    let is_in_danger = danger::share_count(status).and_then(ShareCount::alert).is_some();
+    gauge("key_alert", "Whether the key's survival is in danger", is_in_danger.into());
+    gauge(
+        "key_lost",
+        "Whether too few shares are left to sign",
+        danger::is_key_lost(status).into(),
+    );
     gauge(
         "coordinator_silent",
         "Whether the coordinator is out of reach",
