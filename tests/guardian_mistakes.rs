@@ -301,3 +301,47 @@ fn status_check_and_the_metrics_say_when_the_key_is_gone() {
         assert_eq!(output.status.code(), Some(3), "{text}");
     }
 }
+
+#[test]
+fn votes_on_claims_do_not_split_and_a_split_vote_can_be_ended() {
+    let group = Group::with_key();
+    let claims = group.guardians.each_ref().map(|guardian| {
+        guardian.run(&["guardian", "claim"]).json["claim"].as_str().unwrap().to_owned()
+    });
+    let [first, second, third] = &group.guardians;
+    assert_eq!(first.run(&["guardian", "redeal", &claims[0]]).code, Some(0));
+    assert!(second.run(&["guardian", "redeal", &claims[1]]).stderr.contains("finish that first"));
+    second.run(&["guardian", "redeal", &claims[1], &claims[0]]);
+    third.run(&["guardian", "redeal", &claims[2], &claims[0]]);
+
+    let all = ["guardian", "redeal", &claims[0], &claims[1], &claims[2]];
+    let stuck = first.run(&all).stderr;
+    for guardian in &group.guardians {
+        assert_eq!(guardian.run(&advised_command(&stuck)).code, Some(0));
+    }
+    first.run(&all);
+    assert_eq!(second.run(&all).json["passed"], true);
+    wait_for("new shares", || (group.generation() == 2).then_some(()));
+    wait_for("the count", || {
+        let holding = group.status()["threshold_key"]["shares"]["holding"].take();
+        (holding.as_array()?.len() == 3).then_some(())
+    });
+    assert!(first.run(&["guardian", "recover", "1"]).stderr.contains("needs no recovery"));
+}
+
+#[test]
+fn status_ends_with_the_remedy_for_its_own_files_while_its_node_is_down() {
+    let mut group = Group::with_key();
+    let guardian = &mut group.guardians[0];
+    guardian.node = None;
+    for (name, remedy) in
+        [(SHARES, "claim"), ("guardian.key", "rebuild"), ("guardian/duty", "rebuild")]
+    {
+        fs::remove_file(guardian.site.datadir().join(name)).unwrap();
+        let output = guardian.site.command(&["guardian", "status"]).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        let last = text.lines().last().unwrap();
+        assert!(last.contains(&format!("`reknit guardian {remedy}`")), "{text}");
+        assert_eq!(output.status.code(), Some(3));
+    }
+}

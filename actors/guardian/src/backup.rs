@@ -80,7 +80,7 @@ impl GuardianStore {
         let given = RosterFile { doubt: Doubt::Anything, ..roster };
         let mut written = rebuild(&folder, key_file, Some(given))?.written;
         let mut shares = Shares::read(&folder)?;
-        shares.unite(restored);
+        shares.restore(restored, &RosterFile::read(&folder)?.roster());
         folder.write(&shares)?;
         let rebuilt = rebuild(&folder, key_file, None)?;
         written.extend(rebuilt.written);

@@ -32,7 +32,7 @@ impl Client {
     pub async fn sync(&self, store: &GuardianStore) -> Result<(), Error> {
         let roster = on_disk(store, |store| store.roster()).await?;
         let merge = async |_, bundle| on_disk(store, move |store| store.merge(&bundle)).await;
-        sync::level(&*self.transport, self.peer, None, roster, merge).await
+        sync::level(&*self.transport, self.peer, None, roster, merge).await.map(drop)
     }
 
     /// The node's own word on how it is doing. It leaves out the floor.

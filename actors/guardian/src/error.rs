@@ -42,7 +42,10 @@ pub enum Error {
     #[error("not signed: {0}")]
     Unsigned(String),
     /// The data directory follows no roster.
-    #[error("{0:?} holds no roster yet: join one first (`reknit guardian join FILE`)")]
+    #[error(
+        "{0:?} holds no roster yet: join one first (`reknit guardian join FILE`). If it had one, run \
+         `reknit guardian rebuild --roster FILE` instead"
+    )]
     NotJoined(PathBuf),
     /// A file, record, value or message is malformed.
     #[error("{0}")]
@@ -182,7 +185,8 @@ pub enum Rule {
     #[error("this guardian has no vote to freeze that it could withdraw")]
     NoFreezeVote,
     #[error(
-        "this guardian was restored or rebuilt, and its node has not caught up with the others yet"
+        "this guardian was restored or rebuilt, and its node has not caught up with the others yet. \
+         Start them. If they are gone, read `reknit guardian resume-voting --help`"
     )]
     NotCaughtUp,
 }

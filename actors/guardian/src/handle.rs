@@ -19,6 +19,7 @@ use crate::actors::shareholder::Shareholder;
 use crate::actors::{Describe, Shared};
 use crate::duty::Duty;
 use crate::folder::Folder;
+use crate::roster::ballot::Doubt;
 use crate::roster_file::RosterFile;
 use crate::store::{FOLDER, Passes};
 use crate::threshold::shares::Shares;
@@ -128,7 +129,11 @@ impl Guardians {
         }
         seen.homes.extend(&directory);
         let whereabouts = Whereabouts::new(seen, (Instant::now(), SystemTime::now()));
-        let view = View { directory: Arc::new(directory), ..View::new(roster, roster_file.floor) };
+        let view = View {
+            directory: Arc::new(directory),
+            is_catching_up: roster_file.doubt == Doubt::Anything,
+            ..View::new(roster, roster_file.floor)
+        };
         let (publisher, view) = watch::channel(view);
         let events = broadcast::Sender::new(EVENT_BACKLOG);
         let shared = Shared {

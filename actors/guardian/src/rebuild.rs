@@ -44,7 +44,7 @@ impl GuardianStore {
         key_file: &Path,
         roster: Option<&Bundle>,
     ) -> Result<Rebuilt, Error> {
-        if !path.join(FOLDER).is_dir() {
+        if !path.join(FOLDER).is_dir() && roster.is_none() {
             return Err(Error::NotJoined(path.into()));
         }
         let folder = Folder::locked(DataDir::reclaim(path)?.lock(FOLDER)?)?;

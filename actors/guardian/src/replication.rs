@@ -12,6 +12,7 @@ use crate::limits::{ELSEWHERE_ALERT, MAX_STRANGER_STREAMS};
 use crate::roster::ballot::Doubt;
 use crate::roster::unstored::Unstored;
 use crate::store_error::StoreError;
+use crate::sync::Witness;
 use crate::view::View;
 use crate::whereabouts::{Seen, Whereabouts};
 use crate::{Counts, Error, Event, KeyStatus, PublicKey, Roster, Sighting, Status};
@@ -58,6 +59,7 @@ pub(crate) struct Replication {
     syncing: BTreeMap<PeerId, RunningSync>,
     /// When the last completed sync with each key began.
     heard: BTreeMap<PublicKey, Instant>,
+    witnesses: BTreeMap<PublicKey, Witness>,
     /// The peers with which the last sync failed.
     failing: BTreeSet<PeerId>,
     whereabouts: Whereabouts,
@@ -79,16 +81,17 @@ impl Replication {
         whereabouts: Whereabouts,
     ) -> Self {
         Self {
+            doubt: if view.is_catching_up { Doubt::Anything } else { Doubt::Nothing },
             key,
             local_peer,
             configured,
             view,
             syncing: BTreeMap::new(),
             heard: BTreeMap::new(),
+            witnesses: BTreeMap::new(),
             failing: BTreeSet::new(),
             whereabouts,
             seen: Seen::default(),
-            doubt: Doubt::Nothing,
             stamp: Vec::new(),
             unstored: Unstored::default(),
             store_error: StoreError::default(),
@@ -145,19 +148,21 @@ impl Replication {
         }
     }
 
-    pub fn sync_ended(&mut self, now: Instant, peer: PeerId, completed: bool) {
+    /// `witness` is none if it failed.
+    pub fn sync_ended(&mut self, now: Instant, peer: PeerId, witness: Option<Witness>) {
         let Some(sync) = self.syncing.remove(&peer) else { return };
         for (key, located) in self.view.directory.iter() {
-            if completed && *located == peer {
+            if let Some(witness) = witness.filter(|_| *located == peer) {
                 self.heard.insert(*key, sync.began);
+                self.witnesses.insert(*key, witness);
             }
         }
-        if completed {
+        if witness.is_some() {
             self.failing.remove(&peer);
         } else {
             self.fail_over(now, peer);
         }
-        if self.doubt == Doubt::Anything && self.in_touch(now).is_some() {
+        if self.doubt == Doubt::Anything && self.has_caught_up() {
             self.actions.push_back(Action::NoteCaughtUp);
         }
         if sync.is_stale {
@@ -300,6 +305,7 @@ impl Replication {
             self.whereabouts.home(roster, key).is_some_and(|home| home != **peer)
         };
         self.view.away = Arc::new(directory.iter().filter(is_away).map(|(key, _)| *key).collect());
+        self.view.is_catching_up = self.doubt == Doubt::Anything;
         self.view.refresh_due = self.whereabouts.refresh_due(&self.view.roster);
         if self.seen != *self.whereabouts.seen() {
             self.seen = self.whereabouts.seen().clone();
@@ -350,6 +356,17 @@ impl Replication {
             events.push(if self.view.frozen { Event::Frozen } else { Event::Unfrozen });
         }
         events
+    }
+
+    /// Whether no record can have passed that those it has heard from do not know. Nodes that were
+    /// restored together would otherwise vouch for each other.
+    fn has_caught_up(&self) -> bool {
+        let head = self.view.roster.head();
+        let is_current = |key: &&PublicKey| self.witnesses.get(key) == Some(&Witness::Current);
+        let is_heard = |key: &PublicKey| self.key == Some(*key) || self.witnesses.contains_key(key);
+        is_current(&&head.coordinator)
+            || head.guardians.iter().filter(is_current).count() >= head.blocking_count()
+            || head.guardians.iter().all(is_heard)
     }
 
     /// A freeze needs a guardian from any threshold, so hearing from a threshold would reveal it.

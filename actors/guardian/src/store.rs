@@ -81,7 +81,7 @@ impl GuardianStore {
         // The roster file goes last: once it exists, a missing file is a lost one.
         folder.write(&Duty::default())?;
         folder.write(&Passes::new())?;
-        folder.write(&RosterFile::new(roster, Doubt::Nothing))?;
+        folder.write(&RosterFile::new(roster, Doubt::IfHolder))?;
         store.mend_copy()?;
         Ok(store)
     }
@@ -136,9 +136,7 @@ impl GuardianStore {
     pub fn propose(&self, record: Record) -> Result<Bundle, Error> {
         let roster = self.roster()?;
         self.check_proposal(&roster, &record)?;
-        let mut bundle = roster.bundle();
-        bundle.records.push(record.into());
-        Ok(bundle)
+        Ok(roster.bundle_with(record.into()))
     }
 
     /// Signs the last record of `bundle`, unless a rule forbids it, and returns the vote file.
@@ -214,9 +212,6 @@ impl GuardianStore {
     /// cast before is still to be submitted.
     pub fn resume_voting(&self) -> Result<(), Error> {
         self.edit(|roster_file| {
-            if roster_file.doubt == Doubt::Anything {
-                return Err(Rule::NotCaughtUp.into());
-            }
             roster_file.doubt = Doubt::Nothing;
             Ok(())
         })
@@ -232,6 +227,19 @@ impl GuardianStore {
     /// how many entries cannot be read.
     pub fn signed_requests(&self, take: impl FnMut(SignedRequest)) -> Result<u64, Error> {
         journal::read(&self.folder, take)
+    }
+
+    /// The node has found that its key is one of the holders.
+    pub(crate) fn note_holder(&self, has_share: bool) -> Result<(), Error> {
+        if RosterFile::read(&self.folder)?.doubt != Doubt::IfHolder {
+            return Ok(());
+        }
+        self.edit(|roster_file| {
+            if roster_file.doubt == Doubt::IfHolder {
+                roster_file.doubt = if has_share { Doubt::Nothing } else { Doubt::Anything };
+            }
+            Ok(())
+        })
     }
 
     /// The node has compared rosters with the others, so the head is the newest that it can have seen.
@@ -279,7 +287,9 @@ impl GuardianStore {
         self.merge(&background)?;
         self.edit(|roster_file| {
             let roster = roster_file.roster();
-            if roster_file.doubt.covers(roster.head()) {
+            let has_lost_past =
+                roster_file.doubt == Doubt::IfHolder && self.lacks_share(&key.public())?;
+            if has_lost_past || roster_file.doubt.covers(roster.head()) {
                 return Err(Rule::MayHaveVoted.into());
             }
             roster_file.ballots.recall_from(&roster, key.public());

@@ -8,6 +8,14 @@ use crate::limits::{EXCHANGE_TIMEOUT, PAGE};
 use crate::wire::{self, Hello, Reply, Request};
 use crate::{Bundle, Error, Roster};
 
+/// How much a peer's roster says about the newest record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Witness {
+    Current,
+    /// It was restored, and has not caught up.
+    CatchingUp,
+}
+
 /// Swaps records and votes with `peer`. `merge` stores what it sends, and returns the new roster.
 ///
 /// Every round moves a cursor along a verified chain, so no peer can keep this going.
@@ -17,7 +25,7 @@ pub(crate) async fn level(
     hello: Option<Hello>,
     mut roster: Arc<Roster>,
     mut merge: impl AsyncFnMut(Option<Hello>, Bundle) -> Result<Arc<Roster>, Error>,
-) -> Result<(), Error> {
+) -> Result<Witness, Error> {
     let mut from = roster.head().version + 1;
     let mut given: Option<u64> = None;
     let mut gives_key = false;
@@ -27,16 +35,18 @@ pub(crate) async fn level(
         let bundle = roster.page_for(given.unwrap_or(before + 1), sharing.filter(|_| !gives_key));
         let request = Request::Sync { hello: hello.clone(), from, bundle, sharing };
         let reply = wire::within(EXCHANGE_TIMEOUT, wire::ask(transport, peer, &request)).await?.0;
-        let Reply::Roster { hello: theirs, version, head, bundle, sharing } = reply else {
+        let Reply::Roster { hello: theirs, version, head, bundle, sharing, is_catching_up } = reply
+        else {
             return Err(reply.unwelcome());
         };
+        let witness = if is_catching_up { Witness::CatchingUp } else { Witness::Current };
         bundle.expect_page()?;
         roster = merge(theirs, bundle).await?;
         let ours = roster.head().version;
         match roster.record(head).map(|record| record.version) {
             Some(theirs) if theirs == ours => {
                 if gives_key || sharing == roster.sharing_hash() {
-                    return Ok(());
+                    return Ok(witness);
                 }
                 gives_key = true;
                 from = ours + 1;
@@ -46,8 +56,8 @@ pub(crate) async fn level(
                 given = Some(theirs + 1);
             }
             // It took nothing of the last page: it has forked.
-            Some(_) => return Ok(()),
-            None if !roster.rivals().is_empty() => return Ok(()),
+            Some(_) => return Ok(witness),
+            None if !roster.rivals().is_empty() => return Ok(witness),
             None if ours > before => from = ours + 1,
             // Its chain leaves ours somewhere earlier, so look for the rival there.
             None if from > roster.pinned() + 1 => {

@@ -21,6 +21,8 @@ pub(crate) struct View {
     /// The keys for which that is not their home, so that it may be a copy.
     pub away: Arc<BTreeSet<PublicKey>>,
     pub refresh_due: Option<Instant>,
+    /// It was restored, and has yet to hear from those who were not.
+    pub is_catching_up: bool,
 }
 
 impl View {
@@ -32,6 +34,7 @@ impl View {
             directory: Arc::default(),
             away: Arc::default(),
             refresh_due: None,
+            is_catching_up: false,
         }
     }
 }

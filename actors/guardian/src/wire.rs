@@ -67,6 +67,9 @@ pub(crate) enum Reply {
         bundle: Bundle,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sharing: Option<Hash>,
+        /// The node was restored, so what it has may be old.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_catching_up: bool,
     },
     Status(Box<Status>),
     /// The request is queued. Receipts or steps of signing follow, then `Finished`.

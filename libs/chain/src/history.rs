@@ -107,10 +107,14 @@ impl History {
         // geth hides every item if it finds one table empty. The other tables still have them.
         // All are reset together when it starts to keep a history on a node that has a state.
         if tables.iter().any(|table| table.was_reset() && table.tail() >= tail) {
-            let hidden = tables.iter().filter(|own| {
-                own.first_stored() < tail && own.tail() == tail && own.indexed() >= tail
-            });
-            tail = hidden.map(Table::first_stored).max().unwrap_or(tail);
+            let mut first_hidden = None;
+            for own in tables.iter().filter(|own| own.tail() == tail && own.indexed() >= tail) {
+                // An index of zeros also seems to begin before the tail.
+                if own.first_stored() < tail && own.is_in_step()? {
+                    first_hidden = first_hidden.max(Some(own.first_stored()));
+                }
+            }
+            tail = first_hidden.unwrap_or(tail);
         }
         // geth moves the tails with each block and does not sync them, so a power cut parts them.
         let highest = tables.iter().map(Table::tail).max().unwrap_or(tail);

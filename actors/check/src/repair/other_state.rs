@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use reknit_chain::{
-    BlockId, Blocks, Chain, Header, History, HistoryKind, Pointer, keys, root_of_state,
+    BlockId, Blocks, Chain, Header, History, HistoryKind, Index, Pointer, keys, root_of_state,
 };
 use reknit_freezer::Numbers;
 use reknit_mend::Spare;
@@ -220,6 +220,10 @@ async fn move_to(
                 draft.put(key, &[])?;
             }
         }
+    } else if state.scheme == Scheme::Hash && files.get(keys::FLAT_ROOT)?.is_some() {
+        // geth would go back past the new state, to that of a flat state that it cannot use.
+        let (marker, value) = Index::FlatState.reset();
+        draft.put(marker, value)?;
     }
     if state.scheme == Scheme::Path {
         match target.id {

@@ -94,6 +94,12 @@ impl Convener {
         }
     }
 
+    fn count(&self) -> Option<ShareCount> {
+        let view = self.shared.view();
+        let moved = view.away.iter().filter(|key| view.roster.is_holder(key)).copied().collect();
+        Some(ShareCount { moved, ..self.state.count()? })
+    }
+
     fn line(&self, roster: Arc<Roster>, ctx: &Ctx<Self>) -> Line {
         let scope = ctx.scope().clone();
         Line { shared: self.shared.clone(), scope, hello: self.hello.clone(), roster }
@@ -109,7 +115,7 @@ impl Convener {
         self.state.want_refresh(is_asked || refresh_due.is_some_and(|due| due <= Instant::now()));
         let now = self.origin.elapsed();
         let wake = self.state.advance(now, &roster);
-        let count = self.state.count();
+        let count = self.count();
         if let Some(event) = count.as_ref().and_then(|count| self.alarm.review(count)) {
             self.shared.emit(event);
         }
@@ -315,7 +321,7 @@ impl Handler<Describe> for Convener {
         if let Some(key) = &mut status.threshold_key {
             key.signatures = self.counted.signatures;
             key.bad_shares = self.counted.bad_shares;
-            key.shares = self.state.count();
+            key.shares = self.count();
         }
         MessageResult(status)
     }

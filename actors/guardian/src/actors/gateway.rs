@@ -136,12 +136,14 @@ impl Service {
             Request::Sync { hello, from, bundle, sharing } => {
                 self.expect_group(bundle.group)?;
                 bundle.expect_page()?;
+                let is_catching_up = self.shared.view().is_catching_up;
                 let roster = self.merge(bundle, hello.map(|hello| (peer, hello))).await?;
                 let version = roster.head().version;
                 let head = roster.head().hash();
                 let hello = self.hello.clone();
                 let bundle = roster.page_for(from, sharing);
-                Ok(Reply::Roster { hello, version, head, bundle, sharing: roster.sharing_hash() })
+                let sharing = roster.sharing_hash();
+                Ok(Reply::Roster { hello, version, head, bundle, sharing, is_catching_up })
             }
             Request::Status { group } => {
                 self.expect_group(group)?;

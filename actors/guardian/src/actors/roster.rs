@@ -129,11 +129,11 @@ impl RosterActor {
         };
         ctx.spawn(exchange.into_actor(self).map(move |result, this, ctx| {
             match &result {
-                Ok(()) => {}
+                Ok(_) => {}
                 Err(error @ Error::Unreachable(_)) => tracing::debug!(%peer, "no sync: {error}"),
                 Err(error) => tracing::warn!(%peer, "cannot compare rosters: {error}"),
             }
-            this.state.sync_ended(Instant::now(), peer, result.is_ok());
+            this.state.sync_ended(Instant::now(), peer, result.ok());
             this.carry_out(ctx);
         }));
     }

@@ -170,8 +170,11 @@ impl Handler<TakeStep> for Shareholder {
         });
         Box::pin(job.into_actor(self).map(move |result, this, _| {
             match &result {
-                Ok(reply @ (KeyReply::Holds(_) | KeyReply::HoldsOlder(_))) => {
-                    this.has_share = *reply == KeyReply::Holds(true);
+                Ok(
+                    reply @ (KeyReply::Holds(_) | KeyReply::HoldsOlder(_) | KeyReply::HoldsAlso(_)),
+                ) => {
+                    this.has_share =
+                        matches!(reply, KeyReply::Holds(true) | KeyReply::HoldsAlso(_));
                     this.note_disk(&result);
                     if let Some(count) = count {
                         this.note_count(count, basis);

@@ -25,6 +25,8 @@ struct Ballot {
 pub(crate) enum Doubt {
     #[default]
     Nothing,
+    /// It has just joined. If its key turns out to have a share elsewhere, it has a past too.
+    IfHolder,
     /// The children of records up to this version, which was the head when it caught up.
     UpTo(u64),
     /// Anything, since it has not caught up yet. It may also have voted to freeze.

@@ -42,7 +42,7 @@ impl Roster {
     }
 
     /// Whether `key` was dealt one of the current shares.
-    pub(crate) fn is_holder(&self, key: &PublicKey) -> bool {
+    pub fn is_holder(&self, key: &PublicKey) -> bool {
         self.sharing().is_some_and(|sharing| sharing.place(key).is_some())
     }
 

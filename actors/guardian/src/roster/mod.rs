@@ -134,6 +134,13 @@ impl Roster {
         self.bundle_of(records.chain(&self.0.open).chain(&self.0.rivals).cloned().collect())
     }
 
+    /// A proposal file for `proposal`.
+    pub fn bundle_with(&self, proposal: Proposal) -> Bundle {
+        let mut bundle = self.bundle();
+        bundle.records.push(proposal);
+        bundle
+    }
+
     fn bundle_of(&self, records: Vec<Proposal>) -> Bundle {
         // A later epoch has votes if the record that began it could not be stored.
         let freezes = self.votes_from(self.head().epoch).collect();

@@ -119,9 +119,11 @@ impl Record {
 }
 
 impl Roster {
-    /// The child of the head that lets the key be dealt from the shares of an older `generation`.
+    /// The child of the head that lets the key be dealt from the shares of `generation`. Naming the
+    /// current one undoes an earlier such vote.
     pub fn recovering_child(&self, generation: u64) -> Result<Record, Error> {
-        let source = self.0.former.iter().rfind(|former| former.generation == generation);
+        let mut known = self.0.former.iter().chain(self.sharing());
+        let source = known.rfind(|sharing| sharing.generation == generation);
         let mut record = self.head().child();
         record.redeal.source =
             Some(source.ok_or(Rule::UnknownGeneration(generation))?.clone().into());
@@ -143,6 +145,12 @@ impl Roster {
         let current = self.sharing()?;
         let voted = self.since_the_shares().find_map(|record| record.redeal.source.as_deref());
         Some(voted.filter(|voted| voted.verifying_key == current.verifying_key).unwrap_or(current))
+    }
+
+    /// The older generation from which a vote has the next shares dealt.
+    pub fn recovering_from(&self) -> Option<u64> {
+        let source = self.source().filter(|source| Some(*source) != self.sharing())?;
+        Some(source.generation)
     }
 
     pub(crate) fn awaits_redeal(&self) -> bool {

@@ -127,7 +127,14 @@ pub(crate) fn messages() -> (Vec<Request>, Vec<Reply>) {
     let replies = vec![
         Reply::Response(call(false).respond(&key(1), None)),
         Reply::Response(result.clone()),
-        Reply::Roster { hello: Some(hello), version: 1, head: group, bundle, sharing: None },
+        Reply::Roster {
+            hello: Some(hello),
+            version: 1,
+            head: group,
+            bundle,
+            sharing: None,
+            is_catching_up: false,
+        },
         Reply::Accepted,
         Reply::Receipt(Receipt { offer, outcome, signature: result.signature }.into()),
         Reply::Finished,

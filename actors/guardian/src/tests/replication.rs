@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::{secs, view};
 use crate::limits::MAX_STRANGER_STREAMS;
 use crate::replication::{Action, Found, Replication, Snapshot};
+use crate::sync::Witness;
 use crate::testing::cluster::{key, peer};
 use crate::whereabouts::{Seen, Whereabouts};
 use crate::{Error, Event, Roster};
@@ -59,9 +60,9 @@ fn news_during_a_sync_brings_exactly_one_more() {
         state.sync_all(now);
     }
     assert_eq!(drain(&mut state).0, [peer(0)]);
-    state.sync_ended(now, peer(0), true);
+    state.sync_ended(now, peer(0), Some(Witness::Current));
     assert_eq!(drain(&mut state).0, [peer(0)]);
-    state.sync_ended(now, peer(0), true);
+    state.sync_ended(now, peer(0), Some(Witness::Current));
     assert_eq!(drain(&mut state).0, []);
 }
 
@@ -81,7 +82,7 @@ fn a_change_on_disk_is_announced_and_passed_on_once() {
     state.adopt(now, on_disk(roster.clone())).unwrap();
     assert_eq!(drain(&mut state), (vec![peer(0)], vec![Event::Frozen]));
     state.adopt(now, on_disk(roster)).unwrap();
-    state.sync_ended(now, peer(0), true);
+    state.sync_ended(now, peer(0), Some(Witness::Current));
     assert_eq!(drain(&mut state), (vec![], vec![]));
 }
 
@@ -100,10 +101,10 @@ fn a_freeze_that_cannot_be_stored_still_freezes() {
 fn being_in_touch_dates_from_the_start_of_a_completed_sync() {
     let (start, mut state) = (Instant::now(), state());
     state.locate(start, key(0).public(), peer(0));
-    state.sync_ended(start + secs(1), peer(0), false);
+    state.sync_ended(start + secs(1), peer(0), None);
     assert_eq!(state.status(start + secs(1)).in_touch, None);
     state.sync_all(start + secs(2));
-    state.sync_ended(start + secs(5), peer(0), true);
+    state.sync_ended(start + secs(5), peer(0), Some(Witness::Current));
     assert_eq!(state.status(start + secs(9)).in_touch, Some(secs(7)));
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::message::{KeyReply, OlderShare};
 use super::sharing::Sharing;
-use crate::PublicKey;
+use crate::{PublicKey, Roster};
 
 /// What the key's holders last told the coordinator.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +21,16 @@ pub struct ShareCount {
     pub unreached: Vec<PublicKey>,
     /// The shares that make the key.
     pub threshold: usize,
-    /// The newest older generation of which those who lack a share have enough between them.
+    /// The generation of those shares.
+    pub generation: u64,
+    /// The newest older generation of which the holders have enough between them.
     pub older_generation: Option<u64>,
+    /// Those who have neither their share nor one of that generation.
+    pub empty_handed: Vec<PublicKey>,
+    /// The older generation from which a vote has the next shares dealt.
+    pub recovering_from: Option<u64>,
+    /// Those who speak from another peer id than before, and are dealt nothing without a vote.
+    pub moved: Vec<PublicKey>,
 }
 
 /// A danger to the key's survival.
@@ -38,35 +46,47 @@ pub enum KeyAlert {
     TooFewReached,
     /// Too few are left, but there are enough of this older generation.
     OnlyOlderShares(u64),
+    /// There are enough, but a vote has the next ones dealt from an older generation.
+    NeedlessRecovery,
     /// Too few are left.
     BeyondRecovery,
 }
 
 impl ShareCount {
     /// `replies` has the answers of those who gave one.
-    pub(crate) fn of(sharing: &Sharing, replies: &BTreeMap<PublicKey, KeyReply>) -> Self {
-        let mut count = Self {
-            holding: Vec::new(),
-            lacking: Vec::new(),
-            unreached: Vec::new(),
-            threshold: sharing.threshold,
-            older_generation: None,
-        };
-        let mut older: BTreeMap<OlderShare, usize> = BTreeMap::new();
+    pub(crate) fn of(
+        roster: &Roster,
+        sharing: &Sharing,
+        replies: &BTreeMap<PublicKey, KeyReply>,
+    ) -> Self {
+        let (mut holding, mut lacking, mut unreached) = (Vec::new(), Vec::new(), Vec::new());
+        let mut older: BTreeMap<OlderShare, Vec<PublicKey>> = BTreeMap::new();
         for holder in &sharing.holders {
-            match replies.get(holder) {
-                Some(KeyReply::Holds(true)) => count.holding.push(*holder),
-                Some(KeyReply::HoldsOlder(shares)) => {
-                    count.lacking.push(*holder);
-                    shares.iter().for_each(|share| *older.entry(*share).or_default() += 1);
+            let reply = replies.get(holder);
+            match reply {
+                Some(KeyReply::Holds(true) | KeyReply::HoldsAlso(_)) => holding.push(*holder),
+                Some(_) => lacking.push(*holder),
+                None => unreached.push(*holder),
+            }
+            if let Some(KeyReply::HoldsOlder(shares) | KeyReply::HoldsAlso(shares)) = reply {
+                for share in shares {
+                    older.entry(*share).or_default().push(*holder);
                 }
-                Some(_) => count.lacking.push(*holder),
-                None => count.unreached.push(*holder),
             }
         }
-        let enough = older.into_iter().filter(|(share, held)| *held >= share.threshold);
-        count.older_generation = enough.map(|(share, _)| share.generation).max();
-        count
+        let enough = older.into_iter().rfind(|(share, holders)| holders.len() >= share.threshold);
+        let has_older = |key: &PublicKey| enough.iter().any(|(_, holders)| holders.contains(key));
+        Self {
+            empty_handed: lacking.iter().copied().filter(|key| !has_older(key)).collect(),
+            holding,
+            lacking,
+            unreached,
+            threshold: sharing.threshold,
+            generation: sharing.generation,
+            older_generation: enough.map(|(share, _)| share.generation),
+            recovering_from: roster.recovering_from(),
+            moved: Vec::new(),
+        }
     }
 
     /// How many of the shares that are known to exist could be lost without losing the key.
@@ -80,6 +100,8 @@ impl ShareCount {
             Some(self.older_generation.map_or(KeyAlert::BeyondRecovery, KeyAlert::OnlyOlderShares))
         } else if self.holding.len() < self.threshold {
             Some(KeyAlert::TooFewReached)
+        } else if self.recovering_from.is_some() {
+            Some(KeyAlert::NeedlessRecovery)
         } else if self.spare() == 0 {
             Some(KeyAlert::NoSpare)
         } else if self.lacking.is_empty() {
@@ -91,24 +113,35 @@ impl ShareCount {
 
     /// What to do about [`ShareCount::alert`].
     pub fn advice(&self) -> Option<String> {
-        let claim = || {
+        let claim = |claimants: &[PublicKey]| {
             format!(
                 "the owner of {} runs `reknit guardian claim` on that guardian, and a threshold \
                  votes for it",
-                PublicKey::names(&self.lacking)
+                PublicKey::names(claimants)
             )
         };
         Some(match self.alert()? {
             KeyAlert::BeyondRecovery => {
-                "delete nothing. Only backups can bring it back: `reknit guardian restore`".into()
+                "delete nothing. Only a threshold of backups of one generation can bring it back: \
+                 run `reknit guardian restore` on every guardian that has one"
+                    .into()
             }
-            KeyAlert::OnlyOlderShares(generation) => format!(
-                "delete nothing, and have a threshold run `reknit guardian recover {generation}`"
-            ),
+            KeyAlert::OnlyOlderShares(generation) if self.recovering_from != Some(generation) => {
+                format!(
+                    "delete nothing, and have a threshold run `reknit guardian recover {generation}`"
+                )
+            }
+            KeyAlert::OnlyOlderShares(_) if !self.empty_handed.is_empty() => {
+                claim(&self.empty_handed)
+            }
+            KeyAlert::OnlyOlderShares(_) => "keep every guardian running".into(),
+            KeyAlert::NeedlessRecovery => {
+                format!("have a threshold run `reknit guardian recover {}`", self.generation)
+            }
             KeyAlert::TooFewReached => {
                 format!("delete nothing, and start {}", PublicKey::names(&self.unreached))
             }
-            _ if !self.lacking.is_empty() => claim(),
+            _ if !self.lacking.is_empty() => claim(&self.lacking),
             _ if !self.unreached.is_empty() => format!(
                 "start {}, or vote another guardian into that seat",
                 PublicKey::names(&self.unreached)
@@ -140,6 +173,7 @@ impl fmt::Display for KeyAlert {
             Self::OnlyOlderShares(_) => {
                 "too few shares are left, but older ones can recover the key"
             }
+            Self::NeedlessRecovery => "new shares wait for older ones that are not needed",
             Self::BeyondRecovery => "THE KEY IS BEYOND RECOVERY: too few shares are left",
         })
     }

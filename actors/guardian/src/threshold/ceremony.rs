@@ -203,7 +203,9 @@ pub(crate) fn check_reply(
     let group = roster.group();
     match (step, reply) {
         (KeyStep::Check, KeyReply::Holds(_)) => Ok(()),
-        (KeyStep::Check, KeyReply::HoldsOlder(shares)) if shares.len() <= MAX_FORMER_SHARINGS => {
+        (KeyStep::Check, KeyReply::HoldsOlder(shares) | KeyReply::HoldsAlso(shares))
+            if shares.len() <= MAX_FORMER_SHARINGS =>
+        {
             Ok(())
         }
         (KeyStep::Deal { .. } | KeyStep::Confirm { .. }, KeyReply::Accuses(_)) => Ok(()),

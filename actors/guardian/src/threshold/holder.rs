@@ -1,6 +1,6 @@
 //! A guardian with its shares: which of the coordinator's steps it takes, and what it stores first.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::SystemTime;
 
 use super::entitlement::{ClaimFile, Title};
@@ -16,7 +16,7 @@ use crate::limits::MAX_NONCES;
 use crate::roster::ballot::Doubt;
 use crate::roster_file::RosterFile;
 use crate::view::View;
-use crate::{Error, Hash, Key, PublicKey, Roster, Rule};
+use crate::{Error, GuardianStore, Hash, Key, PublicKey, Roster, Rule};
 
 /// Every method blocks. Shares are read anew each time, so a lost file is noticed at once.
 pub(crate) struct Holder {
@@ -72,7 +72,11 @@ impl Holder {
                 self.folder.remove(&path)?;
             }
         }
-        Ok(shares.has_current(roster, &own))
+        let has_share = shares.has_current(roster, &own);
+        if roster.is_holder(&own) {
+            GuardianStore::on(self.folder.clone(), None)?.note_holder(has_share)?;
+        }
+        Ok(has_share)
     }
 
     fn take(&mut self, view: &View, step: &KeyStep) -> Result<KeyReply, Setback> {
@@ -116,17 +120,20 @@ impl Holder {
 
     fn count(&self, roster: &Roster, shares: &Shares) -> KeyReply {
         let own = self.key.public();
-        if shares.has_current(roster, &own) {
-            return KeyReply::Holds(true);
-        }
+        let has_current = shares.has_current(roster, &own);
         let describe = |sharing: &Sharing| OlderShare {
             generation: sharing.generation,
             sharing: sharing.rank(roster.group()).hash,
             threshold: sharing.threshold,
         };
-        match shares.older(roster, &own) {
-            older if older.is_empty() => KeyReply::Holds(false),
-            older => KeyReply::HoldsOlder(older.into_iter().map(describe).collect()),
+        let older: BTreeSet<OlderShare> =
+            shares.older(roster, &own).into_iter().map(describe).collect();
+        if older.is_empty() {
+            KeyReply::Holds(has_current)
+        } else if has_current {
+            KeyReply::HoldsAlso(older)
+        } else {
+            KeyReply::HoldsOlder(older)
         }
     }
 

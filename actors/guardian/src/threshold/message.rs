@@ -114,6 +114,8 @@ pub(crate) enum KeyReply {
     Holds(bool),
     /// It lacks its share, and has these.
     HoldsOlder(BTreeSet<OlderShare>),
+    /// It has its share, and these from a backup.
+    HoldsAlso(BTreeSet<OlderShare>),
     Opened(Opening),
     Dealt(Dealing),
     Confirmed {

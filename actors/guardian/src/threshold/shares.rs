@@ -17,6 +17,9 @@ struct Share {
     key: ThresholdKey,
     sharing: Rank,
     secret: Secret,
+    /// It has come from a backup while this sharing was the current one, and stays for as long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restored_beside: Option<Hash>,
 }
 
 impl Stored for Shares {
@@ -77,15 +80,19 @@ impl Shares {
 
     /// Adds a share that has been checked, ahead of any other of its sharing.
     pub fn put_first(&mut self, group: Hash, sharing: &Sharing, secret: Secret) {
-        self.0.insert(0, Share { key: sharing.key(), sharing: sharing.rank(group), secret });
+        let (key, sharing) = (sharing.key(), sharing.rank(group));
+        self.0.insert(0, Share { key, sharing, secret, restored_beside: None });
     }
 
-    /// Adds the shares of another file, ahead of these.
-    pub fn unite(&mut self, mut other: Self) {
+    /// Adds the shares of a backup, ahead of these. Other guardians may need them to recover the key.
+    pub fn restore(&mut self, mut other: Self, roster: &Roster) {
         let is_here = |theirs: &Share| {
             self.stored_for(theirs.sharing).any(|secret| secret.0 == theirs.secret.0)
         };
         other.0.retain(|theirs| !is_here(theirs));
+        for share in &mut other.0 {
+            share.restored_beside = roster.sharing_hash();
+        }
         other.0.append(&mut self.0);
         self.0 = other.0;
     }
@@ -109,6 +116,7 @@ impl Shares {
         let is_replaced = |share: &Share| {
             share.key == sharing.key()
                 && share.sharing.hash != rank.hash
+                && share.restored_beside != Some(rank.hash)
                 && (share.sharing < rank || is_older(share) || is_former(share))
         };
         if !self.0.iter().any(is_replaced) || self.lacks_current(roster, guardian) {

@@ -133,7 +133,7 @@ impl Upkeep {
             return None;
         }
         let replies = term.holds.iter().filter_map(|(key, reply)| Some((*key, reply.clone()?)));
-        Some(ShareCount::of(sharing, &replies.collect()))
+        Some(ShareCount::of(&term.roster, sharing, &replies.collect()))
     }
 
     pub fn status(&self) -> Option<CeremonyStatus> {

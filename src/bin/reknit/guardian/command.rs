@@ -83,7 +83,19 @@ pub enum Command {
         floor: Floor,
     },
     /// Add your refusal to a proposal, offline
-    Refuse(Vote),
+    Refuse {
+        /// The proposal
+        #[arg(required_unless_present = "open")]
+        file: Option<PathBuf>,
+        /// Write the result here, and leave the proposal as it is
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// Refuse all that the nodes hold and this guardian has not signed, to end a split vote
+        #[arg(long, conflicts_with_all = ["file", "out"])]
+        open: bool,
+        #[command(flatten)]
+        peers: Peers,
+    },
     /// Store the records and votes in files, and send them to the roster's nodes
     Submit {
         /// Proposal, vote or freeze files
@@ -186,8 +198,9 @@ pub enum Command {
     /// Let a restored guardian vote on the next record, when too few others can
     ///
     /// It does not know what it signed after its backup. If it signed a proposal that is still going
-    /// around, and now signs another, the roster may fork. So first have everyone run `guardian
-    /// submit` on each proposal file that they hold. It then knows those votes again.
+    /// around, and now signs another, the roster may fork. So first start every node that is left,
+    /// and have everyone run `guardian submit` on each proposal file that they hold. It then knows
+    /// those votes again.
     ResumeVoting,
     /// List the votes that this guardian has cast, and the requests that it has signed
     Log {

@@ -33,6 +33,11 @@ pub fn alerts(status: &Status) -> Vec<String> {
             Sighting::ADVICE
         ));
     }
+    if let Some(count) = share_count(status).filter(|_| status.elsewhere.is_empty()) {
+        for key in &count.moved {
+            alerts.push(format!("{key:.10} speaks from another peer id: {}", Sighting::ADVICE));
+        }
+    }
     if let Some(rival) = status.threshold_key.as_ref().and_then(|key| key.rival) {
         alerts.push(format!(
             "a second key, {rival}, was certified: rely on neither unless `reknit guardian \

@@ -14,8 +14,10 @@ pub fn run(context: &Context<'_>, last: usize) -> Result<Report> {
     let store = context.store()?;
     let mut requests: VecDeque<SignedRequest> = VecDeque::new();
     let mut total: u64 = 0;
+    let mut first = None;
     let unreadable = store.signed_requests(|entry| {
         total += 1;
+        first.get_or_insert(entry.time);
         requests.push_back(entry);
         if requests.len() > last {
             requests.pop_front();
@@ -36,10 +38,16 @@ pub fn run(context: &Context<'_>, last: usize) -> Result<Report> {
     if unreadable > 0 {
         lines.push(format!("Entries that cannot be read: {unreadable}."));
     }
-    lines.push(format!(
-        "Requests signed with this share: {total}, of which {} are shown.",
-        requests.len()
-    ));
+    lines.push(match first {
+        None => "No signature is recorded here. If `guardian/signed` was lost, or this directory was \
+                 restored, ask the other guardians before you conclude that there was none."
+            .into(),
+        Some(time) => format!(
+            "Requests signed here since {}, where the record begins: {total}, of which {} are shown.",
+            humantime::format_rfc3339_seconds(time),
+            requests.len()
+        ),
+    });
     let json =
         json!({"votes": votes, "requests": requests, "total": total, "unreadable": unreadable});
     Ok(Report::new(lines.join("\n"), json))

@@ -46,7 +46,10 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         }
         Command::Show { files } => offline::show(context, files),
         Command::Sign { vote, spare, floor } => offline::sign(context, vote, spare, floor.floor),
-        Command::Refuse(vote) => offline::refuse(context, vote),
+        Command::Refuse { file: Some(file), out, .. } => {
+            offline::refuse(context, &command::Vote { file: file.clone(), out: out.clone() })
+        }
+        Command::Refuse { file: None, peers, .. } => one_step::refuse_open(context, peers).await,
         Command::Unfreeze { out } => offline::unfreeze(context, out.as_deref()),
         Command::Pin { record } => Ok(words::tally(&context.store()?.pin(*record)?)),
         Command::Export { out } => offline::export(context, out),

@@ -1,16 +1,21 @@
-//! The votes that propose, sign and submit in one step: `replace-coordinator`, `redeal` and `recover`.
+//! The votes that propose, sign and submit in one step: `replace-coordinator`, `redeal`, `recover` and
+//! `refuse --open`.
 //!
 //! Every guardian builds the same record, so their votes add up with no file passed around.
 
-use anyhow::{Result, ensure};
-use reknit::guardian::{Claim, PublicKey, Record, Roster};
+use anyhow::{Result, bail, ensure};
+use reknit::guardian::{Claim, Error, PublicKey, Record, Roster, Rule};
 
 use super::command::Peers;
 use super::context::Context;
+use super::danger;
 use super::online::Group;
 use super::report::Report;
 
-const FOLLOW: &str = "The shares are dealt once every guardian runs: see `reknit guardian status`.";
+const FOLLOW: &str =
+    "Keep every guardian running. `reknit guardian status` says if more is needed.";
+const SPLIT: &str = "have every guardian run `reknit guardian refuse --open`, and then one and the \
+                     same command. Several claims go in one `redeal`";
 
 pub async fn replace_coordinator(
     context: &Context<'_>,
@@ -52,10 +57,45 @@ pub async fn redeal(context: &Context<'_>, claims: &[Claim], peers: &Peers) -> R
 }
 
 pub async fn recover(context: &Context<'_>, generation: u64, peers: &Peers) -> Result<Report> {
+    let group = Group::new(context, peers).await?;
+    let visits = group.visit().await?;
+    let statuses = visits.iter().filter_map(|(.., status)| status.as_ref().ok());
+    if let Some(count) = danger::best_informed(statuses).and_then(danger::share_count) {
+        let is_current = generation == count.generation;
+        ensure!(
+            is_current || count.holding.len() < count.threshold,
+            "the key needs no recovery: {count}. See `reknit guardian status`"
+        );
+    }
     let build = |roster: &Roster| Ok(roster.recovering_child(generation)?);
     let has_passed = |roster: &Roster| roster.head().recovers_from() == Some(generation);
     let done = format!("The key will be dealt from generation {generation}. {FOLLOW}");
     vote(context, peers, build, has_passed, &done).await
+}
+
+/// Refuses each proposal that the nodes hold, but for one that this guardian has signed.
+pub async fn refuse_open(context: &Context<'_>, peers: &Peers) -> Result<Report> {
+    let key = context.key()?;
+    let group = Group::new(context, peers).await?;
+    group.visit().await?;
+    let roster = group.store.roster()?;
+    let mut refused = 0;
+    for open in roster.open() {
+        match group.store.refuse(&key, &roster.bundle_with(open.clone())) {
+            Err(Error::Refused(Rule::AlreadySigned | Rule::NotNext(_))) => {}
+            vote => {
+                group.store.merge(&vote?)?;
+                refused += 1;
+            }
+        }
+    }
+    let mut report = group.spread().await?;
+    report.text += &format!(
+        "\nProposals refused: {refused}. Once enough guardians have run this, those who signed them can \
+         sign another."
+    );
+    report.json["refused"] = refused.into();
+    Ok(report)
 }
 
 /// `done` is the last line once the record has passed.
@@ -73,7 +113,22 @@ async fn vote(
     let before = group.store.roster()?;
     let record = build(&before)?;
     if !has_passed(&before) {
-        let vote = group.store.sign(&key, &group.store.propose(record.clone())?)?;
+        // A guardian signs one child of a record, so a second proposal may keep both from passing.
+        let is_open = before.open().iter().any(|open| open.record == record);
+        let mut claims = before.open().iter().flat_map(|open| open.record.claims());
+        if let Some(other) = claims.next().filter(|_| !is_open && record.claims().count() == 1) {
+            bail!(
+                "the guardians are voting on the claim of {:.10}: finish that first, and run this \
+                 again. To give it up, {SPLIT}",
+                other.guardian()
+            );
+        }
+        let vote = match group.store.sign(&key, &group.store.propose(record.clone())?) {
+            Err(error @ Error::Refused(Rule::SignedRival(_))) => {
+                bail!("{error}. To do so, {SPLIT}")
+            }
+            vote => vote?,
+        };
         group.store.merge(&vote)?;
     }
 

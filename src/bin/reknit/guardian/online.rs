@@ -14,6 +14,7 @@ use serde_json::json;
 use super::command::Peers;
 use super::context::Context;
 use super::output::expect_new;
+use super::own_key::load_key;
 use super::report::Report;
 use super::{danger, observe, words};
 
@@ -243,8 +244,35 @@ pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Repo
     for alert in informed.into_iter().flat_map(danger::alerts) {
         report.text += &format!("\nALERT: {alert}.");
     }
-    report.complete = visits.is_empty() || informed.is_some_and(|it| !danger::is_key_lost(it));
+    let is_key_lost = informed.is_some_and(danger::is_key_lost);
+    report.complete = visits.is_empty() || informed.is_some() && !is_key_lost;
+    // The remedy for a lost key takes in that for this guardian's share.
+    if let Some(fault) = own_fault(context, &group.store).filter(|_| !is_key_lost) {
+        report.text += &format!("\nALERT: {fault}.");
+        report.json["own_fault"] = fault.into();
+        report.complete = false;
+    }
     Ok(report)
+}
+
+/// What is wrong with this data directory's files, which its node may be unable to say.
+fn own_fault(context: &Context<'_>, store: &GuardianStore) -> Option<String> {
+    let lacks_share = || -> anyhow::Result<bool> {
+        store.check()?;
+        match load_key(context.app, &context.settings)? {
+            Some(key) => Ok(store.lacks_share(&key.public())?),
+            None => Ok(false),
+        }
+    };
+    match lacks_share() {
+        Ok(false) => None,
+        Ok(true) => Some(
+            "this guardian's share is not here. Delete nothing. Use `reknit guardian restore` if you \
+             have a backup, or else start its node and run `reknit guardian claim`"
+                .into(),
+        ),
+        Err(error) => Some(format!("{error:#}")),
+    }
 }
 
 pub async fn check(

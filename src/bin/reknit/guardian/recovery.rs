@@ -13,11 +13,21 @@ use super::context::Context;
 use super::online::Group;
 use super::output::expect_new;
 use super::report::Report;
+use super::words;
 
 pub fn rebuild(context: &Context<'_>, roster: Option<&Path>) -> Result<Report> {
     let roster = roster.map(Bundle::load).transpose()?;
     let datadir = context.app.datadir_path()?;
-    Ok(describe(&GuardianStore::rebuild(datadir, &context.key_path()?, roster.as_ref())?))
+    let mut report =
+        describe(&GuardianStore::rebuild(datadir, &context.key_path()?, roster.as_ref())?);
+    if roster.is_some() {
+        let floor = words::time(context.store()?.floor()?);
+        report.text = format!(
+            "Its floor is {floor}. If you had chosen another, give it to `run` as --guardian-floor.\n{}",
+            report.text
+        );
+    }
+    Ok(report)
 }
 
 pub fn restore(context: &Context<'_>, backup: &Path, age_key: &Path) -> Result<Report> {
@@ -55,8 +65,9 @@ fn describe(rebuilt: &Rebuilt) -> Report {
 pub fn backup(context: &Context<'_>, recipient: &str, out: &Path) -> Result<Report> {
     expect_new(out)?;
     let store = context.store()?;
-    let generation = store.roster()?.key_generation();
-    file::create(out, &store.back_up(&context.key()?, recipient)?)?;
+    let (key, roster) = (context.key()?, store.roster()?);
+    let generation = roster.key_generation().filter(|_| roster.is_holder(&key.public()));
+    file::create(out, &store.back_up(&key, recipient)?)?;
     let mut text = format!("Wrote {out:?}, which only the owner of that age key can open.");
     if let Some(generation) = generation {
         text += &format!(
@@ -82,7 +93,8 @@ pub async fn claim(context: &Context<'_>, peers: &Peers) -> Result<Report> {
     } else {
         format!(
             "Keep this guardian's node running. Send this command to the others by a route on which \
-             they know that it is you. Any {} of the guardians must run it, and you may be one:\n\
+             they know that it is you. Any {} of the guardians must run it, and you may be one. If \
+             others have claims too, put them all in one command:\n\
              reknit guardian redeal {claim}",
             roster.head().threshold
         )

@@ -8,9 +8,10 @@ use age::secrecy::ExposeSecret;
 use reknit_store::DataDir;
 
 use super::table::{Table, seating};
-use crate::testing::cluster::{key, peer, signed};
+use crate::testing::cluster::{founded, key, peer, signed};
 use crate::threshold::entitlement;
 use crate::threshold::message::{KeyReply, KeyStep, Plan};
+use crate::threshold::shares::Shares;
 use crate::*;
 
 const PLAN: Plan = Plan { nonce: Hash([7; 32]), scheme: Scheme::Ed25519 };
@@ -126,7 +127,6 @@ fn a_restored_guardian_has_its_share_and_neither_votes_twice_nor_has_a_nonce() {
     assert_eq!((restored.key, restored.lacks_share), (Some(key(2).public()), false));
     let store = GuardianStore::open(&DataDir::open(&home).unwrap()).unwrap();
     assert!(is_refused(store.sign(&key(2), &rival), Rule::MayHaveVoted));
-    assert!(is_refused(store.resume_voting(), Rule::NotCaughtUp));
 
     table.restart(2);
     assert!(is_refused(table.ask(2, &table.approval(2, b"pay")), Rule::NotCaughtUp));
@@ -144,17 +144,59 @@ fn a_restored_guardian_has_its_share_and_neither_votes_twice_nor_has_a_nonce() {
 }
 
 #[test]
+fn a_vote_to_recover_that_cannot_be_met_can_be_undone() {
+    let mut table = Table::with_key(Scheme::Ed25519);
+    table.deal();
+    table.tell_all(&signed(table.roster().recovering_child(1).unwrap(), 1..=3));
+    assert_eq!(table.roster().recovering_from(), Some(1));
+    table.tell_all(&signed(table.roster().recovering_child(2).unwrap(), 1..=3));
+    assert_eq!(table.roster().recovering_from(), None);
+    table.deal();
+    table.assert_signs(&[1, 2, 3]);
+}
+
+#[test]
+fn a_guardian_that_joins_again_after_losing_its_folder_does_not_vote_twice() {
+    let table = Table::with_key(Scheme::Ed25519);
+    let record = seating(&table.roster(), &[1, 2, 3, 4]).records.remove(0).record;
+    let proposal = table.stores[&1].propose(record).unwrap();
+    fs::remove_dir_all(datadir(&table, 2).join("guardian")).unwrap();
+    let datadir = DataDir::open(datadir(&table, 2)).unwrap();
+    let store = GuardianStore::join(&datadir, &founded(5, Timing::default())).unwrap();
+    assert!(is_refused(store.sign(&key(2), &proposal), Rule::MayHaveVoted));
+    table.stores[&3].sign(&key(3), &proposal).unwrap();
+}
+
+#[test]
 fn backups_of_an_older_generation_bring_the_key_back_by_a_vote() {
     let mut table = Table::with_key(Scheme::Ed25519);
     let threshold_key = table.roster().threshold_key();
-    let older = [1, 2, 3].map(|node| fs::read(table.shares_file(node)).unwrap());
+    let backups = [1, 2, 3].map(|node| Shares::read(&table.stores[&node].folder).unwrap());
     table.deal();
-    for (node, shares) in (1..).zip(older) {
-        fs::write(table.shares_file(node), shares).unwrap();
+    // Guardian 3 has not lost its share, and its backup is needed all the same.
+    for node in [1, 2, 4] {
+        fs::remove_file(table.shares_file(node)).unwrap();
+    }
+    for (node, backup) in (1..).zip(backups) {
+        let folder = &table.stores[&node].folder;
+        let mut shares = Shares::read(folder).unwrap();
+        shares.restore(backup, &table.roster());
+        folder.write(&shares).unwrap();
     }
     table.tell_all(&table.roster().bundle());
+    let mut advice = || {
+        let reply = |node| (key(node).public(), table.ask(node, &KeyStep::Check).unwrap());
+        let replies = (1..=5).map(reply).collect();
+        let roster = table.roster();
+        ShareCount::of(&roster, roster.sharing().unwrap(), &replies).advice().unwrap()
+    };
+    assert!(advice().ends_with("`reknit guardian recover 1`"));
+    let mut granted = table.roster().head().child();
+    granted.grant(table.stores[&4].claim(key(4).public(), peer(4)).unwrap());
+    table.tell_all(&signed(granted, 1..=3));
     table.tell_all(&signed(table.roster().recovering_child(1).unwrap(), 1..=3));
     table.deal();
     assert_eq!(table.roster().threshold_key(), threshold_key);
     table.assert_signs(&[1, 4, 5]);
+    assert_eq!(table.stored_shares(3), 1);
 }

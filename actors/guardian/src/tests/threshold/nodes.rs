@@ -266,3 +266,35 @@ fn every_node_says_when_the_key_has_no_spare_and_when_it_is_beyond_recovery() {
         }
     });
 }
+
+#[test]
+fn nodes_that_are_restored_together_do_not_vouch_for_each_other() {
+    paused(async |scope, _, dir| {
+        let (mut cluster, _) = rig::with_key(&scope, dir).await;
+        settle(&cluster).await;
+        let old = cluster.handle(0).roster().bundle();
+        let record = cluster.handle(0).roster().head().child();
+        cluster.handle(0).publish(signed(record, 2..=4)).await.unwrap();
+        sleep(secs(5)).await;
+        for node in 0..=5 {
+            cluster.stop(node).await;
+        }
+        for node in [0, 1] {
+            let path = cluster.nodes[node].datadir.path().to_owned();
+            for name in ["roster", "roster-copy"] {
+                std::fs::remove_file(path.join("guardian").join(name)).unwrap();
+            }
+            GuardianStore::rebuild(&path, &path.join("guardian.key"), Some(&old)).unwrap();
+            cluster.start(node).await;
+        }
+        sleep(secs(30)).await;
+        for node in 2..=5 {
+            cluster.start(node).await;
+        }
+        sleep(secs(30)).await;
+        assert_eq!(cluster.handle(1).roster().head().version, 2);
+        assert!(cluster.store(1).may_have_voted().unwrap());
+        [4, 5].into_iter().for_each(|node| cluster.cut_off(node, true));
+        sign(&cluster, 0, "pay").await.unwrap();
+    });
+}
