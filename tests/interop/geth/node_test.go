@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -177,7 +178,10 @@ func (g *geth) peerAddress() string {
 func (g *geth) call(result any, method string, args ...any) error {
 	client := must(rpc.Dial(g.rpcURL))
 	defer client.Close()
-	return client.Call(result, method, args...)
+	// A damaged geth can loop for ever while it holds the lock on its chain.
+	ctx, cancel := context.WithTimeout(g.t.Context(), patience)
+	defer cancel()
+	return client.CallContext(ctx, result, method, args...)
 }
 
 // height is 0 if it does not answer.
