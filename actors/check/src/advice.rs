@@ -349,6 +349,9 @@ impl Summary {
     }
 
     fn block_source(&self) -> String {
+        if !self.tried.ethereum_peers && self.tried.folders {
+            return format!("also with {ANY_PEER}, or with --from a copy that has those blocks");
+        }
         if !self.tried.ethereum_peers {
             return format!("with {ANY_PEER}, or with {FROM}");
         }

@@ -183,9 +183,11 @@ fn has_sound_tries(header: &[u8], keys: &[u8], values: &[u8]) -> Option<()> {
         let restarts = number(restarts).filter(|count| *count > 0)?;
         let mut entries = rest.get(..rest.len().checked_sub(restarts * 8)?)?;
         let mut nodes = values.get(value_start..value_end)?;
+        let mut key_length: u64 = 0;
         while !entries.is_empty() {
-            let _shared = take_varint(&mut entries)?;
+            let shared = take_varint(&mut entries).filter(|shared| *shared <= key_length)?;
             let unshared = take_varint(&mut entries)?;
+            key_length = shared.checked_add(unshared)?;
             let length = take_varint(&mut entries)?;
             entries.split_off(..unshared as usize)?;
             // No trie node, and no difference between two, is all zeros.

@@ -193,7 +193,7 @@ func (p patient) spreadOverTables() {
 	p.forgetGenesisState()
 	options := &pebble.Options{Logger: quietLogger{pebble.DefaultLogger}}
 	for level := range options.TargetFileSizes {
-		options.TargetFileSizes[level] = 96 << 10
+		options.TargetFileSizes[level] = 48 << 10
 	}
 	db := must(pebble.Open(fixture.Chaindata(p.dir), options))
 	for _, key := range []string{"\x00", "\xff\xff"} {

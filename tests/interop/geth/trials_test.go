@@ -47,7 +47,11 @@ func (tr trial) hasFlippedBitIn(name string) bool {
 	return slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.how == "bit" && strings.Contains(own.kind, name) })
 }
 
-func (tr trial) hasLostItsOnlyTable() bool {
+// hasLostAllTables is so if its only table is harmed, or if geth has run without their list, and deleted them.
+func (tr trial) hasLostAllTables() bool {
+	if tr.wasRestarted && len(tr.harmed.files(tableFiles)) == 0 {
+		return true
+	}
 	isWhole := func(own injury) bool {
 		return strings.HasSuffix(own.kind, ".sst") && own.how != "bit" && own.how != "sector"
 	}
@@ -96,8 +100,8 @@ func (tr trial) confirm(p patient, result outcome) {
 	}
 	// Nothing names the values of old trie nodes, and the verdict says that they are not checked.
 	// Nothing tells an archive that has lost all its states from another node, and the verdict names that loss.
-	hasLostAllStates := tr.past.scheme == rawdb.HashScheme && tr.hasLostItsOnlyTable()
-	if tr.hasFlippedBitIn("trienode.value") || hasLostAllStates {
+	hasLostAllStates := tr.past.scheme == rawdb.HashScheme && tr.hasLostAllTables()
+	if tr.hasFlippedBitIn("trienode.value") || tr.hasFlippedBitIn("trienode.key") || hasLostAllStates {
 		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return strings.HasPrefix(own.what, "old state") })
 	}
 	// A sound node's own crash excuses none of the blocks that this one was to keep.
@@ -160,6 +164,9 @@ func (tr trial) run() string {
 	if strings.Contains(run.stderr.String(), "newer than this") && slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.how == "bit" }) {
 		return "no verdict: a flipped bit reads as a newer version"
 	}
+	if run.exitCode() != 0 && tr.wasRestarted && strings.Contains(tr.harmed.node.stderr.String(), "Writing default main-net genesis") {
+		return "not mended: geth has replaced the chain with mainnet's genesis"
+	}
 	if run.exitCode() != 0 {
 		tr.fail("a full copy does not mend it: %s%s", &run.stderr, &run.stdout)
 	}
@@ -213,7 +220,9 @@ func TestStartAfterEverySingleHarm(t *testing.T) {
 }
 
 func TestStartAfterSingleHarmsToManyTables(t *testing.T) {
-	equal(t, "having 50 tables", len(manyTables.node(t).files(tableFiles)) >= 50, true)
+	tables := len(manyTables.node(t).files(tableFiles))
+	t.Logf("%d tables", tables)
+	equal(t, "having 50 tables", tables >= 50, true)
 	eachInjury(t, manyTables, "delete", "cut", "zero", "sector", "bit")
 }
 

@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::files::{Files, GethFiles};
 use crate::note::LostKeys;
 use crate::report::Report;
+use crate::start::Hazard;
 
 type Prefixes = &'static [&'static [u8]];
 
@@ -57,7 +58,11 @@ pub fn lost_keys(files: &GethFiles, report: &Report) -> Result<BTreeSet<LostKeys
     if report.not_checked.contains(&Unchecked::State) && is_hit(&[&[]]) && report.scheme.is_some() {
         lost.insert(LostKeys::State);
     }
-    if report.scheme == Some(Scheme::Hash) && is_hit(&[&[]]) {
+    // A geth that has lost the list of its tables deletes them, and leaves no damaged file.
+    let has_no_state = report.start.as_ref().is_some_and(|start| {
+        start.is_stranded() || start.has(Hazard::ResetsChain) && report.faults.nodes > 0
+    });
+    if report.scheme == Some(Scheme::Hash) && (has_no_state || is_hit(&[&[]])) {
         lost.insert(LostKeys::OldStates);
     }
     if is_hit(&[b"secure-key-"]) {
