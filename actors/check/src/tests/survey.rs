@@ -101,7 +101,7 @@ fn a_rewind_passes_states_that_are_newer_than_the_flat_state() {
     let (mut files, root) = sound(Scheme::Hash);
     let newer = keccak256("a newer root node");
     files.store.put(newer, "a newer root node");
-    files.set_chain(&[root, unwritten(1), newer, unwritten(2), unwritten(3)], 0);
+    files.set_chain(&[unwritten(9), root, unwritten(1), newer, unwritten(2), unwritten(3)], 0);
     files.store.put("SnapshotRoot", unwritten(1));
     let state = surveyed(&files).unwrap();
     assert_eq!((state.root, state.flat_state), (root, FlatState::OtherRoot));
@@ -134,8 +134,6 @@ fn what_cannot_be_checked_is_named() {
         files.store.put(key, value);
         surveyed(&files).err()
     };
-    assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[1]), Some(NoState::FirstSync));
-    assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[2]), None);
     assert_eq!(with(Scheme::Hash, "LastPivot", &[9]), Some(NoState::FirstSync));
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[9]), None);
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[10]), Some(NoState::NewerLayout));
@@ -144,4 +142,17 @@ fn what_cannot_be_checked_is_named() {
     let (mut files, _) = sound(Scheme::Hash);
     files.store.0.retain(|key, _| key.len() != 32);
     assert_eq!(surveyed(&files), Err(NoState::NoTrie));
+}
+
+#[test]
+fn the_flag_of_a_snap_sync_means_a_first_sync_only_where_there_is_no_head() {
+    let (mut files, root) = sound(Scheme::Path);
+    files.store.put("SnapSyncStatus", [1]);
+    files.set_chain(&[unwritten(1), root], 0);
+    let start = inspect(&files, None).unwrap().chain.unwrap().start;
+    assert_eq!(surveyed(&files).unwrap().root, root);
+    assert!(start.hazards.contains(&Hazard::WaitsForSync), "{start:?}");
+
+    files.set_chain(&[root], 0);
+    assert_eq!(surveyed(&files), Err(NoState::FirstSync));
 }
