@@ -134,10 +134,14 @@ fn what_cannot_be_checked_is_named() {
         files.store.put(key, value);
         surveyed(&files).err()
     };
-    assert_eq!(with(Scheme::Hash, "LastPivot", &[9]), Some(NoState::FirstSync));
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[9]), None);
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[10]), Some(NoState::NewerLayout));
     assert_eq!(with(Scheme::Hash, "vA", &[1]), Some(NoState::OtherTrie));
+
+    let (mut files, _) = sound(Scheme::Hash);
+    files.store.put("LastPivot", [9]);
+    files.store.remove("SnapshotRoot");
+    assert_eq!(surveyed(&files), Err(NoState::FirstSync));
 
     let (mut files, _) = sound(Scheme::Hash);
     files.store.0.retain(|key, _| key.len() != 32);
