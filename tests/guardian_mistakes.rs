@@ -82,6 +82,10 @@ impl Group {
     /// Starts every guardian, and does what the status says until all hold a share at home.
     fn mend(&mut self) {
         self.guardians.iter_mut().for_each(Guardian::start);
+        for guardian in &self.guardians {
+            let node = guardian.node.as_ref().unwrap();
+            wait_for("contact", || node.status()["guardian"]["in_touch"].as_str().map(drop));
+        }
         wait_for("a status with nothing to do", || {
             let status = self.status();
             let count = &status["threshold_key"]["shares"];
@@ -206,16 +210,19 @@ impl Guardian {
                 Err(log) => log.lines().last().unwrap().to_owned(),
             };
             println!("  {message}");
+            if message.contains("A data directory without that file makes a new one") {
+                fs::remove_file(self.site.datadir().join(IDENTITY)).unwrap();
+                continue;
+            }
             let ran = self.run(&advised_command(&message));
             assert_ne!(ran.code, Some(1), "{ran:?}");
         }
         panic!("the advice goes round in a circle");
     }
 
-    /// Whether the coordinator's `status` asks for a claim. None until it has heard from this node.
+    /// Whether the coordinator's `status` asks for a claim. None until it has counted this node.
     fn needs_claim(&self, status: &Value) -> Option<bool> {
         let own = self.node.as_ref()?.status();
-        own["guardian"]["in_touch"].as_str()?;
         let count = &status["threshold_key"]["shares"];
         let is_in = |list: &str| Some(count[list].as_array()?.contains(&self.key));
         let has_moved = status["elsewhere"]
