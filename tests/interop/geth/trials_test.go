@@ -43,13 +43,18 @@ func (tr trial) hasHit(pattern string) bool {
 	return slices.ContainsFunc(tr.injuries, func(own injury) bool { return regexp.MustCompile(pattern).MatchString(own.kind) })
 }
 
+// isHistoryErased is so if geth has run without the id of its state, and has erased that history itself.
+func (tr trial) isHistoryErased() bool {
+	return tr.wasRestarted && slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.key == "LastStateID" })
+}
+
 func (tr trial) hasFlippedBitIn(name string) bool {
 	return slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.how == "bit" && strings.Contains(own.kind, name) })
 }
 
 // hasLostAllTables is so if its only table is harmed, or if geth has run without their list, and deleted them.
 func (tr trial) hasLostAllTables() bool {
-	if tr.wasRestarted && len(tr.harmed.files(tableFiles)) == 0 {
+	if tr.wasRestarted && tr.hasHit(`chaindata/(marker\.manifest|CURRENT)`) {
 		return true
 	}
 	isWhole := func(own injury) bool {
@@ -93,9 +98,7 @@ func (tr trial) confirm(p patient, result outcome) {
 		// Nothing tells a log or a manifest that has lost its end from one that a crash has torn.
 		kept = second.verdict().Chain.Head
 	}
-	// A geth that has run without the id of its state has erased that history itself.
-	isHistoryErased := tr.wasRestarted && slices.ContainsFunc(tr.injuries, func(own injury) bool { return own.key == "LastStateID" })
-	if result.did("trim_history") || result.did("heal_head") || isHistoryErased {
+	if result.did("trim_history") || result.did("heal_head") || tr.isHistoryErased() {
 		maps.DeleteFunc(found.lacks, func(own lack, _ bool) bool { return own.what == "rollback" })
 	}
 	// Nothing names the values of old trie nodes, and the verdict says that they are not checked.
@@ -125,6 +128,10 @@ func (tr trial) ensureNoLoss(p patient, result outcome) {
 	before := tr.examine(tr.harmed.copy(tr.t))
 	if before.refusal != "" {
 		return
+	}
+	// Before the repair, geth answers for old states as if the erased blocks had changed nothing.
+	if tr.isHistoryErased() {
+		maps.DeleteFunc(after.lacks, func(own lack, _ bool) bool { return strings.HasPrefix(own.what, "old state") })
 	}
 	if lost := after.without(before).lacksUpTo(before.head); after.refusal != "" || len(lost) > 0 && after.head == before.head || after.head < before.head && !result.did("cut_journal") {
 		tr.fail("geth was at %d, and after %v is at %d and lacks %.40q: %s", before.head, result.Steps, after.head, lost[:min(len(lost), 12)], after.refusal)

@@ -50,6 +50,12 @@ pub async fn reset_indexes(
     if !is_state_whole {
         reset.remove(&Index::FlatState);
     }
+    // geth would stop at the damaged item, and then serve none of the states that it serves now.
+    for kind in HistoryKind::ALL {
+        if !draft.left.bad_items(kind).is_empty() {
+            reset.remove(&Index::of_history(kind));
+        }
+    }
     for index in reset.clone() {
         let (marker, value) = index.reset();
         if files.get(marker)?.is_some() {
