@@ -105,6 +105,7 @@ func TestBSCIsMendedFromAPeerThatIsDiscovered(t *testing.T) {
 	p.start().stop()
 	peer := p.copy(t)
 	p.finds(faultCounts{})
+	p.forgetGenesisState()
 	p.harm(deprive)
 	p.settle()
 	p.repair("--yes").exits(3)

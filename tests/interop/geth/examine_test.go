@@ -185,7 +185,12 @@ func (e *examiner) readIndexes() {
 	isIndexed := func() bool {
 		var progress struct{ TxIndexRemainingBlocks, StateIndexRemaining, TrienodeIndexRemaining hexutil.Uint64 }
 		// The answer is `false` once nothing is left, which does not decode.
-		return e.call(&progress, "eth_syncing") != nil || progress.TxIndexRemainingBlocks+progress.StateIndexRemaining+progress.TrienodeIndexRemaining == 0
+		if e.call(&progress, "eth_syncing") != nil {
+			return true
+		}
+		// An index that a crash has left ahead of the state waits for the next blocks.
+		isAhead := strings.Contains(e.node.stderr.String(), "History indexer is recovering")
+		return progress.TxIndexRemainingBlocks == 0 && (isAhead || progress.StateIndexRemaining+progress.TrienodeIndexRemaining == 0)
 	}
 	e.need(e.node.soon(isIndexed), "indexing", 0)
 
