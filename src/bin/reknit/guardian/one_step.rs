@@ -4,7 +4,7 @@
 //! Every guardian builds the same record, so their votes add up with no file passed around.
 
 use anyhow::{Result, bail, ensure};
-use reknit::guardian::{Claim, Error, PublicKey, Record, Roster, Rule};
+use reknit::guardian::{Claim, Error, PublicKey, Record, Roster, Rule, ShareCount};
 
 use super::command::Peers;
 use super::context::Context;
@@ -22,7 +22,7 @@ pub async fn replace_coordinator(
     heir: PublicKey,
     peers: &Peers,
 ) -> Result<Report> {
-    let build = |roster: &Roster| {
+    let build = |roster: &Roster, _: Option<&ShareCount>| {
         ensure!(
             !roster.head().guardians.contains(&heir),
             "{heir} is a guardian, and the coordinator needs a key of its own: make one in a new \
@@ -45,7 +45,7 @@ pub async fn redeal(context: &Context<'_>, claims: &[Claim], peers: &Peers) -> R
     let is_granted = |roster: &Roster, claim: &Claim| {
         roster.chain().flat_map(Record::claims).any(|granted| granted == *claim)
     };
-    let build = |roster: &Roster| {
+    let build = |roster: &Roster, _: Option<&ShareCount>| {
         let mut record = roster.head().child();
         for claim in claims.iter().filter(|claim| !is_granted(roster, claim)) {
             record.grant(*claim);
@@ -57,17 +57,16 @@ pub async fn redeal(context: &Context<'_>, claims: &[Claim], peers: &Peers) -> R
 }
 
 pub async fn recover(context: &Context<'_>, generation: u64, peers: &Peers) -> Result<Report> {
-    let group = Group::new(context, peers).await?;
-    let visits = group.visit().await?;
-    let statuses = visits.iter().filter_map(|(.., status)| status.as_ref().ok());
-    if let Some(count) = danger::best_informed(statuses).and_then(danger::share_count) {
-        let is_current = generation == count.generation;
-        ensure!(
-            is_current || count.holding.len() < count.threshold,
-            "the key needs no recovery: {count}. See `reknit guardian status`"
-        );
-    }
-    let build = |roster: &Roster| Ok(roster.recovering_child(generation)?);
+    let build = |roster: &Roster, count: Option<&ShareCount>| {
+        if let Some(count) = count {
+            let is_current = generation == count.generation;
+            ensure!(
+                is_current || count.holding.len() < count.threshold,
+                "the key needs no recovery: {count}. See `reknit guardian status`"
+            );
+        }
+        Ok(roster.recovering_child(generation)?)
+    };
     let has_passed = |roster: &Roster| roster.head().recovers_from() == Some(generation);
     let done = format!("The key will be dealt from generation {generation}. {FOLLOW}");
     vote(context, peers, build, has_passed, &done).await
@@ -102,16 +101,17 @@ pub async fn refuse_open(context: &Context<'_>, peers: &Peers) -> Result<Report>
 async fn vote(
     context: &Context<'_>,
     peers: &Peers,
-    build: impl FnOnce(&Roster) -> Result<Record>,
+    build: impl FnOnce(&Roster, Option<&ShareCount>) -> Result<Record>,
     has_passed: impl Fn(&Roster) -> bool,
     done: &str,
 ) -> Result<Report> {
     let key = context.key()?;
     let group = Group::new(context, peers).await?;
     // A guardian signs one child of a record, so it must be a child of the newest.
-    group.visit().await?;
+    let visits = group.visit().await?;
+    let statuses = visits.iter().filter_map(|(.., status)| status.as_ref().ok());
     let before = group.store.roster()?;
-    let record = build(&before)?;
+    let record = build(&before, danger::best_informed(statuses).and_then(danger::share_count))?;
     if !has_passed(&before) {
         // A guardian signs one child of a record, so a second proposal may keep both from passing.
         let is_open = before.open().iter().any(|open| open.record == record);
