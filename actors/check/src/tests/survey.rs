@@ -134,6 +134,7 @@ fn what_cannot_be_checked_is_named() {
         files.store.put(key, value);
         surveyed(&files).err()
     };
+    assert_eq!(with(Scheme::Path, "SnapSyncStatus", &[2]), None);
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[9]), None);
     assert_eq!(with(Scheme::Path, "DatabaseVersion", &[10]), Some(NoState::NewerLayout));
     assert_eq!(with(Scheme::Hash, "vA", &[1]), Some(NoState::OtherTrie));
