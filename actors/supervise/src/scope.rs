@@ -117,6 +117,11 @@ impl Scope {
         self.token.is_cancelled()
     }
 
+    /// A token that is cancelled with this scope, for blocking jobs to poll.
+    pub fn token(&self) -> CancellationToken {
+        self.token.child_token()
+    }
+
     /// Resolves on cancellation.
     pub async fn cancelled(&self) {
         self.token.cancelled().await;

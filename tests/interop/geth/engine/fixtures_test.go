@@ -9,10 +9,10 @@ import (
 	"testing"
 )
 
-var fixtures = flag.String("fixtures", "", "where to write the databases of libs/lsm/tests/fixtures")
+var fixtures = flag.String("fixtures", "", "where to write the databases of libs/engines/lsm/tests/fixtures")
 
 // The crate's own tests and its fuzz targets start from three tiny databases. Their contents are
-// repeated in libs/lsm/tests/read.rs.
+// repeated in libs/engines/lsm/tests/read.rs.
 func TestFixtures(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, e engine) {
 		dir := t.TempDir()
