@@ -1,4 +1,4 @@
-//! The worked example at the end of each command's help. tests/help.rs checks that they parse.
+//! The worked example at the end of each command's help. tests/reknit/help.rs checks that they parse.
 
 use clap::Command;
 

@@ -32,7 +32,8 @@ impl KeyRange {
 
     /// The same keys, each with `prefix` in front.
     pub fn with_prefix(&self, prefix: &[u8]) -> Self {
-        let to = if self.to.is_empty() { after_prefix(prefix) } else { [prefix, &self.to].concat() };
+        let to =
+            if self.to.is_empty() { after_prefix(prefix) } else { [prefix, &self.to].concat() };
         Self { from: [prefix, &self.from].concat(), to }
     }
 

@@ -1,15 +1,14 @@
 //! What the commands and the node do about damage to reknit's own files.
 
-mod common;
-
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use common::{Site, found_roster, wait_for};
 use serde_json::json;
+
+use crate::common::{Site, found_roster, wait_for};
 
 const ADVICE: &str = "run `reknit store rebuild`";
 

@@ -1,12 +1,11 @@
 //! Files that an earlier release wrote, and files as people save them.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Site, shared, wait_for};
 use serde_json::{Value, json};
+
+use crate::common::{Site, shared, wait_for};
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/roster/{name}", env!("CARGO_MANIFEST_DIR"))

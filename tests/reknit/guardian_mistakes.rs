@@ -2,17 +2,16 @@
 //!
 //! `REKNIT_SEEDS=0..100` runs more seeds.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Running, Site, found_roster, wait_for};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+
+use crate::common::{Running, Site, found_roster, wait_for};
 
 const SHARES: &str = "guardian/shares";
 const IDENTITY: &str = "identity.key";
@@ -192,7 +191,7 @@ impl Guardian {
         format!("--config={}", self.site.path("reknit.toml").display())
     }
 
-    fn run(&self, arguments: &[&str]) -> common::Ran {
+    fn run(&self, arguments: &[&str]) -> crate::common::Ran {
         self.site.run(&[arguments, &[&self.config()]].concat())
     }
 

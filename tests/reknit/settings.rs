@@ -1,13 +1,12 @@
 //! Config files, flags and key files as people really have them.
 
-mod common;
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use common::Site;
 use serde_json::{Value, json};
+
+use crate::common::Site;
 
 #[test]
 fn no_secret_of_a_url_and_no_control_character_is_printed() {

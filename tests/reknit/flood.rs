@@ -1,13 +1,9 @@
 //! 200 peers that flood, stall and reconnect. `REKNIT_FLOOD_SECONDS=600` makes it a soak.
-#![cfg(target_os = "linux")]
-
-mod common;
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use common::{Running, Site, found_roster, knob};
 use futures::future::join_all;
 use futures::{AsyncReadExt, AsyncWriteExt};
 use rand::rngs::StdRng;
@@ -15,6 +11,8 @@ use rand::{Rng, RngExt, SeedableRng};
 use reknit::heal::{B256, Item, Request, snap};
 use reknit::net::{Identity, NetConfig, Network, PeerAddr, Stream, StreamProtocol};
 use reknit::supervise::Scope;
+
+use crate::common::{Running, Site, found_roster, knob};
 
 const PEERS: u64 = 200;
 const SNAP: StreamProtocol = StreamProtocol::new("/reknit/snap/1");

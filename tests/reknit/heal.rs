@@ -1,9 +1,8 @@
 //! Healing between real processes.
 
-mod common;
-
-use common::{Running, Site, shared, wait_for};
 use serde_json::{Value, json};
+
+use crate::common::{Running, Site, shared, wait_for};
 
 fn generate(site: &Site, accounts: u32, changed: u32) -> (String, Value) {
     let (accounts, changed) = (accounts.to_string(), changed.to_string());

@@ -1,11 +1,10 @@
 //! A roster of real processes, run through the commands.
 
-mod common;
-
 use std::collections::BTreeSet;
 
-use common::{Running, Site, wait_for};
 use serde_json::{Value, json};
+
+use crate::common::{Running, Site, wait_for};
 
 const FAST: [&str; 4] =
     ["--grace-window=900ms", "--short-window=600ms", "--probe-interval=200ms", "--pause=200ms"];

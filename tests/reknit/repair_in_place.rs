@@ -1,13 +1,12 @@
 //! `repair DIR` with no Go at hand. tests/interop has the trials that geth itself judges.
 
-mod common;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::Site;
 use sha2::{Digest, Sha256};
+
+use crate::common::Site;
 
 /// Every file with content below `folder`, by its relative path.
 fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {

@@ -1,16 +1,15 @@
 //! What format version 1 stored must open whole in every later release. Never rewrite the fixture.
 
-mod common;
-
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use common::Site;
 use reknit::evidence::testing::samples;
 use reknit::evidence::{ActiveSet, Answer, Archive, Config, Holding, Host, Item, Setup};
 use reknit::store::DataDir;
 use reknit::supervise::Scope;
 use serde_json::{Value, json};
+
+use crate::common::Site;
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 

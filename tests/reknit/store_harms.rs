@@ -2,21 +2,18 @@
 //!
 //! `REKNIT_SEEDS=0..1000` runs more than the default.
 
-mod common;
-#[path = "common/harm.rs"]
-mod harm;
-
 use std::collections::BTreeMap;
 use std::fs;
 
-use common::{Ran, Running, Site, wait_for};
-use harm::{Harm, Stop};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use reknit::evidence::testing::samples;
 use reknit::heal::testing::holes;
 use reknit::heal::{B256, ParityStore};
 use reknit::store::DataDir;
+
+use crate::common::harm::{Harm, Stop};
+use crate::common::{Ran, Running, Site, wait_for};
 
 const ACCOUNTS: u32 = 300;
 const BATCHES: i64 = 40;

@@ -1,13 +1,11 @@
 //! `reknit run` as an operator meets it.
 
-mod common;
-#[path = "common/endpoint.rs"]
-mod endpoint;
-
 use std::collections::{BTreeSet, HashMap};
 
-use common::{Running, Site, found_roster, wait_for};
 use serde_json::{Value, json};
+
+use crate::common::endpoint;
+use crate::common::{Running, Site, found_roster, wait_for};
 
 /// A coordinator that heals and collects from one peer, and that peer, which is its guardian.
 struct Story {
@@ -75,9 +73,9 @@ fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
     let served: BTreeSet<&str> =
         metrics.lines().filter_map(|line| line.split([' ', '{']).next()).collect();
 
-    let dashboard = include_str!("../ops/grafana-dashboard.json");
+    let dashboard = include_str!("../../ops/grafana-dashboard.json");
     assert!(serde_json::from_str::<Value>(dashboard).unwrap()["panels"].is_array());
-    for file in [dashboard, include_str!("../ops/prometheus-alerts.yml")] {
+    for file in [dashboard, include_str!("../../ops/prometheus-alerts.yml")] {
         let words = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let named: BTreeSet<&str> = words.filter(|word| word.starts_with("reknit_")).collect();
         assert!(named.len() > 5);
@@ -104,7 +102,7 @@ fn it_raises_a_low_limit_on_open_files() {
 
 #[test]
 fn the_systemd_units_command_is_valid() {
-    let unit = include_str!("../ops/reknit.service");
+    let unit = include_str!("../../ops/reknit.service");
     let command = unit
         .lines()
         .find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/reknit run "))

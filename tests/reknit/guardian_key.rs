@@ -1,14 +1,13 @@
 //! A threshold key in real processes. OpenSSL and libsecp256k1 judge its signatures.
 
-mod common;
-
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use common::{Ran, Running, Site, wait_for};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+
+use crate::common::{Ran, Running, Site, wait_for};
 
 const APPROVE: &str = "[guardian]\nprogram = [\"grep\", \"-qv\", \"mallory\"]";
 const FLOOR: &str = "--floor=600ms";

@@ -1,12 +1,11 @@
 //! `explain`, on lines and logs as people paste and save them.
 
-mod common;
-
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use common::Site;
 use serde_json::{Value, json};
+
+use crate::common::Site;
 
 const START: &str = "\
 INFO [01-02|03:04:05.678] Allocated cache and file handles database=\"/srv/it's $HOME/geth/chaindata\" cache=1
@@ -27,7 +26,7 @@ fn plainly(site: &Site, text: &str) -> String {
 #[test]
 #[ignore = "needs the shared test data"]
 fn every_reported_line_gets_a_right_kind_whole_and_wrapped() {
-    let cases = std::fs::read(common::shared("error-lines.json")).unwrap();
+    let cases = std::fs::read(crate::common::shared("error-lines.json")).unwrap();
     let cases: Vec<Value> = serde_json::from_slice(&cases).unwrap();
     assert!(cases.len() >= 44);
     let site = Site::new();

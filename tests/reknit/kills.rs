@@ -1,12 +1,11 @@
 //! kill -9 at random moments. `REKNIT_KILLS=50` gives each kind of work fifty.
 
-mod common;
-
 use std::time::Instant;
 
-use common::{Site, found_roster, knob};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+
+use crate::common::{Site, found_roster, knob};
 
 /// Kills `command` in fresh sites, at a moment within the time that it needs, and gives each
 /// site to `check`. A command that had already ended is not counted.

@@ -1,11 +1,10 @@
 //! `state prune`, as an operator runs it.
 
-mod common;
-
 use std::os::unix::fs::MetadataExt;
 
-use common::Site;
 use serde_json::{Value, json};
+
+use crate::common::Site;
 
 fn generate(site: &Site, accounts: u32, seed: u32) -> (String, u64) {
     let sizes = [format!("--accounts={accounts}"), format!("--seed={seed}")];

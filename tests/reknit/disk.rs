@@ -1,11 +1,8 @@
 //! A disk that is really full or read-only: a tmpfs in a mount namespace of the test's own.
-#![cfg(target_os = "linux")]
-
-mod common;
 
 use std::process::Command;
 
-use common::{Site, found_roster};
+use crate::common::{Site, found_roster};
 
 /// `$1` is the disk, `$2` its options while it is broken, and the rest is the command.
 const SCRIPT: &str = r#"

@@ -1,15 +1,14 @@
 //! The evidence commands, as real processes.
 
-mod common;
-
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use common::{Site, shared, wait_for};
 use reknit::evidence::Signer;
 use reknit::evidence::testing::samples;
 use serde_json::{Value, json};
+
+use crate::common::{Site, shared, wait_for};
 
 fn fields<const N: usize>(result: &Value, keys: [&str; N]) -> Value {
     keys.map(|key| result[key].clone()).into_iter().collect()

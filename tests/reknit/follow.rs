@@ -1,16 +1,13 @@
 //! `--follow`, with a scripted chain.
 
-mod common;
-#[path = "common/endpoint.rs"]
-mod endpoint;
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use common::{Site, wait_for};
-use endpoint::block;
+use crate::common::endpoint;
+use crate::common::endpoint::block;
+use crate::common::{Site, wait_for};
 
 const GENERATE: [&str; 6] = ["dev", "generate", "--accounts", "200", "--seed", "1"];
 

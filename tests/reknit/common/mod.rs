@@ -1,5 +1,7 @@
 //! Runs the real binary, for process-level tests.
-#![allow(dead_code)] // Each test file uses its own share.
+
+pub mod endpoint;
+pub mod harm;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,13 +1,11 @@
 //! The healer's memory does not grow with the number of holes.
-#![cfg(target_os = "linux")]
-
-mod common;
 
 use alloy_primitives::keccak256;
-use common::{Site, wait_for};
 use reknit::heal::testing::{Account, State};
 use reknit::heal::{Batch, NodeStore, ParityStore};
 use reknit::store::DataDir;
+
+use crate::common::{Site, wait_for};
 
 const ACCOUNTS: usize = 1_000_000;
 

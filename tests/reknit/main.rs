@@ -1,0 +1,29 @@
+//! Tests of the whole product. They are one binary, since linking each takes long.
+
+mod common;
+#[cfg(target_os = "linux")]
+mod disk;
+mod evidence;
+mod explain;
+#[cfg(target_os = "linux")]
+mod flood;
+mod follow;
+mod fuzz_corpus;
+mod guardian;
+mod guardian_files;
+mod guardian_key;
+mod guardian_mistakes;
+mod heal;
+mod help;
+#[cfg(target_os = "linux")]
+mod holes;
+mod kills;
+mod layout;
+mod node;
+mod prune;
+mod repair_in_place;
+mod settings;
+mod simulation;
+mod store_damage;
+mod store_harms;
+mod stored_format;
