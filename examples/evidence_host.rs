@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use reknit::Node;
 use reknit::evidence::{
-    ActiveSet, Add, Answer, Attestation, Config, Holding, Host, Item, QuorumSubmitted, Setup,
-    Signer, StaticHost, Subject,
+    ActiveSet, Add, Answer, Attestation, Config, Details, Holding, Host, Item, QuorumSubmitted,
+    Setup, Signer, StaticHost, Subject,
 };
 use reknit::net::Identity;
 use tokio::sync::mpsc;
@@ -38,7 +38,22 @@ impl Host for Validator {
     }
 }
 
-#[actix_rt::main]
+fn describe(subject: &Subject) -> String {
+    let chain = subject.chain();
+    match subject.details() {
+        Details::ObservedTx { tx_id, height, coins, .. } => {
+            let coins: Vec<_> =
+                coins.iter().map(|coin| format!("{} {}", coin.value, coin.asset)).collect();
+            format!("{chain} transaction {tx_id} at height {height} pays {}", coins.join(", "))
+        }
+        Details::NetworkFee { height, transaction_rate, .. } => {
+            format!("{chain} fee rate {transaction_rate} at height {height}")
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+#[actix::main]
 async fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let keys = [(); 3].map(|()| Identity::generate());
@@ -63,7 +78,8 @@ async fn main() -> Result<()> {
 
     let holding = inbox.recv().await.context("nothing was delivered")?;
     let Item { subject, attestations, .. } = &holding.item;
-    println!("recovered {} attestations of a {} fee", attestations.len(), subject.chain());
+    println!("recovered {} attestations: {}", attestations.len(), describe(subject));
+    assert_eq!(describe(subject), "BTC fee rate 12 at height 900000");
     assert_eq!((subject.chain(), holding.quorum), ("BTC", Some(true)));
     // Here a validator submits `holding.item.encode()` to its chain, and then says so.
     evidence.pool().send(QuorumSubmitted::new(holding.id)).await??;

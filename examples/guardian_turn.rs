@@ -28,7 +28,7 @@ impl Turn for SpendingLimit {
     }
 }
 
-#[actix_rt::main]
+#[actix::main]
 async fn main() -> anyhow::Result<()> {
     let (coordinator_key, keys) = (Key::generate(), [(); 3].map(|()| Key::generate()));
     let (mut timing, floor) = (Timing::default(), Duration::from_secs(30));

@@ -66,7 +66,7 @@ impl NodeStore for HostStore {
     }
 }
 
-#[actix_rt::main]
+#[actix::main]
 async fn main() -> Result<()> {
     // A peer that holds two consecutive states.
     let folder = tempfile::tempdir()?;

@@ -41,7 +41,7 @@ async fn main() -> Result<()> {
     // Nodes are started in an actix system. After that, they can be used from any thread.
     let (started, nodes) = tokio::sync::oneshot::channel();
     let actors = std::thread::spawn(move || {
-        let runner = actix_rt::System::new();
+        let runner = actix::System::new();
         let start = async {
             let mut serving = HealSetup::default();
             serving.store = Some(store);
@@ -49,7 +49,7 @@ async fn main() -> Result<()> {
             let node = Node::builder(node_dir).transport(Arc::new(streams));
             let node =
                 node.peers(peer.listening().to_vec()).heal(HealSetup::default()).start().await?;
-            anyhow::Ok((actix_rt::System::current(), peer, node))
+            anyhow::Ok((actix::System::current(), peer, node))
         };
         started.send(runner.block_on(start)).ok();
         runner.run()

@@ -53,10 +53,18 @@ pub struct Builder {
     evidence: Option<reknit_evidence::Setup>,
     guardian: Option<reknit_guardian::Setup>,
     skips_damaged_parts: bool,
+    separates_guardian_peers: bool,
+}
+
+impl Node {
+    /// Begins a node that keeps its files in `datadir`.
+    pub fn builder(datadir: impl Into<PathBuf>) -> Builder {
+        Builder::new(datadir.into())
+    }
 }
 
 impl Builder {
-    pub(crate) fn new(datadir: PathBuf) -> Self {
+    fn new(datadir: PathBuf) -> Self {
         Self {
             datadir,
             scope: Scope::default(),
@@ -68,6 +76,7 @@ impl Builder {
             evidence: None,
             guardian: None,
             skips_damaged_parts: false,
+            separates_guardian_peers: false,
         }
     }
 
@@ -91,10 +100,17 @@ impl Builder {
         Self { transport: Some(transport), ..self }
     }
 
-    /// Adds peers to the address book, and as sources for healing.
+    /// Adds peers to the address book, as sources for healing, and as nodes for the guardian part
+    /// to link with. The evidence part asks only the peers that its host names as active.
     pub fn peers(mut self, peers: impl IntoIterator<Item = PeerAddr>) -> Self {
         self.peers.extend(peers);
         self
+    }
+
+    /// Keeps [`Self::peers`] from the guardian part, which then dials only the peers in its own
+    /// setup. Use it if some peers are strangers: a guardian sends its roster to every node it dials.
+    pub fn separate_guardian_peers(self) -> Self {
+        Self { separates_guardian_peers: true, ..self }
     }
 
     /// Adds the heal part. It is idle until it is sent [`reknit_heal::Heal`].
@@ -128,7 +144,12 @@ impl Builder {
         started
     }
 
-    async fn start_parts(self) -> Result<Node, Error> {
+    async fn start_parts(mut self) -> Result<Node, Error> {
+        if let Some(guardian) = &mut self.guardian
+            && !self.separates_guardian_peers
+        {
+            guardian.peers.extend_from_slice(&self.peers);
+        }
         let mut damaged = Skipped::new(self.skips_damaged_parts);
         let Self {
             datadir, scope, identity, net, transport, peers, heal, evidence, guardian, ..

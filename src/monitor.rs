@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use actix::Addr;
+use actix::{Addr, Message};
 use futures::stream::{self, BoxStream, StreamExt};
 use reknit_evidence::Evidence;
-use reknit_geth::{FollowStatus, Follower};
+use reknit_follow::{FollowStatus, Follower};
 use reknit_guardian::Guardians;
 use reknit_heal::{GetServerStatus, GetStatus, Healer, NodeServer, Outcome, Subscribe};
 use reknit_net::{PeerAddr, PeerId};
@@ -53,7 +53,8 @@ pub struct Status {
 }
 
 /// Something that happened in one of the parts.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Message)]
+#[rtype("()")]
 #[non_exhaustive]
 pub enum Event {
     /// From the healer.
@@ -154,6 +155,8 @@ impl Monitor {
     }
 
     /// The events of every part, from now until the node shuts down.
+    ///
+    /// Give them to an actor with [`Scope::forward`]. `add_stream` would end at its first restart.
     pub async fn subscribe(&self) -> BoxStream<'static, Event> {
         let mut streams = Vec::new();
         streams

@@ -1,6 +1,5 @@
 //! A running node.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use actix::Addr;
@@ -10,7 +9,6 @@ use reknit_heal::{Healer, Healing, ParityStore};
 use reknit_net::{Identity, Network, PeerAddr, Transport};
 use reknit_supervise::{Died, GaveUp, Scope};
 
-use crate::builder::Builder;
 use crate::monitor::{Event, Monitor, Status};
 
 /// Why a node could not start or close.
@@ -43,7 +41,7 @@ pub enum Error {
     StoreStillHeld,
 }
 
-/// The parts that a [`Builder`] started. Dropping it cancels them; [`Self::shutdown`] also waits.
+/// The parts that a [`Builder`](crate::Builder) started. Dropping it cancels them; [`Self::shutdown`] also waits.
 pub struct Node {
     pub(crate) parts: Monitor,
     pub(crate) transport: Arc<dyn Transport>,
@@ -53,11 +51,6 @@ pub struct Node {
 }
 
 impl Node {
-    /// Begins a node that keeps its files in `datadir`.
-    pub fn builder(datadir: impl Into<PathBuf>) -> Builder {
-        Builder::new(datadir.into())
-    }
-
     /// The healer, if that part was started.
     pub fn healer(&self) -> Option<&Addr<Healer>> {
         self.parts.healer.as_ref()
@@ -113,7 +106,7 @@ impl Node {
         self.parts.status().await
     }
 
-    /// The events of every part, from now on.
+    /// The events of every part, from now on. See [`Monitor::subscribe`].
     pub async fn subscribe(&self) -> BoxStream<'static, Event> {
         self.parts.subscribe().await
     }

@@ -17,7 +17,7 @@ fn no_parser_panics_on_a_cut_or_altered_input() {
         ("trie_node", heal::testing::fuzz_trie_node as fn(&[u8]), nodes),
         ("snap_body", heal::testing::fuzz_snap, requests),
         ("state_file", heal::testing::fuzz_state_file, files),
-        ("geth_records", check::testing::fuzz, check::testing::fuzz_seeds()),
+        ("geth_records", check::geth::testing::fuzz, check::geth::testing::fuzz_seeds()),
         ("rlpx", devp2p::testing::fuzz, layers),
         ("evidence_frame", evidence::testing::fuzz, batches),
         ("guardian_message", guardian::testing::fuzz, guardian::testing::fuzz_seeds()),

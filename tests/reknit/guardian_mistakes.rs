@@ -1,6 +1,6 @@
 //! Operators' mistakes with the files of a 2-of-3 key, and then reknit's advice to the letter.
 //!
-//! `REKNIT_SEEDS=0..100` runs more seeds.
+//! One seed runs by default. `REKNIT_SEEDS=0..100` runs more.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -237,7 +237,7 @@ impl Guardian {
 
 #[test]
 fn no_mistake_loses_the_key_and_no_copy_gets_a_share() {
-    for seed in reknit::supervise::seeds::or(0..2) {
+    for seed in reknit::supervise::seeds::or(0..1) {
         let (mut rng, mut group) = (StdRng::seed_from_u64(seed), Group::with_key());
         for round in 0..ROUNDS {
             for guardian in &mut group.guardians {

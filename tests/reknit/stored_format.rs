@@ -37,6 +37,17 @@ fn its_config_key_and_unfinished_heal_carry_on() {
     assert_eq!(site.serve(&[&config]).status()["peer_id"], facts["peer_id"]);
 }
 
+#[test]
+fn a_data_directory_with_a_patch_for_geth_still_works() {
+    let site = Site::unpacked("format-1/repair.tar.gz");
+    let patch = || std::fs::read_dir(site.datadir().join("repair/db")).unwrap().count();
+    let files = patch();
+    assert_eq!(site.ok(&["store", "check"])["sound"], true);
+    let root = site.generate(40);
+    site.assert_whole(&root);
+    assert_eq!(patch(), files);
+}
+
 /// Evidence expires by wall time, so this host lives when the fixture was written.
 struct BackThen(SystemTime);
 

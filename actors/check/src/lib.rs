@@ -1,60 +1,35 @@
-//! Checks a stopped geth's database by reading its files. A check writes nothing there.
+//! Checks a stopped client's database by reading its files, and mends it in place.
 //!
-//! [`check`] finds the database, works out which state it holds, and cuts the work into shards of
-//! about equal size. Each shard is an actor. What the finished ones found is saved as it comes in,
-//! so an interrupted check resumes.
-//!
-//! [`repair`] mends in place what a check finds.
+//! [`check`] says whether the client will start and keep what it has, and writes nothing in its
+//! folders. [`repair`] mends what a check finds. [`explain`] reads the client's log. Each gives the
+//! same verdict and next step as the command of that name.
 
-mod advice;
-mod chain;
-mod counts;
-mod error;
-mod files;
-#[cfg(feature = "rocksdb")]
-mod fukuii;
-mod hash_reader;
-mod holes;
-mod job;
-mod locate;
-mod note;
-mod places;
-mod plan;
-mod progress;
+mod registry;
 pub mod repair;
-mod report;
-mod run;
-mod session;
-mod setup;
-mod shard;
-mod start;
-mod surroundings;
-mod survey;
-mod tally;
-mod task;
-#[cfg(feature = "testing")]
-#[doc(hidden)]
-pub mod testing;
-#[cfg(test)]
-mod tests;
-mod unknown;
-mod walk;
-mod workspace;
 
-pub use advice::{Action, NextStep};
-pub use chain::{ChainFault, ChainReport, ConfigFlaw, JournalState};
-pub use counts::{FaultCounts, FlatState, Unchecked};
-pub use error::{Error, NoState, Unknown};
-#[cfg(all(feature = "rocksdb", feature = "testing"))]
+use std::io::Read;
+
+pub use reknit_driver::{
+    Action, Config, Damage, DamageKind, Details, Engine, Error, FaultCounts, LogVerdict, NextStep,
+    Only, Progress, Recognition, Report, Setup, Start, Term,
+};
 #[doc(hidden)]
-pub use fukuii::testing as fukuii_testing;
-pub use progress::Progress;
-pub use reknit_chain::{HistoryKind, Index, Part, Pointer};
-pub use reknit_freezer::Flaw;
-pub use reknit_lsm::{Damage, DamageKind, Engine};
-pub use reknit_sweep::{Defect, Fault, Scheme};
-pub use report::{Finding, Report};
-pub use run::check;
-pub use setup::{Config, Only, Setup};
-pub use start::{Hazard, Start};
-pub use surroundings::{SideFile, SideFileKind};
+pub use reknit_driver::{count, first_lines};
+pub use reknit_fukuii as fukuii;
+pub use reknit_geth as geth;
+use reknit_supervise::Scope;
+
+use crate::registry::CLIENTS;
+
+/// Checks a stopped client's files, and says whether it will start and keep what it has.
+///
+/// Damage is a [`Report`], not an error. To interrupt it, cancel `scope` and go on awaiting: it
+/// saves its progress and fails with [`Error::Interrupted`]. It needs a running actix system.
+pub async fn check(scope: &Scope, setup: Setup) -> Result<Report, Error> {
+    CLIENTS.check(scope, setup).await
+}
+
+/// Says what a line or a whole log of a client's shows. It needs no database, and blocks.
+pub fn explain(log: impl Read) -> Result<LogVerdict, Error> {
+    CLIENTS.explain(log)
+}

@@ -28,13 +28,18 @@ impl Chain {
         Self { genesis, checksums: BTreeSet::new(), height: 0 }
     }
 
+    /// The same chain, of which peers with fewer than `height` blocks are not wanted.
+    pub fn at_height(self, height: u64) -> Self {
+        Self { height, ..self }
+    }
+
     /// The hash of its first block.
     pub fn genesis(&self) -> B256 {
         self.genesis
     }
 
     /// `config` is geth's chain configuration, as JSON. One that cannot be read names no forks.
-    pub(crate) fn with_config(genesis: B256, config: &[u8]) -> Self {
+    pub fn with_config(genesis: B256, config: &[u8]) -> Self {
         let Ok(config) = serde_json::from_slice(config) else { return Self::new(genesis) };
         let mut checksums = BTreeSet::new();
         let mut hasher = Hasher::new();

@@ -16,13 +16,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::call::Call;
+use crate::enode::Enode;
 use crate::error::Error;
+use crate::key::NodeKey;
 use crate::limits::REQUESTS_IN_FLIGHT;
-use crate::message::{Reason, Snap};
+use crate::message::Snap;
+use crate::reason::Reason;
 use crate::redial::Redial;
 use crate::session::Peer;
 use crate::wire::{self, Event};
-use crate::{Enode, NodeKey};
 
 type Answer<T> = oneshot::Sender<Result<T, FetchError>>;
 

@@ -7,8 +7,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use secp256k1::PublicKey;
 use sha2::{Digest, Sha256};
 
-use crate::NodeKey;
 use crate::error::Error;
+use crate::key::NodeKey;
 
 const OVERHEAD: usize = 65 + 16 + 32;
 

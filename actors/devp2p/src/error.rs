@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::message::Reason;
+use crate::reason::Reason;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

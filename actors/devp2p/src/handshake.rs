@@ -7,8 +7,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::error::Error;
 use crate::frame::{Cipher, Receiver, Sender};
+use crate::key::NodeKey;
 use crate::message::field;
-use crate::{NodeKey, ecies, key, limits};
+use crate::{ecies, key, limits};
 
 /// Makes the packet longer than one of the format before EIP-8, which is how peers tell them apart.
 const PADDING: usize = 150;

@@ -4,7 +4,6 @@
 //! Status with the peer's own network, genesis and fork id. A [`PeerTable`] keeps several such
 //! peers of one [`Chain`], and finds more from [`Bootnode`]s.
 
-mod bootnode;
 mod call;
 mod chain;
 mod connection;
@@ -14,12 +13,12 @@ mod enode;
 mod error;
 mod eth;
 mod frame;
-mod geth_dir;
 mod handshake;
 mod key;
 mod limits;
 mod message;
 mod reach;
+mod reason;
 mod redial;
 mod session;
 mod snap;
@@ -33,8 +32,8 @@ pub mod testing;
 mod tests;
 mod wire;
 
-pub use bootnode::{Bootnode, BootnodeError};
 pub use chain::Chain;
+pub use discovery::{Bootnode, BootnodeError};
 pub use enode::{Enode, EnodeError};
 pub use key::NodeKey;
 pub use source::EnodeSource;

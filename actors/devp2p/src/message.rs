@@ -1,13 +1,12 @@
 //! The messages of the base protocol and of eth that a snap client must speak.
 
-use std::fmt;
-
 use alloy_primitives::B512;
 use alloy_rlp::{Decodable, Encodable, Header, Rlp, RlpDecodable, RlpEncodable, encode_list};
 use bytes::Bytes;
 
 use crate::error::Error;
 use crate::limits;
+use crate::reason::Reason;
 
 pub const HELLO: u64 = 0;
 pub const DISCONNECT: u64 = 1;
@@ -168,9 +167,10 @@ impl Greeting {
     }
 
     pub fn why_no_state(&self) -> String {
-        let cure = match self.client.to_lowercase().starts_with("besu") {
-            true => "Besu serves only with --snapsync-server-enabled",
-            false => "geth serves only with its snapshot on",
+        let cure = if self.client.to_lowercase().starts_with("besu") {
+            "Besu serves only with --snapsync-server-enabled"
+        } else {
+            "geth serves only with its snapshot on"
         };
         format!("it does not offer snap/1, which {cure}")
     }
@@ -181,13 +181,7 @@ impl Greeting {
     }
 }
 
-/// Why a peer disconnected, if it said.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Reason(Option<u8>);
-
 impl Reason {
-    pub const TOO_MANY_PEERS: Self = Self(Some(4));
-
     /// Clients send `[reason]` or a bare reason, compressed or not, whatever was agreed.
     pub fn decode(payload: &[u8]) -> Self {
         let inflated = inflate(payload, 16).ok().filter(|inflated| !inflated.is_empty());
@@ -197,28 +191,6 @@ impl Reason {
             [alloy_rlp::EMPTY_STRING_CODE] => Some(0),
             [code] => Some(*code),
             _ => None,
-        })
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.0 {
-            None => "it gave no reason",
-            Some(0) => "it chose to drop us",
-            Some(1) => "it had a network error",
-            Some(2) => "it says that we broke the protocol",
-            Some(3) => "it has no use for us, which a full geth also says to make room",
-            Some(4) => "it has too many peers",
-            Some(5) => "it is already connected to our key",
-            Some(6) => "it speaks another version of RLPx",
-            Some(7) => "it finds our key invalid",
-            Some(8) => "it is shutting down",
-            Some(9) => "it expected another key",
-            Some(10) => "it has the same key as we do",
-            Some(11) => "it waited too long for us",
-            Some(16) => "it objects to our eth or snap messages",
-            Some(other) => return write!(f, "reason {other}"),
         })
     }
 }

@@ -7,8 +7,9 @@ use crate::error::Error;
 use crate::limits;
 use crate::message::{
     self, DISCONNECT, EMPTY_LIST, GET_BODIES, GET_HEADERS, GET_RECEIPTS, Greeting, HELLO, PING,
-    PONG, Reason, STATUS, Snap, field, list,
+    PONG, STATUS, Snap, field, list,
 };
+use crate::reason::Reason;
 use crate::status::Status;
 
 const GET_POOLED_TRANSACTIONS: u8 = 0x09;

@@ -11,9 +11,10 @@ use tokio::sync::oneshot;
 
 use crate::call::{Call, Protocol};
 use crate::connection::{Ask, Condemn, Connect, Dismiss, EnodeConnection, RepeatNews};
+use crate::enode::Enode;
 use crate::error::Error;
+use crate::key::NodeKey;
 use crate::session::Peer;
-use crate::{Enode, NodeKey};
 
 /// An Ethereum client that serves snap or eth. It is dialled when it is first asked for something,
 /// and again whenever the connection has ended, unless it broke the protocol.

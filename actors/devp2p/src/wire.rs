@@ -11,12 +11,13 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until, timeout
 use tokio_util::codec::{FramedRead, FramedWrite};
 
 use crate::call::Call;
+use crate::enode::Enode;
 use crate::error::Error;
 use crate::handshake::{Initiator, read_packet};
+use crate::key::NodeKey;
 use crate::limits::{HANDSHAKE_TIME, PING_INTERVAL, SEND_QUEUE, SILENCE};
 use crate::message::{EMPTY_LIST, PING, Snap};
 use crate::session::{Peer, Session, Step};
-use crate::{Enode, NodeKey};
 
 pub enum Event {
     Established(Peer),

@@ -5,11 +5,16 @@ use reknit_store::DataDir;
 use reknit_supervise::Scope;
 use serde::Serialize;
 
-use crate::format::encode_entry;
-use crate::handle::Env;
-use crate::import::{Budget, Imported, Services};
-use crate::pool::{GetPoolStatus, Progress, Snapshot};
-use crate::{Error, Holding, Pool, PoolStatus, Setup, Tally};
+use crate::env::Env;
+use crate::error::Error;
+use crate::format::item::encode_entry;
+use crate::import::services::Services;
+use crate::import::{Budget, Imported};
+use crate::pool::actor::Pool;
+use crate::pool::bucket::Holding;
+use crate::pool::messages::{GetPoolStatus, Progress, Snapshot};
+use crate::report::{PoolStatus, Tally};
+use crate::setup::Setup;
 
 /// The pool as one `QuorumState`.
 #[derive(Debug, Default, Serialize)]

@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ThorNetwork, WINDOW};
+use crate::error::Error;
+use crate::format::network::ThorNetwork;
 
 /// Settings of the evidence part. The defaults are Bifrost's, where it has one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,3 +99,6 @@ impl Config {
         }
     }
 }
+
+/// How long after activation its collection may run.
+pub const WINDOW: Duration = Duration::from_secs(2 * 60 * 60);

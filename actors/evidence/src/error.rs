@@ -5,7 +5,8 @@ use std::io;
 use actix::MailboxError;
 use reknit_supervise::Died;
 
-use crate::{Malformed, ThorNetwork};
+use crate::format::malformed::Malformed;
+use crate::format::network::ThorNetwork;
 
 /// A failure of the evidence part.
 #[derive(Debug, thiserror::Error)]

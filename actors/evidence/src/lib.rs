@@ -18,6 +18,7 @@
 mod archive;
 mod collect;
 mod config;
+mod env;
 mod error;
 mod format;
 mod handle;
@@ -26,26 +27,39 @@ mod import;
 mod pool;
 mod report;
 mod serve;
+mod setup;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
 mod wire;
 
 pub use archive::{Archive, Exported};
-pub use collect::{Collector, MAX_REQUESTS, Tick, WINDOW};
-pub use config::Config;
+pub use collect::{Collector, MAX_REQUESTS, Tick};
+pub use config::{Config, WINDOW};
 pub use error::Error;
-pub use format::{
-    Attestation, BucketId, Item, Kind, Malformed, Signer, SignerError, Subject, ThorNetwork,
-};
-pub use handle::{Evidence, Setup};
-pub use host::{ActiveSet, Answer, Host, HostError, StaticHost, Thornode};
+pub use format::attestation::Attestation;
+pub use format::details::{Amount, Details, Price};
+pub use format::item::Item;
+pub use format::kind::Kind;
+pub use format::malformed::Malformed;
+pub use format::network::ThorNetwork;
+pub use format::signer::{Signer, SignerError};
+pub use format::subject::{BucketId, Subject};
+pub use handle::Evidence;
+pub use host::active_set::ActiveSet;
+pub use host::fixed::StaticHost;
+pub use host::interface::{Answer, Host, HostError};
+pub use host::thornode::Thornode;
+pub use pool::actor::Pool;
+pub use pool::bucket::Holding;
+pub use pool::messages::{Add, Committed, QuorumSubmitted};
 #[doc(hidden)]
-pub use pool::POOL_PART;
-pub use pool::{Add, Committed, Holding, Pool, QuorumSubmitted};
+pub use pool::store::POOL_PART;
 pub use report::{
     Collection, CollectorStatus, Counts, Ending, Event, ExportStatus, Outcome, PoolStatus, Reason,
     Report, Status, Tally,
 };
+pub use ruint::aliases::U256;
 pub use serve::EXPORT_SLOTS;
+pub use setup::Setup;
 pub use wire::PROTOCOL;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::time::Duration;
 
+use actix::Message;
 use reknit_net::PeerId;
 use serde::{Deserialize, Serialize};
 
@@ -262,7 +263,8 @@ impl Status {
 }
 
 /// Something that happened in the evidence part.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Message)]
+#[rtype("()")]
 #[non_exhaustive]
 pub enum Event {
     /// The node became active, which armed a collection.

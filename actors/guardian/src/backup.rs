@@ -11,14 +11,16 @@ use reknit_store::{DataDir, file};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use crate::error::{Error, Rule};
 use crate::folder::Folder;
+use crate::json;
+use crate::private_key::Key;
 use crate::rebuild::{Rebuilt, rebuild};
 use crate::roster::ballot::Doubt;
 use crate::roster_file::RosterFile;
 use crate::secret::Secret;
-use crate::store::FOLDER;
+use crate::store::{FOLDER, GuardianStore};
 use crate::threshold::shares::Shares;
-use crate::{Error, GuardianStore, Key, Rule, json};
 
 #[derive(Serialize, Deserialize)]
 struct Backup {

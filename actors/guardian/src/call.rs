@@ -4,10 +4,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{Statement, hex_string};
-use crate::limits::MAX_PAYLOAD;
+use crate::error::{Error, Rule};
+use crate::json;
+use crate::keys::{Hash, PublicKey, Signature, Statement};
+use crate::payload::{Payload, check_size};
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
 use crate::timing::Pace;
-use crate::{Error, Hash, Key, Outcome, PublicKey, Roster, Rule, Signature, json};
+use crate::turn::Outcome;
 
 /// The pass id of an offer that belongs to no pass.
 pub(crate) const OUT_OF_TURN: u64 = 0;
@@ -24,22 +28,6 @@ pub(crate) struct Call {
     pub pace: Pace,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Payload>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Payload(#[serde(with = "hex_string")] pub Vec<u8>);
-
-impl AsRef<[u8]> for Payload {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-pub(crate) fn check_size(what: &str, bytes: &[u8]) -> Result<(), Error> {
-    match bytes.len() {
-        0..=MAX_PAYLOAD => Ok(()),
-        size => Err(Error::Invalid(format!("{what} has {size} bytes; the limit is {MAX_PAYLOAD}"))),
-    }
 }
 
 impl Call {

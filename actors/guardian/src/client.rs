@@ -5,13 +5,19 @@ use std::sync::Arc;
 
 use reknit_net::{PeerAddr, PeerId, Transport};
 
-use crate::call::{Payload, check_size};
+use crate::call::Receipt;
+use crate::error::Error;
+use crate::keys::Hash;
 use crate::limits::EXCHANGE_TIMEOUT;
+use crate::payload::{Payload, check_size};
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
+use crate::status::Status;
+use crate::store::GuardianStore;
+use crate::sync;
+use crate::threshold::scheme::{Scheme, ThresholdKey};
+use crate::threshold::signing::SigningStep;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{
-    Error, GuardianStore, Hash, Key, Receipt, Roster, Scheme, SigningStep, Status, ThresholdKey,
-    sync,
-};
 
 /// A line to one node.
 #[derive(Clone)]

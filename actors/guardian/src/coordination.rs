@@ -7,17 +7,19 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::call::{Call, Payload, Response, SignedCall};
+use crate::call::{Call, Receipt, Response, SignedCall};
+use crate::error::{Error, Rule};
+use crate::keys::{Hash, PublicKey};
 use crate::limits::{DISK_INTERVAL, MAX_CALLS};
+use crate::payload::Payload;
 use crate::prompts::Prompts;
-use crate::requests::Requests;
-use crate::schedule::{self, Schedule};
+use crate::requests::{Receipts, Requests};
+use crate::schedule::machine;
+use crate::schedule::machine::{Schedule, Step};
+use crate::status::{Counts, Event, PassStatus, Status};
 use crate::store::Passes;
 use crate::store_error::StoreError;
 use crate::view::View;
-use crate::{
-    Counts, Error, Event, Hash, PassStatus, PublicKey, Receipt, Receipts, Rule, Status, Step,
-};
 
 /// The clock's resolution. Answers within the same tick as their roll call come before its timers.
 pub(crate) const TICK: Duration = Duration::from_millis(1);
@@ -299,15 +301,15 @@ impl Coordination {
         wake
     }
 
-    fn follow(&mut self, now: Duration, view: &View, action: schedule::Action<PublicKey>) {
+    fn follow(&mut self, now: Duration, view: &View, action: machine::Action<PublicKey>) {
         match action {
-            schedule::Action::Probe(guardian) => self.call(now, view, guardian, None),
-            schedule::Action::Offer(guardian) => {
+            machine::Action::Probe(guardian) => self.call(now, view, guardian, None),
+            machine::Action::Offer(guardian) => {
                 let request = self.offered.get(&guardian).cloned().unwrap_or_default();
                 self.call(now, view, guardian, Some(request));
             }
-            schedule::Action::Step(step, guardian) => self.step(view, step, guardian),
-            schedule::Action::End { stall } => self.end_pass(stall),
+            machine::Action::Step(step, guardian) => self.step(view, step, guardian),
+            machine::Action::End { stall } => self.end_pass(stall),
         }
     }
 

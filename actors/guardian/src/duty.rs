@@ -6,9 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::error::Rule;
+use crate::keys::{Hash, PublicKey};
 use crate::roster::ballot::check_floor;
+use crate::roster::chain::Roster;
 use crate::timing::Pace;
-use crate::{Hash, Outcome, PublicKey, Roster, Rule};
+use crate::turn::Outcome;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Duty {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::{Hash, PublicKey, Scheme};
+use crate::keys::{Hash, PublicKey};
+use crate::threshold::scheme::Scheme;
 
 /// A failure of the guardian part.
 #[derive(Debug, thiserror::Error)]

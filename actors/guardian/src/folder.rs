@@ -13,7 +13,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
-use crate::{Error, Hash, json};
+use crate::error::Error;
+use crate::json;
+use crate::keys::Hash;
 
 const DAMAGED: &str = "damaged";
 

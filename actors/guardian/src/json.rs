@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
-use crate::Error;
+use crate::error::Error;
 
 pub(crate) fn load<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
     serde_json::from_str(&file::read_text(path)?)

@@ -10,11 +10,12 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use reknit_supervise::backoff::Backoff;
 
-use crate::call::{Call, OUT_OF_TURN, Payload};
+use crate::call::{Call, OUT_OF_TURN};
+use crate::keys::{Hash, PublicKey};
 use crate::limits::FIRST_PROMPT_RETRY;
+use crate::payload::Payload;
 use crate::requests::Requests;
 use crate::view::View;
-use crate::{Hash, PublicKey};
 
 #[derive(Default)]
 pub(crate) struct Prompts(BTreeMap<PublicKey, Prompt>);

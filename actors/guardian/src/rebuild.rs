@@ -7,15 +7,19 @@ use reknit_store::{DataDir, file};
 use serde::Serialize;
 
 use crate::duty::Duty;
+use crate::error::Error;
 use crate::folder::{Folder, Stored};
+use crate::keys::PublicKey;
+use crate::private_key::Key;
 use crate::roster::ballot::Doubt;
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
 use crate::roster_file::{RosterCopy, RosterFile};
-use crate::schedule::Progress;
+use crate::schedule::progress::Progress;
 use crate::spare_key::{displaced_key, spare_keys};
-use crate::store::{FOLDER, Passes};
+use crate::store::{FOLDER, GuardianStore, Passes};
 use crate::threshold::salvage::read_or_salvage;
 use crate::threshold::shares::Shares;
-use crate::{Bundle, Error, GuardianStore, Key, PublicKey, Roster};
 
 /// No roster may have a shorter pause between passes.
 const SHORTEST_PASS: Duration = Duration::from_millis(100);

@@ -8,14 +8,17 @@ use std::time::Duration;
 use reknit_net::PeerId;
 use tokio::time::Instant;
 
+use crate::error::Error;
+use crate::keys::PublicKey;
 use crate::limits::{ELSEWHERE_ALERT, MAX_STRANGER_STREAMS};
 use crate::roster::ballot::Doubt;
+use crate::roster::chain::Roster;
 use crate::roster::unstored::Unstored;
+use crate::status::{Counts, Event, KeyStatus, Status};
 use crate::store_error::StoreError;
 use crate::sync::Witness;
 use crate::view::View;
-use crate::whereabouts::{Seen, Whereabouts};
-use crate::{Counts, Error, Event, KeyStatus, PublicKey, Roster, Sighting, Status};
+use crate::whereabouts::{Seen, Sighting, Whereabouts};
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "a few at a time, and taken at once")]

@@ -7,9 +7,11 @@ use std::task::{Context, Poll};
 use futures::Stream;
 use tokio::sync::mpsc;
 
-use crate::call::check_size;
+use crate::call::Receipt;
+use crate::error::{Error, Rule};
+use crate::keys::PublicKey;
 use crate::limits::{MAX_GUARDIANS, MAX_REQUESTS};
-use crate::{Error, PublicKey, Receipt, Rule};
+use crate::payload::check_size;
 
 /// Each guardian's signed result for one request, as the turns are taken. It ends when all have
 /// given one, or the node stops coordinating. Dropping it withdraws the request.

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
 use crate::folder::{Folder, Stored};
-use crate::roster::Held;
+use crate::keys::Hash;
 use crate::roster::ballot::{Ballots, Doubt};
-use crate::{Bundle, Error, Roster};
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::{Held, Roster};
 
 /// The floor of a guardian that has not chosen one.
 pub const DEFAULT_FLOOR: Duration = Duration::from_secs(30);
@@ -95,7 +97,7 @@ impl RosterFile {
         Ok(roster)
     }
 
-    pub fn group(&self) -> crate::Hash {
+    pub fn group(&self) -> Hash {
         self.roster.group
     }
 }

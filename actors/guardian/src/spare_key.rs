@@ -1,9 +1,13 @@
 //! A second copy of a key that is kept in the data directory. Without its key, a guardian can neither
 //! sign nor deal with its share.
 
+use crate::error::Error;
 use crate::folder::Folder;
+use crate::keys::PublicKey;
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
+use crate::store::GuardianStore;
 use crate::threshold::shares::Shares;
-use crate::{Error, GuardianStore, Key, PublicKey, Roster};
 
 const PREFIX: &str = "key-";
 

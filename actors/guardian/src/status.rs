@@ -3,15 +3,21 @@
 use std::fmt;
 use std::time::Duration;
 
+use actix::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Hash, KeyAlert, PublicKey, Record, Seat, SeatState, ShareCount, Sighting, Step, ThresholdKey,
-    Timing,
-};
+use crate::keys::{Hash, PublicKey};
+use crate::roster::record::Record;
+use crate::schedule::machine::Step;
+use crate::schedule::progress::{Seat, SeatState};
+use crate::threshold::census::{KeyAlert, ShareCount};
+use crate::threshold::scheme::ThresholdKey;
+use crate::timing::Timing;
+use crate::whereabouts::Sighting;
 
 /// Something that a host may want to act on.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Message)]
+#[rtype("()")]
 #[non_exhaustive]
 pub enum Event {
     /// The key must not be used from now on.
@@ -201,6 +207,10 @@ pub struct KeyStatus {
 pub struct CeremonyStatus {
     /// Who has yet to reply in the running round. It is empty between attempts.
     pub waiting_for: Vec<PublicKey>,
+    /// Those of `waiting_for` for whom no node has spoken, so that the coordinator cannot call
+    /// them. Each is not running, or neither side has the other's address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlinked: Vec<PublicKey>,
     /// Why the last attempt failed.
     pub last_failure: Option<String>,
 }

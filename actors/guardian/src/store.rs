@@ -7,18 +7,22 @@ use reknit_net::PeerId;
 use reknit_store::DataDir;
 
 use crate::duty::Duty;
+use crate::error::{Error, Rule};
 use crate::folder::{Folder, Stored};
+use crate::keys::{Hash, PublicKey};
+use crate::private_key::Key;
 use crate::roster::ballot::{Doubt, check_floor, check_timely, leaves_no_spare};
-use crate::roster::redeal::Claimant;
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
+use crate::roster::claim::{Claim, Claimant};
+use crate::roster::record::{Proposal, Record};
 use crate::roster_file::{RosterCopy, RosterFile};
-use crate::schedule::Progress;
+use crate::schedule::progress::Progress;
 use crate::threshold::entitlement::ClaimFile;
 use crate::threshold::journal;
+use crate::threshold::journal::SignedRequest;
 use crate::threshold::shares::Shares;
 use crate::timing::{LONGEST_TURN, Pace};
-use crate::{
-    Bundle, Claim, Error, Hash, Key, Proposal, PublicKey, Record, Roster, Rule, SignedRequest,
-};
 
 pub(crate) const FOLDER: &str = "guardian";
 

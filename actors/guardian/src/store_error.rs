@@ -1,6 +1,7 @@
 //! Whether the last write failed, so that each spell of failure is reported once.
 
-use crate::{Error, Event};
+use crate::error::Error;
+use crate::status::Event;
 
 #[derive(Debug, Default)]
 pub(crate) struct StoreError(Option<String>);

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use reknit_net::{PeerId, Transport};
 
+use crate::error::Error;
 use crate::limits::{EXCHANGE_TIMEOUT, PAGE};
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Bundle, Error, Roster};
 
 /// How much a peer's roster says about the newest record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

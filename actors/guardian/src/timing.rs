@@ -5,7 +5,7 @@ use std::time::Duration;
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 use crate::keys::Statement;
 
 const DAY: Duration = Duration::from_secs(86_400);

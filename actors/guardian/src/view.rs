@@ -7,7 +7,8 @@ use std::time::Duration;
 use reknit_net::PeerId;
 use tokio::time::Instant;
 
-use crate::{PublicKey, Roster};
+use crate::keys::PublicKey;
+use crate::roster::chain::Roster;
 
 /// What the roster actor publishes to the other actors.
 #[derive(Debug, Clone)]

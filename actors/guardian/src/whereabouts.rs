@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::folder::Stored;
+use crate::keys::{Hash, PublicKey};
 use crate::limits::ELSEWHERE_ALERT;
-use crate::{Hash, PublicKey, Roster};
+use crate::roster::chain::Roster;
 
 /// What this node has seen for itself. If the file is lost, it starts again from what it sees next.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,14 +7,19 @@ use reknit_net::{PeerId, Stream, StreamProtocol, Transport};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Payload, Response, SignedCall};
-use crate::keys::Statement;
+use crate::call::{Receipt, Response, SignedCall};
+use crate::error::{Error, Rule};
+use crate::json;
+use crate::keys::{Hash, PublicKey, Signature, Statement};
 use crate::limits::{EXCHANGE_TIMEOUT, MAX_FRAME};
-use crate::threshold::message::{KeyCall, KeyReply};
-use crate::{
-    Bundle, Error, Hash, Key, PublicKey, Receipt, Scheme, Signature, SigningStep, Status,
-    ThresholdKey, json,
-};
+use crate::payload::Payload;
+use crate::private_key::Key;
+use crate::roster::bundle::Bundle;
+use crate::status::Status;
+use crate::threshold::census::ShareCount;
+use crate::threshold::message::{Basis, KeyReply, KeyStep};
+use crate::threshold::scheme::{Scheme, ThresholdKey};
+use crate::threshold::signing::SigningStep;
 
 pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/guardian/1");
 
@@ -90,7 +95,7 @@ impl Reply {
     pub fn unwelcome(self) -> Error {
         match self {
             Self::Refused(reason) => Error::Rejected(reason.chars().take(400).collect()),
-            Self::NotCoordinator => crate::Rule::NotCoordinator.into(),
+            Self::NotCoordinator => Rule::NotCoordinator.into(),
             _ => Error::Invalid("the peer's reply is of the wrong kind".into()),
         }
     }
@@ -164,4 +169,16 @@ fn unreachable(error: std::io::Error) -> Error {
         std::io::ErrorKind::UnexpectedEof => "the peer closed the stream".into(),
         _ => error.to_string(),
     })
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeyCall {
+    /// Proves that the coordinator is at the other end of the stream.
+    pub hello: Hello,
+    pub basis: Basis,
+    pub step: KeyStep,
+    /// With a check: what the last round of checks found, so that every guardian can show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<ShareCount>,
 }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use reknit_trie::{Item, Malformed};
-
-/// Any failure of a store. It stops the run: a value that cannot be read is not a hole.
-pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
+use reknit_kv::{CancellationToken, StoreError};
+use reknit_trie::{B256, Item, Malformed};
 
 /// A failure on this node. Progress up to the last commit is kept, and nothing is marked complete.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -35,6 +33,9 @@ pub enum Error {
     /// A setting is out of range.
     #[error("heal setting {0}")]
     Config(String),
+    /// A heal that the healer began by itself found that the host has written another root.
+    #[error("the store no longer holds {0}: ask for a heal of its present root")]
+    RootReplaced(B256),
     /// Part of the healer died repeatedly, or the healer was shut down.
     #[error("the healer stopped: {0}")]
     Stopped(String),
@@ -50,8 +51,8 @@ impl Error {
         |Malformed(reason)| Self::Malformed { item: Box::new(*item), reason }
     }
 
-    pub(crate) fn stop_if(cancelled: &dyn Fn() -> bool) -> Result<(), Self> {
-        if cancelled() { Err(Self::stopped("it was interrupted")) } else { Ok(()) }
+    pub(crate) fn stop_if(cancel: &CancellationToken) -> Result<(), Self> {
+        if cancel.is_cancelled() { Err(Self::stopped("it was interrupted")) } else { Ok(()) }
     }
 
     pub(crate) fn stopped(cause: impl ToString) -> Self {

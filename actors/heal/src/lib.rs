@@ -15,6 +15,8 @@ mod healer;
 mod journal;
 mod lists;
 mod locate;
+#[cfg(feature = "parity")]
+mod parity;
 mod range;
 mod report;
 mod scan;
@@ -40,15 +42,14 @@ pub use healer::{
     Abandon, AddSource, Cancel, GetStatus, Healer, Healing, RemoveSource, ReportFault, Subscribe,
 };
 pub use journal::{current_root, unfinished_root};
+#[cfg(feature = "parity")]
+pub use parity::ParityStore;
+pub use reknit_kv::{CancellationToken, StoreError};
 pub use reknit_trie::{B256, Item, Kind, Nibbles};
 pub use report::{Counts, Event, Heal, Outcome, PeerStatus, Report, Status};
 #[cfg(feature = "serve")]
 pub use serve::{GetServerStatus, Libp2pSource, NodeServer, ServerConfig, ServerStatus};
 pub use source::{FetchError, NodeSource, RangeReply, RangeRequest, Request};
-#[cfg(feature = "parity")]
-pub use store::ParityStore;
 #[cfg(feature = "rocksdb")]
 pub use store::rocks;
-pub use store::{
-    Batch, Journal, Keying, NodeReader, NodeStore, Overlay, Record, StoreError, Table,
-};
+pub use store::{Batch, Journal, Keying, NodeReader, NodeStore, Overlay, Record, Table};

@@ -216,11 +216,15 @@ pub struct PeerStatus {
 }
 
 /// What subscribers are told.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Message)]
+#[rtype("()")]
 #[non_exhaustive]
 pub enum Event {
     /// A request for this root began.
     Started(B256),
+    /// A request is running. Sent at most once a second, and only to a subscriber that has taken
+    /// all earlier events.
+    Progress(Status),
     /// A request ended.
     Finished(Report),
     /// A request failed on this node.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use reknit_kv::CancellationToken;
 use reknit_trie::{Item, Kind, children, for_each_child};
 
 use crate::diff::{Difference, OldSide};
@@ -48,8 +49,8 @@ impl Scan {
 }
 
 impl Chunk {
-    /// Reads at least one record, and stops early once `cancelled`.
-    pub fn scan(&self, cancelled: impl Fn() -> bool) -> Result<Scan, Error> {
+    /// Reads at least one record, and stops early once `cancel` is cancelled.
+    pub fn scan(&self, cancel: &CancellationToken) -> Result<Scan, Error> {
         let mut scan = Scan {
             records_read: 0,
             nodes_read: 0,
@@ -73,7 +74,7 @@ impl Chunk {
             self.store
                 .read_each(&items, |index, value| self.visit(&entries[index], value, &mut scan))?;
             scan.records_read += records.len();
-            if scan.is_full() || cancelled() {
+            if scan.is_full() || cancel.is_cancelled() {
                 break;
             }
         }

@@ -21,7 +21,7 @@ use libp2p::{Multiaddr, PeerId, StreamProtocol};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::handler::{Acceptors, Handler, Opening};
-use crate::{Incoming, PeerAddr, Stream, Transport};
+use crate::transport::{Incoming, PeerAddr, Stream, Transport};
 
 /// Inbound streams that may wait for their acceptor, per protocol. More are reset.
 const BACKLOG: usize = 256;

@@ -7,7 +7,7 @@ use libp2p::Multiaddr;
 use libp2p::multiaddr::Protocol;
 use serde::{Deserialize, Serialize};
 
-use crate::StartError;
+use crate::error::StartError;
 
 /// Where to listen, and how much of the node peers may take up.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

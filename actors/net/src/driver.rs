@@ -10,8 +10,9 @@ use libp2p::{Multiaddr, PeerId, Swarm, ping};
 use reknit_supervise::Ctx;
 
 use crate::admission::Admission;
+use crate::config::NetConfig;
+use crate::identity::Identity;
 use crate::swarm::{Behaviour, BehaviourEvent, build_swarm};
-use crate::{Identity, NetConfig};
 
 /// Swarm events handled before the actor lets others on its thread run.
 const EVENTS_PER_POLL: usize = 64;

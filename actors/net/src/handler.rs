@@ -14,7 +14,7 @@ use libp2p::swarm::{
 use libp2p::{PeerId, StreamProtocol};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::Stream;
+use crate::transport::Stream;
 
 /// Where the inbound streams of each served protocol go.
 pub type Acceptors = HashMap<StreamProtocol, mpsc::Sender<(PeerId, Stream)>>;

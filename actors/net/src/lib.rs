@@ -8,6 +8,7 @@ pub mod admission;
 mod behaviour;
 mod config;
 mod driver;
+mod error;
 #[doc(hidden)]
 pub mod framing;
 mod handler;
@@ -21,7 +22,8 @@ mod transport;
 
 pub use behaviour::{StreamBehaviour, Streams};
 pub use config::NetConfig;
+pub use error::StartError;
 pub use identity::{Identity, IdentityError};
 pub use libp2p::{Multiaddr, PeerId, StreamProtocol};
-pub use network::{Network, StartError};
+pub use network::Network;
 pub use transport::{Incoming, Io, PeerAddr, PeerAddrError, Stream, Transport};

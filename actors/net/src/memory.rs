@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::channel::mpsc;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt};
 use libp2p::{PeerId, StreamProtocol};
+use parking_lot::Mutex;
 use tokio_util::compat::TokioAsyncReadCompatExt;
 
-use crate::{Incoming, PeerAddr, Stream, Transport};
+use crate::transport::{Incoming, PeerAddr, Stream, Transport};
 
 /// What a yamux stream buffers before its writer must wait.
 const WINDOW: usize = 256 * 1024;
@@ -33,16 +34,12 @@ impl Hub {
 
     /// While a peer is offline, no new stream reaches it or leaves it.
     pub fn set_online(&self, id: PeerId, online: bool) {
-        let offline = &mut self.board().offline;
+        let offline = &mut self.0.lock().offline;
         if online {
             offline.remove(&id);
         } else {
             offline.insert(id);
         }
-    }
-
-    fn board(&self) -> MutexGuard<'_, Switchboard> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -63,7 +60,7 @@ impl Transport for Member {
         peer: PeerId,
         protocol: StreamProtocol,
     ) -> BoxFuture<'static, io::Result<Stream>> {
-        let board = self.hub.board();
+        let board = self.hub.0.lock();
         let (ours, theirs) = tokio::io::duplex(WINDOW);
         let stream = board
             .acceptors
@@ -77,7 +74,7 @@ impl Transport for Member {
 
     fn accept(&self, protocol: StreamProtocol) -> Incoming {
         let (acceptor, incoming) = mpsc::unbounded();
-        self.hub.board().acceptors.insert((self.id, protocol), acceptor);
+        self.hub.0.lock().acceptors.insert((self.id, protocol), acceptor);
         incoming.boxed()
     }
 }

@@ -1,34 +1,18 @@
 //! Starts reknit's own swarm.
 
-use std::error::Error;
 use std::sync::Arc;
 
 use actix::Addr;
 use reknit_supervise::Scope;
-use reknit_supervise::text::innermost_cause;
 
 use crate::admission::Admission;
+use crate::behaviour::{StreamBehaviour, Streams};
+use crate::config::NetConfig;
 use crate::driver::SwarmDriver;
+use crate::error::StartError;
+use crate::identity::Identity;
 use crate::swarm::{build_swarm, check_port_is_free, listen};
-use crate::{Identity, NetConfig, PeerAddr, StreamBehaviour, Streams, Transport};
-
-/// The network could not start.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {action}: {cause}")]
-pub struct StartError {
-    action: String,
-    cause: String,
-}
-
-impl StartError {
-    pub(crate) fn new(action: impl Into<String>, error: &dyn Error) -> Self {
-        Self::because(action, innermost_cause(error))
-    }
-
-    pub(crate) fn because(action: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self { action: action.into(), cause: cause.into() }
-    }
-}
+use crate::transport::{PeerAddr, Transport};
 
 /// A running swarm: TCP, DNS, noise, yamux, identify and ping. It stops with its scope.
 #[derive(Debug, Clone)]

@@ -12,8 +12,11 @@ use libp2p::multiaddr::Protocol;
 use libp2p::swarm::{NetworkBehaviour, SwarmEvent};
 use libp2p::{Multiaddr, Swarm, dns, identify, noise, ping, tcp, yamux};
 
+use crate::behaviour::StreamBehaviour;
+use crate::config::NetConfig;
+use crate::error::StartError;
 use crate::handshakes::BoundedHandshakes;
-use crate::{Identity, NetConfig, StartError, StreamBehaviour};
+use crate::identity::Identity;
 
 /// Inbound connections beyond the strangers' share: known peers, and displaced ones still closing.
 const SPARE_CONNECTIONS: u32 = 512;

@@ -2,19 +2,27 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use actix::dev::{
-    AsyncContextParts, ContextFut, ContextParts, Envelope, EnvelopeProxy, Mailbox, ToEnvelope,
+    AsyncContextParts, ContextFut, ContextParts, Envelope, EnvelopeProxy, Mailbox, MessageResponse,
+    ToEnvelope,
 };
 use actix::{
-    Actor, ActorContext, ActorFuture, ActorState, Addr, AsyncContext, Handler, Message, SpawnHandle,
+    Actor, ActorContext, ActorFuture, ActorFutureExt, ActorState, Addr, AsyncContext, Handler,
+    Message, SpawnHandle, StreamHandler, fut,
 };
-use futures::FutureExt;
+use futures::{FutureExt, Stream, stream};
 use tokio::sync::oneshot;
+use tokio::time::sleep;
 
-use crate::scope::{Died, Scope};
+use crate::died::Died;
+use crate::scope::Scope;
 use crate::trace::{Cause, Resumed, Sent, Track, short_name};
+
+/// Stream items handled in a row before the actor's mailbox and other tasks get a turn.
+const ITEMS_PER_POLL: usize = 16;
 
 /// The context of a supervised actor: `type Context = Ctx<Self>`.
 pub struct Ctx<A: Actor<Context = Self>> {
@@ -30,6 +38,15 @@ impl<A: Actor<Context = Self>> Ctx<A> {
     /// and before it is restarted.
     pub fn scope(&self) -> &Scope {
         &self.children
+    }
+
+    /// Runs `handler` in the span of one message, and shows that message to the observer.
+    fn deliver(&mut self, sent: &Sent, message: &'static str, handler: impl FnOnce(&mut Self)) {
+        let tree = self.children.tree.clone();
+        sent.deliver(self.track, message, tree.observer.as_deref(), || {
+            self.handling = Cause::current();
+            handler(self);
+        });
     }
 }
 
@@ -67,6 +84,46 @@ impl<A: Actor<Context = Self>> AsyncContext<A> for Ctx<A> {
     fn cancel_future(&mut self, handle: SpawnHandle) -> bool {
         self.parts.cancel_future(handle)
     }
+
+    // actix's own versions of these four call the handler directly, which no observer would see.
+
+    fn add_stream<S>(&mut self, stream: S) -> SpawnHandle
+    where
+        S: Stream + 'static,
+        A: StreamHandler<S::Item>,
+    {
+        let items = TracedStream::new(stream, <A as StreamHandler<S::Item>>::handle);
+        let started = fut::wrap_future(async {}).map(|(), actor: &mut A, ctx| {
+            <A as StreamHandler<S::Item>>::started(actor, ctx);
+        });
+        self.spawn(started.then(|(), _, _| items).map(|(), actor, ctx| {
+            <A as StreamHandler<S::Item>>::finished(actor, ctx);
+        }))
+    }
+
+    fn add_message_stream<S>(&mut self, stream: S)
+    where
+        S: Stream + 'static,
+        S::Item: Message,
+        A: Handler<S::Item>,
+    {
+        self.spawn(TracedStream::new(stream, handle_without_reply));
+    }
+
+    fn notify<M: Message + 'static>(&mut self, message: M)
+    where
+        A: Handler<M>,
+    {
+        self.add_message_stream(stream::iter([message]));
+    }
+
+    fn notify_later<M: Message + 'static>(&mut self, message: M, after: Duration) -> SpawnHandle
+    where
+        A: Handler<M>,
+    {
+        let delayed = stream::once(sleep(after).map(|()| message));
+        self.spawn(TracedStream::new(delayed, handle_without_reply))
+    }
 }
 
 impl<A: Actor<Context = Self>> AsyncContextParts<A> for Ctx<A> {
@@ -98,12 +155,53 @@ struct Traced<A: Actor> {
 
 impl<A: Actor<Context = Ctx<A>>> EnvelopeProxy<A> for Traced<A> {
     fn handle(&mut self, actor: &mut A, ctx: &mut Ctx<A>) {
-        let tree = ctx.children.tree.clone();
-        self.sent.deliver(ctx.track, (self.name)(), tree.observer.as_deref(), || {
-            ctx.handling = Cause::current();
-            self.inner.handle(actor, ctx);
-        });
+        ctx.deliver(&self.sent, (self.name)(), |ctx| self.inner.handle(actor, ctx));
     }
+}
+
+/// Hands a stream's items to an actor, and traces each one as a message.
+struct TracedStream<A: Actor, S: Stream> {
+    stream: Pin<Box<S>>,
+    handler: fn(&mut A, S::Item, &mut A::Context),
+}
+
+impl<A: Actor, S: Stream> TracedStream<A, S> {
+    fn new(stream: S, handler: fn(&mut A, S::Item, &mut A::Context)) -> Self {
+        Self { stream: Box::pin(stream), handler }
+    }
+}
+
+impl<A: Actor<Context = Ctx<A>>, S: Stream> ActorFuture<A> for TracedStream<A, S> {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut A,
+        ctx: &mut Ctx<A>,
+        task: &mut Context<'_>,
+    ) -> Poll<()> {
+        let Self { stream, handler } = self.get_mut();
+        for _ in 0..ITEMS_PER_POLL {
+            let Some(item) = ready!(stream.as_mut().poll_next(task)) else {
+                return Poll::Ready(());
+            };
+            ctx.deliver(&Sent::now(), short_name::<S::Item>(), |ctx| handler(actor, item, ctx));
+            // The context polls this again once its wait is over.
+            if ctx.waiting() {
+                return Poll::Pending;
+            }
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+fn handle_without_reply<A: Handler<M>, M: Message>(
+    actor: &mut A,
+    message: M,
+    ctx: &mut A::Context,
+) {
+    actor.handle(message, ctx).handle(ctx, None);
 }
 
 /// A future that an actor spawned, polled as part of the message that spawned it.

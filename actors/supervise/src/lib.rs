@@ -6,15 +6,20 @@
 //! - [`Scope::supervise`] restarts it after a panic, behind the same `Addr`, once all that it
 //!   started has ended;
 //! - [`Scope::once`] runs it to one result and reports that, or its death, exactly once;
+//! - [`Scope::forward`] feeds it events across its restarts;
 //! - every message sent through a plain `Addr` or `Recipient` carries its [`Cause`].
 
 #[doc(hidden)]
 pub mod backoff;
+mod census;
 mod context;
+mod died;
 #[doc(hidden)]
 pub mod duration;
+mod forward;
 mod observe;
 mod once;
+mod policy;
 mod restart;
 mod scope;
 #[cfg(feature = "testing")]
@@ -24,9 +29,12 @@ pub mod seeds;
 pub mod text;
 mod trace;
 
+pub use census::{Census, GaveUp};
 pub use context::Ctx;
+pub use died::Died;
+pub use forward::Missed;
 pub use observe::{Delivery, Observer, Recorder};
 pub use once::Finish;
-pub use restart::{Census, GaveUp, RestartPolicy};
-pub use scope::{Died, Scope};
+pub use policy::RestartPolicy;
+pub use scope::Scope;
 pub use trace::{Cause, TRACE_TARGET};

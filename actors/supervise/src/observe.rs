@@ -1,9 +1,10 @@
 //! Watching every message of a tree, for trace files and tests.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// One message reaching its handler, or one blocking job reaching its thread.
+use parking_lot::Mutex;
+
+/// One message or stream item reaching its handler, or one blocking job reaching its thread.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Delivery {
@@ -49,28 +50,24 @@ struct Recording {
 impl Recorder {
     /// Every delivery so far, in the order in which the handlers began.
     pub fn deliveries(&self) -> Vec<Delivery> {
-        self.recording().deliveries.clone()
+        self.0.lock().deliveries.clone()
     }
 
     /// How many messages of a type have reached actors of a type.
     pub fn count(&self, actor: &str, message: &str) -> usize {
-        let recording = self.recording();
+        let recording = self.0.lock();
         recording.deliveries.iter().filter(|d| d.actor == actor && d.message == message).count()
     }
 
     /// Makes the next such delivery panic in place of its handler. `"*"` matches any message.
     pub fn panic_on(&self, actor: &'static str, message: &'static str) {
-        self.recording().traps.push((actor, message));
-    }
-
-    fn recording(&self) -> MutexGuard<'_, Recording> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().traps.push((actor, message));
     }
 }
 
 impl Observer for Recorder {
     fn before(&self, delivery: &Delivery) {
-        let mut recording = self.recording();
+        let mut recording = self.0.lock();
         recording.deliveries.push(delivery.clone());
         let trap = recording.traps.iter().position(|&(actor, message)| {
             actor == delivery.actor && (message == "*" || message == delivery.message)

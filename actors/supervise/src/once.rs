@@ -6,7 +6,8 @@ use std::rc::Rc;
 use actix::{Actor, ActorContext, Addr};
 
 use crate::context::{Cell, Ctx};
-use crate::scope::{Died, Scope};
+use crate::died::Died;
+use crate::scope::Scope;
 use crate::trace::{Cause, Track};
 
 /// A one-shot actor's way to give its result.

@@ -1,6 +1,5 @@
 //! The cancel-and-join tree that every actor, task and blocking job belongs to.
 
-use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -10,34 +9,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::census::{Census, GaveUp, Registry};
+use crate::died::Died;
 use crate::observe::Observer;
-use crate::restart::{Census, GaveUp, Registry, RestartPolicy};
+use crate::policy::RestartPolicy;
 use crate::trace::{Cause, Sent, Track};
-
-/// Why an actor or a blocking job gave no result.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Died {
-    /// It panicked with this message.
-    #[error("panicked: {0}")]
-    Panicked(String),
-    /// Its scope was cancelled.
-    #[error("cancelled")]
-    Cancelled,
-    /// It stopped by itself.
-    #[error("stopped without a result")]
-    Stopped,
-}
-
-impl Died {
-    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
-        let text = match payload.downcast::<String>() {
-            Ok(text) => *text,
-            Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
-        };
-        Self::Panicked(text)
-    }
-}
 
 /// What all scopes of one tree share.
 pub(crate) struct Tree {

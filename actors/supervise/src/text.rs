@@ -23,3 +23,23 @@ pub fn clipped(text: &str) -> String {
     let end = &text[text.ceil_char_boundary(text.len() - END_BYTES)..];
     format!("{start} … {end}")
 }
+
+/// `text` as one word that is safe to show and to paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    // os_display does not always protect a `!`, which an interactive shell expands from its history.
+    let quote = |part| os_display::Quoted::unix(part).force(false).to_string();
+    text.split('!').map(quote).collect::<Vec<_>>().join(r"\!")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shell_word;
+
+    #[test]
+    fn a_path_stays_one_word_of_the_printed_command() {
+        assert_eq!(shell_word("/tmp/é/patch.rlp"), "/tmp/é/patch.rlp");
+        assert_eq!(shell_word("/it's!here"), r#""/it's"\!here"#);
+        assert_eq!(shell_word("/a b/$(c)"), "'/a b/$(c)'");
+        assert_eq!(shell_word("/a b/$(c)'s\x1b"), r"$'/a b/$(c)\'s\x1B'");
+    }
+}

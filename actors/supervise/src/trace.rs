@@ -107,8 +107,8 @@ pub(crate) struct Track {
 }
 
 impl Track {
-    pub fn long_lived(actor: &'static str) -> Self {
-        Self { actor, id: next_id() }
+    pub fn long_lived<A>() -> Self {
+        Self { actor: short_name::<A>(), id: next_id() }
     }
 
     /// One-shot actors come in thousands, so all of one type share a track.

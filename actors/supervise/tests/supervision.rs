@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use reknit_supervise::{Ctx, Died, Finish, Recorder, RestartPolicy, Scope};
-use tokio::sync::oneshot;
+use futures::stream;
+use reknit_supervise::{Ctx, Died, Finish, Missed, Recorder, RestartPolicy, Scope};
+use tokio::sync::{broadcast, oneshot};
 use tokio::time::{Instant, sleep};
 
 type Log = Rc<RefCell<Vec<&'static str>>>;
@@ -205,4 +206,104 @@ async fn a_message_names_its_cause_across_threads() {
     assert_eq!((relay.message, hop.message, count.message), ("Relay", "hop", "Count"));
     assert_eq!((relay.cause, hop.cause, count.cause), (0, relay.id, hop.id));
     assert_eq!((hop.flow, count.flow), (relay.flow, relay.flow));
+}
+
+#[derive(Clone, Message)]
+#[rtype("()")]
+struct Note(&'static str);
+
+/// Logs the notes that reach it, by whichever route.
+struct Listener {
+    log: Log,
+    on_start: fn(&mut Ctx<Self>),
+}
+
+impl Actor for Listener {
+    type Context = Ctx<Self>;
+
+    fn started(&mut self, ctx: &mut Ctx<Self>) {
+        (self.on_start)(ctx);
+    }
+}
+
+impl Supervised for Listener {}
+
+impl Handler<Note> for Listener {
+    type Result = ();
+
+    fn handle(&mut self, Note(text): Note, _: &mut Ctx<Self>) {
+        self.log.borrow_mut().push(text);
+    }
+}
+
+impl Handler<Missed> for Listener {
+    type Result = ();
+
+    fn handle(&mut self, missed: Missed, _: &mut Ctx<Self>) {
+        assert_eq!(missed, Missed(1));
+        self.log.borrow_mut().push("missed one");
+    }
+}
+
+impl StreamHandler<Note> for Listener {
+    fn started(&mut self, _: &mut Ctx<Self>) {
+        self.log.borrow_mut().push("opened");
+    }
+
+    fn handle(&mut self, Note(text): Note, _: &mut Ctx<Self>) {
+        self.log.borrow_mut().push(text);
+    }
+
+    fn finished(&mut self, _: &mut Ctx<Self>) {
+        self.log.borrow_mut().push("finished");
+    }
+}
+
+#[actix_rt::test]
+async fn the_recorder_sees_and_traps_what_bypasses_the_mailbox() {
+    let (scope, recorder) = recorded(RestartPolicy::default());
+    let run = async |on_start| {
+        let log = Log::default();
+        let before = recorder.count("Listener", "Note");
+        recorder.panic_on("Listener", "Note");
+        let _listener = scope.supervise(Listener { log: log.clone(), on_start });
+        sleep(Duration::from_secs(5)).await;
+        (log.take(), recorder.count("Listener", "Note") - before)
+    };
+    // The first note panics in place of its handler, and the restart sends the notes again.
+    let (log, seen) = run(|ctx| {
+        ctx.add_stream(stream::iter(vec![Note("a"); 20]));
+    })
+    .await;
+    assert_eq!((log, seen), ([&["opened"; 2][..], &["a"; 20], &["finished"]].concat(), 21));
+    let streamed = run(|ctx| ctx.add_message_stream(stream::iter([Note("b"), Note("c")]))).await;
+    assert_eq!(streamed, (vec!["b", "c"], 3));
+    assert_eq!(run(|ctx| ctx.notify(Note("d"))).await, (vec!["d"], 2));
+    let delayed = run(|ctx| {
+        ctx.notify_later(Note("e"), Duration::from_secs(1));
+        let cancelled = ctx.notify_later(Note("never"), Duration::from_secs(1));
+        ctx.cancel_future(cancelled);
+    });
+    assert_eq!(delayed.await, (vec!["e"], 2));
+    assert_eq!(scope.census().restarts["Listener"], 4);
+}
+
+#[actix_rt::test]
+async fn forwarded_events_outlive_a_restart_and_a_gap_is_reported() {
+    let ((scope, recorder), log) = (recorded(RestartPolicy::default()), Log::default());
+    let listener = scope.supervise(Listener { log: log.clone(), on_start: |_| {} });
+    recorder.panic_on("Listener", "Note");
+    scope.forward(stream::iter(["fatal", "a", "b"].map(Note)), listener.clone().recipient());
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(log.take(), ["a", "b"]);
+
+    let (events, receiver) = broadcast::channel(2);
+    scope.forward_broadcast(receiver, listener);
+    recorder.panic_on("Listener", "Note");
+    for text in ["overwritten", "fatal", "c"] {
+        assert!(events.send(Note(text)).is_ok());
+    }
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(log.take(), ["missed one", "c"]);
+    assert_eq!(scope.census().restarts["Listener"], 2);
 }

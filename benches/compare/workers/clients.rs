@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use alloy_primitives::map::B256Set;
 use anyhow::{Context, Result, anyhow};
 #[cfg(feature = "rocksdb")]
-use reknit::check::fukuii_testing::{Fukuii, Wrapper};
+use reknit::check::fukuii::testing::{Fukuii, Wrapper};
 use reknit::heal::testing::for_each_child;
 use reknit::heal::{
     B256, Config, Heal, Healer, Healing, Item, Keying, Kind, NodeReader, Overlay, ParityStore,

@@ -1,16 +1,20 @@
 //! One parity-db database per part.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 use std::{fmt, fs};
 
 use parity_db::{ColumnOptions, Db, Options};
+use parking_lot::RwLock;
 use siphasher::sip128::SipHasher13;
+use tokio_util::sync::CancellationToken;
 
 use crate::audit::{self, Watch};
+use crate::datadir::{DataDir, PartLock};
+use crate::error::Error;
 use crate::reserve::Reserve;
-use crate::{DataDir, Error, PartLock, exchange, file};
+use crate::{exchange, file};
 
 /// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
 const SEAL_COLUMN: u8 = 0;
@@ -77,7 +81,7 @@ impl Database {
         columns: &[Column],
     ) -> Result<Self, Error> {
         let options = options(&lock.path().join(name), columns);
-        Reserve::default().admit(lock.path(), &[])?;
+        Reserve::default().admit(lock.path(), std::iter::empty())?;
         if !options.path.exists() {
             create(&options)?;
         }
@@ -187,7 +191,7 @@ impl Database {
     fn while_closed(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         self.watch.look()?;
         self.check_not_failed()?;
-        let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
+        let mut db = self.db.write();
         let open = db.take().ok_or(parity_db::Error::DatabaseNotFound);
         *db = Some(seal(open.map_err(failure(&self.options.path))?, &self.options, work)?);
         Ok(())
@@ -206,13 +210,14 @@ impl Database {
     }
 
     /// Brings the files into the page cache, as far as they fit. A failure only costs speed.
-    #[cfg(target_os = "linux")]
-    pub fn read_ahead(&self, cancelled: &dyn Fn() -> bool) {
-        crate::read_ahead::read_ahead(&self.options.path, cancelled).ok();
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn read_ahead(&self, cancel: &CancellationToken) {
+        #[cfg(target_os = "linux")]
+        crate::read_ahead::read_ahead(&self.options.path, cancel).ok();
     }
 
     fn with_db<T>(&self, work: impl FnOnce(&Db) -> parity_db::Result<T>) -> Result<T, Error> {
-        let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
+        let db = self.db.read();
         let work = || db.as_ref().ok_or(parity_db::Error::DatabaseNotFound).and_then(work);
         self.watch.guard(work)?.map_err(failure(&self.options.path))
     }
@@ -230,7 +235,8 @@ impl Database {
     pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<(), Error> {
         self.check_not_failed()?;
         let changes: Vec<Change> = changes.into_iter().collect();
-        self.reserve.admit(self.folder(), &changes)?;
+        let lengths = changes.iter().map(|(_, _, value)| value.as_ref().map_or(0, Vec::len));
+        self.reserve.admit(self.folder(), lengths)?;
         let changes = changes.into_iter().map(|(column, key, value)| {
             let operation = match value {
                 Some(value) => parity_db::Operation::Set(key, value),
@@ -259,7 +265,7 @@ impl Database {
     pub fn close(mut self) -> Result<(), Error> {
         self.watch.look()?;
         self.check_not_failed()?;
-        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let db = self.db.get_mut().take();
         let db =
             db.ok_or(parity_db::Error::DatabaseNotFound).map_err(failure(&self.options.path))?;
         drop(seal(db, &self.options, || Ok(()))?);
@@ -269,7 +275,7 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let db = self.db.get_mut().take();
         // Closing writes to the files, and a write to a cut one is a SIGBUS.
         if db.is_some() && self.watch.look().is_err() {
             std::mem::forget(db);

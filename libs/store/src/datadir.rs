@@ -5,13 +5,14 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use crate::audit::Watch;
-use crate::{Error, file};
-
-/// The version of everything that this release stores.
-pub const FORMAT_VERSION: u32 = 1;
+use crate::error::Error;
+use crate::file;
+use crate::version::FORMAT_VERSION;
 
 const MARKER: &str = "FORMAT";
 const MARKER_PREFIX: &str = "reknit ";
@@ -20,10 +21,11 @@ const HARMLESS: [&str; 3] = ["lost+found", ".DS_Store", "reknit.toml"];
 
 /// A directory known to be reknit's, in a format that this release reads.
 #[derive(Debug, Clone)]
-pub struct DataDir(PathBuf, Watches);
-
-/// The databases that were opened through a [`DataDir`] or its clones, by part.
-type Watches = Arc<Mutex<BTreeMap<String, Weak<Watch>>>>;
+pub struct DataDir {
+    path: PathBuf,
+    /// The databases that were opened through this value or its clones, by part.
+    watches: Arc<Mutex<BTreeMap<String, Weak<Watch>>>>,
+}
 
 /// The exclusive use of one part's folder. The system frees it when the process dies.
 #[derive(Debug)]
@@ -64,7 +66,7 @@ impl DataDir {
             write_marker(path)?;
             file::sync_directory(parent).map_err(Error::io(parent))?;
         }
-        Ok(Self(path.into(), Watches::default()))
+        Ok(Self { path: path.into(), watches: Arc::default() })
     }
 
     /// As [`DataDir::open`], and marks a guardian's directory again if its mark is lost.
@@ -83,32 +85,28 @@ impl DataDir {
 
     /// Where it is.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// Looks at the files of each database that is open through this handle, and gives the parts
     /// whose files are damaged.
     #[doc(hidden)]
     pub fn find_damage(&self) -> Vec<(String, Error)> {
-        let watches = self.watches().clone().into_iter();
+        let watches = self.watches.lock().clone().into_iter();
         watches.filter_map(|(part, watch)| Some((part, watch.upgrade()?.look().err()?))).collect()
     }
 
     pub(crate) fn add_watch(&self, part: &str, watch: &Arc<Watch>) {
-        self.watches().insert(part.into(), Arc::downgrade(watch));
-    }
-
-    fn watches(&self) -> MutexGuard<'_, BTreeMap<String, Weak<Watch>>> {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner)
+        self.watches.lock().insert(part.into(), Arc::downgrade(watch));
     }
 
     /// Takes the folder named `part`, creating it if needed.
     #[doc(hidden)]
     pub fn lock(&self, part: &str) -> Result<PartLock, Error> {
-        let path = self.0.join(part);
+        let path = self.path.join(part);
         let open = || -> io::Result<File> {
             fs::create_dir_all(&path)?;
-            file::sync_directory(&self.0)?;
+            file::sync_directory(&self.path)?;
             File::options().create(true).append(true).open(path.join("LOCK"))
         };
         let lock = open().map_err(Error::io(&path))?;

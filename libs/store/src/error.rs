@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::FORMAT_VERSION;
+use crate::version::FORMAT_VERSION;
 
 /// A failure of the data directory, a database or a file.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,8 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::{Error, file};
+use crate::error::Error;
+use crate::file;
 
 pub const CURRENT: &str = "db";
 pub const DRAFT: &str = "db.next";

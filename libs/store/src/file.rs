@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Files under construction have this prefix, so that one left by a crash is known as ours.
 pub(crate) const TEMPORARY_PREFIX: &str = ".reknit-";

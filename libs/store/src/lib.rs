@@ -13,19 +13,21 @@ mod parity_files;
 mod part;
 #[cfg(target_os = "linux")]
 mod read_ahead;
-mod remains;
+mod recoverable_tables;
 mod reserve;
 mod spool;
+mod version;
 
 #[doc(hidden)]
 pub use database::{Change, Column, Database, Record};
+pub use datadir::DataDir;
 #[doc(hidden)]
 pub use datadir::PartLock;
-pub use datadir::{DataDir, FORMAT_VERSION};
 pub use error::Error;
 #[doc(hidden)]
 pub use part::Part;
 #[doc(hidden)]
-pub use remains::Remains;
+pub use recoverable_tables::RecoverableTables;
 #[doc(hidden)]
 pub use spool::Spooled;
+pub use version::FORMAT_VERSION;

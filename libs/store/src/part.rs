@@ -1,31 +1,33 @@
 //! Checks and rebuilds the database of one part.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::audit::{self, Depth};
-use crate::database::options;
-use crate::{Column, DataDir, Database, Error, Remains, exchange};
+use crate::database::{Column, Database, options};
+use crate::datadir::DataDir;
+use crate::error::Error;
+use crate::exchange;
+use crate::recoverable_tables::RecoverableTables;
 
 /// A part's database, and how to rebuild it.
 #[derive(Clone, Copy)]
 pub struct Part {
-    /// Its folder in the data directory.
+    /// Its directory in the data directory.
     pub name: &'static str,
     /// Its columns.
     pub columns: &'static [Column],
-    /// Commits to an empty database what it can verify of the remains, and counts that.
-    pub salvage: fn(&Remains, &Database) -> Result<u64, Error>,
+    /// Copies the values that it can verify into an empty database, and returns their number.
+    pub salvage: fn(&RecoverableTables, &Database) -> Result<u64, Error>,
 }
 
 impl Part {
     /// Whether the part has a database there.
     pub fn exists(&self, datadir: &DataDir) -> bool {
-        let folder: PathBuf = datadir.path().join(self.name);
-        [exchange::CURRENT, exchange::DRAFT].iter().any(|name| folder.join(name).exists())
+        let directory = datadir.path().join(self.name);
+        [exchange::CURRENT, exchange::DRAFT].iter().any(|name| directory.join(name).exists())
     }
 
-    /// Reads all of the database, and fails with [`Error::Damaged`] if it is.
+    /// Reads all of the database, and fails with [`Error::Damaged`] if it is corrupt.
     pub fn check(&self, datadir: &DataDir) -> Result<(), Error> {
         if !self.exists(datadir) {
             return Ok(());
@@ -41,9 +43,9 @@ impl Part {
         let lock = Arc::new(datadir.lock(self.name)?);
         exchange::settle(lock.path())?;
         let write = || {
-            let remains = Remains::of(&lock.path().join(exchange::CURRENT))?;
+            let old = RecoverableTables::of(&lock.path().join(exchange::CURRENT))?;
             let new = Database::open_locked(lock.clone(), exchange::DRAFT, self.columns)?;
-            let kept = (self.salvage)(&remains, &new)?;
+            let kept = (self.salvage)(&old, &new)?;
             new.close()?;
             exchange::commit(lock.path())?;
             Ok(kept)

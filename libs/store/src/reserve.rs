@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{Change, Error};
+use crate::error::Error;
 
 const MIB: u64 = 1 << 20;
 const MIN_RESERVE: u64 = 8 * MIB;
@@ -21,11 +21,10 @@ const BYTES_PER_KEY: u64 = 4096;
 pub(crate) struct Reserve(AtomicU64);
 
 impl Reserve {
-    pub fn admit(&self, folder: &Path, changes: &[Change]) -> Result<(), Error> {
+    /// Fails unless the disk has room for a commit of values with these lengths.
+    pub fn admit(&self, folder: &Path, lengths: impl Iterator<Item = usize>) -> Result<(), Error> {
         // A value is written to the log, and then to its table.
-        let cost =
-            |(_, _, value): &Change| BYTES_PER_KEY + 2 * value.as_ref().map_or(0, Vec::len) as u64;
-        let cost: u64 = changes.iter().map(cost).sum();
+        let cost: u64 = lengths.map(|length| BYTES_PER_KEY + 2 * length as u64).sum();
         let needed = (MIN_RESERVE + self.0.load(Ordering::Relaxed) + cost).min(MAX_RESERVE);
         let disk = rustix::fs::statvfs(folder).map_err(|errno| Error::io(folder)(errno.into()))?;
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);

@@ -33,9 +33,12 @@ pub fn run(app: &mut App, command: Command) -> Result<Output> {
 
 /// TOML leaves the control characters above ASCII as they are, and terminals obey them.
 fn escape_controls(toml: &str) -> String {
-    let escape = |c: char| match c.is_control() && !c.is_ascii() {
-        true => format!("\\u{:04X}", u32::from(c)),
-        false => c.to_string(),
+    let escape = |c: char| {
+        if c.is_control() && !c.is_ascii() {
+            format!("\\u{:04X}", u32::from(c))
+        } else {
+            c.to_string()
+        }
     };
     toml.chars().map(escape).collect()
 }

@@ -7,15 +7,17 @@ use clap::Command;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 pub fn expand(path: &Path) -> Result<PathBuf, String> {
-    if let Ok(below) = path.strip_prefix("~") {
-        let home = std::env::home_dir().ok_or("there is no home directory for ~ to name")?;
-        return Ok(home.join(below));
+    // `components` drops a slash at the end of $HOME, which would otherwise be doubled.
+    let home = || Some(std::env::home_dir()?.components().collect::<PathBuf>());
+    let expanded = shellexpand::path::tilde_with_context(path, home);
+    if expanded.starts_with("~") {
+        return Err("there is no home directory for ~ to name".into());
     }
-    let text = path.to_string_lossy();
+    let text = expanded.to_string_lossy();
     if text.starts_with('~') && text.contains('/') {
         return Err(format!("{path:?} names another user's home: write the full path"));
     }
-    Ok(path.into())
+    Ok(expanded.into())
 }
 
 /// Makes every path among the arguments of `command` and its subcommands expand.

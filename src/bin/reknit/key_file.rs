@@ -1,9 +1,9 @@
 //! Warns of a private key that others can read.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use crate::shell::shell_word;
+use reknit::supervise::text::shell_word;
+use std::path::Path;
 
 const READABLE_BY_OTHERS: u32 = 0o044;
 

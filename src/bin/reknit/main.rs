@@ -16,11 +16,11 @@ mod logging;
 mod metrics;
 mod node_flags;
 mod open_files;
+mod progress_bar;
 mod redact;
 mod repair;
 mod run;
 mod settings;
-mod shell;
 mod signals;
 mod sources;
 mod status;
@@ -61,11 +61,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say what a line or a log of geth's means, and what to run next
+    /// Say what a line or a log of a client's means, and what to run next
     Explain(explain::Flags),
-    /// Find the damage in a stopped geth's database, by reading its files
+    /// Find the damage in a stopped client's database, by reading its files
     Check(check::Flags),
-    /// Mend a stopped geth's database in place, usually with no peer
+    /// Mend a stopped client's database in place, usually with no peer
     Repair(repair::Flags),
     /// Run the node: heal, serve state and evidence, and guard a key
     Run(node_flags::Flags),

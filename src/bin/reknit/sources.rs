@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use reknit::Node;
 use reknit::devp2p::{Bootnode, Chain, EnodeSource, NodeKey, PeerSetup, PeerTable};
-use reknit::geth::Follower;
+use reknit::follow::Follower;
 use reknit::heal::{B256, Heal, Libp2pSource, NodeSource};
 use url::Url;
 

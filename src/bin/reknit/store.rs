@@ -6,13 +6,13 @@ use indicatif::HumanCount;
 use reknit::guardian::{self, GuardianStore};
 use reknit::heal::{B256, ParityStore, current_root};
 use reknit::store::{DataDir, Error, Part};
+use reknit::supervise::text::shell_word;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::app::{App, Output};
-use crate::shell::shell_word;
 
-const PARTS: [Part; 3] = [ParityStore::PART, reknit::evidence::POOL_PART, reknit::geth::PATCH_PART];
+const PARTS: [Part; 2] = [ParityStore::PART, reknit::evidence::POOL_PART];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -137,11 +137,9 @@ fn next_step(part: &str, root: Option<B256>, flag: &str) -> String {
             "No state counts as complete until it is walked again. To do that, and fetch only what \
              was lost: reknit heal {flag} --root {root} --peer PEER"
         )
-    } else if part == reknit::evidence::POOL_PART.name {
+    } else {
         format!(
             "Evidence may be lost. To fetch it again: reknit evidence recover {flag} --peer PEER"
         )
-    } else {
-        "The progress of `repair --rpc` is dropped: run that command again.".into()
     }
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use reknit::supervise::{Delivery, Observer};
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ impl TraceFile {
     }
 
     pub fn finish(&self) -> Result<()> {
-        let writer = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let writer = self.0.lock().take();
         let Some(Writer { mut file, written, .. }) = writer else { return Ok(()) };
         written
             .and_then(|()| file.write_all(b"]\n"))
@@ -60,7 +60,7 @@ impl Observer for TraceFile {
 
 impl TraceFile {
     fn with_writer(&self, write: impl FnOnce(&mut Writer)) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(write);
+        self.0.lock().as_mut().map(write);
     }
 }
 

@@ -160,7 +160,7 @@ func deleteFlatFrom(db ethdb.Database, account common.Hash) {
 }
 
 func TestCheckNamesWhatItCannotRead(t *testing.T) {
-	(&geth{t: t, dir: t.TempDir()}).refuses("no geth database")
+	(&geth{t: t, dir: t.TempDir()}).refuses("there is no database in")
 
 	p := imported(t, fixture.PebbleV2, rawdb.PathScheme)
 	check(os.WriteFile(filepath.Join(fixture.Chaindata(p.dir), "marker.format-version.000099.019"), nil, 0o600))

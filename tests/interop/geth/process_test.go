@@ -172,7 +172,6 @@ type report struct {
 	NodesRead                       int `json:"nodes_read"`
 	NodesHealed                     int `json:"nodes_healed"`
 	CodesHealed                     int `json:"codes_healed"`
-	Patched, Rebuilt, Unrepaired    int
 	Seconds                         float64
 	Faults                          []struct{ Hash, Owner, Path string }
 	Listening                       []string

@@ -18,9 +18,11 @@ use reknit_supervise::backoff::Backoff;
 use secp256k1::PublicKey;
 use tokio::time::sleep;
 
-use super::{Finder, Node, Offer, Outlet, v4, v5};
-use crate::NodeKey;
-use crate::bootnode::Start;
+use super::bootnode::Start;
+use super::node::{Node, Offer};
+use super::outlet::{Finder, Outlet};
+use super::{v4, v5};
+use crate::key::NodeKey;
 use crate::reach::may_relay;
 
 /// A visit takes from a third of a second to two, so this is 15 to 100 nodes a second.

@@ -12,7 +12,7 @@ use reknit_supervise::backoff::Backoff;
 use tokio::time::sleep;
 
 use super::list::{Entry, List};
-use super::{Finder, Outlet};
+use super::outlet::{Finder, Outlet};
 use crate::reach::Reach;
 
 /// Mainnet's list has about 3,000 nodes.

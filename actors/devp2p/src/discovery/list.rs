@@ -7,7 +7,7 @@ use alloy_primitives::keccak256;
 use data_encoding::{BASE32_NOPAD, BASE64URL_NOPAD};
 use secp256k1::PublicKey;
 
-use super::Node;
+use super::node::Node;
 use crate::key;
 
 /// geth takes no shorter one.

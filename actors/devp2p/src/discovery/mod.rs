@@ -1,66 +1,27 @@
 //! Finds nodes by discv4, discv5 and lists in DNS, while the peer table wants more.
 
+mod bootnode;
 mod crawl;
 mod dns;
 mod list;
 mod node;
+mod outlet;
 pub mod v4;
 mod v5;
 
 use std::net::SocketAddr;
 
 use actix::fut::wrap_future;
-use actix::{Actor, AsyncContext, Message, Recipient, Supervised};
+use actix::{Actor, AsyncContext, Supervised};
 use reknit_supervise::Ctx;
-use tokio::sync::watch;
 
+pub(crate) use self::bootnode::Start;
+pub use self::bootnode::{Bootnode, BootnodeError};
 use self::crawl::Crawler;
 #[cfg(any(test, feature = "testing"))]
 pub use self::list::Entry;
-pub use self::list::List;
 pub use self::node::{Node, Offer};
-use crate::bootnode::{Bootnode, Start};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Finder {
-    Crawl,
-    Dns,
-}
-
-#[derive(Debug, Message)]
-#[rtype(result = "()")]
-pub enum Finding {
-    Node(Node),
-    /// Why it finds nothing, or none once it works.
-    Trouble(Finder, Option<String>),
-}
-
-/// The way to the table.
-#[derive(Clone)]
-pub struct Outlet {
-    pub table: Recipient<Finding>,
-    pub wants_nodes: watch::Receiver<bool>,
-}
-
-impl Outlet {
-    fn is_wanted(&self) -> bool {
-        *self.wants_nodes.borrow()
-    }
-
-    async fn wanted(&self) {
-        if self.wants_nodes.clone().wait_for(|wants| *wants).await.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    async fn offer(&self, node: Node) {
-        let _ = self.table.send(Finding::Node(node)).await;
-    }
-
-    async fn report(&self, finder: Finder, trouble: Option<String>) {
-        let _ = self.table.send(Finding::Trouble(finder, trouble)).await;
-    }
-}
+pub use self::outlet::{Finder, Finding, Outlet};
 
 pub struct Discovery {
     pub bootnodes: Vec<Bootnode>,

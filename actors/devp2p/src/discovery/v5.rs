@@ -10,7 +10,7 @@ use libp2p_identity::{PublicKey, secp256k1};
 use rand::seq::SliceRandom;
 use tokio::time::timeout;
 
-use super::Node;
+use super::node::Node;
 
 /// Beyond the crate's own limits, for a handshake and a request.
 const REQUEST_TIME: Duration = Duration::from_secs(5);

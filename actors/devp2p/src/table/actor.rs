@@ -1,4 +1,4 @@
-//! The actor that carries the roster's events and actions, and publishes who is connected.
+//! The actor that carries the peer manager's events and actions, and publishes who is connected.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,15 +11,17 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::head::Head;
-use super::roster::{Action, Conduct, Id, Roster};
+use super::manager::{Action, Conduct, Id, PeerManager};
 use crate::chain::Chain;
 use crate::connection::{EnodeConnection, News, Watcher};
 use crate::discovery::{Finder, Finding};
-use crate::{EnodeSource, NodeKey};
+use crate::key::NodeKey;
+use crate::source::EnodeSource;
 
 const TICK: Duration = Duration::from_millis(250);
-/// With no peer, the log says why after the first of these, and then after each second one.
+/// Time without a useful peer before the log first says why.
 const FIRST_EXPLANATION: Duration = Duration::from_secs(5);
+/// Time between the later explanations.
 const NEXT_EXPLANATION: Duration = Duration::from_secs(30);
 
 /// A peer that has a connection's actor.
@@ -36,7 +38,7 @@ pub struct Member {
 pub struct View {
     pub connected: Vec<Member>,
     pub named_troubles: Vec<String>,
-    /// What discovery has come to, if it is on.
+    /// A summary of discovery's results, if it is on.
     pub search: Option<String>,
     /// Whether every named peer has been tried.
     pub is_settled: bool,
@@ -63,9 +65,9 @@ pub struct PeerKeeper {
     /// Connections run here, so that they outlive a restart of this actor.
     pub scope: Scope,
     pub key: NodeKey,
-    pub roster: Roster,
+    pub manager: PeerManager,
     pub members: BTreeMap<Id, (Member, Scope)>,
-    /// None without discovery.
+    /// Why each finder finds nothing. None without discovery.
     pub finder_troubles: Option<BTreeMap<Finder, String>>,
     /// Nothing is dialled or looked for until somebody needs a peer.
     pub is_awake: bool,
@@ -87,11 +89,11 @@ impl PeerKeeper {
     fn advance(&mut self, ctx: &mut Ctx<Self>) {
         let now = Instant::now();
         if self.is_awake {
-            self.roster.advance(now);
-            let wants = self.roster.wants_nodes(now);
+            self.manager.advance(now);
+            let wants = self.manager.wants_nodes(now);
             self.wants_nodes.send_if_modified(|old| std::mem::replace(old, wants) != wants);
         }
-        while let Some(action) = self.roster.next_action() {
+        while let Some(action) = self.manager.next_action() {
             self.perform(action, ctx);
         }
         let view = self.look();
@@ -102,7 +104,7 @@ impl PeerKeeper {
     fn perform(&mut self, action: Action, ctx: &mut Ctx<Self>) {
         match action {
             Action::Dial(id) => {
-                let Some(entry) = self.roster.entries.get(&id) else { return };
+                let Some(entry) = self.manager.entries.get(&id) else { return };
                 let (member, _) = self.members.entry(id).or_insert_with(|| {
                     let scope = self.scope.child();
                     let watcher = Watcher { id, table: ctx.address().recipient(), is_named: false };
@@ -112,7 +114,11 @@ impl PeerKeeper {
                 });
                 member.source.dial();
             }
-            Action::HangUp(id) => self.members.remove(&id).iter().for_each(|(_, s)| s.cancel()),
+            Action::HangUp(id) => {
+                if let Some((_, scope)) = self.members.remove(&id) {
+                    scope.cancel();
+                }
+            }
             Action::Dismiss(id, why) => {
                 if let Some((member, _)) = self.members.get(&id) {
                     member.source.dismiss(why);
@@ -123,27 +129,27 @@ impl PeerKeeper {
 
     fn look(&self) -> View {
         let is_connected = |member: &&Member| {
-            self.roster.entries.get(&member.id).is_some_and(|entry| entry.peer().is_some())
+            self.manager.entries.get(&member.id).is_some_and(|entry| entry.peer().is_some())
         };
         let members = self.members.values().map(|(member, _)| member);
         let search = self.finder_troubles.as_ref().map(|troubles| {
             let parts: Vec<String> =
-                troubles.values().cloned().chain([self.roster.census()]).collect();
+                troubles.values().cloned().chain([self.manager.census()]).collect();
             parts.join("; ")
         });
         View {
             connected: members.filter(is_connected).cloned().collect(),
-            named_troubles: self.roster.named_troubles(),
-            is_settled: !self.roster.awaits_named(),
+            named_troubles: self.manager.named_troubles(),
+            is_settled: !self.manager.awaits_named(),
             is_awake: self.is_awake,
-            height: self.roster.filter.height(),
-            is_closed: search.is_none() && !self.roster.misses_named(),
+            height: self.manager.filter.height(),
+            is_closed: search.is_none() && !self.manager.misses_named(),
             search,
         }
     }
 
     fn explain(&mut self, view: &View, now: Instant) {
-        if !self.is_awake || view.is_closed || self.roster.has_helpful_peer() {
+        if !self.is_awake || view.is_closed || self.manager.has_helpful_peer() {
             self.explain_at = None;
         } else if now >= *self.explain_at.get_or_insert(now + FIRST_EXPLANATION) {
             tracing::info!("waiting for a peer: {}", view.why_none());
@@ -184,8 +190,8 @@ impl Handler<Order> for PeerKeeper {
                 self.is_awake = true;
                 return self.tick(ctx);
             }
-            Order::KeepTo(chain) => self.roster.keep_to(chain),
-            Order::Judge(id, conduct) => self.roster.judge(id, conduct),
+            Order::KeepTo(chain) => self.manager.keep_to(chain),
+            Order::Judge(id, conduct) => self.manager.judge(id, conduct),
         }
         self.advance(ctx);
     }
@@ -195,7 +201,7 @@ impl Handler<News> for PeerKeeper {
     type Result = ();
 
     fn handle(&mut self, News(id, change): News, ctx: &mut Ctx<Self>) {
-        self.roster.changed(id, change, Instant::now());
+        self.manager.changed(id, change, Instant::now());
         self.advance(ctx);
     }
 }
@@ -207,7 +213,7 @@ impl Handler<Finding> for PeerKeeper {
         let troubles = self.finder_troubles.get_or_insert_default();
         match finding {
             // The next tick dials it. Findings can come by the thousand.
-            Finding::Node(node) => return self.roster.found(&node, Instant::now()),
+            Finding::Node(node) => return self.manager.found(&node, Instant::now()),
             Finding::Trouble(finder, None) => _ = troubles.remove(&finder),
             Finding::Trouble(finder, Some(why)) => {
                 let why = printable(why.chars());

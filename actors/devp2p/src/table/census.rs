@@ -1,13 +1,13 @@
-//! The roster in words, for an operator who wonders what the wait is for.
+//! The peer manager's state in words, for an operator who wonders what the wait is for.
 
 use std::collections::BTreeMap;
 
 use reknit_supervise::text::printable;
 
 use super::entry::{Entry, State, Trouble};
-use super::roster::Roster;
+use super::manager::PeerManager;
 
-impl Roster {
+impl PeerManager {
     /// Each named peer that serves no state, and why.
     pub fn named_troubles(&self) -> Vec<String> {
         let describe = |entry: &Entry| {

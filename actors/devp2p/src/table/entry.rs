@@ -6,9 +6,9 @@ use std::time::Duration;
 use reknit_supervise::backoff::Backoff;
 use tokio::time::Instant;
 
-use crate::Enode;
 use crate::connection::{Cause, Ending};
 use crate::discovery::Offer;
+use crate::enode::Enode;
 use crate::message::Snap;
 use crate::session::Peer;
 

@@ -8,12 +8,20 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use reknit_heal::{FetchError, Healing, NodeSource, Request, Status};
+use reknit_supervise::Scope;
 
-use super::PeerTable;
 use super::actor::Member;
-use super::roster::{Conduct, Id};
+use super::handle::PeerTable;
+use super::manager::{Conduct, Id};
 
 const INTERVAL: Duration = Duration::from_millis(250);
+
+impl PeerTable {
+    /// Gives `healing` each peer as a source, as they come and go, until `scope` is cancelled.
+    pub fn feed(&self, scope: &Scope, healing: Healing) {
+        scope.spawn(Feed::new(self.clone(), healing).run());
+    }
+}
 
 /// The healer's source while discovery has no peer. Being asked wakes the table, and its failure
 /// says why the heal waits.
@@ -30,7 +38,7 @@ impl NodeSource for Search {
     }
 }
 
-pub struct Feed {
+struct Feed {
     table: PeerTable,
     healing: Healing,
     /// By name, each source's id and what it had supplied at the last look.
@@ -40,13 +48,13 @@ pub struct Feed {
 
 impl Feed {
     /// The healer has its first sources when this returns, so a heal may follow at once.
-    pub fn new(table: PeerTable, healing: Healing) -> Self {
+    fn new(table: PeerTable, healing: Healing) -> Self {
         let mut feed = Self { table, healing, given: BTreeMap::new(), search: None };
         feed.hand_over();
         feed
     }
 
-    pub async fn run(mut self) {
+    async fn run(mut self) {
         loop {
             tokio::time::sleep(INTERVAL).await;
             if let Ok(status) = self.healing.status().await {

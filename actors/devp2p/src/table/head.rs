@@ -12,7 +12,7 @@ use reknit_heal::{FetchError, Item, NodeSource, Request};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::EnodeSource;
+use crate::source::EnodeSource;
 
 /// A sixth of the time for which BSC serves a state.
 const FRESH_FOR: Duration = Duration::from_secs(10);

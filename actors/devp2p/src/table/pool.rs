@@ -13,9 +13,9 @@ use futures::{FutureExt, StreamExt};
 use reknit_heal::{FetchError, Item, Kind, NodeSource, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::PeerTable;
 use super::actor::Member;
-use super::roster::{Conduct, Id};
+use super::handle::PeerTable;
+use super::manager::{Conduct, Id};
 
 /// How long one peer is asked alone, before all others are too.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -23,18 +23,22 @@ const PEER_TIME: Duration = Duration::from_secs(7);
 /// Within the ten seconds that callers allow.
 const FETCH_TIME: Duration = Duration::from_secs(9);
 
+impl PeerTable {
+    /// All peers as one source, for a repair. What a peer lacks under a request's root, it is asked
+    /// for under the root of its own newest block. Only values with a wanted hash are given.
+    pub fn source(&self) -> Arc<dyn NodeSource> {
+        Arc::new(Pool { table: self.clone(), favourite: Arc::default() })
+    }
+}
+
 #[derive(Clone)]
-pub struct Pool {
+struct Pool {
     table: PeerTable,
     /// The peer that last had something, which is asked first.
     favourite: Arc<AtomicU64>,
 }
 
 impl Pool {
-    pub fn new(table: PeerTable) -> Self {
-        Self { table, favourite: Arc::default() }
-    }
-
     /// The first values that any peer has. None means that a peer which serves state lacks them,
     /// and that all others were asked.
     async fn race(self, request: Request) -> Result<Vec<Bytes>, FetchError> {

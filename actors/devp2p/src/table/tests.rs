@@ -1,4 +1,4 @@
-//! The roster, with no actor or socket.
+//! The peer manager's state, with no actor or socket.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use alloy_primitives::B256;
 use tokio::time::Instant;
 
-use super::roster::{Action, Conduct, Id, MAX_ENTRIES, REVIEW_INTERVAL, Roster};
+use super::manager::{Action, Conduct, Id, MAX_ENTRIES, PeerManager, REVIEW_INTERVAL};
 use crate::chain::{Chain, Checksum};
 use crate::connection::{Cause, Change, Ending};
 use crate::discovery::{Node, Offer};
@@ -50,7 +50,7 @@ fn peer(genesis: B256, fork: ForkId) -> Peer {
 }
 
 struct Bench {
-    roster: Roster,
+    manager: PeerManager,
     now: Instant,
 }
 
@@ -59,16 +59,16 @@ impl Bench {
     fn new(target: usize, named: u16, found: u16) -> Self {
         let now = Instant::now();
         let enodes = (0..named).map(|number| good_node(number).enode()).collect();
-        let mut roster = Roster::new(target, enodes, now);
-        roster.keep_to(chain());
-        (named..named + found).for_each(|number| roster.found(&good_node(number), now));
-        Self { roster, now }
+        let mut manager = PeerManager::new(target, enodes, now);
+        manager.keep_to(chain());
+        (named..named + found).for_each(|number| manager.found(&good_node(number), now));
+        Self { manager, now }
     }
 
     fn after(&mut self, time: Duration) -> Vec<Action> {
         self.now += time;
-        self.roster.advance(self.now);
-        std::iter::from_fn(|| self.roster.next_action()).collect()
+        self.manager.advance(self.now);
+        std::iter::from_fn(|| self.manager.next_action()).collect()
     }
 
     fn actions(&mut self) -> Vec<Action> {
@@ -76,7 +76,7 @@ impl Bench {
     }
 
     fn meet(&mut self, id: Id, peer: Peer) {
-        self.roster.changed(id, Change::Connected(Arc::new(peer)), self.now);
+        self.manager.changed(id, Change::Connected(Arc::new(peer)), self.now);
     }
 
     fn connect(&mut self, id: Id) {
@@ -85,7 +85,7 @@ impl Bench {
 
     fn end(&mut self, id: Id, cause: Cause, redial_after: Duration) {
         let ending = Ending { why: "gone".into(), cause, redial_at: self.now + redial_after };
-        self.roster.changed(id, Change::Ended(ending), self.now);
+        self.manager.changed(id, Change::Ended(ending), self.now);
     }
 
     /// Peers 0 and 1 are connected, and 2 and 3 wait for a place.
@@ -94,7 +94,7 @@ impl Bench {
         bench.actions();
         bench.connect(0);
         bench.connect(1);
-        [2, 3].into_iter().for_each(|number| bench.roster.found(&good_node(number), bench.now));
+        [2, 3].into_iter().for_each(|number| bench.manager.found(&good_node(number), bench.now));
         assert_eq!(bench.after(REVIEW_INTERVAL), []);
         bench
     }
@@ -111,11 +111,11 @@ fn dials_the_most_promising_nodes_and_none_of_another_chain() {
         Offer::Eth { fork: our_fork(), has_snap: true },
     ];
     for (number, offer) in (0..).zip(offers) {
-        bench.roster.found(&node(number, offer), bench.now);
-        bench.roster.found(&node(number, offer), bench.now);
+        bench.manager.found(&node(number, offer), bench.now);
+        bench.manager.found(&node(number, offer), bench.now);
     }
     assert_eq!(bench.actions(), [2, 1, 0].map(Action::Dial));
-    assert!(bench.roster.census().ends_with("1 on another chain, 3 yet to be tried"));
+    assert!(bench.manager.census().ends_with("1 on another chain, 3 yet to be tried"));
 }
 
 #[test]
@@ -148,11 +148,11 @@ fn redials_a_full_node_for_good_but_never_sooner_than_it_allows() {
 #[test]
 fn a_liar_is_replaced_and_never_dialled_again() {
     let mut bench = Bench::full();
-    bench.roster.judge(0, Conduct::Lied("a false range".into()));
+    bench.manager.judge(0, Conduct::Lied("a false range".into()));
     assert_eq!(bench.actions(), [Action::HangUp(0), Action::Dial(2), Action::Dial(3)]);
-    bench.roster.found(&good_node(0), bench.now);
+    bench.manager.found(&good_node(0), bench.now);
     assert_eq!(bench.after(3600 * SECOND), []);
-    assert!(bench.roster.census().contains("1 banned"));
+    assert!(bench.manager.census().contains("1 banned"));
 }
 
 #[test]
@@ -160,15 +160,15 @@ fn a_slow_or_useless_peer_makes_way_only_if_another_waits() {
     for conduct in [Conduct::Supplied(99), Conduct::Failed("late".into()), Conduct::Lacked] {
         let mut bench = Bench::full();
         let is_amount = matches!(conduct, Conduct::Supplied(_));
-        bench.roster.judge(0, Conduct::Supplied(if is_amount { 1000 } else { 1 }));
-        bench.roster.judge(1, conduct.clone());
+        bench.manager.judge(0, Conduct::Supplied(if is_amount { 1000 } else { 1 }));
+        bench.manager.judge(1, conduct.clone());
         assert_eq!(bench.after(REVIEW_INTERVAL)[..2], [Action::HangUp(1), Action::Dial(2)]);
 
         let mut alone = Bench::new(1, 0, 1);
         alone.actions();
         alone.connect(0);
         for _ in 0..3 {
-            alone.roster.judge(0, conduct.clone());
+            alone.manager.judge(0, conduct.clone());
             assert_eq!(alone.after(REVIEW_INTERVAL), []);
         }
     }
@@ -179,9 +179,9 @@ fn a_named_peer_is_redialled_while_the_table_is_full() {
     let mut bench = Bench::new(1, 1, 1);
     assert_eq!(bench.actions(), [0, 1].map(Action::Dial));
     bench.connect(1);
-    assert!(bench.roster.awaits_named());
+    assert!(bench.manager.awaits_named());
     bench.end(0, Cause::Full, 301 * SECOND);
-    assert!(!bench.roster.awaits_named());
+    assert!(!bench.manager.awaits_named());
     assert_eq!(bench.after(300 * SECOND), []);
     assert_eq!(bench.after(SECOND), [Action::Dial(0)]);
 }
@@ -195,23 +195,23 @@ fn names_a_peer_of_another_chain() {
     bench.meet(2, peer(GENESIS, other_fork()));
     let actions = bench.actions();
     assert!(matches!(actions[..], [Action::Dismiss(0, _), Action::HangUp(1), Action::HangUp(2)]));
-    let trouble = &bench.roster.named_troubles()[0];
+    let trouble = &bench.manager.named_troubles()[0];
     assert!(trouble.contains("another chain") && trouble.contains("0x0909"), "{trouble}");
-    assert!(bench.roster.census().ends_with("found, 2 on another chain"));
-    assert!(!bench.roster.misses_named());
+    assert!(bench.manager.census().ends_with("found, 2 on another chain"));
+    assert!(!bench.manager.misses_named());
 }
 
 #[test]
 fn a_named_peer_vouches_for_a_fork_that_the_database_does_not_know() {
     let mut bench = Bench::new(4, 1, 0);
     let upgraded = node(1, Offer::Eth { fork: other_fork(), has_snap: true });
-    bench.roster.found(&upgraded, bench.now);
+    bench.manager.found(&upgraded, bench.now);
     assert_eq!(bench.actions(), [Action::Dial(0)]);
     bench.meet(0, peer(GENESIS, other_fork()));
-    bench.roster.found(&upgraded, bench.now);
+    bench.manager.found(&upgraded, bench.now);
     assert_eq!(bench.actions(), [Action::Dial(1)]);
     bench.meet(1, peer(GENESIS, other_fork()));
-    assert_eq!(bench.roster.census(), "of the nodes that discovery found, 1 connected");
+    assert_eq!(bench.manager.census(), "of the nodes that discovery found, 1 connected");
 }
 
 #[test]
@@ -220,17 +220,17 @@ fn offers_snap_2_to_a_node_that_has_nothing_else() {
     bench.actions();
     bench.end(0, Cause::OnlySnap2, SECOND);
     assert_eq!(bench.after(SECOND), [Action::HangUp(0), Action::Dial(0)]);
-    assert_eq!(bench.roster.entries[&0].snap, Snap::V2);
+    assert_eq!(bench.manager.entries[&0].snap, Snap::V2);
 }
 
 #[test]
 fn a_flood_of_nodes_displaces_no_peer_and_pauses_discovery() {
     let mut bench = Bench::full();
-    assert!(bench.roster.wants_nodes(bench.now));
+    assert!(bench.manager.wants_nodes(bench.now));
     for number in 4..MAX_ENTRIES as u16 + 200 {
-        bench.roster.found(&node(number, Offer::Unknown), bench.now);
+        bench.manager.found(&node(number, Offer::Unknown), bench.now);
     }
-    assert_eq!(bench.roster.entries.len(), MAX_ENTRIES);
-    assert!((0..4).all(|id| bench.roster.entries.contains_key(&id)));
-    assert!(!bench.roster.wants_nodes(bench.now));
+    assert_eq!(bench.manager.entries.len(), MAX_ENTRIES);
+    assert!((0..4).all(|id| bench.manager.entries.contains_key(&id)));
+    assert!(!bench.manager.wants_nodes(bench.now));
 }

@@ -7,7 +7,8 @@ use rand_chacha::ChaCha8Rng;
 use tokio_util::codec::{Decoder, Encoder};
 
 use crate::frame::{Cipher, Receiver, Sender};
-use crate::message::{self, Reason, list};
+use crate::message::{self, list};
+use crate::reason::Reason;
 use crate::{NodeKey, testing};
 
 fn cipher() -> Cipher {

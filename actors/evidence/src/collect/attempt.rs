@@ -14,11 +14,11 @@ use reknit_net::{PeerId, Transport};
 use reknit_supervise::{Ctx, Finish, Scope};
 use tokio::time::{Instant, timeout_at};
 
-use crate::error::Failure;
-use crate::import::{Budget, Imported, Resource, Services, Spool, Spooled};
-use crate::pool::Progress;
-use crate::wire::{Control, DATA, Framed, MAX_BATCH, PIECE};
-use crate::{Error, PROTOCOL};
+use crate::error::{Error, Failure};
+use crate::import::services::Services;
+use crate::import::{Budget, Imported, Resource, Spool, Spooled};
+use crate::pool::messages::Progress;
+use crate::wire::{Control, DATA, Framed, MAX_BATCH, PIECE, PROTOCOL};
 
 const BATCH: &str = "a batch of the announced length";
 

@@ -13,11 +13,12 @@ use super::attempt::{PeerAttempt, Transfer};
 use super::group::{Group, Running};
 use super::schedule::Schedule;
 use super::state::{Action, CollectorState, NodeStatus};
-use crate::handle::Env;
-use crate::host::ask;
-use crate::import::Services;
-use crate::pool::Progress;
-use crate::{CollectorStatus, Error};
+use crate::env::Env;
+use crate::error::Error;
+use crate::host::interface::ask;
+use crate::import::services::Services;
+use crate::pool::messages::Progress;
+use crate::report::CollectorStatus;
 
 /// Checks status, and launches a group if one is due. A host that has turned off
 /// [`Setup::own_tick`](crate::Setup::own_tick) sends this from its own loop.

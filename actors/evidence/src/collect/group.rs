@@ -7,12 +7,11 @@ use reknit_supervise::{Cause, Scope};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::journal;
-use super::schedule;
 use super::state::{Action, CollectorState};
-use crate::handle::Env;
-use crate::pool::Progress;
-use crate::{Ending, Event};
+use super::{journal, schedule};
+use crate::env::Env;
+use crate::pool::messages::Progress;
+use crate::report::{Ending, Event};
 
 /// Carries out what the [`CollectorState`] decides about its attempts.
 pub struct Group {

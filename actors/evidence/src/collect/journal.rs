@@ -1,6 +1,6 @@
 //! The collection's log lines, under Bifrost's names, so that operators' alerts carry over.
 
-use crate::{Counts, Reason, Report};
+use crate::report::{Counts, Reason, Report};
 
 pub fn group_ended(round: u32, group: Counts) {
     let Counts { requests, completed_non_empty, completed_empty, failed, partial } = group;

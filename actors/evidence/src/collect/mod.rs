@@ -10,4 +10,4 @@ mod state;
 
 pub(crate) use collector::GetCollectorStatus;
 pub use collector::{Collector, Tick};
-pub use schedule::{MAX_REQUESTS, WINDOW};
+pub use schedule::MAX_REQUESTS;

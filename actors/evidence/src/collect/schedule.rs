@@ -10,12 +10,11 @@ use reknit_supervise::backoff::Backoff;
 use tokio::time::Instant;
 
 use super::rotation::Rotation;
-use crate::{Collection, Config, Counts, Ending, Reason, Report};
+use crate::config::{Config, WINDOW};
+use crate::report::{Collection, Counts, Ending, Reason, Report};
 
 /// Attempts that one activation may launch.
 pub const MAX_REQUESTS: u64 = 50;
-/// How long after activation its collection may run.
-pub const WINDOW: Duration = Duration::from_secs(2 * 60 * 60);
 /// The wait between groups, before jitter takes up to half of it off.
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(60));
 

@@ -7,7 +7,7 @@ use reknit_net::PeerId;
 use tokio::time::Instant;
 
 use super::schedule::{self, Schedule};
-use crate::{CollectorStatus, Ending, Reason};
+use crate::report::{CollectorStatus, Ending, Reason};
 
 /// The host's answer to a status check.
 pub struct NodeStatus {

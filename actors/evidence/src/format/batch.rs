@@ -1,10 +1,16 @@
 //! Reads a `QuorumState` a little at a time, so that memory follows its size on the wire.
 
 use bytes::{Buf, Bytes};
+use tokio_util::sync::CancellationToken;
 
+use super::attestation::Attestation;
 use super::fields::Fields;
+use super::item::Item;
+use super::kind::Kind;
+use super::malformed::Malformed;
+use super::network::ThorNetwork;
 use super::signing::Decoded;
-use super::{Attestation, Item, Kind, Malformed, Subject, ThorNetwork};
+use super::subject::Subject;
 
 /// Attestations in a chunk: some 20 ms of verifying, which is how long a cancel may wait.
 const CHUNK: usize = 512;
@@ -12,11 +18,11 @@ const CHUNK: usize = 512;
 const CHUNK_BYTES: usize = 256 * 1024;
 
 /// Finds what would fail or void the whole batch, before any of it is imported. A frame can hold
-/// ten million items, so it gives up, with no verdict, once `cancelled`.
-pub fn check_batch(batch: &[u8], cancelled: impl Fn() -> bool) -> Result<(), Malformed> {
+/// ten million items, so it gives up, with no verdict, once it is cancelled.
+pub fn check_batch(batch: &[u8], cancel: &CancellationToken) -> Result<(), Malformed> {
     let mut voided = Ok(());
     for (index, field) in Fields(batch).enumerate() {
-        if index % CHUNK == 0 && cancelled() {
+        if index % CHUNK == 0 && cancel.is_cancelled() {
             break;
         }
         let field = field?;

@@ -2,7 +2,7 @@
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
-use super::Malformed;
+use super::malformed::Malformed;
 
 /// A field's number, and its contents if it is length-delimited.
 #[derive(Clone, Copy)]

@@ -2,8 +2,12 @@
 
 use prost::encoding::{self, WireType, encode_key, encode_varint};
 
+use super::attestation::{Attestation, Verifier};
 use super::fields::Fields;
-use super::{Attestation, Kind, Malformed, Subject, ThorNetwork};
+use super::kind::Kind;
+use super::malformed::Malformed;
+use super::network::ThorNetwork;
+use super::subject::Subject;
 
 /// The most that a bounded Bifrost takes in one item.
 pub(crate) const ATTESTATIONS_PER_ITEM: usize = 128;
@@ -70,4 +74,14 @@ fn put(number: u32, contents: &[u8], message: &mut Vec<u8>) {
     encode_key(number, WireType::LengthDelimited, message);
     encode_varint(contents.len() as u64, message);
     message.extend_from_slice(contents);
+}
+
+/// The items with only their valid attestations, and how many were not valid. Slow.
+pub fn verify(mut items: Vec<Item>) -> (Vec<Item>, usize) {
+    let mut verifier = Verifier::default();
+    let mut invalid = 0;
+    for Item { subject, attestations } in &mut items {
+        invalid += attestations.extract_if(.., |one| !verifier.is_valid(subject, one)).count();
+    }
+    (items, invalid)
 }

@@ -1,41 +1,15 @@
 //! Evidence as bytes: protobuf, signing payloads, bucket keys and signatures. No I/O.
 
-mod attestation;
-mod batch;
+pub(crate) mod attestation;
+pub(crate) mod batch;
+pub(crate) mod details;
 mod fields;
-mod item;
+pub(crate) mod item;
+pub(crate) mod kind;
+pub(crate) mod malformed;
+pub(crate) mod network;
 pub(crate) mod proto;
+pub(crate) mod signer;
 mod signing;
-mod subject;
+pub(crate) mod subject;
 mod text;
-
-pub(crate) use attestation::Verifier;
-pub use attestation::{Attestation, Signer, SignerError};
-pub(crate) use batch::{BatchReader, Chunk, check_batch};
-pub use item::Item;
-pub(crate) use item::{ATTESTATIONS_PER_ITEM, encode_entry};
-pub use subject::{BucketId, Kind, Subject, ThorNetwork};
-
-/// Bytes that are not the evidence that they claim to be.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Malformed {
-    /// It is cut off, or is not protobuf of this schema.
-    #[error("not valid evidence protobuf: {0}")]
-    Protobuf(String),
-    /// An amount is not a number below 2^256.
-    #[error("an amount is not a whole number below 2^256")]
-    Amount,
-    /// An item lacks the field that says what is attested.
-    #[error("an item of kind {0} has no field 1, which voids its whole batch")]
-    NoSubject(Kind),
-    /// It decodes, but no signature can make it acceptable.
-    #[error("unacceptable evidence: {0}")]
-    Unacceptable(&'static str),
-}
-
-impl From<prost::DecodeError> for Malformed {
-    fn from(error: prost::DecodeError) -> Self {
-        Self::Protobuf(error.to_string())
-    }
-}

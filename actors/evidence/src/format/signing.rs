@@ -3,9 +3,11 @@
 use prost::Message;
 
 use super::fields::Fields;
+use super::kind::Kind;
+use super::malformed::Malformed;
+use super::network::ThorNetwork;
 use super::proto::{Coin, ErrataTx, NetworkFee, ObservedTx, PriceFeed, QuorumTx, Solvency};
 use super::text::{self, decimal, hash_joined, upper};
-use super::{Kind, Malformed, ThorNetwork};
 
 /// Coins, rates, refs and other fields in one subject. An empty coin is 2 bytes on the wire and
 /// 112 in memory, so a frame of them would take a gigabyte.

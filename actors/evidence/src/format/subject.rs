@@ -4,12 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::details::Details;
+use super::kind::Kind;
+use super::malformed::Malformed;
+use super::network::ThorNetwork;
 use super::proto::NetworkFee;
+use super::signer::Signer;
 use super::signing::Decoded;
-use super::{Malformed, Signer};
 
 /// With 128 attestations, a subject must still fit in a frame, or it could not be served.
 const MAX_BODY: usize = 19_980_000;
@@ -18,78 +21,6 @@ const MAX_BODY: usize = 19_980_000;
 const MAX_UNSIGNED: usize = 1024;
 /// Real chain names have at most ten letters.
 const MAX_CHAIN_NAME: usize = 32;
-
-/// The kinds of evidence, numbered as the fields of a `QuorumState`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// A transaction seen on another chain: `QuorumTx`.
-    ObservedTx = 1,
-    /// A chain's fee: `QuorumNetworkFee`.
-    NetworkFee = 2,
-    /// A vault's balance: `QuorumSolvency`.
-    Solvency = 3,
-    /// A transaction lost in a reorganisation: `QuorumErrataTx`.
-    Errata = 4,
-    /// One validator's prices: `QuorumPriceFeed`.
-    PriceFeed = 5,
-}
-
-impl Kind {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::ObservedTx, Self::NetworkFee, Self::Solvency, Self::Errata, Self::PriceFeed];
-
-    pub(crate) fn of_field(number: u32) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| *kind as u32 == number)
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One of THORChain's networks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ThorNetwork {
-    /// Addresses begin with `thor`.
-    #[default]
-    #[serde(alias = "Mainnet", alias = "MAINNET")]
-    Mainnet,
-    /// Addresses begin with `sthor`.
-    #[serde(alias = "Stagenet", alias = "STAGENET")]
-    Stagenet,
-    /// Addresses begin with `cthor`.
-    #[serde(alias = "Chainnet", alias = "CHAINNET")]
-    Chainnet,
-    /// Addresses begin with `tthor`.
-    #[serde(alias = "Mocknet", alias = "MOCKNET")]
-    Mocknet,
-}
-
-impl ThorNetwork {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Mainnet, Self::Stagenet, Self::Chainnet, Self::Mocknet];
-
-    pub(super) fn address_prefix(self) -> &'static str {
-        match self {
-            Self::Mainnet => "thor",
-            Self::Stagenet => "sthor",
-            Self::Chainnet => "cthor",
-            Self::Mocknet => "tthor",
-        }
-    }
-}
-
-impl fmt::Display for ThorNetwork {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// Names a bucket. Subjects share one exactly when Bifrost would put them in one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -177,6 +108,11 @@ impl Subject {
     /// The chain that it is about, escaped for printing. A price feed has none.
     pub fn chain(&self) -> &str {
         &self.0.chain
+    }
+
+    /// Its fields: ids, heights, amounts and so on. Each call decodes them anew.
+    pub fn details(&self) -> Details {
+        Details::of(self.kind(), self.body())
     }
 
     /// Its protobuf: an `ObservedTx`, `NetworkFee`, `Solvency`, `ErrataTx` or `PriceFeed`.

@@ -3,8 +3,8 @@
 use ruint::aliases::U256;
 use sha2::{Digest, Sha256};
 
-use super::Malformed;
-use super::proto::{Coin, OutputRef};
+use super::malformed::Malformed;
+use super::proto::{Asset, Coin, OutputRef};
 
 /// Go reads each byte that is not UTF-8 as one replacement character.
 fn runes(text: &[u8]) -> impl Iterator<Item = char> {
@@ -41,17 +41,20 @@ pub fn hash_joined(parts: &[&[u8]]) -> Vec<u8> {
     hex::encode_upper(Sha256::digest(parts.join(&b'|'))).into()
 }
 
+/// An asset in THORChain's notation, such as `BTC.BTC`.
+pub fn asset(asset: &Asset) -> Vec<u8> {
+    let separator = match (asset.secured, asset.trade, asset.synth) {
+        (true, _, _) => b'-',
+        (_, true, _) => b'~',
+        (_, _, true) => b'/',
+        _ => b'.',
+    };
+    [upper(&asset.chain), upper(&asset.symbol)].join(&separator)
+}
+
 /// `amount ASSET` for each coin, joined by commas.
 pub fn coins(coins: &[Coin]) -> Vec<u8> {
-    let text = |Coin { asset, amount, .. }: &Coin| {
-        let separator = match (asset.secured, asset.trade, asset.synth) {
-            (true, _, _) => b"-",
-            (_, true, _) => b"~",
-            (_, _, true) => b"/",
-            _ => b".",
-        };
-        [amount, &b" "[..], &upper(&asset.chain), separator, &upper(&asset.symbol)].concat()
-    };
+    let text = |coin: &Coin| [&coin.amount[..], &asset(&coin.asset)].join(&b' ');
     coins.iter().map(text).collect::<Vec<_>>().join(&b", "[..])
 }
 
@@ -67,7 +70,7 @@ pub fn normalise_amount(amount: &mut Vec<u8>) -> Result<(), Malformed> {
     Ok(())
 }
 
-fn parse_amount(text: &[u8]) -> Option<U256> {
+pub fn parse_amount(text: &[u8]) -> Option<U256> {
     let unsigned = text.strip_prefix(b"+").or(text.strip_prefix(b"-")).unwrap_or(text);
     let (radix, digits) = match unsigned {
         [b'0', b'x' | b'X', digits @ ..] => (16, digits),

@@ -4,8 +4,9 @@ use std::future::ready;
 
 use futures::FutureExt;
 
-use super::{ActiveSet, Answer, Host};
-use crate::Holding;
+use super::active_set::ActiveSet;
+use super::interface::{Answer, Host};
+use crate::pool::bucket::Holding;
 
 /// A node that is always active, in an active set that never changes. It admits everything, and
 /// leaves evidence in the pool, undelivered.

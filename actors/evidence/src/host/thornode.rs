@@ -13,8 +13,12 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{ActiveSet, Answer, Host, HostError};
-use crate::{Error, Holding, Signer, ThorNetwork};
+use super::active_set::ActiveSet;
+use super::interface::{Answer, Host, HostError};
+use crate::error::Error;
+use crate::format::network::ThorNetwork;
+use crate::format::signer::Signer;
+use crate::pool::bucket::Holding;
 
 /// Caps what a broken server can make the node buffer.
 const MAX_REPLY: usize = 32 << 20;

@@ -6,7 +6,8 @@ use actix::prelude::*;
 use reknit_supervise::Ctx;
 use tokio::sync::oneshot;
 
-use crate::{Config, Error};
+use crate::config::Config;
+use crate::error::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resource {

@@ -10,10 +10,9 @@ use std::sync::Arc;
 
 use reknit_supervise::Scope;
 
-use super::budget::Grant;
-use super::{Budget, Resource, Services};
-use crate::Error;
-use crate::error::Failure;
+use super::budget::{Budget, Grant, Resource};
+use super::services::Services;
+use crate::error::{Error, Failure};
 
 /// The quota is spread over about this many files, which bounds the descriptors in use.
 const SEGMENTS: u64 = 128;

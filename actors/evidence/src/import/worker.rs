@@ -10,12 +10,15 @@ use reknit_supervise::{Ctx, Died, Finish, Scope};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::budget::Grant;
-use super::{Budget, Resource, Services};
-use crate::format::{BatchReader, Chunk, Verifier, check_batch};
-use crate::host::ask;
-use crate::pool::{Claim, Claimed, Insert, Progress, Ticket};
-use crate::{Error, Item, Malformed};
+use super::budget::{Budget, Grant, Resource};
+use super::services::Services;
+use crate::error::Error;
+use crate::format::batch::{BatchReader, Chunk, check_batch};
+use crate::format::item::{Item, verify};
+use crate::format::malformed::Malformed;
+use crate::host::interface::ask;
+use crate::pool::claims::{Claimed, Ticket};
+use crate::pool::messages::{Claim, Insert, Progress};
 
 /// A batch that did not end its transfer.
 #[derive(Debug)]
@@ -24,16 +27,6 @@ pub enum Imported {
     Whole,
     /// Some of it was left out, for this reason. Later batches still import.
     Incomplete(Error),
-}
-
-/// The items with only their valid attestations, and how many were not valid. Slow.
-pub fn verify(mut items: Vec<Item>) -> (Vec<Item>, usize) {
-    let mut verifier = Verifier::default();
-    let mut invalid = 0;
-    for Item { subject, attestations } in &mut items {
-        invalid += attestations.extract_if(.., |one| !verifier.is_valid(subject, one)).count();
-    }
-    (items, invalid)
 }
 
 struct ImportWorker(Finish<Result<Imported, Error>>);
@@ -107,8 +100,8 @@ struct Pipeline {
 impl Pipeline {
     async fn run(mut self, batch: Bytes) -> Result<Imported, Error> {
         let whole = batch.clone();
-        let scope = self.scope.clone();
-        let check = move || check_batch(&whole, || scope.is_cancelled());
+        let cancel = self.scope.token();
+        let check = move || check_batch(&whole, &cancel);
         match self.scope.blocking("check batch", check).await? {
             Err(voided @ Malformed::NoSubject(_)) => {
                 return Ok(Imported::Incomplete(voided.into()));

@@ -13,9 +13,10 @@ use super::messages::*;
 use super::standing::Standing;
 use super::state::PoolState;
 use super::store::Store;
-use crate::handle::Env;
-use crate::import::verify;
-use crate::{Error, Event, Tally};
+use crate::env::Env;
+use crate::error::Error;
+use crate::format::item::verify;
+use crate::report::{Event, Tally};
 
 /// How often expired buckets are dropped, and a failed write is made again.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);

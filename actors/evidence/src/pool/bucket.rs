@@ -5,8 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
 
-use crate::format::ATTESTATIONS_PER_ITEM;
-use crate::{ActiveSet, Attestation, BucketId, Item, Signer, Subject};
+use crate::format::attestation::Attestation;
+use crate::format::item::{ATTESTATIONS_PER_ITEM, Item};
+use crate::format::signer::Signer;
+use crate::format::subject::{BucketId, Subject};
+use crate::host::active_set::ActiveSet;
 
 /// How long a bucket stays after its quorum was submitted, for late attestations.
 const AFTER_SUBMISSION: Duration = Duration::from_secs(5 * 60);

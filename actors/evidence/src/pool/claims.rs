@@ -6,7 +6,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::standing::Standing;
 use super::state::{PoolState, Verdict};
-use crate::{ActiveSet, Item, Tally};
+use crate::format::item::Item;
+use crate::host::active_set::ActiveSet;
+use crate::report::Tally;
 
 /// A worker's claim on some attestations. It lapses when dropped, however the worker ends.
 pub struct Ticket {

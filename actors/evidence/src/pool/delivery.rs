@@ -3,12 +3,12 @@
 use actix::prelude::*;
 use reknit_supervise::Ctx;
 
-use super::Pool;
+use super::actor::Pool;
 use super::bucket::Slot;
 use super::messages::{Delivered, Undelivered};
-use crate::Error;
-use crate::handle::Env;
-use crate::host::ask;
+use crate::env::Env;
+use crate::error::Error;
+use crate::host::interface::ask;
 
 pub struct DeliveryActor {
     env: Env,
@@ -24,9 +24,6 @@ pub struct DeliveryActor {
 struct Deliver;
 
 impl DeliveryActor {
-    /// Its name in status, metrics and traces, on which operators' dashboards rely.
-    pub const LABEL: &str = "Courier";
-
     pub fn new(env: Env, pool: Addr<Pool>) -> Self {
         Self { env, pool, cursor: None, failing: false }
     }

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use actix::Message;
 use tokio::sync::watch;
 
-use super::bucket::Slot;
-use super::{Bucket, Claimed};
-use crate::{BucketId, Error, Item, PoolStatus, Signer, Tally};
+use super::bucket::{Bucket, Slot};
+use super::claims::Claimed;
+use crate::error::Error;
+use crate::format::item::Item;
+use crate::format::signer::Signer;
+use crate::format::subject::BucketId;
+use crate::report::{PoolStatus, Tally};
 
 /// Verifies and keeps attestations that the host made or heard live. They are served to peers,
 /// and are not marked for delivery.

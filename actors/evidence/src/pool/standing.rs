@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{ActiveSet, Signer, Subject};
+use crate::format::signer::Signer;
+use crate::format::subject::Subject;
+use crate::host::active_set::ActiveSet;
 
 /// Bifrost drops every price feed this often.
 const FEED_LIFE: Duration = Duration::from_secs(15);

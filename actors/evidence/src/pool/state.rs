@@ -9,8 +9,13 @@ use std::time::SystemTime;
 
 use super::bucket::{Bucket, Entry, Slot};
 use super::standing::Standing;
-use crate::format::ATTESTATIONS_PER_ITEM;
-use crate::{ActiveSet, Attestation, BucketId, Item, Kind, PoolStatus, Signer, Subject, Tally};
+use crate::format::attestation::Attestation;
+use crate::format::item::{ATTESTATIONS_PER_ITEM, Item};
+use crate::format::kind::Kind;
+use crate::format::signer::Signer;
+use crate::format::subject::{BucketId, Subject};
+use crate::host::active_set::ActiveSet;
+use crate::report::{PoolStatus, Tally};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {

@@ -7,14 +7,16 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
-use reknit_store::{Change, Column, DataDir, Database, Error, Part, Remains};
+use reknit_store::{Change, Column, DataDir, Database, Error, Part, RecoverableTables};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::bucket::{Bucket, Entry, Slot, attestation};
 use super::state::{PoolState, Unsaved};
-use crate::format::ATTESTATIONS_PER_ITEM;
-use crate::{Config, Item, Kind, ThorNetwork};
+use crate::config::Config;
+use crate::format::item::{ATTESTATIONS_PER_ITEM, Item};
+use crate::format::kind::Kind;
+use crate::format::network::ThorNetwork;
 
 const PART: &str = "evidence";
 const PAGES: u8 = 0;
@@ -67,7 +69,7 @@ impl Store {
     }
 
     /// Reads every bucket. A record that fails its checks is counted and deleted.
-    pub fn load(&self, config: &Config) -> Result<PoolState, crate::Error> {
+    pub fn load(&self, config: &Config) -> Result<PoolState, crate::error::Error> {
         let mut state = PoolState::new(config.pool_quota.as_u64());
         let mut damaged = Vec::new();
         let mut restore = |(bucket, pages): (Bucket, usize)| {
@@ -86,7 +88,7 @@ impl Store {
                         // Monero signs the network's name. A forgotten setting is no damage.
                         let fits = |network: &ThorNetwork| decode(&key, &value, *network).is_some();
                         if let Some(network) = ThorNetwork::ALL.into_iter().find(fits) {
-                            return Err(crate::Error::OtherNetwork(network));
+                            return Err(crate::error::Error::OtherNetwork(network));
                         }
                         damaged.push((PAGES, key, None));
                     }
@@ -141,7 +143,7 @@ impl Drop for Store {
 }
 
 /// Keeps each record whose checksum is right.
-fn salvage(remains: &Remains, new: &Database) -> Result<u64, Error> {
+fn salvage(remains: &RecoverableTables, new: &Database) -> Result<u64, Error> {
     let mut kept = 0;
     remains.for_each_record(PAGES, |key, value| {
         if value.split_last_chunk().is_none_or(|(page, sum)| checksum(key, page) != *sum) {

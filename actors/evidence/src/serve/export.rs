@@ -6,12 +6,12 @@ use reknit_supervise::{Ctx, Finish, Scope};
 use tokio::time::timeout;
 
 use super::snapshot::SpooledSnapshot;
-use crate::error::Failure;
-use crate::host::ask;
-use crate::import::Services;
-use crate::pool::Snapshot;
+use crate::error::{Error, Failure};
+use crate::format::kind::Kind;
+use crate::host::interface::ask;
+use crate::import::services::Services;
+use crate::pool::messages::Snapshot;
 use crate::wire::{Control, DATA, Framed, PIECE};
-use crate::{Error, Kind};
 
 const BATCH: &str = "a batch";
 

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::prelude::*;
+use futures::StreamExt;
 use reknit_net::admission::Admission;
 use reknit_net::{PeerId, Stream, Transport};
 use reknit_supervise::{Ctx, Scope};
 
 use super::export::{Export, Serve};
 use crate::error::Failure;
-use crate::import::Services;
-use crate::wire::{Control, Framed};
-use crate::{Event, ExportStatus, PROTOCOL};
+use crate::import::services::Services;
+use crate::report::{Event, ExportStatus};
+use crate::wire::{Control, Framed, PROTOCOL};
 
 /// Snapshots served at once, each to another peer.
 pub const EXPORT_SLOTS: usize = 2;
@@ -91,7 +92,8 @@ impl Actor for Exporter {
     type Context = Ctx<Self>;
 
     fn started(&mut self, ctx: &mut Ctx<Self>) {
-        ctx.add_stream(self.transport.accept(PROTOCOL));
+        let incoming = self.transport.accept(PROTOCOL);
+        ctx.add_stream(incoming.map(|(peer, stream)| Inbound { peer, stream }));
     }
 }
 
@@ -102,8 +104,14 @@ impl Supervised for Exporter {
     }
 }
 
-impl StreamHandler<(PeerId, Stream)> for Exporter {
-    fn handle(&mut self, (peer, stream): (PeerId, Stream), ctx: &mut Ctx<Self>) {
+/// A stream that a peer has opened. It is a type of its own so that traces show this name.
+struct Inbound {
+    peer: PeerId,
+    stream: Stream,
+}
+
+impl StreamHandler<Inbound> for Exporter {
+    fn handle(&mut self, Inbound { peer, stream }: Inbound, ctx: &mut Ctx<Self>) {
         self.pending.retain(|waiting| waiting.running() > 0);
         let waiting = ctx.scope().child();
         let (_, oldest) = self.pending.admit((), waiting.clone());

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use reknit_supervise::{Died, Scope};
 
-use crate::Error;
-use crate::format::encode_entry;
+use crate::error::Error;
+use crate::format::item::encode_entry;
 use crate::import::SpoolFile;
-use crate::pool::Bucket;
+use crate::pool::bucket::Bucket;
 use crate::wire::PIECE;
 
 /// A batch is filled while its items' sizes, each plus [`ITEM_OVERHEAD`], stay within this.

@@ -1,11 +1,15 @@
 //! A host whose answers a test can change.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
-use crate::{ActiveSet, Answer, Holding, Host, Subject};
+use crate::format::subject::Subject;
+use crate::host::active_set::ActiveSet;
+use crate::host::interface::{Answer, Host};
+use crate::pool::bucket::Holding;
 
 /// What a [`TestHost`] says, and what it has been given.
 #[derive(Debug, Default)]
@@ -44,7 +48,7 @@ impl TestHost {
 
     /// Its answers, to read or change.
     pub fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.answers.lock()
     }
 }
 

@@ -9,10 +9,12 @@ use bytes::Bytes;
 pub use host::{Answers, TestHost};
 pub use peer::{Frames, Script, serve};
 pub use simulation::simulate;
+use tokio_util::sync::CancellationToken;
 
-use crate::format::{BatchReader, check_batch};
+use crate::format::batch::{BatchReader, check_batch};
+use crate::format::item::Item;
+use crate::format::network::ThorNetwork;
 use crate::wire::Control;
-use crate::{Item, ThorNetwork};
 
 /// Feeds `data` to the frame and protobuf parsers. Whatever they take must come back the same
 /// from its own encoding, or a signature would not survive being passed on.
@@ -20,7 +22,7 @@ pub fn fuzz(data: &[u8]) {
     if let Some(control) = Control::parse(data) {
         assert_eq!(&control.frame()[4..], data);
     }
-    if check_batch(data, || false).is_err() {
+    if check_batch(data, &CancellationToken::new()).is_err() {
         return;
     }
     let network = ThorNetwork::default();

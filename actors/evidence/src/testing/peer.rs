@@ -9,7 +9,7 @@ use reknit_net::{PeerId, Stream, Transport};
 use reknit_supervise::Scope;
 use tokio::time::{Instant, sleep};
 
-use crate::PROTOCOL;
+use crate::wire::PROTOCOL;
 
 /// What a serving peer does with one request.
 #[derive(Debug, Clone)]

@@ -3,8 +3,11 @@
 use reknit_net::Identity;
 use sha2::{Digest, Sha256};
 
+use crate::format::attestation::Attestation;
+use crate::format::item::Item;
+use crate::format::kind::Kind;
 use crate::format::proto::*;
-use crate::{Attestation, Item, Kind, Subject};
+use crate::format::subject::Subject;
 
 /// The key of validator `number`.
 pub fn validator(number: u64) -> Identity {

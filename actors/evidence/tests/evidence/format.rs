@@ -1,9 +1,11 @@
 //! Signing payloads, bucket keys and signatures.
 
+use std::time::{Duration, SystemTime};
+
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use reknit_evidence::testing::{fuzz, samples};
-use reknit_evidence::{Item, Kind, Malformed, Signer, Subject, ThorNetwork};
+use reknit_evidence::{Amount, Details, Item, Kind, Malformed, Signer, Subject, ThorNetwork, U256};
 use sha2::{Digest, Sha256};
 
 use crate::rig::*;
@@ -191,4 +193,63 @@ fn mutated_batches_never_panic_the_parsers() {
     }
     // Groups nested past any stack.
     fuzz(&[0x7b; 100_000]);
+}
+
+fn amounts(coins: &[Amount]) -> Vec<(&str, U256, i64)> {
+    coins.iter().map(|coin| (&coin.asset[..], coin.value, coin.decimals)).collect()
+}
+
+#[test]
+fn a_transactions_details_are_its_fields() {
+    let coin = |number, flags: &[u8], amount: &[u8], decimals| {
+        let asset = field(1, &[&field(1, &[b"eth"]), &field(2, &[b"usdc"]), flags]);
+        field(number, &[&asset, &field(2, &[amount]), &[0x18, decimals]])
+    };
+    let transfer = [
+        field(1, &[b"AB\n"]),
+        field(3, &[b"alice"]),
+        field(4, &[b"bob"]),
+        coin(5, &[], U256::MAX.to_string().as_bytes(), 6),
+        coin(6, &[0x20, 1], b"0x10", 0),
+        field(7, &[b"\xff"]),
+    ];
+    let rest = [&[0x20, 5][..], &field(6, &[b"thorpub"]), &[0x40, 9]].concat();
+    let subject = tx(&[field(1, &[&transfer.concat()]), rest].concat(), &[]);
+    let Details::ObservedTx {
+        tx_id,
+        height,
+        finalise_height,
+        from_address,
+        to_address,
+        vault,
+        coins,
+        gas,
+        memo,
+        ..
+    } = subject.details()
+    else {
+        panic!("{subject:?}")
+    };
+    assert_eq!([tx_id, from_address, to_address, vault], ["AB\\n", "alice", "bob", "thorpub"]);
+    assert_eq!((height, finalise_height, memo), (5, 9, vec![0xff]));
+    assert_eq!(amounts(&coins), [("ETH.USDC", U256::MAX, 6)]);
+    assert_eq!(amounts(&gas), [("ETH/USDC", U256::from(16), 0)]);
+}
+
+#[test]
+fn every_other_kind_has_its_details() {
+    let [_, fee, solvency, errata, _] = samples::of_each_kind().map(|subject| subject.details());
+    assert!(matches!(
+        fee,
+        Details::NetworkFee { height: 1, transaction_size: 250, transaction_rate: 12, .. }
+    ));
+    let Details::Solvency { height: 9, vault, coins, .. } = &solvency else {
+        panic!("{solvency:?}")
+    };
+    assert_eq!((&vault[..], amounts(coins)), ("vault", vec![("ETH.ETH", U256::from(100_000), 0)]));
+    assert!(matches!(errata, Details::Errata { tx_id, .. } if tx_id == "AB"));
+    let feed = samples::feed(i64::MAX).details();
+    let Details::PriceFeed { version, time, rates, .. } = feed else { panic!("{feed:?}") };
+    assert_eq!(time, SystemTime::UNIX_EPOCH + Duration::from_millis(i64::MAX as u64));
+    assert_eq!((version, rates.len(), rates[0].amount, rates[0].decimals), (vec![1; 8], 1, 5, 2));
 }

@@ -10,10 +10,15 @@ use tokio::time::Instant;
 
 use super::line::Line;
 use super::session::{Answer, aggregate, commit, run_session};
+use crate::call::Receipt;
+use crate::error::{Error, Rule};
+use crate::keys::PublicKey;
+use crate::requests::Receipts;
+use crate::status::Event;
 use crate::threshold::message::Basis;
 use crate::threshold::roast::{Action, Roast};
-use crate::threshold::signing::{Tally, check_may_sign};
-use crate::{Error, Event, PublicKey, Receipt, Receipts, Rule, SigningStep, ThresholdSignature};
+use crate::threshold::scheme::ThresholdSignature;
+use crate::threshold::signing::{SigningStep, Tally, check_may_sign};
 
 /// What one request came to, for the counts.
 #[derive(Debug, Default, Clone, Copy)]

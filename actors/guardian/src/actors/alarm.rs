@@ -1,6 +1,7 @@
 //! Announces each danger to the key once, and its end.
 
-use crate::{Event, KeyAlert, ShareCount};
+use crate::status::Event;
+use crate::threshold::census::{KeyAlert, ShareCount};
 
 #[derive(Default)]
 pub(super) struct Alarm(Option<KeyAlert>);

@@ -10,12 +10,13 @@ use reknit_supervise::{Cause, Ctx, Died, Scope};
 use tokio::time::Instant;
 
 use super::probe::{Dispatch, Probe, Responded};
-use super::{Describe, Shared};
+use super::shared::{Describe, Shared};
 use crate::call::Call;
 use crate::coordination::{Action, CallId, Coordination};
+use crate::error::Error;
 use crate::folder::Folder;
+use crate::requests::Receipts;
 use crate::store::Passes;
-use crate::{Error, Receipts};
 
 /// Runs the passes, and holds the requests that wait for turns.
 pub struct Coordinator {

@@ -11,18 +11,22 @@ use reknit_net::{Incoming, PeerId, Stream};
 use reknit_supervise::{Ctx, Scope};
 use tokio::sync::oneshot;
 
-use super::Shared;
 use super::guardian::Serve;
 use super::roster::{Merge, SyncWith};
+use super::shared::Shared;
 use super::shareholder::TakeStep;
 use crate::call::{OUT_OF_TURN, SignedCall};
+use crate::error::{Error, Rule};
+use crate::handle::Guardians;
+use crate::keys::{Hash, PublicKey};
 use crate::limits::{
     EXCHANGE_TIMEOUT, MAX_STRANGER_STREAMS, MAX_STREAMS_PER_MEMBER, MAX_STREAMS_PER_STRANGER,
 };
-use crate::threshold::message::{Basis, KeyCall};
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
+use crate::threshold::message::Basis;
 use crate::view::View;
-use crate::wire::{self, Hello, PROTOCOL, Reply, Request};
-use crate::{Bundle, Error, Guardians, Hash, PublicKey, Roster, Rule};
+use crate::wire::{self, Hello, KeyCall, PROTOCOL, Reply, Request};
 
 pub(crate) struct Gateway {
     service: Rc<Service>,

@@ -10,16 +10,20 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::Instant;
 
 use super::roster::{LastHeard, RosterActor};
-use super::{Describe, Shared};
-use crate::call::{Call, OUT_OF_TURN, check_size};
+use super::shared::{Describe, Shared};
+use crate::call::{Call, OUT_OF_TURN};
+use crate::coordinator_watchdog::CoordinatorWatchdog;
 use crate::duty::{Duty, PassId, Task};
+use crate::error::{Error, Rule};
 use crate::folder::Folder;
+use crate::keys::Hash;
 use crate::limits::MAX_STREAMS_PER_MEMBER;
+use crate::payload::check_size;
 use crate::roster::ballot::check_floor;
+use crate::status::Event;
 use crate::store_error::StoreError;
+use crate::turn::{Offer, Outcome, Turn};
 use crate::view::View;
-use crate::vigil::Vigil;
-use crate::{Error, Event, Hash, Offer, Outcome, Rule, Turn};
 
 /// What the guardian may sign: an answer or, with an outcome, a result.
 type Consent = oneshot::Sender<Result<Option<Outcome>, Error>>;
@@ -30,7 +34,7 @@ pub(crate) struct Guardian {
     /// Locked while it runs, so that an offer out of turn waits for a turn, and a turn for it.
     turn: Arc<Mutex<Arc<dyn Turn>>>,
     roster_actor: Addr<RosterActor>,
-    vigil: Vigil,
+    watchdog: CoordinatorWatchdog,
     /// As on disk.
     duty: Duty,
     running: Option<Running<PassId>>,
@@ -99,7 +103,7 @@ impl Guardian {
         roster_actor: Addr<RosterActor>,
     ) -> Self {
         Self {
-            vigil: Vigil::new(shared.public_key()),
+            watchdog: CoordinatorWatchdog::new(shared.public_key()),
             roster_actor,
             shared,
             folder,
@@ -120,7 +124,7 @@ impl Guardian {
         let heard = self.roster_actor.send(LastHeard);
         ctx.spawn(heard.into_actor(self).map(|heard, this, ctx| {
             let view = this.shared.view();
-            let change = heard.ok().and_then(|at| this.vigil.review(Instant::now(), &view, at));
+            let change = heard.ok().and_then(|at| this.watchdog.review(Instant::now(), &view, at));
             if let Some(event) = change {
                 this.shared.emit(event);
             }
@@ -272,7 +276,7 @@ impl Handler<Serve> for Guardian {
                 return;
             }
         };
-        self.vigil.called(Instant::now(), call.pass, call.record, matches!(task, Task::Act(_)));
+        self.watchdog.called(Instant::now(), call.pass, call.record, matches!(task, Task::Act(_)));
         self.commit(next, ctx, move |this, ctx| match task {
             Task::Answer => {
                 let _ = consent.send(Ok(None));
@@ -321,7 +325,7 @@ impl Handler<Describe> for Guardian {
 
     fn handle(&mut self, Describe(mut status): Describe, _: &mut Ctx<Self>) -> Self::Result {
         status.served_pass = self.duty.latest().map(|served| served.pass);
-        status.coordinator_alert = self.vigil.alert();
+        status.coordinator_alert = self.watchdog.alert();
         status.counts.turns_taken = self.turns_taken;
         status.counts.below_floor = self.below_floor;
         status.store_error = status.store_error.or(self.store_error.message());

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use reknit_supervise::Scope;
 
-use super::Shared;
+use super::shared::Shared;
+use crate::error::{Error, Rule};
+use crate::keys::PublicKey;
 use crate::limits::EXCHANGE_TIMEOUT;
-use crate::threshold::message::{Basis, KeyCall, KeyReply, KeyStep};
+use crate::roster::chain::Roster;
+use crate::threshold::census::ShareCount;
+use crate::threshold::message::{Basis, KeyReply, KeyStep};
 use crate::view::View;
-use crate::wire::{self, Hello, Reply, Request};
-use crate::{Error, PublicKey, Roster, Rule, ShareCount};
+use crate::wire::{self, Hello, KeyCall, Reply, Request};
 
 #[derive(Clone)]
 pub(super) struct Line {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use actix::prelude::*;
 use reknit_supervise::{Ctx, Finish, Scope};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::call::{Call, Response, SignedCall};
+use crate::error::{Error, Rule};
 use crate::wire::{self, Reply, Request};
-use crate::{Error, Rule};
 
 /// A call, with the guardian's verified response.
 pub(super) type Responded = Result<(SignedCall, Response), Error>;

@@ -9,14 +9,19 @@ use reknit_supervise::Ctx;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::Shared;
+use super::shared::Shared;
+use crate::error::Error;
 use crate::limits::DISK_INTERVAL;
 use crate::replication::{Action, Found, Replication, Snapshot};
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
 use crate::roster_file::RosterFile;
+use crate::status::Status;
+use crate::store::GuardianStore;
+use crate::sync;
 use crate::view::View;
 use crate::whereabouts::Whereabouts;
 use crate::wire::Hello;
-use crate::{Bundle, Error, GuardianStore, Roster, Status, sync};
 
 pub(crate) struct RosterActor {
     state: Replication,
@@ -57,9 +62,6 @@ pub(crate) struct LastHeard;
 pub(crate) struct Summarise;
 
 impl RosterActor {
-    /// Its name in status, metrics and traces, on which operators' dashboards rely.
-    pub const LABEL: &str = "Keeper";
-
     pub fn new(
         shared: Shared,
         store: GuardianStore,

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use super::line::Line;
-use crate::call::Payload;
+use crate::call::Receipt;
+use crate::error::{Error, Rule};
+use crate::keys::{Hash, PublicKey};
+use crate::payload::Payload;
+use crate::roster::chain::Roster;
 use crate::threshold::message::{
     Basis, Commitment, Commitments, KeyReply, KeyStep, SignatureShare,
 };
 use crate::threshold::roast::Parts;
-use crate::threshold::suite::Session;
-use crate::{Error, Hash, PublicKey, Receipt, Roster, Rule, ThresholdSignature};
+use crate::threshold::scheme::ThresholdSignature;
+use crate::threshold::suite::interface::Session;
 
 /// A guardian's reply, once it is checked.
 pub(super) enum Answer {

@@ -1,19 +1,22 @@
 //! The actor that takes the coordinator's calls about the threshold key to the [`Holder`].
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use actix::prelude::*;
+use parking_lot::Mutex;
 use reknit_supervise::Ctx;
 use tokio::time::Instant;
 
 use super::alarm::Alarm;
-use super::{Describe, Shared};
+use super::shared::{Describe, Shared};
+use crate::error::{Error, Rule};
 use crate::folder::Folder;
+use crate::keys::PublicKey;
 use crate::limits::{DISK_INTERVAL, EXCHANGE_TIMEOUT};
 use crate::store_error::StoreError;
+use crate::threshold::census::ShareCount;
 use crate::threshold::holder::Holder;
 use crate::threshold::message::{Basis, KeyReply, KeyStep};
-use crate::{Error, PublicKey, Rule, ShareCount};
 
 pub(crate) struct Shareholder {
     shared: Shared,
@@ -75,7 +78,7 @@ impl Shareholder {
         let folder = self.folder.clone();
         let done = ctx.scope().blocking(name, move || {
             let key = key.ok_or(Rule::NoShare)?;
-            let mut slot = slot.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            let mut slot = slot.lock();
             // Taken out, so that a panic drops the nonces with it.
             let mut holder = slot.take().unwrap_or_else(|| Holder::new(key, folder));
             let result = job(&mut holder);
@@ -173,8 +176,7 @@ impl Handler<TakeStep> for Shareholder {
                 Ok(
                     reply @ (KeyReply::Holds(_) | KeyReply::HoldsOlder(_) | KeyReply::HoldsAlso(_)),
                 ) => {
-                    this.has_share =
-                        matches!(reply, KeyReply::Holds(true) | KeyReply::HoldsAlso(_));
+                    this.has_share = reply.has_current_share();
                     this.note_disk(&result);
                     if let Some(count) = count {
                         this.note_count(count, basis);

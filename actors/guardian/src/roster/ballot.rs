@@ -4,9 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::threshold::sharing::check_can_hold;
+use super::bundle::Bundle;
+use super::chain::Roster;
+use super::record::{Proposal, Record};
+use crate::error::{Error, Rule};
+use crate::keys::PublicKey;
+use crate::private_key::Key;
+use crate::threshold::certificate::check_can_hold;
 use crate::timing::Pace;
-use crate::{Bundle, Error, Key, Proposal, PublicKey, Record, Roster, Rule};
 
 /// The votes cast from one data directory, each with the refusals seen since.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,10 +4,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::freeze::Freeze;
+use super::freeze_vote::Freeze;
+use super::record::{Proposal, Record};
+use crate::error::Error;
+use crate::json;
+use crate::keys::Hash;
 use crate::limits::MAX_RECORDS;
-use crate::threshold::sharing::Certificate;
-use crate::{Error, Hash, Proposal, Record, json};
+use crate::threshold::certificate::Certificate;
 
 /// Records and votes that nobody has checked yet: a roster, proposal or vote file.
 ///

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Proposal, PublicKey, Record};
+use super::record::{Proposal, Record};
+use crate::keys::PublicKey;
 
 /// Votes by one guardian that cannot both be honest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

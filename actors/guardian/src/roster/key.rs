@@ -3,10 +3,15 @@
 //! Pinning a rival may drop the record under which the shares were dealt. They are still the only
 //! ones, so the certificate then travels with its *branch*: the dropped records that lead to its own.
 
-use super::{Held, Roster};
+use super::bundle::Bundle;
+use super::chain::{Held, Roster};
+use super::record::{Proposal, Record};
+use crate::error::Error;
+use crate::keys::{Hash, PublicKey};
 use crate::limits::{MAX_BRANCH, MAX_FORMER_SHARINGS};
-use crate::threshold::sharing::{Certificate, Rank, Sharing};
-use crate::{Bundle, Error, Hash, Proposal, PublicKey, Record, ThresholdKey};
+use crate::threshold::certificate::Certificate;
+use crate::threshold::scheme::ThresholdKey;
+use crate::threshold::sharing::{Rank, Sharing};
 
 impl Roster {
     /// The key that the guardians share, if they have generated one.

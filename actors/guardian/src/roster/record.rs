@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::redeal::Redeal;
-use crate::keys::Statement;
+use super::claim::Redeal;
+use crate::error::{Error, Rule};
+use crate::keys::{Hash, PublicKey, Signature, Statement};
 use crate::limits::{DEFAULT_REFRESH_INTERVAL, MAX_GUARDIANS, REFRESH_INTERVALS};
-use crate::{Error, Hash, Key, PublicKey, Rule, Signature, Timing};
+use crate::private_key::Key;
+use crate::timing::Timing;
 
 /// Who guards the key, who coordinates them, and how long they wait.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +129,7 @@ impl Record {
                 "the refresh interval is 0s, or whole seconds from 1s to 10 years".into(),
             );
         }
-        self.redeal.validate(self)?;
+        self.validate_redeal()?;
         let place = |record: &Self| (record.group, record.version, record.parent, record.epoch);
         match parent {
             None if place(self) == (None, 1, None, 0) => Ok(()),
@@ -175,6 +177,18 @@ impl Record {
 
     pub(crate) fn refusal(&self) -> Statement {
         Statement::new("refusal", Some(self.group_id())).bytes(self.hash())
+    }
+
+    fn validate_redeal(&self) -> Result<(), Error> {
+        for (guardian, claimant) in &self.redeal.claims {
+            if !self.seats(guardian) {
+                return Err(Rule::NotMember(*guardian).into());
+            }
+            if !claimant.key.is_sound() {
+                return Err(Error::Invalid(format!("the claim of {guardian} has no usable key")));
+            }
+        }
+        self.redeal.source.iter().try_for_each(|source| source.validate())
     }
 }
 

@@ -1,6 +1,8 @@
 //! What a node has learnt and could not store. A full disk must not keep a key in use.
 
-use crate::{Bundle, Error, Roster};
+use super::bundle::Bundle;
+use super::chain::Roster;
+use crate::error::Error;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Unstored {

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::timeline::{Incident, SimulatedPass, SimulatedStep, Timeline};
-use super::{Action, Schedule, Terms};
+use super::machine::{Action, Schedule};
+use super::progress::Terms;
+use super::timeline::{Incident, SimulatedPass, SimulatedStep, Simulation, Timeline};
+use crate::error::Error;
 
 /// Guardians are their places in the roster, and records their versions.
 struct World<'a> {
@@ -22,7 +24,7 @@ struct World<'a> {
 }
 
 /// Gives up after `work` instants and messages.
-pub(super) fn play(timeline: &Timeline, mut work: usize) -> Result<Vec<SimulatedPass>, String> {
+fn play(timeline: &Timeline, mut work: usize) -> Result<Vec<SimulatedPass>, String> {
     let count = timeline.check()?;
     let mut incidents = VecDeque::from(timeline.incidents()?);
     let guardians = (0..timeline.guardians.len()).collect();
@@ -144,5 +146,22 @@ impl World<'_> {
             queue: names(progress.queue()),
             next_order: names(progress.next_order(&progress.terms.guardians)),
         });
+    }
+}
+
+/// Ends in seconds a file that asks for weeks of probes, 100 ms apart.
+const MAX_WORK: usize = 20_000_000;
+
+impl Timeline {
+    /// Runs the node's schedule over it. Messages arrive at once while a guardian is online, and
+    /// are lost otherwise.
+    pub fn simulate(&self) -> Result<Simulation, Error> {
+        self.simulate_within(MAX_WORK)
+    }
+
+    pub(crate) fn simulate_within(&self, work: usize) -> Result<Simulation, Error> {
+        let passes = play(self, work)
+            .map_err(|cause| Error::Invalid(format!("timeline {:?}: {cause}", self.id)))?;
+        Ok(Simulation { id: self.id.clone(), title: self.title.clone(), passes })
     }
 }

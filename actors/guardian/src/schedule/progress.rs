@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timing;
+use crate::timing::Timing;
 
 /// What a pass keeps from start to end. `K` names a guardian, and `R` a record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

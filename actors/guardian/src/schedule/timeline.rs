@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Step;
+use super::machine::Step;
+use crate::error::Error;
+use crate::json;
 use crate::limits::MAX_GUARDIANS;
-use crate::{Error, Timing, json};
+use crate::timing::Timing;
 
 /// Keeps the output of one timeline in memory.
 const MAX_PASSES: usize = 10_000;
-/// Ends in seconds a file that asks for weeks of probes, 100 ms apart.
-const MAX_WORK: usize = 20_000_000;
 /// A hundred years, so that no sum of times overflows.
 const MAX_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
@@ -23,7 +23,7 @@ const MAX_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub struct Timeline {
     pub(crate) id: String,
     #[serde(default)]
-    title: String,
+    pub(crate) title: String,
     pub(crate) params: Params,
     pub(crate) guardians: Vec<Player>,
     #[serde(default)]
@@ -133,18 +133,6 @@ impl Timeline {
             return Err(Error::Invalid(format!("{path:?}: `format` must be 1, and `unit` \"s\"")));
         }
         Ok(file.timelines)
-    }
-
-    /// Runs the node's schedule over it. Messages arrive at once while a guardian is online, and
-    /// are lost otherwise.
-    pub fn simulate(&self) -> Result<Simulation, Error> {
-        self.simulate_within(MAX_WORK)
-    }
-
-    pub(crate) fn simulate_within(&self, work: usize) -> Result<Simulation, Error> {
-        let passes = super::player::play(self, work)
-            .map_err(|cause| Error::Invalid(format!("timeline {:?}: {cause}", self.id)))?;
-        Ok(Simulation { id: self.id.clone(), title: self.title.clone(), passes })
     }
 
     /// Checks it, and returns how many passes to run.

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use reknit_net::memory::Hub;
 use reknit_net::{Identity, PeerId};
 use reknit_store::DataDir;
@@ -15,10 +16,16 @@ use reknit_supervise::Scope;
 use tokio::time::Instant;
 
 use super::weather::Weather;
-use crate::{
-    Bundle, Event, GuardianStore, Guardians, Hash, Key, Offer, Outcome, Proposal, Record, Setup,
-    Timing, Turn,
-};
+use crate::handle::Guardians;
+use crate::keys::Hash;
+use crate::private_key::Key;
+use crate::roster::bundle::Bundle;
+use crate::roster::record::{Proposal, Record};
+use crate::start::Setup;
+use crate::status::Event;
+use crate::store::GuardianStore;
+use crate::timing::Timing;
+use crate::turn::{Offer, Outcome, Turn};
 
 pub(crate) fn key(node: usize) -> Key {
     Key::from_secret(Hash::of(format!("test key {node}").as_bytes()).0)
@@ -56,7 +63,7 @@ pub(crate) struct Worker {
 
 impl Turn for Worker {
     fn take(&self, offer: Offer) -> BoxFuture<'static, Outcome> {
-        self.offers.lock().expect("nothing panics under this lock").push(offer.clone());
+        self.offers.lock().push(offer.clone());
         match self.work {
             Some(work) => {
                 tokio::time::sleep(work).map(|()| Outcome::approved(offer.request)).boxed()
@@ -130,7 +137,7 @@ impl Cluster {
         self.start_with(index, true).await;
     }
 
-    async fn start_with(&mut self, index: usize, knows_all: bool) {
+    pub async fn start_with(&mut self, index: usize, knows_all: bool) {
         let node = &self.nodes[index];
         let scope = self.scope.child();
         let known = self.nodes.iter().enumerate().filter(|_| knows_all);
@@ -185,6 +192,6 @@ impl Cluster {
     }
 
     pub fn offers(&self, node: usize) -> Vec<Offer> {
-        self.nodes[node].worker.offers.lock().expect("nothing panics under this lock").clone()
+        self.nodes[node].worker.offers.lock().clone()
     }
 }

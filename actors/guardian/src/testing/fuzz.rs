@@ -8,17 +8,23 @@ use reknit_net::Stream;
 
 use super::cluster::{founded, key, peer, signed};
 use super::key_samples;
-use crate::call::{Call, Payload};
+use crate::call::{Call, Receipt};
 use crate::duty::Duty;
-use crate::keys::Statement;
+use crate::folder;
+use crate::keys::{Hash, Statement};
+use crate::payload::Payload;
+use crate::roster::bundle::Bundle;
+use crate::roster::chain::Roster;
 use crate::roster_file::RosterFile;
 use crate::schedule::timeline::TimelineFile;
 use crate::store::Passes;
 use crate::threshold::ceremony::check_reply;
-use crate::threshold::message::{KeyReply, KeyStep, Plan};
+use crate::threshold::message::{CeremonyPlan, KeyReply, KeyStep};
+use crate::threshold::scheme::Scheme;
 use crate::threshold::shares::Shares;
+use crate::timing::Timing;
+use crate::turn::Outcome;
 use crate::wire::{self, Hello, Reply, Request};
-use crate::{Bundle, Hash, Outcome, Receipt, Roster, Scheme, Timing, folder};
 
 static ROSTER: LazyLock<Roster> = LazyLock::new(|| {
     let serial = Timing { overlap: false, ..Timing::default() };
@@ -77,7 +83,7 @@ pub fn fuzz(data: &[u8]) {
 
 fn check_key_reply(reply: &KeyReply) {
     for scheme in [Scheme::Ed25519, Scheme::Bip340] {
-        let plan = Plan { nonce: Hash([0; 32]), scheme };
+        let plan = CeremonyPlan { nonce: Hash([0; 32]), scheme };
         for step in [KeyStep::Open(plan), KeyStep::Deal { plan, openings: Vec::new() }] {
             let _ = check_reply(&ROSTER, key(1).public(), &step, reply);
         }

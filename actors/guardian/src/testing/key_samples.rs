@@ -1,15 +1,19 @@
 //! A sample of each message about the threshold key. The bytes in them are well formed, no more.
 
 use super::cluster::{key, peer};
-use crate::call::Payload;
-use crate::keys::Statement;
+use crate::call::Receipt;
+use crate::keys::{Hash, Statement};
+use crate::payload::Payload;
+use crate::roster::chain::Roster;
+use crate::threshold::certificate::Certificate;
 use crate::threshold::message::{
-    Basis, Commitment, Commitments, Dealing, KeyCall, KeyReply, KeyStep, Opening, Piece, Plan,
+    Basis, CeremonyPlan, Commitment, Commitments, Dealing, KeyReply, KeyStep, Opening, Piece,
     Route, SignatureShare,
 };
-use crate::threshold::sharing::{Certificate, Sharing};
-use crate::wire::{Hello, Reply, Request};
-use crate::{Hash, Receipt, Roster, Scheme, SigningStep, ThresholdSignature};
+use crate::threshold::scheme::{Scheme, ThresholdSignature};
+use crate::threshold::sharing::Sharing;
+use crate::threshold::signing::SigningStep;
+use crate::wire::{Hello, KeyCall, Reply, Request};
 
 fn bytes(byte: u8) -> Payload {
     Payload(vec![byte; 32])
@@ -23,7 +27,7 @@ pub(crate) fn samples(
     let group = roster.group();
     let guardian = key(1).public();
     let basis = Basis { record: group, sharing: Some(Hash([1; 32])) };
-    let plan = Plan { nonce: Hash([2; 32]), scheme: Scheme::Bip340 };
+    let plan = CeremonyPlan { nonce: Hash([2; 32]), scheme: Scheme::Bip340 };
     let sign = |statement: &Statement| key(1).sign(statement);
 
     let opened = Opening::statement(group, plan.id(roster), &bytes(3), &bytes(4));

@@ -14,14 +14,19 @@ use tokio::time::{sleep, timeout};
 
 use super::cluster::{Cluster, founded, key, peer, timing};
 use super::weather::Weather;
-use crate::actors::roster::RosterActor;
+use crate::error::Error;
+use crate::keys::Hash;
+use crate::roster::bundle::Bundle;
+use crate::schedule::machine::Step;
+use crate::status::Event;
+use crate::store::GuardianStore;
+use crate::timing::Timing;
 use crate::wire::PROTOCOL;
-use crate::{Bundle, Error, Event, GuardianStore, Hash, Step, Timing};
 
 /// Three seats, and one more node that votes may seat.
 const NODES: usize = 5;
 const FAULTS: usize = 14;
-const ACTORS: [&str; 5] = ["Coordinator", "Guardian", RosterActor::LABEL, "Gateway", "Probe"];
+const ACTORS: [&str; 5] = ["Coordinator", "Guardian", "RosterActor", "Gateway", "Probe"];
 /// Guardian 3 has this floor, which some records go below.
 const FLOOR: Duration = Duration::from_millis(1800);
 /// A roll call holds the pass for one tick if an answer is late.

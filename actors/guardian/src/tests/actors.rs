@@ -111,7 +111,7 @@ fn guardians_freeze_without_the_coordinator_and_then_decline_its_requests() {
             record: roster.group(),
             guardian: key(3).public(),
             pace: Timing::default().pace(),
-            request: Some(crate::call::Payload(b"pay".into())),
+            request: Some(crate::payload::Payload(b"pay".into())),
         };
         let request = wire::Request::Call(call.sign(&key(0)));
         let (reply, _) = wire::ask(&*cluster.hub.join(peer(98)), peer(3), &request).await.unwrap();

@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::roster::freeze::Freeze;
+use crate::roster::freeze_vote::Freeze;
 use crate::testing::cluster::{founded, peer};
 use crate::testing::fuzz::{call, key_messages, messages};
 use crate::testing::{fuzz, fuzz_seeds};

@@ -2,13 +2,13 @@
 
 mod actors;
 mod coordination;
+mod coordinator_watchdog;
 mod formats;
 mod properties;
 mod replication;
 mod roster;
 mod threshold;
 mod timelines;
-mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;

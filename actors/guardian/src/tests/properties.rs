@@ -8,7 +8,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
 use super::seeds;
-use crate::schedule::{Action, Progress, Schedule, Terms};
+use crate::schedule::machine::{Action, Schedule};
+use crate::schedule::progress::{Progress, Terms};
 use crate::testing::cluster::timing;
 use crate::{SeatState, Step, Timing};
 

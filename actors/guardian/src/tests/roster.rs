@@ -7,8 +7,9 @@ use reknit_store::DataDir;
 use tempfile::TempDir;
 
 use super::{secs, seeds};
-use crate::call::{Call, Payload};
+use crate::call::Call;
 use crate::duty::{Duty, Task};
+use crate::payload::Payload;
 use crate::testing::cluster::{founded, key, signed, timing};
 use crate::testing::fuzz::frame;
 use crate::*;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::message::{KeyReply, OlderShare};
 use super::sharing::Sharing;
-use crate::{PublicKey, Roster};
+use crate::keys::PublicKey;
+use crate::roster::chain::Roster;
 
 /// What the key's holders last told the coordinator.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,16 +63,17 @@ impl ShareCount {
         let (mut holding, mut lacking, mut unreached) = (Vec::new(), Vec::new(), Vec::new());
         let mut older: BTreeMap<OlderShare, Vec<PublicKey>> = BTreeMap::new();
         for holder in &sharing.holders {
-            let reply = replies.get(holder);
-            match reply {
-                Some(KeyReply::Holds(true) | KeyReply::HoldsAlso(_)) => holding.push(*holder),
-                Some(_) => lacking.push(*holder),
-                None => unreached.push(*holder),
+            let Some(reply) = replies.get(holder) else {
+                unreached.push(*holder);
+                continue;
+            };
+            if reply.has_current_share() {
+                holding.push(*holder);
+            } else {
+                lacking.push(*holder);
             }
-            if let Some(KeyReply::HoldsOlder(shares) | KeyReply::HoldsAlso(shares)) = reply {
-                for share in shares {
-                    older.entry(*share).or_default().push(*holder);
-                }
+            for share in reply.older_shares() {
+                older.entry(*share).or_default().push(*holder);
             }
         }
         let enough = older.into_iter().rfind(|(share, holders)| holders.len() >= share.threshold);
@@ -134,6 +136,7 @@ impl ShareCount {
             KeyAlert::OnlyOlderShares(_) if !self.empty_handed.is_empty() => {
                 claim(&self.empty_handed)
             }
+            KeyAlert::OnlyOlderShares(_) if !self.moved.is_empty() => claim(&self.moved),
             KeyAlert::OnlyOlderShares(_) => "keep every guardian running".into(),
             KeyAlert::NeedlessRecovery => {
                 format!("have a threshold run `reknit guardian recover {}`", self.generation)

@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::certificate::Certificate;
 use super::entitlement;
-use super::message::{Dealing, KeyReply, KeyStep, Opening, Plan, Route};
-use super::sharing::{Certificate, Sharing};
-use super::suite::Size;
-use crate::call::Payload;
+use super::message::{CeremonyPlan, Dealing, KeyReply, KeyStep, Opening, Route};
+use super::sharing::Sharing;
+use super::suite::interface::Size;
+use crate::error::Error;
+use crate::keys::{PublicKey, Signature};
 use crate::limits::{MAX_FORMER_SHARINGS, MAX_PIECE, ROUND_TIMEOUT};
-use crate::{Error, PublicKey, Roster, Signature};
+use crate::payload::Payload;
+use crate::roster::chain::Roster;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Round {
@@ -35,7 +38,7 @@ pub(crate) type Ending = Result<Certificate, Failure>;
 
 pub(crate) struct Ceremony {
     roster: Arc<Roster>,
-    plan: Plan,
+    plan: CeremonyPlan,
     round: Round,
     /// The first round has none: it waits for absent guardians, and costs nobody anything.
     deadline: Option<Duration>,
@@ -53,7 +56,7 @@ impl Ceremony {
     pub fn new(
         now: Duration,
         roster: Arc<Roster>,
-        plan: Plan,
+        plan: CeremonyPlan,
         suspects: &BTreeSet<PublicKey>,
     ) -> Self {
         let guardians = &roster.head().guardians;
@@ -78,7 +81,7 @@ impl Ceremony {
         }
     }
 
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self) -> CeremonyPlan {
         self.plan
     }
 
@@ -228,7 +231,7 @@ pub(crate) fn check_reply(
 fn check_dealing(
     roster: &Roster,
     dealer: PublicKey,
-    plan: &Plan,
+    plan: &CeremonyPlan,
     openings: &[Opening],
     dealing: &Dealing,
 ) -> Result<(), Error> {

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::message::Opening;
 use super::shares::Shares;
-use crate::call::Payload;
+use crate::error::{Error, Rule};
 use crate::folder::{Folder, Stored};
-use crate::keys::Statement;
+use crate::keys::{Hash, PublicKey, Signature, Statement};
+use crate::payload::Payload;
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
 use crate::secret::Secret;
-use crate::{Error, Hash, Key, PublicKey, Roster, Rule, Signature};
 
 /// The private half of this directory's claim.
 #[derive(Serialize, Deserialize)]

@@ -5,18 +5,22 @@ use std::time::SystemTime;
 
 use super::entitlement::{ClaimFile, Title};
 use super::journal::{self, SignedRequest};
-use super::message::{Commitments, KeyReply, KeyStep, OlderShare, Opening, Parcel, Plan};
+use super::message::{CeremonyPlan, Commitments, KeyReply, KeyStep, OlderShare, Opening, Parcel};
 use super::participant::{self, Participant, Setback};
 use super::salvage::read_or_salvage;
 use super::shares::Shares;
 use super::sharing::Sharing;
 use super::signer::Signer;
+use crate::error::{Error, Rule};
 use crate::folder::Folder;
+use crate::keys::{Hash, PublicKey};
 use crate::limits::MAX_NONCES;
+use crate::private_key::Key;
 use crate::roster::ballot::Doubt;
+use crate::roster::chain::Roster;
 use crate::roster_file::RosterFile;
+use crate::store::GuardianStore;
 use crate::view::View;
-use crate::{Error, GuardianStore, Hash, Key, PublicKey, Roster, Rule};
 
 /// Every method blocks. Shares are read anew each time, so a lost file is noticed at once.
 pub(crate) struct Holder {
@@ -161,7 +165,12 @@ impl Holder {
         journal::append(&self.folder, &entry)
     }
 
-    fn open(&mut self, roster: &Roster, plan: Plan, shares: &Shares) -> Result<Opening, Error> {
+    fn open(
+        &mut self,
+        roster: &Roster,
+        plan: CeremonyPlan,
+        shares: &Shares,
+    ) -> Result<Opening, Error> {
         if let Ok(participant) = self.participant(roster, &plan) {
             return Ok(participant.opening.clone());
         }
@@ -174,7 +183,7 @@ impl Holder {
         &mut self,
         roster: &Roster,
         mut shares: Shares,
-        plan: &Plan,
+        plan: &CeremonyPlan,
         openings: &[Opening],
         parcels: &BTreeMap<PublicKey, Parcel>,
     ) -> Result<KeyReply, Setback> {
@@ -193,7 +202,11 @@ impl Holder {
         Ok(reply)
     }
 
-    fn participant(&mut self, roster: &Roster, plan: &Plan) -> Result<&mut Participant, Rule> {
+    fn participant(
+        &mut self,
+        roster: &Roster,
+        plan: &CeremonyPlan,
+    ) -> Result<&mut Participant, Rule> {
         let id = plan.id(roster);
         let participant = self.participant.as_mut().filter(|joined| joined.plan_id == id);
         participant.ok_or(Rule::UnknownCeremony)

@@ -8,10 +8,10 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
 use crate::folder::Folder;
-use crate::keys::hex_string;
+use crate::keys::{PublicKey, hex_string};
 use crate::limits::MAX_PAYLOAD;
-use crate::{Error, PublicKey};
 
 pub(crate) const FILE: &str = "signed";
 /// The request in hex, with room for the signers.

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::census::ShareCount;
+use super::scheme::Scheme;
 use super::sharing::Sharing;
-use crate::call::Payload;
-use crate::keys::Statement;
-use crate::wire::Hello;
-use crate::{Error, Hash, PublicKey, Receipt, Roster, Scheme, Signature};
+use crate::call::Receipt;
+use crate::error::Error;
+use crate::keys::{Hash, PublicKey, Signature, Statement};
+use crate::payload::Payload;
+use crate::roster::chain::Roster;
 
 /// The record and the sharing that a call assumes. Both sides must know the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,18 +42,6 @@ impl Basis {
     fn statement(&self, kind: &str, group: Hash) -> Statement {
         Statement::new(kind, Some(group)).bytes(self.record).hash_or_empty(self.sharing)
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct KeyCall {
-    /// Proves that the coordinator is at the other end of the stream.
-    pub hello: Hello,
-    pub basis: Basis,
-    pub step: KeyStep,
-    /// With a check: what the last round of checks found, so that every guardian can show it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub count: Option<ShareCount>,
 }
 
 /// A signer's commitment to its nonces.
@@ -89,14 +78,14 @@ pub(crate) struct OlderShare {
 pub(crate) enum KeyStep {
     /// Does it have its share?
     Check,
-    Open(Plan),
+    Open(CeremonyPlan),
     /// `openings` are in roster order.
     Deal {
-        plan: Plan,
+        plan: CeremonyPlan,
         openings: Vec<Opening>,
     },
     Confirm {
-        plan: Plan,
+        plan: CeremonyPlan,
         openings: Vec<Opening>,
         parcels: BTreeMap<PublicKey, Parcel>,
     },
@@ -130,15 +119,31 @@ pub(crate) enum KeyReply {
     Withheld,
 }
 
+impl KeyReply {
+    /// Whether this reply to a check says that the guardian has its share of the current sharing.
+    pub fn has_current_share(&self) -> bool {
+        matches!(self, Self::Holds(true) | Self::HoldsAlso(_))
+    }
+
+    /// The shares of replaced sharings that this reply to a check lists.
+    pub fn older_shares(&self) -> impl Iterator<Item = &OlderShare> {
+        let shares = match self {
+            Self::HoldsOlder(shares) | Self::HoldsAlso(shares) => Some(shares),
+            _ => None,
+        };
+        shares.into_iter().flatten()
+    }
+}
+
 /// One ceremony. It makes a new key if the roster has none, and otherwise deals the same again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Plan {
+pub(crate) struct CeremonyPlan {
     pub nonce: Hash,
     pub scheme: Scheme,
 }
 
-impl Plan {
+impl CeremonyPlan {
     pub fn id(&self, roster: &Roster) -> Hash {
         let statement = Basis::of(roster).statement("plan", roster.group());
         statement.bytes(self.nonce).number(self.scheme as u64).hash()

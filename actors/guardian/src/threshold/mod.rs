@@ -10,11 +10,13 @@
 
 pub(crate) mod census;
 pub(crate) mod ceremony;
+pub(crate) mod certificate;
 pub(crate) mod entitlement;
 pub(crate) mod holder;
 pub(crate) mod journal;
 pub(crate) mod message;
 pub(crate) mod participant;
+pub(crate) mod reshare_scheduler;
 pub(crate) mod roast;
 pub(crate) mod salvage;
 pub(crate) mod scheme;
@@ -24,4 +26,3 @@ pub(crate) mod sharing;
 pub(crate) mod signer;
 pub(crate) mod signing;
 pub(crate) mod suite;
-pub(crate) mod upkeep;

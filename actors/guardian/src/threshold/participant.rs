@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use super::certificate::check_can_hold;
 use super::entitlement::{self, Title};
-use super::message::{Dealing, Opening, Parcel, Piece, Plan, Route};
+use super::message::{CeremonyPlan, Dealing, Opening, Parcel, Piece, Route};
 use super::seal;
-use super::sharing::{Sharing, check_can_hold};
-use super::suite::{Dealt, Fault, Generated, Size};
-use crate::call::Payload;
+use super::sharing::Sharing;
+use super::suite::interface::{Dealt, Fault, Generated, Size};
+use crate::error::{Error, Rule};
+use crate::keys::{Hash, PublicKey};
+use crate::payload::Payload;
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
 use crate::secret::Secret;
-use crate::{Error, Hash, Key, PublicKey, Roster, Rule};
 
 /// Why a step gave nothing.
 #[derive(Debug)]
@@ -37,7 +41,7 @@ fn blame(fault: Fault, places: &[PublicKey]) -> Setback {
 pub(crate) struct Participant {
     pub plan_id: Hash,
     pub opening: Opening,
-    plan: Plan,
+    plan: CeremonyPlan,
     place: usize,
     channel: Secret,
     /// FROST's secret from the first round of a new key.
@@ -52,7 +56,12 @@ struct SecondRound {
 }
 
 impl Participant {
-    pub fn open(key: &Key, roster: &Roster, plan: Plan, title: &Title<'_>) -> Result<Self, Error> {
+    pub fn open(
+        key: &Key,
+        roster: &Roster,
+        plan: CeremonyPlan,
+        title: &Title<'_>,
+    ) -> Result<Self, Error> {
         let head = roster.head();
         check_can_hold(head)?;
         let place = head.guardians.iter().position(|guardian| *guardian == key.public());
@@ -191,7 +200,7 @@ pub(crate) fn deal_share(
     key: &Key,
     roster: &Roster,
     share: &Secret,
-    plan: &Plan,
+    plan: &CeremonyPlan,
     openings: &[Opening],
 ) -> Result<Dealing, Setback> {
     let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;

@@ -10,8 +10,8 @@ use std::time::Duration;
 use reknit_supervise::backoff::Backoff;
 
 use super::message::{Commitment, Commitments};
-use crate::PublicKey;
-use crate::call::Payload;
+use crate::keys::PublicKey;
+use crate::payload::Payload;
 
 /// Signature shares by signer.
 pub(crate) type Parts = BTreeMap<PublicKey, Payload>;

@@ -4,9 +4,11 @@ use zeroize::Zeroizing;
 
 use super::shares::Shares;
 use super::sharing::Sharing;
+use crate::error::Error;
 use crate::folder::Folder;
+use crate::keys::PublicKey;
+use crate::roster::chain::Roster;
 use crate::secret::Secret;
-use crate::{Error, PublicKey, Roster};
 
 /// A share in hex.
 const DIGITS: usize = 64;

@@ -5,7 +5,7 @@ use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable};
 
-use crate::call::Payload;
+use crate::payload::Payload;
 use crate::secret::Secret;
 
 type X25519 = X25519HkdfSha256;

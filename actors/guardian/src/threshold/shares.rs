@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::scheme::ThresholdKey;
 use super::sharing::{Rank, Sharing};
+use crate::error::Error;
 use crate::folder::{Folder, Stored};
+use crate::keys::{Hash, PublicKey};
 use crate::limits::MAX_SHARES_PER_RECORD;
+use crate::roster::chain::Roster;
 use crate::secret::Secret;
-use crate::{Error, Hash, PublicKey, Roster, ThresholdKey};
 
 /// The share in use, and any that were confirmed since and may yet be certified.
 #[derive(Debug, Default, Serialize, Deserialize)]

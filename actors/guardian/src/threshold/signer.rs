@@ -7,9 +7,14 @@ use std::collections::VecDeque;
 
 use super::message::{Basis, Commitment, Commitments, SignatureShare};
 use super::sharing::Sharing;
+use crate::call::Receipt;
+use crate::error::{Error, Rule};
+use crate::keys::Hash;
 use crate::limits::MAX_NONCES;
+use crate::private_key::Key;
+use crate::roster::chain::Roster;
 use crate::secret::Secret;
-use crate::{Error, Hash, Key, Receipt, Roster, Rule, Verdict};
+use crate::turn::Verdict;
 
 #[derive(Default)]
 pub(crate) struct Signer {

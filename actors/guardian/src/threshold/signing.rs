@@ -8,8 +8,12 @@ use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::scheme::ThresholdSignature;
+use crate::call::Receipt;
+use crate::error::{Error, Rule};
+use crate::keys::PublicKey;
+use crate::turn::Verdict;
 use crate::view::View;
-use crate::{Error, PublicKey, Receipt, Rule, ThresholdSignature, Verdict};
 
 /// News of one request for a signature.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,12 +3,9 @@
 use reknit_trie::B256;
 use serde::Deserialize;
 
-use super::{Basis, Phase, Sharing, Stored, Walk};
+use super::stored::{Basis, CHECKPOINT_KEY, Phase, Sharing, Stored, Walk};
 use crate::estimate::Estimate;
 use crate::lists::{Lists, seal, unseal};
-
-pub const CHECKPOINT_KEY: &[u8] = b"checkpoint";
-pub const CURRENT_KEY: &[u8] = b"current";
 
 impl Stored {
     pub fn encode(&self) -> Vec<u8> {
@@ -25,8 +22,7 @@ impl Stored {
     }
 }
 
-/// Neither layout's walk parses as the other's, so an older release walks afresh where it would
-/// misread a pivot move.
+/// The checkpoint as release 0.1.0 stored it. It is only ever read.
 #[derive(Deserialize)]
 struct FirstLayout {
     complete: Vec<B256>,

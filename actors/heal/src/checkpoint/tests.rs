@@ -1,7 +1,13 @@
 use serde_json::json;
 
+use reknit_trie::{B256, Item};
+
 use super::*;
-use crate::lists::seal;
+use crate::error::Error;
+use crate::estimate::Estimate;
+use crate::lists::{List, Lists, seal};
+use crate::report::{Mode, Outcome};
+use crate::store::{Batch, Keying};
 
 const OLD: B256 = B256::repeat_byte(1);
 const NEW: B256 = B256::repeat_byte(2);
@@ -55,12 +61,12 @@ fn only_a_drained_walk_ends_as_complete() {
     assert_eq!(checkpoint.ask(OLD, Mode::Resume), Start::FromTheTop);
     checkpoint.read_top();
     assert_eq!(checkpoint.stop(), Some(Outcome::Cancelled));
-    assert_eq!(checkpoint.stored.complete, [] as [B256; 0]);
+    assert_eq!(checkpoint.stored().complete, [] as [B256; 0]);
 
     assert_eq!(checkpoint.ask(OLD, Mode::Resume), Start::Resumed);
     checkpoint.drain();
     assert_eq!(checkpoint.stop(), Some(Outcome::Complete));
-    assert_eq!(checkpoint.stored, Stored { complete: vec![OLD], walk: None });
+    assert_eq!(*checkpoint.stored(), Stored { complete: vec![OLD], walk: None });
 }
 
 #[test]
@@ -79,10 +85,10 @@ fn a_move_is_not_complete_until_its_switch_is_over() {
     let mut checkpoint = empty(Keying::Path);
     checkpoint.heal(OLD);
     assert_eq!(checkpoint.ask(NEW, Mode::Resume), Start::DiffedFrom(OLD));
-    assert_eq!(checkpoint.stored.root_in_place(), Some(OLD));
+    assert_eq!(checkpoint.stored().root_in_place(), Some(OLD));
     checkpoint.drain();
     assert_eq!(
-        (checkpoint.stored.root_in_place(), checkpoint.stored.complete.len()),
+        (checkpoint.stored().root_in_place(), checkpoint.stored().complete.len()),
         (Some(NEW), 0)
     );
     assert_eq!(checkpoint.clone().stop(), Some(Outcome::Cancelled));
@@ -107,14 +113,14 @@ fn another_root_replaces_the_walk_only_once_its_top_is_found() {
     checkpoint.ask(OLD, Mode::Resume);
     checkpoint.read_top();
     checkpoint.stop();
-    let before = checkpoint.stored.clone();
+    let before = checkpoint.stored().clone();
 
     checkpoint.ask(NEW, Mode::Rescan);
     checkpoint.tell(Event::HoleFound { item: Item::root(NEW), is_corrupt: false });
     checkpoint.tell(Event::Progressed);
-    assert_eq!(checkpoint.stored, before);
+    assert_eq!(*checkpoint.stored(), before);
     checkpoint.read_top();
-    assert_eq!(checkpoint.stored.unfinished_root(), Some(NEW));
+    assert_eq!(checkpoint.stored().unfinished_root(), Some(NEW));
 }
 
 #[test]
@@ -124,12 +130,12 @@ fn a_hole_withdraws_every_record_unless_a_new_root_explains_it() {
     let mut moving = checkpoint.clone();
     moving.ask(NEW, Mode::Resume);
     moving.tell(hole(false));
-    assert_eq!(moving.stored.complete, [OLD]);
+    assert_eq!(moving.stored().complete, [OLD]);
     assert!(matches!(moving.apply(hole(true), &mut Batch::default()), Err(Error::Untrusted(_))));
 
     checkpoint.ask(NEW, Mode::Verify);
     checkpoint.tell(hole(false));
-    assert!(checkpoint.stored.complete.is_empty());
+    assert!(checkpoint.stored().complete.is_empty());
 }
 
 #[test]
@@ -138,7 +144,7 @@ fn healing_a_part_marks_nothing_complete() {
     checkpoint.ask(OLD, Mode::Below(Item::root(OLD)));
     checkpoint.drain();
     assert_eq!(checkpoint.stop(), Some(Outcome::PartComplete));
-    assert_eq!(checkpoint.stored, Stored::default());
+    assert_eq!(*checkpoint.stored(), Stored::default());
 }
 
 fn first_layout(change: serde_json::Value) -> Stored {

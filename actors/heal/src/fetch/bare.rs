@@ -1,9 +1,10 @@
-//! Picks the holes that are *bare*, with nothing held below them, and cuts them into ranges.
+//! Finds the holes that are *bare*, with nothing stored below them, and groups them into ranges.
 //!
-//! Nothing shows that from above: after a snap sync the upper levels are all missing, and nearly
-//! all else is held. So where most children of one node are holes, a small range is fetched as a
-//! *probe*. If the store lacked most of a range, the holes that it leaves count as bare. Nothing
-//! here is stored, and a wrong guess costs only bytes.
+//! A hole's parent does not show whether it is bare. After a snap sync, for example, the upper
+//! levels are missing but nearly all below them is stored. So where most children of one node are
+//! holes, a small range is fetched as a *probe*. If the store lacked most of a range's nodes, the
+//! holes that the range leaves count as bare. These guesses are not stored, and a wrong one costs
+//! only traffic.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroUsize;
@@ -11,48 +12,57 @@ use std::num::NonZeroUsize;
 use lru::LruCache;
 use reknit_trie::{B256, Item, Kind, PLACE_KEY_LEN, packed};
 
-use crate::range::{Haul, last_key, share};
+use crate::range::{RangeResult, last_key, share};
 
-/// Siblings that must be holes together to be worth a probe.
-const MIN_BROOD: usize = 12;
-/// Broods that fill one request for nodes.
-const BROODS_PER_REQUEST: usize = 64;
+/// Children of one node that must be holes before a probe is worth its cost.
+const MIN_SIBLINGS: usize = 12;
+/// Sibling groups that are handed back at once. They fill one request for single nodes.
+const GROUPS_PER_REQUEST: usize = 64;
 const PROBE_BYTES: u64 = 16 << 10;
-/// A probe is paid for in fetched nodes, so that those in vain add a tenth to the bytes at most.
+/// Nodes to fetch singly before another probe is allowed.
+/// Limits the traffic wasted on failed probes to about 10%.
 const PROBE_COST: usize = 1024;
 const FIRST_CREDIT: usize = 2 * PROBE_COST;
 const MAX_CREDIT: usize = 64 * PROBE_COST;
-/// Leaves between two holes that cost no more than the proof of a second request.
+/// Bytes of unwanted leaves that one request may span between two holes.
+/// A second request would spend as much on its proof.
 const MAX_GAP_BYTES: f64 = 2048.0;
-/// The guess at the size of a storage trie that has not been seen.
+/// Bytes of leaves assumed for a storage trie that has not been seen yet.
 const TRIE_BYTES: u64 = 1024;
-/// Bare holes that are remembered on their way through the frontier, at about 100 bytes each.
+/// Bare holes to remember while they pass through the frontier. Each takes about 100 bytes.
 const EXPECTED_CAP: NonZeroUsize = NonZeroUsize::new(1 << 17).unwrap();
 
-/// Holes in path order, each with the size of its whole trie's leaves.
-type Holes = BTreeMap<[u8; PLACE_KEY_LEN], (Item, f64)>;
+/// Bare holes in path order.
+type Holes = BTreeMap<[u8; PLACE_KEY_LEN], BareHole>;
 
-/// How a range was asked for.
+struct BareHole {
+    item: Item,
+    /// The estimated size of all leaves of its trie.
+    trie_bytes: f64,
+}
+
+/// The size and the purpose of a range request.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Plan {
+pub(crate) struct RangeParams {
     pub max_bytes: u64,
     pub is_probe: bool,
     trie_bytes: f64,
 }
 
-/// A range on its way to the store.
-pub(crate) struct Ranged {
-    pub haul: Haul,
+/// A range that was fetched and verified, and is not stored yet.
+pub(crate) struct FetchedRange {
+    pub result: RangeResult,
     pub is_probe: bool,
 }
 
-/// What the store made of a range.
+/// How much of a range the store lacked. This decides whether the holes next to it are bare.
 pub(crate) struct Verdict {
+    /// The nodes in the range.
     pub nodes: usize,
-    /// How many of those it had already.
+    /// How many of them the store held already.
     pub held: usize,
-    /// What they refer to. Any holes among it will be wanted.
-    pub fringe: Vec<Item>,
+    /// The items outside the range that its nodes refer to. The missing ones become holes.
+    pub unresolved_refs: Vec<Item>,
     unreached: Vec<Item>,
     trie_bytes: f64,
     is_probe: bool,
@@ -60,21 +70,23 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     pub fn new(unreached: Vec<Item>, trie_bytes: f64, is_probe: bool) -> Self {
-        Self { nodes: 0, held: 0, fringe: Vec::new(), unreached, trie_bytes, is_probe }
+        Self { nodes: 0, held: 0, unresolved_refs: Vec::new(), unreached, trie_bytes, is_probe }
     }
 }
 
 pub(super) struct BareHoles {
     /// Roots of storage tries. Many go in one request.
     tries: Holes,
-    /// All others. Taking the lowest first keeps the frontier short.
+    /// All other bare holes. Taking the lowest path first keeps the frontier short.
     parts: Holes,
-    /// Siblings that wait for a probe.
-    broods: VecDeque<Vec<Item>>,
-    /// By hash, the fringe of ranges that the store lacked.
+    /// Groups of sibling holes that wait for a probe.
+    sibling_groups: VecDeque<Vec<Item>>,
+    /// The unresolved references of ranges that the store lacked, each with the size of its trie.
+    /// One that comes back as a hole is taken to be bare.
     expected: LruCache<B256, f64>,
+    /// The budget for probes, in fetched nodes. See [`PROBE_COST`].
     credit: usize,
-    probes_out: usize,
+    probes_in_flight: usize,
 }
 
 impl Default for BareHoles {
@@ -82,31 +94,33 @@ impl Default for BareHoles {
         Self {
             tries: Holes::new(),
             parts: Holes::new(),
-            broods: VecDeque::new(),
+            sibling_groups: VecDeque::new(),
             expected: LruCache::sparse(EXPECTED_CAP),
             credit: FIRST_CREDIT,
-            probes_out: 0,
+            probes_in_flight: 0,
         }
     }
 }
 
 impl BareHoles {
     pub fn is_empty(&self) -> bool {
-        self.tries.is_empty() && self.parts.is_empty() && self.broods.is_empty()
+        self.tries.is_empty() && self.parts.is_empty() && self.sibling_groups.is_empty()
     }
 
     /// Keeps those of `holes` that are bare or may be, and returns the others.
     pub fn sift(&mut self, mut holes: Vec<Item>) -> Vec<Item> {
         holes.retain(|hole| {
-            let expected = (hole.kind == Kind::Node).then(|| self.expected.pop(&hole.hash));
-            let Some(trie_bytes) = expected.flatten() else { return true };
+            if hole.kind != Kind::Node {
+                return true;
+            }
+            let Some(trie_bytes) = self.expected.pop(&hole.hash) else { return true };
             self.insert(*hole, trie_bytes);
             false
         });
         let mut singles = Vec::new();
         for siblings in holes.chunk_by(is_elder_sibling) {
-            if siblings.len() >= MIN_BROOD {
-                self.broods.push_back(siblings.to_vec());
+            if siblings.len() >= MIN_SIBLINGS {
+                self.sibling_groups.push_back(siblings.to_vec());
             } else {
                 singles.extend(siblings);
             }
@@ -120,17 +134,21 @@ impl BareHoles {
 
     /// Learns from `verdict`, and returns the holes that should be fetched singly after all.
     pub fn judge(&mut self, verdict: Verdict) -> Vec<Item> {
-        let Verdict { nodes, held, fringe, unreached, trie_bytes, is_probe } = verdict;
-        self.probes_out -= usize::from(is_probe);
+        let Verdict { nodes, held, unresolved_refs, unreached, trie_bytes, is_probe } = verdict;
+        if is_probe {
+            self.probes_in_flight -= 1;
+        }
         if held * 2 > nodes {
             return unreached;
         }
         self.earn(nodes - held);
-        // A probe that found more than it could carry pays for itself, and for one more.
-        if is_probe && (!unreached.is_empty() || fringe.iter().any(|item| !item.path.is_empty())) {
+        // A probe that was cut short has found a large bare subtree, so two more are allowed.
+        if is_probe
+            && (!unreached.is_empty() || unresolved_refs.iter().any(|item| !item.path.is_empty()))
+        {
             self.earn(2 * PROBE_COST);
         }
-        for item in fringe.into_iter().filter(|item| item.kind == Kind::Node) {
+        for item in unresolved_refs.into_iter().filter(|item| item.kind == Kind::Node) {
             self.expected.put(item.hash, trie_bytes);
         }
         for hole in unreached {
@@ -140,48 +158,52 @@ impl BareHoles {
     }
 
     /// The holes for one request of up to `max_bytes`.
-    pub fn next_range(&mut self, max_bytes: u64) -> Option<(Vec<Item>, Plan)> {
-        let plan = Plan { max_bytes, is_probe: false, trie_bytes: 0.0 };
+    pub fn next_range(&mut self, max_bytes: u64) -> Option<(Vec<Item>, RangeParams)> {
+        let params = RangeParams { max_bytes, is_probe: false, trie_bytes: 0.0 };
         if self.credit >= PROBE_COST
-            && let Some(brood) = self.broods.pop_front()
+            && let Some(siblings) = self.sibling_groups.pop_front()
         {
             self.credit -= PROBE_COST;
-            self.probes_out += 1;
-            return Some((brood, Plan { max_bytes: PROBE_BYTES, is_probe: true, ..plan }));
+            self.probes_in_flight += 1;
+            return Some((
+                siblings,
+                RangeParams { max_bytes: PROBE_BYTES, is_probe: true, ..params },
+            ));
         }
         if !self.tries.is_empty() {
             let count = (max_bytes / TRIE_BYTES) as usize;
-            return Some((take_first(&mut self.tries, count), plan));
+            return Some((take_first(&mut self.tries, count), params));
         }
-        let (_, (first, trie_bytes)) = self.parts.pop_first()?;
+        let (_, BareHole { item: first, trie_bytes }) = self.parts.pop_first()?;
         let holes = self.take_run(first, trie_bytes, max_bytes);
-        Some((holes, Plan { trie_bytes, ..plan }))
+        Some((holes, RangeParams { trie_bytes, ..params }))
     }
 
-    /// Takes back a range that brought nothing.
-    pub fn put_back(&mut self, holes: Vec<Item>, plan: Plan) {
-        if plan.is_probe {
-            self.probes_out -= 1;
+    /// Takes back the holes of a range request that failed or came back empty.
+    pub fn put_back(&mut self, holes: Vec<Item>, params: RangeParams) {
+        if params.is_probe {
+            self.probes_in_flight -= 1;
             self.earn(PROBE_COST);
-            return self.broods.push_front(holes);
+            self.sibling_groups.push_front(holes);
+            return;
         }
         for hole in holes {
-            self.insert(hole, plan.trie_bytes);
+            self.insert(hole, params.trie_bytes);
         }
     }
 
-    /// Gives up some of the broods that no probe is left for.
+    /// Returns some sibling groups to be fetched singly, if the budget for probes is spent.
     pub fn take_unprobed(&mut self) -> Vec<Item> {
-        if self.credit >= PROBE_COST || self.probes_out > 0 {
+        if self.credit >= PROBE_COST || self.probes_in_flight > 0 {
             return Vec::new();
         }
-        let count = self.broods.len().min(BROODS_PER_REQUEST);
-        self.broods.drain(..count).flatten().collect()
+        let count = self.sibling_groups.len().min(GROUPS_PER_REQUEST);
+        self.sibling_groups.drain(..count).flatten().collect()
     }
 
-    /// Gives up all holes, since no peer serves ranges.
+    /// Returns all holes to be fetched singly, for when no peer serves ranges.
     pub fn take_all(&mut self) -> Vec<Item> {
-        let mut holes: Vec<Item> = self.broods.drain(..).flatten().collect();
+        let mut holes: Vec<Item> = self.sibling_groups.drain(..).flatten().collect();
         holes.extend(take_first(&mut self.tries, usize::MAX));
         holes.extend(take_first(&mut self.parts, usize::MAX));
         holes
@@ -189,10 +211,10 @@ impl BareHoles {
 
     fn insert(&mut self, hole: Item, trie_bytes: f64) {
         let holes = if hole.hangs_from_account() { &mut self.tries } else { &mut self.parts };
-        holes.insert(hole.place_key(), (hole, trie_bytes));
+        holes.insert(hole.place_key(), BareHole { item: hole, trie_bytes });
     }
 
-    /// `first` and the holes that adjoin it, until they should fill half of a reply.
+    /// Takes the holes that closely follow `first`, until their leaves should fill half a reply.
     fn take_run(&mut self, first: Item, trie_bytes: f64, max_bytes: u64) -> Vec<Item> {
         let bytes = |from, to| share(from, to) * trie_bytes;
         let start = packed(&first.path);
@@ -201,7 +223,7 @@ impl BareHoles {
         while bytes(start, end) < max_bytes as f64 / 2.0
             && let Some(entry) = self.parts.first_entry()
         {
-            let (next, _) = *entry.get();
+            let next = entry.get().item;
             let next_start = packed(&next.path);
             let follows = next.owner == first.owner && next_start > end;
             if !follows || bytes(end, next_start) > MAX_GAP_BYTES {
@@ -217,7 +239,7 @@ impl BareHoles {
 
 fn take_first(holes: &mut Holes, count: usize) -> Vec<Item> {
     let all = std::iter::from_fn(|| holes.pop_first());
-    all.take(count).map(|(_, (hole, _))| hole).collect()
+    all.take(count).map(|(_, hole)| hole.item).collect()
 }
 
 fn is_elder_sibling(elder: &Item, younger: &Item) -> bool {

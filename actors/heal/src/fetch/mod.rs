@@ -3,10 +3,13 @@
 mod bare;
 mod peer;
 mod planner;
+mod ranges;
 mod reply;
 mod table;
+#[cfg(test)]
+mod tests;
 
-pub(crate) use bare::{Ranged, Verdict};
+pub(crate) use bare::{FetchedRange, Verdict};
 pub(crate) use planner::{Assignment, Planner};
 pub(crate) use reply::{Answer, Matched};
 pub(crate) use table::{PeerTable, SourceId};

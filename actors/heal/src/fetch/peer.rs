@@ -5,7 +5,7 @@ use std::time::Duration;
 use reknit_supervise::backoff::Backoff;
 use tokio::time::Instant;
 
-use crate::range::Haul;
+use crate::range::RangeResult;
 use crate::report::PeerStatus;
 use crate::snap::MAX_ITEMS;
 
@@ -69,11 +69,11 @@ impl Peer {
     }
 
     /// As [`Self::supplied`].
-    pub fn supplied_range(&mut self, haul: &Haul, took: Duration, target: Duration) {
-        self.reward(haul.node_count());
+    pub fn supplied_range(&mut self, result: &RangeResult, took: Duration, target: Duration) {
+        self.reward(result.node_count());
         self.range_strikes = None;
-        if took > target || haul.leaf_bytes * 4 >= self.range_bytes {
-            let rate = haul.leaf_bytes as f64 / took.as_secs_f64().max(1e-6);
+        if took > target || result.leaf_bytes * 4 >= self.range_bytes {
+            let rate = result.leaf_bytes as f64 / took.as_secs_f64().max(1e-6);
             let fitting = (rate * target.as_secs_f64()) as u64;
             let bytes = fitting.clamp(self.range_bytes / 2, self.range_bytes * 2);
             self.range_bytes = bytes.clamp(MIN_RANGE_BYTES, MAX_RANGE_BYTES);

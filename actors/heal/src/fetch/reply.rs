@@ -5,13 +5,13 @@ use alloy_primitives::map::B256Map;
 use bytes::Bytes;
 use reknit_trie::Item;
 
-use crate::range::Haul;
+use crate::range::RangeResult;
 use crate::source::FetchError;
 
-/// What came of one request.
+/// The result of one request.
 pub(crate) enum Answer {
     Replied(Matched),
-    Ranged(Haul),
+    Ranged(RangeResult),
     TimedOut,
     Failed(FetchError),
 }

@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
-use actix::Addr;
+use actix::{Addr, Handler, Message};
 use tokio::sync::broadcast;
 
-use super::{Abandon, AddSource, Cancel, GetStatus, Healer, RemoveSource, ReportFault, Subscribe};
+use super::actor::Healer;
+use super::messages::{
+    Abandon, AddSource, Cancel, GetStatus, RemoveSource, ReportFault, Subscribe,
+};
 use crate::error::Error;
 use crate::report::{Event, Heal, Report, Status};
 use crate::source::NodeSource;
 
-/// A handle to a [`Healer`], for any thread. Once that is shut down, every method that waits
-/// fails with [`Error::Stopped`], and the others do nothing.
+/// A handle to a [`Healer`], for any thread.
+///
+/// A method that waits outlasts a restart of the healer. Once the healer is shut down or has used
+/// up its restarts, such a method fails with [`Error::Stopped`], and the others do nothing.
 #[derive(Debug, Clone)]
 pub struct Healing(Addr<Healer>);
 
@@ -24,7 +29,7 @@ impl From<Addr<Healer>> for Healing {
 impl Healing {
     /// Carries out `request`, and reports how it ended.
     pub async fn heal(&self, request: Heal) -> Result<Report, Error> {
-        self.0.send(request).await.map_err(Error::stopped)?
+        self.ask(request).await?
     }
 
     /// See [`AddSource`].
@@ -44,7 +49,7 @@ impl Healing {
 
     /// See [`Abandon`].
     pub async fn abandon(&self) -> Result<(), Error> {
-        self.0.send(Abandon).await.map_err(Error::stopped)?
+        self.ask(Abandon).await?
     }
 
     /// See [`ReportFault`].
@@ -54,11 +59,27 @@ impl Healing {
 
     /// What the healer is doing.
     pub async fn status(&self) -> Result<Status, Error> {
-        self.0.send(GetStatus).await.map_err(Error::stopped)
+        self.ask(GetStatus).await
     }
 
-    /// The events from now on.
+    /// See [`Subscribe`].
     pub async fn subscribe(&self) -> Result<broadcast::Receiver<Event>, Error> {
-        self.0.send(Subscribe).await.map_err(Error::stopped)
+        self.ask(Subscribe).await
+    }
+
+    /// Sends `message` until it is answered. A healer that panics loses the message that it was
+    /// handling, but restarts behind the same address. The cap on restarts bounds the attempts.
+    async fn ask<M>(&self, message: M) -> Result<M::Result, Error>
+    where
+        M: Message<Result: Send> + Clone + Send + 'static,
+        Healer: Handler<M>,
+    {
+        loop {
+            match self.0.send(message.clone()).await {
+                Ok(answer) => return Ok(answer),
+                Err(_) if self.0.connected() => {}
+                Err(error) => return Err(Error::stopped(error)),
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use actix::{AsyncContext, Handler, Message, MessageResult};
 use reknit_supervise::Ctx;
 use tokio::sync::broadcast;
 
-use super::Healer;
+use super::actor::{self, Healer};
 use crate::error::Error;
 use crate::report::{Event, Heal, Status};
 use crate::scheduler::{self, Fault};
@@ -30,7 +30,7 @@ pub struct RemoveSource(pub String);
 pub struct Cancel;
 
 /// Ends the running and the waiting requests as [`crate::Outcome::Abandoned`], and clears the stored walk.
-#[derive(Debug, Message)]
+#[derive(Debug, Clone, Message)]
 #[rtype("Result<(), Error>")]
 pub struct Abandon;
 
@@ -42,19 +42,22 @@ pub struct Abandon;
 pub struct ReportFault(pub(crate) Fault);
 
 /// Asks what the healer is doing.
-#[derive(Debug, Message)]
+#[derive(Debug, Clone, Message)]
 #[rtype("Status")]
 pub struct GetStatus;
 
-/// Asks for the events from now on.
-#[derive(Debug, Message)]
+/// Asks for the events from now on. They keep coming after a restart of the healer.
+///
+/// Give them to an actor with `Scope::forward_broadcast`. A future of the actor's own would end at
+/// its first restart.
+#[derive(Debug, Clone, Message)]
 #[rtype("broadcast::Receiver<Event>")]
 pub struct Subscribe;
 
 /// Gives the scheduler a message's reply channel, so that the caller's wait outlives a restart.
 pub struct Later<M: Message>(Box<ToEvent<M>>);
 
-type ToEvent<M> = dyn FnOnce(Option<OneshotSender<<M as Message>::Result>>) -> super::Event;
+type ToEvent<M> = dyn FnOnce(Option<OneshotSender<<M as Message>::Result>>) -> actor::Event;
 
 impl<M: Message + 'static> MessageResponse<Healer, M> for Later<M> {
     fn handle(self, ctx: &mut Ctx<Healer>, waiter: Option<OneshotSender<M::Result>>) {
@@ -134,6 +137,6 @@ impl Handler<Subscribe> for Healer {
     type Result = MessageResult<Subscribe>;
 
     fn handle(&mut self, _: Subscribe, _: &mut Ctx<Self>) -> Self::Result {
-        MessageResult(self.events.subscribe())
+        MessageResult(self.subscribers.subscribe())
     }
 }

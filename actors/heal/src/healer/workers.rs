@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, Handler, Message, Recipient, Supervised};
 use futures::future::BoxFuture;
+use reknit_kv::CancellationToken;
 use reknit_supervise::{Ctx, Scope};
 
 use crate::config::Config;
 use crate::error::Error;
 use crate::fetch::{Answer, Matched, SourceId};
-use crate::range::{self, Haul};
+use crate::range::{self, RangeResult};
 use crate::scan::{Chunk, Scan};
 use crate::source::{FetchError, NodeSource, Request};
 use crate::store::NodeStore;
@@ -65,7 +66,7 @@ impl Workers {
     }
 
     pub fn read(&self, reader: usize, chunk: Arc<Chunk>, reply: Reply<Result<Scan, Error>>) {
-        self.readers[reader].do_send(ReadChunk { chunk, reading: self.reading.clone(), reply });
+        self.readers[reader].do_send(ReadChunk { chunk, cancel: self.reading.token(), reply });
     }
 
     pub fn recall_readers(&self) {
@@ -73,8 +74,8 @@ impl Workers {
     }
 
     pub fn read_ahead(&self, store: Arc<dyn NodeStore>) {
-        let scope = self.scope.clone();
-        let read = move || store.read_ahead(&|| scope.is_cancelled());
+        let cancel = self.scope.token();
+        let read = move || store.read_ahead(&cancel);
         let _started = self.scope.blocking("read ahead", read);
     }
 
@@ -132,17 +133,16 @@ impl Supervised for LevelReader {}
 struct ReadChunk {
     chunk: Arc<Chunk>,
     /// Once this is cancelled, the reader answers with what it has.
-    reading: Scope,
+    cancel: CancellationToken,
     reply: Reply<Result<Scan, Error>>,
 }
 
 impl Handler<ReadChunk> for LevelReader {
     type Result = ();
 
-    fn handle(&mut self, ReadChunk { chunk, reading, reply }: ReadChunk, ctx: &mut Ctx<Self>) {
-        let scope = ctx.scope().clone();
+    fn handle(&mut self, ReadChunk { chunk, cancel, reply }: ReadChunk, ctx: &mut Ctx<Self>) {
         let _started = ctx.scope().blocking("scan chunk", move || {
-            let scan = chunk.scan(|| reading.is_cancelled() || scope.is_cancelled());
+            let scan = chunk.scan(&cancel);
             drop(chunk);
             reply.send(scan);
         });
@@ -178,7 +178,7 @@ impl Handler<Fetch> for PeerFetcher {
         if let Some(max_bytes) = range_bytes {
             let fetch =
                 self.source.fetch_range(range::request_for(request.root, &items, max_bytes));
-            let build = move |leaves| Answer::Ranged(Haul::new(&items, &leaves));
+            let build = move |leaves| Answer::Ranged(RangeResult::new(&items, &leaves));
             return self.await_and_check(fetch, build, reply, ctx);
         }
         let fetch = self.source.fetch(request);

@@ -2,6 +2,7 @@
 
 mod staging;
 
+use reknit_kv::CancellationToken;
 use reknit_trie::B256;
 use tracing::{info, warn};
 
@@ -38,12 +39,12 @@ impl Cached {
         self,
         store: &dyn NodeStore,
         config: &Config,
-        cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<Checkpoint, Error> {
         let loaded = match self {
             Self::Known(checkpoint) => return Ok(*checkpoint),
             Self::Untrusted(reason) => Err(Error::Untrusted(reason)),
-            Self::Unknown if config.persist => load_and_audit(store, cancelled),
+            Self::Unknown if config.persist => load_and_audit(store, cancel),
             Self::Unknown => {
                 info!("[HEAL-RESTART] persistence is off, so no stored progress is used");
                 Ok(None)
@@ -67,12 +68,12 @@ impl Cached {
 /// The stored checkpoint, if there is one. Fails unless its lists are stored as it counts them.
 pub fn load_and_audit(
     store: &dyn NodeStore,
-    cancelled: &dyn Fn() -> bool,
+    cancel: &CancellationToken,
 ) -> Result<Option<Stored>, Error> {
     let stored = load(store)?;
     if let Some(walk) = stored.as_ref().and_then(Stored::walk) {
         for lists in walk.all_lists() {
-            lists.audit(store, cancelled)?;
+            lists.audit(store, cancel)?;
         }
     }
     Ok(stored)

@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use reknit_kv::StoreError;
 use reknit_trie::Item;
 
 use crate::error::Error;
 use crate::lists::purge;
-use crate::store::{Batch, Held, Keying, NodeStore, Record, StoreError, Table};
+use crate::store::{Batch, Held, Keying, NodeStore, Record, Table};
 
 /// Sorts after every other key of its table.
 const PREFIX: &[u8] = b"staged/";

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use alloy_primitives::map::HashMap;
 use reknit_trie::{Content, Item};
 
-use super::{Block, Entry, List, Lists, Page, Receipt, key_after, record_lost};
+use super::block::{Block, Entry};
+use super::records::{List, Lists, Page, Receipt, key_after, record_lost};
 use crate::error::Error;
 use crate::store::{Batch, NodeStore};
 

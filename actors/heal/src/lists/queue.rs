@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::records::{List, Lists, Page, RECORDS_PER_READ, key_after, record_lost};
 use super::sorting::{Sizes, Sorting, sorted_start};
-use super::{List, Lists, Page, RECORDS_PER_READ, key_after, record_lost};
 use crate::error::Error;
 use crate::store::{Batch, NodeStore};
 

@@ -5,7 +5,8 @@
 //! is then sorted, and readers get only *sorted* records. Every move is one commit within one
 //! list, so the checkpoint knows nothing of it and a restart goes on with what it finds.
 
-use super::{Block, Entry, List, Lists, Page, RECORDS_PER_READ, key_after};
+use super::block::{Block, Entry};
+use super::records::{List, Lists, Page, RECORDS_PER_READ, key_after};
 use crate::error::Error;
 use crate::store::{Batch, NodeStore};
 

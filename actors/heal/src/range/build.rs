@@ -1,7 +1,8 @@
-//! Builds the nodes that a range implies, and keeps those that the holes lead to.
+//! Builds trie nodes from a range of leaves, and verifies them against the holes' hashes.
 //!
-//! The leaves give every node left of the last one's path, and the proof gives that path. Neither
-//! is trusted: a node counts only once a descent from a hole has come to its hash.
+//! The leaves determine every node to the left of the last leaf's path, and the proof holds the
+//! nodes on that path. Neither is trusted: a node is kept only if a descent from a hole reaches
+//! its hash.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -11,45 +12,46 @@ use alloy_primitives::map::B256Map;
 use bytes::Bytes;
 use reknit_trie::{Account, B256, Item, Nibbles, Part, TrieBuilder, for_each_part, packed};
 
-use super::{LAST_KEY, last_key, share};
+use super::keys::{LAST_KEY, last_key, share};
 use crate::source::RangeReply;
 
 type Leaf = (B256, Bytes);
 
 /// A hole's node, and as much of its trie below it as one reply gave.
 pub(crate) struct Subtree {
-    /// In path order, so the hole's own comes first.
+    /// The nodes in path order, so the hole's own node comes first.
     pub nodes: Vec<(Item, Vec<u8>)>,
-    /// All else that they refer to: nodes past the end of the range, storage tries and code.
-    pub fringe: Vec<Item>,
+    /// The other items that they refer to: nodes past the end of the range, storage tries and code.
+    pub unresolved_refs: Vec<Item>,
     /// The indices of the nodes that are accounts.
     pub accounts: Vec<usize>,
 }
 
-/// What came of one range.
+/// The verified content of one reply to a range request.
 #[derive(Default)]
-pub(crate) struct Haul {
+pub(crate) struct RangeResult {
     pub subtrees: Vec<Subtree>,
-    /// The holes that it did nothing for.
+    /// The holes for which the reply has no valid node.
     pub unreached: Vec<Item>,
-    /// Whether the leaves below some hole are not those that its hash stands for.
-    pub is_false: bool,
+    /// Whether the peer is at fault: its leaves are out of order, or do not match a hole's hash.
+    pub is_invalid: bool,
     /// The size of the leaves, as a server counts it.
     pub leaf_bytes: u64,
-    /// The size of all leaves of the reply's last trie, if the rest is as dense.
+    /// The size of all leaves of the reply's last trie, estimated from the part that was sent.
     pub trie_bytes: f64,
 }
 
 enum Flaw {
-    False,
-    /// The hash is right, so the peer is not to blame.
+    /// The reply does not match the hash of the hole.
+    Invalid,
+    /// A node has the right hash but cannot be decoded, so the peer is not to blame.
     Malformed,
 }
 
-impl Haul {
-    /// `reply` answers [`super::request_for`] these `holes`.
+impl RangeResult {
+    /// Verifies `reply`, which answers the request that `request_for` made for `holes`.
     pub fn new(holes: &[Item], reply: &RangeReply) -> Self {
-        let mut haul = Self::default();
+        let mut result = Self::default();
         let mut pool = Pool::default();
         for node in &reply.proof {
             pool.insert(keccak256(node), node);
@@ -58,27 +60,31 @@ impl Haul {
         for holes in holes.chunk_by(|a, b| a.owner == b.owner) {
             let leaves = tries.next().map_or(&[][..], Vec::as_slice);
             let may_be_cut = tries.len() == 0 && !reply.proof.is_empty();
-            haul.add_trie(holes, leaves, may_be_cut, &mut pool);
+            result.add_trie(holes, leaves, may_be_cut, &mut pool);
         }
-        haul.is_false |= tries.len() > 0;
-        haul
+        result.is_invalid |= tries.len() > 0;
+        result
     }
 
     pub fn node_count(&self) -> usize {
         self.subtrees.iter().map(|subtree| subtree.nodes.len()).sum()
     }
 
-    /// About the memory that it takes.
+    /// The approximate memory that its nodes take.
     pub fn bytes(&self) -> usize {
         let nodes = self.subtrees.iter().flat_map(|subtree| &subtree.nodes);
         nodes.map(|node| size_of_val(node) + node.1.len()).sum()
     }
 
     fn add_trie(&mut self, holes: &[Item], leaves: &[Leaf], may_be_cut: bool, pool: &mut Pool) {
-        let is_sorted = leaves.is_sorted_by(|a, b| a.0 < b.0);
-        self.is_false |= !is_sorted;
-        let Some((last, _)) = leaves.last().filter(|_| is_sorted) else {
-            return self.unreached.extend(holes);
+        if !leaves.is_sorted_by(|a, b| a.0 < b.0) {
+            self.is_invalid = true;
+            self.unreached.extend(holes);
+            return;
+        }
+        let Some((last, _)) = leaves.last() else {
+            self.unreached.extend(holes);
+            return;
         };
         let end = if may_be_cut { *last } else { LAST_KEY };
         let bytes: usize = leaves.iter().map(|(key, value)| key.len() + value.len()).sum();
@@ -92,7 +98,7 @@ impl Haul {
             match Subtree::build(hole, leaves_below(hole, leaves), end, pool) {
                 Ok(subtree) => self.subtrees.push(subtree),
                 Err(flaw) => {
-                    self.is_false |= matches!(flaw, Flaw::False);
+                    self.is_invalid |= matches!(flaw, Flaw::Invalid);
                     self.unreached.push(*hole);
                 }
             }
@@ -108,7 +114,7 @@ fn leaves_below<'a>(hole: &Item, leaves: &'a [Leaf]) -> &'a [Leaf] {
     &leaves[from..to]
 }
 
-/// Nodes by hash, whether or not anything refers to them.
+/// Unverified nodes by hash: those of the proof, and those built from the leaves.
 #[derive(Default)]
 struct Pool {
     places: B256Map<Range<usize>>,
@@ -126,7 +132,7 @@ impl Pool {
         self.places.get(hash).map(|place| &self.bytes[place.clone()])
     }
 
-    /// Adds the nodes that `hole` would lead to if `leaves` were all that it has.
+    /// Builds and adds the subtree at `hole`, as if `leaves` were all of its leaves.
     fn grow(&mut self, hole: &Item, leaves: &[Leaf]) -> Result<(), Flaw> {
         self.places.reserve(leaves.len() * 3 / 2);
         let sink = &mut |item: Item, node: &[u8]| {
@@ -138,7 +144,7 @@ impl Pool {
             let Ok(()) = if hole.owner.is_some() {
                 builder.add(*key, value, sink)
             } else {
-                let account = Account::decode_slim(value).ok_or(Flaw::False)?;
+                let account = Account::decode_slim(value).ok_or(Flaw::Invalid)?;
                 builder.add(*key, &account.encode(), sink)
             };
         }
@@ -148,18 +154,20 @@ impl Pool {
 }
 
 impl Subtree {
-    /// `leaves` are said to be all that `hole` has up to the key `end`.
+    /// Verifies that `leaves` are all the leaves below `hole`, up to the key `end`.
     fn build(hole: &Item, leaves: &[Leaf], end: B256, pool: &mut Pool) -> Result<Self, Flaw> {
         pool.grow(hole, leaves)?;
-        let subtree = Self { nodes: Vec::new(), fringe: Vec::new(), accounts: Vec::new() };
+        let subtree = Self { nodes: Vec::new(), unresolved_refs: Vec::new(), accounts: Vec::new() };
         let mut descent = Descent { pool, unseen: leaves, end: Nibbles::unpack(end), subtree };
         descent.visit(*hole)?;
-        if descent.unseen.is_empty() { Ok(descent.subtree) } else { Err(Flaw::False) }
+        if descent.unseen.is_empty() { Ok(descent.subtree) } else { Err(Flaw::Invalid) }
     }
 }
 
-/// Every step leads to a leaf that was sent, or ends it. So the reply's size bounds its work, even
-/// where nodes refer to the same child many times over.
+/// A walk down from a hole through the pool, which collects the nodes that it reaches.
+///
+/// Each path must end in the next leaf that was sent, or the walk fails. So the reply's size bounds
+/// the work, even if nodes refer to the same child many times.
 struct Descent<'a> {
     pool: &'a Pool,
     unseen: &'a [Leaf],
@@ -169,7 +177,7 @@ struct Descent<'a> {
 
 impl Descent<'_> {
     fn visit(&mut self, item: Item) -> Result<(), Flaw> {
-        let node = self.pool.get(&item.hash).ok_or(Flaw::False)?;
+        let node = self.pool.get(&item.hash).ok_or(Flaw::Invalid)?;
         self.subtree.nodes.push((item, node.to_vec()));
         let mut result = Ok(());
         let parsed = for_each_part(item.path, node, |path, part| {
@@ -186,36 +194,40 @@ impl Descent<'_> {
         match (part, owner) {
             (Part::Child(hash), _) if is_in_range => self.visit(Item::node(hash, owner, path)),
             (Part::Child(hash), _) => {
-                self.subtree.fringe.push(Item::node(hash, owner, path));
+                self.subtree.unresolved_refs.push(Item::node(hash, owner, path));
                 Ok(())
             }
             (Part::Leaf(value), None) => self.add_account(packed(&path), value),
             (Part::Leaf(value), Some(_)) if is_in_range => {
-                self.tick_off(packed(&path), |sent| sent == value)
+                self.match_leaf(packed(&path), |sent| sent == value)
             }
-            // An inline leaf beside the last one's path.
+            // An inline leaf past the end of the range, inside a node of the proof.
             (Part::Leaf(_), Some(_)) => Ok(()),
         }
     }
 
     fn add_account(&mut self, key: B256, value: &[u8]) -> Result<(), Flaw> {
         let account = Account::decode(value).ok_or(Flaw::Malformed)?;
-        self.tick_off(key, |sent| Account::decode_slim(sent) == Some(account))?;
+        self.match_leaf(key, |sent| Account::decode_slim(sent) == Some(account))?;
         self.subtree.accounts.push(self.subtree.nodes.len() - 1);
         if account.has_code() {
-            self.subtree.fringe.push(Item::code(account.code_hash, key));
+            self.subtree.unresolved_refs.push(Item::code(account.code_hash, key));
         }
         if account.has_storage() {
-            self.subtree.fringe.push(Item::node(account.storage_root, Some(key), Nibbles::new()));
+            self.subtree.unresolved_refs.push(Item::node(
+                account.storage_root,
+                Some(key),
+                Nibbles::new(),
+            ));
         }
         Ok(())
     }
 
-    /// The trie's next leaf has to be the next that was sent.
-    fn tick_off(&mut self, key: B256, is_equal: impl Fn(&[u8]) -> bool) -> Result<(), Flaw> {
+    /// Fails unless the trie's next leaf, at `key`, is also the next leaf of the reply.
+    fn match_leaf(&mut self, key: B256, is_equal: impl Fn(&[u8]) -> bool) -> Result<(), Flaw> {
         match self.unseen.split_off_first() {
             Some((sent_key, sent)) if *sent_key == key && is_equal(sent) => Ok(()),
-            _ => Err(Flaw::False),
+            _ => Err(Flaw::Invalid),
         }
     }
 }

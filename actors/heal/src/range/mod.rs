@@ -1,40 +1,15 @@
 //! Fills holes from ranges of leaves.
 //!
-//! A range is always asked for on behalf of holes, and what comes of it is nodes: those that can
-//! be reached from a hole by their hashes. Where a reply was cut short, the children that it did
-//! not reach are new holes. So a range leaves nothing to store but the ordinary frontier.
+//! A range is always requested for known holes, and yields the nodes that their hashes lead to.
+//! If a reply was cut short, the children that it did not reach become new holes. So ranges need
+//! no stored state besides the ordinary frontier.
 
 mod build;
+mod keys;
 mod proofs;
 #[cfg(test)]
 mod tests;
 
-use reknit_trie::{B256, Item, Nibbles, packed};
-
-pub(crate) use self::build::{Haul, Subtree};
+pub(crate) use self::build::{RangeResult, Subtree};
+pub(crate) use self::keys::{last_key, request_for, share};
 pub use self::proofs::fetch_by_proofs;
-use crate::source::RangeRequest;
-
-const LAST_KEY: B256 = B256::repeat_byte(0xff);
-
-/// The request for all leaves below `holes`: either roots of storage tries, or nodes of one trie
-/// in path order. There is at least one.
-pub(crate) fn request_for(root: B256, holes: &[Item], max_bytes: u64) -> RangeRequest {
-    let mut accounts: Vec<B256> = holes.iter().filter_map(|hole| hole.owner).collect();
-    accounts.dedup();
-    let first = holes.first().map_or(B256::ZERO, |hole| packed(&hole.path));
-    let last = holes.last().map_or(LAST_KEY, |hole| last_key(&hole.path));
-    RangeRequest { root, accounts, first, last, max_bytes }
-}
-
-/// The last key that starts with `path`.
-pub(crate) fn last_key(path: &Nibbles) -> B256 {
-    let ones = Nibbles::unpack(LAST_KEY);
-    packed(&path.join(&ones.slice(path.len()..)))
-}
-
-/// The share of all keys that lie from `first` to `last`, roughly.
-pub(crate) fn share(first: B256, last: B256) -> f64 {
-    let top = |key: B256| key.0.first_chunk().map_or(0, |bytes| u128::from_be_bytes(*bytes));
-    top(last).saturating_sub(top(first)) as f64 / u128::MAX as f64
-}

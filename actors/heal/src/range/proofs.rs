@@ -1,4 +1,4 @@
-//! Single nodes out of the proofs of ranges, for snap/2.
+//! Fetches single nodes from the proofs of ranges, since snap/2 has no `GetTrieNodes`.
 
 use std::time::Duration;
 
@@ -7,12 +7,14 @@ use futures::StreamExt;
 use reknit_trie::Item;
 use tokio::time::Instant;
 
-use super::{Haul, request_for};
+use super::build::RangeResult;
+use super::keys::request_for;
 use crate::source::{FetchError, NodeSource, RangeReply, Request};
 
-/// Eight fetches at once then stay under the 64 requests that a connection lets wait.
+/// Range requests in flight for one fetch.
+/// Eight fetches at once then stay under the 64 requests that a connection may queue.
 const PROOFS_IN_FLIGHT: usize = 6;
-/// After this long, what has come is a reply that was cut short.
+/// The time after which a fetch returns the nodes found so far, as a short reply.
 const PROOF_TIME: Duration = Duration::from_secs(2);
 
 /// Answers a request for nodes from a peer that serves only ranges: the proof of the first leaf
@@ -35,17 +37,17 @@ pub async fn fetch_by_proofs(
             Err(FetchError::Unavailable(_)) if has_found => break,
             reply => reply?,
         };
-        // Any state has a proof for any account, so the peer lacks this one.
+        // A state has a proof for any account, so an empty reply means that the peer lacks it.
         if item.owner.is_none() && reply == RangeReply::default() {
             break;
         }
-        let haul = Haul::new(&[item], &reply);
-        if let Some(mut subtree) = haul.subtrees.into_iter().next() {
+        let result = RangeResult::new(&[item], &reply);
+        if let Some(mut subtree) = result.subtrees.into_iter().next() {
             values.push(subtree.nodes.swap_remove(0).1.into());
             has_found = true;
-        } else if haul.is_false {
-            // Only the caller knows whether the path may be stale, so it gets the wrong value
-            // that `GetTrieNodes` would have brought.
+        } else if result.is_invalid {
+            // The peer may have lied, or the path may be stale, and only the caller knows which.
+            // So it gets a value with the wrong hash, as it would from `GetTrieNodes`.
             values.push(Bytes::from_static(b"a range without the node"));
         }
         if has_found && began.elapsed() > PROOF_TIME {

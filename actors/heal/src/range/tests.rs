@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reknit_trie::{B256, Item, Kind, Nibbles};
 
-use super::{Haul, request_for};
+use super::{RangeResult, request_for};
 use crate::testing::{Account, State, TestStore, serve_range};
 use crate::{Keying, RangeReply, snap};
 
@@ -47,14 +47,17 @@ fn any_holes(state: &State, rng: &mut ChaCha8Rng) -> Vec<Item> {
     nodes.into_iter().filter(is_taken).collect()
 }
 
-fn assert_is_of(state: &State, haul: &Haul) {
-    for subtree in &haul.subtrees {
+fn assert_is_of(state: &State, result: &RangeResult) {
+    for subtree in &result.subtrees {
         assert!(subtree.nodes.iter().all(|node| state.items.contains(node)));
         let mut covered: Vec<Item> = subtree.nodes.iter().map(|(item, _)| *item).collect();
-        covered.extend(subtree.fringe.iter().flat_map(|item| state.below(item)));
+        covered.extend(subtree.unresolved_refs.iter().flat_map(|item| state.below(item)));
         covered.sort_by(Item::cmp_place);
         let below: Vec<Item> = state.below(&subtree.nodes[0].0).copied().collect();
-        assert_eq!(covered, below, "the nodes and the fringe are all below the hole, once");
+        assert_eq!(
+            covered, below,
+            "the nodes and the unresolved_refs are all below the hole, once"
+        );
     }
 }
 
@@ -67,14 +70,16 @@ fn a_true_range_cut_anywhere_accounts_for_all_below_its_holes() {
         let holes = any_holes(&state, rng);
         let max_bytes = *[1, 100, 700, 1 << 20].choose(rng).unwrap();
         let reply = serve_range(&*store, &request_for(state.root, &holes, max_bytes));
-        let haul = Haul::new(&holes, &reply);
+        let result = RangeResult::new(&holes, &reply);
 
-        assert!(!haul.is_false, "seed {seed}");
-        assert_eq!(haul.subtrees[0].nodes[0].0, holes[0], "seed {seed}");
-        assert_eq!(haul.subtrees.len() + haul.unreached.len(), holes.len(), "seed {seed}");
-        assert_is_of(&state, &haul);
-        let mut fringe = haul.subtrees.iter().flat_map(|subtree| &subtree.fringe);
-        let is_cut = !haul.unreached.is_empty() || fringe.any(|item| !item.path.is_empty());
+        assert!(!result.is_invalid, "seed {seed}");
+        assert_eq!(result.subtrees[0].nodes[0].0, holes[0], "seed {seed}");
+        assert_eq!(result.subtrees.len() + result.unreached.len(), holes.len(), "seed {seed}");
+        assert_is_of(&state, &result);
+        let mut unresolved_refs =
+            result.subtrees.iter().flat_map(|subtree| &subtree.unresolved_refs);
+        let is_cut =
+            !result.unreached.is_empty() || unresolved_refs.any(|item| !item.path.is_empty());
         assert!(!is_cut || max_bytes < 1 << 20, "seed {seed}");
         cuts += usize::from(is_cut);
     }
@@ -105,9 +110,9 @@ fn any_change_to_the_leaves_is_found_out_and_yields_no_false_node() {
             let mut reply = reply.clone();
             let at = rng.random_range(0..reply.tries[0].len() - 1);
             change(&mut reply.tries[0], at);
-            let haul = Haul::new(&holes, &reply);
-            assert!(haul.is_false && haul.subtrees.is_empty(), "seed {seed}");
-            assert_eq!(haul.unreached, holes);
+            let result = RangeResult::new(&holes, &reply);
+            assert!(result.is_invalid && result.subtrees.is_empty(), "seed {seed}");
+            assert_eq!(result.unreached, holes);
             tried += 1;
         }
     }
@@ -122,12 +127,14 @@ fn a_cut_range_needs_its_proof_and_may_have_no_further_trie() {
     state.write_to(&store);
     let holes = [Item::root(state.root)];
     let reply = serve_range(&*store, &request_for(state.root, &holes, 500));
-    assert!(!Haul::new(&holes, &reply).is_false);
+    assert!(!RangeResult::new(&holes, &reply).is_invalid);
 
-    assert!(Haul::new(&holes, &RangeReply { proof: Vec::new(), ..reply.clone() }).is_false);
+    assert!(
+        RangeResult::new(&holes, &RangeReply { proof: Vec::new(), ..reply.clone() }).is_invalid
+    );
     let tries = vec![reply.tries[0].clone(); 2];
-    assert!(Haul::new(&holes, &RangeReply { tries, ..reply }).is_false);
-    assert!(!Haul::new(&holes, &RangeReply::default()).is_false);
+    assert!(RangeResult::new(&holes, &RangeReply { tries, ..reply }).is_invalid);
+    assert!(!RangeResult::new(&holes, &RangeReply::default()).is_invalid);
 }
 
 #[test]
@@ -140,9 +147,9 @@ fn a_server_ends_a_range_before_its_own_hole() {
             store.tamper(item, rng.random::<bool>().then(|| b"rot".into()));
         }
         let reply = serve_range(&*store, &request_for(state.root, &holes, 1 << 20));
-        let haul = Haul::new(&holes, &reply);
-        assert!(!haul.is_false, "seed {seed}");
-        assert_is_of(&state, &haul);
+        let result = RangeResult::new(&holes, &reply);
+        assert!(!result.is_invalid, "seed {seed}");
+        assert_is_of(&state, &result);
     }
 }
 
@@ -160,8 +167,8 @@ fn a_proof_of_a_trie_with_countless_leaves_is_not_unfolded() {
         proof.push(branch(keccak256(&proof[depth])));
     }
     let top = Item::node(keccak256(&proof[64]), Some(B256::ZERO), Nibbles::new());
-    let leaves = vec![(B256::ZERO, value.clone()), (super::LAST_KEY, value)];
-    assert!(Haul::new(&[top], &RangeReply { tries: vec![leaves], proof }).is_false);
+    let leaves = vec![(B256::ZERO, value.clone()), (super::keys::LAST_KEY, value)];
+    assert!(RangeResult::new(&[top], &RangeReply { tries: vec![leaves], proof }).is_invalid);
 }
 
 #[test]

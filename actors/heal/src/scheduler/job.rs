@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use reknit_kv::CancellationToken;
+
 use crate::checkpoint::{self, Checkpoint};
 use crate::config::Config;
 use crate::error::Error;
@@ -63,15 +65,15 @@ impl Job {
         self,
         store: Arc<dyn NodeStore>,
         config: Config,
-        cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<Done, Error> {
         match self {
             Self::Open { request, cached, counts } => {
-                let walker = Walker::open(store, config, request, cached, counts, cancelled)?;
+                let walker = Walker::open(store, config, request, cached, counts, cancel)?;
                 Ok(Done::Opened(Box::new(walker)))
             }
             Self::Step { mut walker, input, idle_readers } => {
-                let output = walker.step(input, idle_readers, cancelled);
+                let output = walker.step(input, idle_readers, cancel);
                 Ok(Done::Stepped(walker, output))
             }
             Self::Report { walker } => {
@@ -84,7 +86,7 @@ impl Job {
             }
             Self::Amend { cached, events } => {
                 let amend = |checkpoint| walker::amend(&*store, &config, checkpoint, &events);
-                let amended = cached.resolve(&*store, &config, cancelled).and_then(amend);
+                let amended = cached.resolve(&*store, &config, cancel).and_then(amend);
                 Ok(Done::Amended(amended.map(Box::new)))
             }
             Self::Fail(error) => Err(error),

@@ -2,8 +2,10 @@
 
 use tokio::time::Instant;
 
+use super::action::{Action, Reading};
+use super::job::{Done, Job};
+use super::machine::{Phase, Scheduler, has_given_up};
 use super::run::{GivenUp, Run};
-use super::{Action, Done, Job, Phase, Reading, Scheduler, has_given_up};
 use crate::checkpoint::Checkpoint;
 use crate::error::Error;
 use crate::journal::Cached;
@@ -130,7 +132,11 @@ impl<W, A> Scheduler<W, A> {
                 self.enter(Phase::Closing);
                 self.run_job(Job::Fail(error));
             }
-            (Phase::Opening, Error::Stopped(_), Some((outcome, request))) => {
+            (
+                Phase::Opening,
+                Error::Stopped(_) | Error::RootReplaced(_),
+                Some((outcome, request)),
+            ) => {
                 self.finish(Ok(Report::untouched(request.root, outcome)));
             }
             (_, Error::Untrusted(reason), _) if self.fallbacks < MAX_FALLBACKS => {
@@ -145,8 +151,10 @@ impl<W, A> Scheduler<W, A> {
     fn finish(&mut self, result: Result<Report, Error>) {
         self.enter(Phase::Idle);
         self.status.counts += std::mem::take(&mut self.request_counts);
-        let complete = result.as_ref().ok().filter(|report| report.is_complete());
-        self.completed = complete.filter(|_| self.faults == 0).map(|report| report.root);
+        self.completed = match &result {
+            Ok(report) if report.is_complete() && self.faults == 0 => Some(report.root),
+            _ => None,
+        };
         let event = match &result {
             Ok(report) => {
                 let Report { root, outcome, counts, .. } = report;

@@ -135,10 +135,12 @@ impl Run {
     ) {
         let died = || Answer::Failed(FetchError::Local("its fetcher died".into()));
         let answer = answer.unwrap_or_else(died);
-        if let Some(plan) = assignment.range {
-            let Some(ranged) = planner.settle_range(assignment, plan, answer, now) else { return };
-            self.uncommitted_bytes += ranged.haul.bytes();
-            return self.input.ranges.push(ranged);
+        if let Some(params) = assignment.range {
+            let Some(fetched) = planner.settle_range(assignment, params, answer, now) else {
+                return;
+            };
+            self.uncommitted_bytes += fetched.result.bytes();
+            return self.input.ranges.push(fetched);
         }
         let values = planner.settle(assignment, answer, now);
         self.uncommitted_bytes += values.iter().map(|(_, value)| value.len()).sum::<usize>();

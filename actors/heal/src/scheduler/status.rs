@@ -1,6 +1,6 @@
 //! What the scheduler says of itself.
 
-use super::{Phase, Scheduler};
+use super::machine::{Phase, Scheduler};
 use crate::report::Status;
 
 impl<W, A> Scheduler<W, A> {

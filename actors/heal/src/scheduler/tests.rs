@@ -3,8 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reknit_kv::CancellationToken;
+use tokio::time::Instant;
+
 use super::*;
+use crate::config::Config;
 use crate::fetch::{Answer, Assignment, Matched};
+use crate::report::Outcome;
 use crate::testing::{State, TestStore, holes};
 use crate::{Bytes, Heal, Keying, NodeStore};
 
@@ -72,11 +77,12 @@ impl Bench {
         match action {
             Action::Run(epoch, job) => {
                 self.jobs.push(job.name());
-                let result = job.run(self.store.clone(), Config::default(), &|| false);
+                let result =
+                    job.run(self.store.clone(), Config::default(), &CancellationToken::new());
                 self.tell(Event::JobEnded(epoch, result));
             }
             Action::Read(epoch, reading) => {
-                let scan = reading.chunk.scan(|| false);
+                let scan = reading.chunk.scan(&CancellationToken::new());
                 self.tell(Event::Scanned(epoch, reading, Some(scan)));
             }
             Action::Fetch(epoch, assignment, _) if self.is_peer_silent => {
@@ -223,7 +229,9 @@ fn a_cancel_interrupts_the_audit_of_a_stored_walk() {
     let Action::Run(epoch, open) = bench.hold("open walk") else { unreachable!() };
     bench.tell(Event::Cancel);
     assert!(matches!(bench.scheduler.next_action(), Some(Action::Interrupt)));
-    let result = open.run(bench.store.clone(), Config::default(), &|| true);
+    let cancel = CancellationToken::new();
+    cancel.cancel();
+    let result = open.run(bench.store.clone(), Config::default(), &cancel);
     assert!(result.is_err());
     bench.tell(Event::JobEnded(epoch, result));
     bench.settle();

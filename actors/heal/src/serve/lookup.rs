@@ -2,8 +2,8 @@
 
 use reknit_trie::{B256, Item, KECCAK_EMPTY, decode_compact};
 
+use super::config::ServerConfig;
 use super::range::RangeReader;
-use super::server::ServerConfig;
 use crate::error::Error;
 use crate::locate::{Locator, Reference};
 use crate::snap::{self, RawPath, Wanted};

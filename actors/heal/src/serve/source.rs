@@ -1,11 +1,12 @@
 //! A reknit peer as a source of nodes.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use reknit_net::{PeerAddr, PeerId, Stream, StreamProtocol, Transport};
 
 use super::frame::{self, PROTOCOL, RANGE_PROTOCOL};
@@ -34,10 +35,6 @@ struct Channel {
 impl Channel {
     fn new(protocol: StreamProtocol) -> Self {
         Self { protocol, idle_streams: Arc::default() }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Stream>> {
-        self.idle_streams.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -77,7 +74,7 @@ impl Libp2pSource {
         body: &[u8],
     ) -> Result<Option<Bytes>, FetchError> {
         let (stream, (reply_id, reply)) = loop {
-            let reused = channel.idle().pop();
+            let reused = channel.idle_streams.lock().pop();
             let is_reused = reused.is_some();
             let mut stream = match reused {
                 Some(stream) => stream,
@@ -106,7 +103,7 @@ impl Libp2pSource {
                 "message {reply_id} in reply to {message_id}"
             )));
         }
-        channel.idle().push(stream);
+        channel.idle_streams.lock().push(stream);
         Ok(Some(reply.into()))
     }
 }

@@ -4,7 +4,7 @@ use alloy_primitives::B256;
 use alloy_rlp::{Decodable, Encodable, Error, Header, RlpEncodable};
 use bytes::Bytes;
 
-use super::MAX_ITEMS;
+use super::nodes::MAX_ITEMS;
 use crate::source::{RangeReply, RangeRequest};
 
 /// The message id of `GetAccountRange`.
@@ -123,38 +123,33 @@ fn decode_bound(fields: &mut &[u8]) -> Result<Option<B256>, Error> {
 }
 
 pub(crate) fn encode_range_reply(asked: u8, request_id: u64, reply: &RangeReply) -> Vec<u8> {
-    let mut contents = Vec::new();
-    for leaves in &reply.tries {
-        let list = encode_leaves(asked, leaves);
-        match asked {
-            GET_ACCOUNT_RANGE => contents.extend(list),
-            _ => append_list(&list, &mut contents),
-        }
+    #[derive(RlpEncodable)]
+    struct Account<'a>(&'a B256, Encoded<'a>);
+    #[derive(RlpEncodable)]
+    struct AccountRange<'a>(u64, Vec<Account<'a>>, &'a Vec<Bytes>);
+    #[derive(RlpEncodable)]
+    struct Slot<'a>(&'a B256, &'a Bytes);
+    #[derive(RlpEncodable)]
+    struct StorageRanges<'a>(u64, Vec<Vec<Slot<'a>>>, &'a Vec<Bytes>);
+
+    let tries = reply.tries.iter();
+    if asked == GET_ACCOUNT_RANGE {
+        let accounts = tries.flatten().map(|(key, value)| Account(key, Encoded(value)));
+        return alloy_rlp::encode(AccountRange(request_id, accounts.collect(), &reply.proof));
     }
-    let mut fields = alloy_rlp::encode(request_id);
-    append_list(&contents, &mut fields);
-    reply.proof.encode(&mut fields);
-    let mut body = Vec::new();
-    append_list(&fields, &mut body);
-    body
+    let slots = tries.map(|leaves| leaves.iter().map(|(key, value)| Slot(key, value)).collect());
+    alloy_rlp::encode(StorageRanges(request_id, slots.collect(), &reply.proof))
 }
 
-fn encode_leaves(asked: u8, leaves: &[(B256, Bytes)]) -> Vec<u8> {
-    let mut list = Vec::new();
-    let mut leaf = Vec::new();
-    for (key, value) in leaves {
-        leaf.clear();
-        key.encode(&mut leaf);
-        match asked {
-            GET_ACCOUNT_RANGE => leaf.extend_from_slice(value),
-            _ => value.encode(&mut leaf),
-        }
-        append_list(&leaf, &mut list);
-    }
-    list
-}
+/// A value that is RLP already.
+struct Encoded<'a>(&'a [u8]);
 
-fn append_list(payload: &[u8], out: &mut Vec<u8>) {
-    Header { list: true, payload_length: payload.len() }.encode(out);
-    out.extend_from_slice(payload);
+impl Encodable for Encoded<'_> {
+    fn encode(&self, out: &mut dyn alloy_rlp::BufMut) {
+        out.put_slice(self.0);
+    }
+
+    fn length(&self) -> usize {
+        self.0.len()
+    }
 }

@@ -6,7 +6,8 @@ use reknit_trie::{B256, Item, Kind, for_each_child};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::Error;
-use crate::store::{NodeStore, ParityStore};
+use crate::parity::ParityStore;
+use crate::store::NodeStore;
 use crate::visited::Visited;
 
 /// Deletes `drop` and alters `corrupt` distinct trie nodes under `root`, never the root itself,

@@ -17,7 +17,8 @@ pub use reknit_state::{Generated, Imported};
 
 use self::writer::Writer;
 use crate::error::Error;
-use crate::store::{NodeStore, ParityStore};
+use crate::parity::ParityStore;
+use crate::store::NodeStore;
 
 /// Why an import failed. The store's roots are as they were.
 #[derive(Debug, thiserror::Error)]

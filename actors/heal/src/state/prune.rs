@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use reknit_kv::CancellationToken;
 use reknit_store::DataDir;
 use reknit_trie::{B256, Content, EMPTY_ROOT_HASH, Item, Kind, for_each_child};
 use serde::Serialize;
@@ -12,7 +13,8 @@ use crate::checkpoint::{Checkpoint, Event, Stored};
 use crate::config::Config;
 use crate::error::Error;
 use crate::lists::{List, RECORDS_PER_READ, key_after};
-use crate::store::{Batch, Held, Keying, NodeStore, ParityStore, Table};
+use crate::parity::ParityStore;
+use crate::store::{Batch, Held, Keying, NodeStore, Table};
 use crate::{journal, walker};
 
 /// Values in one commit, about 2 MB.
@@ -75,7 +77,7 @@ pub fn prune(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Pruned, PruneError> {
     ParityStore::rewrite(datadir, |old, new| {
-        let stored = match journal::load_and_audit(old, &|| false) {
+        let stored = match journal::load_and_audit(old, &CancellationToken::new()) {
             Err(Error::Untrusted(_)) => None,
             loaded => loaded?,
         };

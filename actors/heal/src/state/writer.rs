@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use reknit_kv::StoreError;
 use reknit_trie::{B256, Item};
 
 use crate::checkpoint::{Checkpoint, Event};
 use crate::config::Config;
 use crate::error::Error;
-use crate::store::{Batch, NodeStore, StoreError, StoreLock};
+use crate::store::{Batch, NodeStore, StoreLock};
 use crate::{journal, walker};
 
 /// Bytes of values in one commit.

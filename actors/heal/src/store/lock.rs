@@ -2,22 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use super::NodeStore;
+use parking_lot::Mutex;
+
+use super::node_store::NodeStore;
 use crate::error::Error;
 
 pub struct StoreLock(Arc<dyn NodeStore>);
 
 /// The addresses of the stores that are locked.
-fn locked() -> MutexGuard<'static, BTreeSet<usize>> {
-    static LOCKED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-    LOCKED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static LOCKED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 impl StoreLock {
     pub fn take(store: &Arc<dyn NodeStore>) -> Result<Self, Error> {
-        let was_free = locked().insert(Arc::as_ptr(store).addr());
+        let was_free = LOCKED.lock().insert(Arc::as_ptr(store).addr());
         if was_free { Ok(Self(store.clone())) } else { Err(Error::StoreInUse) }
     }
 }
@@ -32,6 +31,6 @@ impl Deref for StoreLock {
 
 impl Drop for StoreLock {
     fn drop(&mut self) {
-        locked().remove(&Arc::as_ptr(&self.0).addr());
+        LOCKED.lock().remove(&Arc::as_ptr(&self.0).addr());
     }
 }

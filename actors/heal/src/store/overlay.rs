@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use reknit_kv::StoreError;
 use reknit_trie::Item;
 
-use super::{Batch, Keying, NodeStore, Record, StoreError, Table};
+use super::node_store::{Batch, Keying, NodeStore, Record, Table};
 
 /// A state that can be read. Calls may block, and come from many threads at once.
 pub trait NodeReader: Send + Sync + 'static {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{MemoryStore, State, holes, serve};
-use crate::range::{self, Haul};
+use crate::range::{self, RangeResult};
 use crate::{B256, Bytes, Item, Keying, Kind, Nibbles, NodeStore, Request, snap};
 
 static SERVED: LazyLock<(State, Arc<MemoryStore>)> = LazyLock::new(|| {
@@ -38,8 +38,8 @@ pub fn fuzz_snap(data: &[u8]) {
             snap::decode_range_reply(message_id, &reply.into()).expect("our own reply is valid");
         }
         if let Ok((_, reply)) = snap::decode_range_reply(message_id, &data.to_vec().into()) {
-            let haul = Haul::new(&tops(message_id), &reply);
-            let mut nodes = haul.subtrees.iter().flat_map(|subtree| &subtree.nodes);
+            let result = RangeResult::new(&tops(message_id), &reply);
+            let mut nodes = result.subtrees.iter().flat_map(|subtree| &subtree.nodes);
             assert!(nodes.all(|node| SERVED.0.items.contains(node)));
         }
     }

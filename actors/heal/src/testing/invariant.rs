@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use reknit_kv::CancellationToken;
+
 use super::{State, holes};
 use crate::checkpoint::{Basis, Phase, Sharing, Stored, Walk};
 use crate::journal::{self, Staging};
@@ -11,7 +13,7 @@ use crate::{Item, Keying, Kind, NodeStore};
 
 /// What is stored must pass a restart's audit.
 pub fn check_records(store: &dyn NodeStore) -> Result<Stored, String> {
-    match journal::load_and_audit(store, &|| false) {
+    match journal::load_and_audit(store, &CancellationToken::new()) {
         Ok(stored) => Ok(stored.unwrap_or_default()),
         Err(error) => Err(format!("the stored records fail their audit: {error}")),
     }

@@ -1,10 +1,11 @@
 //! A peer that answers by path, as the real server does, in a manner that a test scripts.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::{
     Bytes, FetchError, Item, NodeSource, NodeStore, RangeReply, RangeRequest, Request, snap,
@@ -53,10 +54,6 @@ pub struct FakePeer {
     leaves_sent: Arc<Mutex<usize>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl FakePeer {
     /// One that serves no ranges.
     pub fn new(name: &str, store: Arc<dyn NodeStore>) -> Arc<Self> {
@@ -80,17 +77,17 @@ impl FakePeer {
     }
 
     pub fn script(&self, script: impl FnMut(&Request) -> Manner + Send + 'static) {
-        *lock(&self.script) = Box::new(script);
+        *self.script.lock() = Box::new(script);
     }
 
     /// Every item asked for since the last call.
     pub fn take_asked(&self) -> Vec<Item> {
-        std::mem::take(&mut lock(&self.asked))
+        std::mem::take(&mut self.asked.lock())
     }
 
     /// The leaves of its ranges since the last call.
     pub fn take_leaves_sent(&self) -> usize {
-        std::mem::take(&mut lock(&self.leaves_sent))
+        std::mem::take(&mut self.leaves_sent.lock())
     }
 }
 
@@ -100,8 +97,8 @@ impl NodeSource for FakePeer {
     }
 
     fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>> {
-        lock(&self.asked).extend(&request.items);
-        let (manner, store) = (lock(&self.script)(&request), self.store.clone());
+        self.asked.lock().extend(&request.items);
+        let (manner, store) = (self.script.lock()(&request), self.store.clone());
         manner.act(move || {
             let (message_id, body) = snap::encode_request(1, &request);
             let reply = super::serve(&*store, message_id, &body).unwrap();
@@ -119,11 +116,11 @@ impl NodeSource for FakePeer {
             return Manner::Empty.act(RangeReply::default);
         };
         request.max_bytes = request.max_bytes.min(range_bytes);
-        let manner = lock(&self.script)(&Request::new(request.root, Vec::new()));
+        let manner = self.script.lock()(&Request::new(request.root, Vec::new()));
         let (store, leaves_sent) = (self.store.clone(), self.leaves_sent.clone());
         manner.act(move || {
             let mut reply = super::serve_range(&*store, &request);
-            *lock(&leaves_sent) += reply.tries.iter().map(Vec::len).sum::<usize>();
+            *leaves_sent.lock() += reply.tries.iter().map(Vec::len).sum::<usize>();
             match reply.tries.first_mut().filter(|_| manner == Manner::Lie) {
                 Some(leaves) if leaves.len() > 1 => _ = leaves.remove(0),
                 Some(leaves) => leaves[0].1 = Bytes::from_static(b"lie"),

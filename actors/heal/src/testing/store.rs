@@ -1,7 +1,8 @@
 //! A node store, of either keying, that counts, fails and crashes on request.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::backend::{Backend, Memory, Parity, Writes};
@@ -88,14 +89,14 @@ impl TestStore {
 
     /// A crash loses only the latest writes, so it can now lose no earlier commit.
     fn write_durably(&self, writes: Writes) {
-        lock(&self.meters).undo.clear();
-        lock(&self.backend).write(writes);
+        self.meters.lock().undo.clear();
+        self.backend.lock().write(writes);
     }
 
     /// Undoes up to `count` of the latest commits, as a crash does, and opens the store again.
     pub fn lose_commits(&self, count: usize) {
-        let undo = std::mem::take(&mut lock(&self.meters).undo);
-        let mut backend = lock(&self.backend);
+        let undo = std::mem::take(&mut self.meters.lock().undo);
+        let mut backend = self.backend.lock();
         for writes in undo.into_iter().rev().take(count) {
             backend.write(writes);
         }
@@ -103,21 +104,21 @@ impl TestStore {
     }
 
     pub fn fail_read_in(&self, reads: Option<u64>) {
-        lock(&self.meters).fail_read_in = reads;
+        self.meters.lock().fail_read_in = reads;
     }
 
     pub fn fail_commit_in(&self, commits: Option<u64>) {
-        lock(&self.meters).fail_commit_in = commits;
+        self.meters.lock().fail_commit_in = commits;
     }
 
     /// Reads of nodes and code so far, found or not.
     pub fn reads(&self) -> u64 {
-        lock(&self.meters).reads
+        self.meters.lock().reads
     }
 
     /// Bytes of the queue's table that were written or read so far.
     pub fn queue_bytes(&self) -> usize {
-        lock(&self.meters).queue_bytes
+        self.meters.lock().queue_bytes
     }
 
     /// Resolves after `count` more commits.
@@ -126,10 +127,6 @@ impl TestStore {
         let target = *commits.borrow() + count;
         async move { _ = commits.wait_for(|commits| *commits >= target).await }
     }
-}
-
-fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn count_down(countdown: &mut Option<u64>) -> Result<(), StoreError> {
@@ -157,10 +154,10 @@ impl NodeStore for TestStore {
     }
 
     fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        let mut meters = lock(&self.meters);
+        let mut meters = self.meters.lock();
         meters.reads += 1;
         count_down(&mut meters.fail_read_in)?;
-        Ok(lock(&self.backend).read(item))
+        Ok(self.backend.lock().read(item))
     }
 
     fn prefers_hash_order(&self) -> bool {
@@ -168,18 +165,18 @@ impl NodeStore for TestStore {
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        let records = lock(&self.backend).records(table, from, limit);
+        let records = self.backend.lock().records(table, from, limit);
         if table == Table::Queue {
             let bytes: usize = records.iter().map(|(_, value)| value.len()).sum();
-            lock(&self.meters).queue_bytes += bytes;
+            self.meters.lock().queue_bytes += bytes;
         }
         Ok(records)
     }
 
     fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         {
-            let mut meters = lock(&self.meters);
-            let mut backend = lock(&self.backend);
+            let mut meters = self.meters.lock();
+            let mut backend = self.backend.lock();
             count_down(&mut meters.fail_commit_in)?;
             for (_, _, value) in batch.records.iter().filter(|(table, ..)| *table == Table::Queue) {
                 meters.queue_bytes += value.as_ref().map_or(0, Vec::len);

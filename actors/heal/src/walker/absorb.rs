@@ -5,11 +5,11 @@ use std::sync::Arc;
 use alloy_primitives::map::HashSet;
 use reknit_trie::{Content, Item, Kind};
 
-use super::Walker;
 use super::changes::Changes;
+use super::state::Walker;
 use crate::checkpoint::Event;
 use crate::error::Error;
-use crate::fetch::Ranged;
+use crate::fetch::FetchedRange;
 use crate::lists::{Blocks, Entry, List};
 use crate::scan::{Chunk, Scan, expand};
 
@@ -19,7 +19,7 @@ pub(crate) struct Input {
     pub scans: Vec<(Arc<Chunk>, Scan)>,
     /// Values that match their hashes.
     pub fetched: Vec<(Item, Vec<u8>)>,
-    pub ranges: Vec<Ranged>,
+    pub ranges: Vec<FetchedRange>,
     /// Holes that no peer has now, and that should make room for others.
     pub shelved: Vec<Content>,
     pub fault_reported: bool,
@@ -100,12 +100,12 @@ impl Walker {
     fn absorb_fetched(
         &mut self,
         mut fetched: Vec<(Item, Vec<u8>)>,
-        ranges: Vec<Ranged>,
+        ranges: Vec<FetchedRange>,
         changes: &mut Changes,
     ) -> Result<(), Error> {
         // A subtree's top is a fetched value like any other. The rest belongs to one place only.
         let mut tops = HashSet::<Item>::default();
-        for subtree in ranges.iter().flat_map(|ranged| &ranged.haul.subtrees) {
+        for subtree in ranges.iter().flat_map(|ranged| &ranged.result.subtrees) {
             tops.insert(subtree.nodes[0].0);
             fetched.push(subtree.nodes[0].clone());
         }

@@ -2,7 +2,7 @@
 
 use reknit_trie::Item;
 
-use super::Walker;
+use super::state::{Walker, check_not_overtaken};
 use crate::checkpoint::{Event, Sharing};
 use crate::error::Error;
 use crate::estimate::Shape;
@@ -159,6 +159,6 @@ impl Walker {
         if batch.items.is_empty() {
             return Ok(());
         }
-        super::open::check_not_overtaken(&*self.store, &self.request)
+        check_not_overtaken(&*self.store, &self.request)
     }
 }

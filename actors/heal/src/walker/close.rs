@@ -2,7 +2,8 @@
 
 use reknit_trie::Item;
 
-use super::{Input, Walker};
+use super::absorb::Input;
+use super::state::Walker;
 use crate::checkpoint::{Basis, Checkpoint, Event};
 use crate::config::Config;
 use crate::error::Error;

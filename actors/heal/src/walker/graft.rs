@@ -3,21 +3,21 @@
 use alloy_primitives::map::{B256Set, HashSet};
 use reknit_trie::{Content, Item, Kind};
 
-use super::Walker;
 use super::changes::Changes;
+use super::state::Walker;
 use crate::checkpoint::Event;
 use crate::error::Error;
-use crate::fetch::{Ranged, Verdict};
+use crate::fetch::{FetchedRange, Verdict};
 use crate::lists::Entry;
 use crate::range::Subtree;
 use crate::store::Held;
 
 impl Walker {
-    /// Adds the subtrees of `filled`, the holes whose own nodes are in the batch by now. Returns
-    /// what they refer to.
+    /// Adds the subtrees below the `filled` holes, whose own nodes are in the batch already.
+    /// Returns their unresolved references.
     pub(super) fn graft(
         &mut self,
-        ranges: Vec<Ranged>,
+        ranges: Vec<FetchedRange>,
         mut filled: HashSet<Item>,
         changes: &mut Changes,
     ) -> Result<Vec<Entry>, Error> {
@@ -28,14 +28,14 @@ impl Walker {
         let first_new = changes.batch.items.len();
         let batched = changes.batch.items.iter().filter(|(item, _)| item.kind == Kind::Node);
         let mut batched: B256Set = batched.map(|(item, _)| item.hash).collect();
-        for Ranged { haul, is_probe } in ranges {
-            let mut verdict = Verdict::new(haul.unreached, haul.trie_bytes, is_probe);
-            for subtree in haul.subtrees {
+        for FetchedRange { result, is_probe } in ranges {
+            let mut verdict = Verdict::new(result.unreached, result.trie_bytes, is_probe);
+            for subtree in result.subtrees {
                 if !filled.remove(&subtree.nodes[0].0) {
                     continue;
                 }
-                references.extend(subtree.fringe.iter().copied().map(Entry::from));
-                verdict.fringe.extend(&subtree.fringe);
+                references.extend(subtree.unresolved_refs.iter().copied().map(Entry::from));
+                verdict.unresolved_refs.extend(&subtree.unresolved_refs);
                 self.add_nodes(subtree, &mut batched, &mut verdict, changes)?;
             }
             self.verdicts.push(verdict);
@@ -49,12 +49,12 @@ impl Walker {
         Ok(references)
     }
 
-    /// What the store made of the ranges since the last call.
+    /// The verdicts on the ranges that were stored since the last call.
     pub fn take_verdicts(&mut self) -> Vec<Verdict> {
         std::mem::take(&mut self.verdicts)
     }
 
-    /// Writes the nodes below the top that the store lacks.
+    /// Writes those nodes of a subtree that the store lacks, except for its top node.
     fn add_nodes(
         &mut self,
         Subtree { mut nodes, accounts, .. }: Subtree,
@@ -93,7 +93,8 @@ impl Walker {
         })
     }
 
-    /// Holes elsewhere with the hash of a new node need no fetch now, but a walk.
+    /// Moves to the queue any other holes that have the hash of a new node. They no longer need
+    /// fetching, but their children must be walked.
     fn queue_other_places(&mut self, first_new: usize, changes: &mut Changes) {
         let new_nodes = changes.batch.items[first_new..].iter();
         let contents: Vec<Content> = new_nodes.map(|(item, _)| item.content()).collect();

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use reknit_trie::{B256, Item};
+use reknit_kv::CancellationToken;
 use tracing::info;
 
-use super::Walker;
 use super::changes::Changes;
+use super::close::amend;
+use super::state::{Walker, check_not_overtaken, holds_top};
 use crate::checkpoint::{Basis, Event, Start, Walk};
 use crate::config::Config;
 use crate::error::Error;
 use crate::journal::{self, Cached};
 use crate::lists::{List, QueueCursor, Window};
 use crate::report::{Counts, Heal, Mode};
-use crate::store::{Keying, NodeStore};
+use crate::store::NodeStore;
 use crate::visited::Visited;
 
 const COUNTED_HOLES_CAP: usize = 65_536;
@@ -27,15 +28,15 @@ impl Walker {
         request: Heal,
         cached: Cached,
         counts: Counts,
-        cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<Self, Error> {
         check_not_overtaken(&*store, &request)?;
-        let mut checkpoint = cached.resolve(&*store, &config, cancelled)?;
+        let mut checkpoint = cached.resolve(&*store, &config, cancel)?;
         if let Some(root) = checkpoint.stored().root_in_place()
             && !holds_top(&*store, root)?
         {
             info!("[HEAL-RESTART] the store no longer holds {root}, so no stored progress is used");
-            checkpoint = super::amend(&*store, &config, checkpoint, &[Event::Overwritten])?;
+            checkpoint = amend(&*store, &config, checkpoint, &[Event::Overwritten])?;
         }
         let mut walker = Self {
             checkpoint,
@@ -53,7 +54,7 @@ impl Walker {
             level: None,
             verdicts: Vec::new(),
         };
-        walker.finish_stored_switch(cancelled)?;
+        walker.finish_stored_switch(cancel)?;
         let Heal { root, mode, .. } = walker.request;
         let mut changes = Changes::default();
         let start = walker.checkpoint.begin(root, mode, &mut changes.batch);
@@ -65,9 +66,9 @@ impl Walker {
     }
 
     /// Until a switch is over, a store keyed by path holds neither root.
-    fn finish_stored_switch(&mut self, cancelled: &dyn Fn() -> bool) -> Result<(), Error> {
+    fn finish_stored_switch(&mut self, cancel: &CancellationToken) -> Result<(), Error> {
         while self.checkpoint.stored().walk().is_some_and(Walk::is_switching) {
-            Error::stop_if(cancelled)?;
+            Error::stop_if(cancel)?;
             self.do_pivot_work()?;
         }
         // The request may begin another walk, which has visited nothing.
@@ -113,22 +114,4 @@ fn resumption(walk: &Walk) -> String {
     format!(
         "resuming {root} at {percent:.1}%, with {queued} entries to walk and {holes} to fetch{caveat}"
     )
-}
-
-/// False if the store is keyed by path, and another node or none is in the place of `root`.
-fn holds_top(store: &dyn NodeStore, root: B256) -> Result<bool, Error> {
-    if store.keying() == Keying::Hash {
-        return Ok(true);
-    }
-    Ok(store.check(&Item::root(root))?.sound().is_some())
-}
-
-/// A heal that nobody asked for must not put an old root's nodes over a host's newer ones.
-pub(super) fn check_not_overtaken(store: &dyn NodeStore, request: &Heal) -> Result<(), Error> {
-    let root = request.root;
-    if request.is_unasked && !holds_top(store, root)? {
-        let cause = format!("the store no longer holds {root}: ask for a heal of its present root");
-        return Err(Error::stopped(cause));
-    }
-    Ok(())
 }

@@ -9,8 +9,8 @@
 use reknit_trie::Item;
 use tracing::info;
 
-use super::Walker;
 use super::changes::Changes;
+use super::state::Walker;
 use crate::checkpoint::{Event, Phase, Sharing};
 use crate::error::Error;
 use crate::journal::{self, Staging};

@@ -1,10 +1,12 @@
 //! One step of a run: commit what readers and fetchers brought, then hand out more work.
 
+use reknit_kv::CancellationToken;
 use reknit_trie::Item;
 use tracing::info;
 
+use super::absorb::Input;
 use super::changes::Changes;
-use super::{Input, Progress, Walker};
+use super::state::{Progress, Walker};
 use crate::error::Error;
 use crate::lists::{List, Sizes};
 use crate::report::Mode;
@@ -36,7 +38,7 @@ impl Walker {
         &mut self,
         input: Input,
         idle_readers: usize,
-        cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<Output, Error> {
         let healed_before = self.counts.nodes_healed;
         self.absorb(input)?;
@@ -52,7 +54,7 @@ impl Walker {
         // In a store keyed by path, neither root can be read until the switch is over.
         if !self.walk().is_switching() {
             if self.request.mode != Mode::Verify {
-                output.wanted = self.load_holes(cancelled)?;
+                output.wanted = self.load_holes(cancel)?;
             }
             has_sorted = idle_readers > 0 && self.sort_queue()?;
             output.chunks = self.take_chunks(idle_readers)?;
@@ -79,11 +81,11 @@ impl Walker {
     }
 
     /// Fills the window from the frontier, and returns what is to be fetched.
-    fn load_holes(&mut self, cancelled: &dyn Fn() -> bool) -> Result<Vec<Item>, Error> {
+    fn load_holes(&mut self, cancel: &CancellationToken) -> Result<Vec<Item>, Error> {
         let store = self.view();
         let capacity = self.config.frontier_window;
         let mut wanted = Vec::new();
-        while !cancelled() {
+        while !cancel.is_cancelled() {
             let lists = self.checkpoint.walk().active();
             let Some(page) = self.window.next_page(&*store, lists, capacity)? else { break };
             let entries = page.block.entries()?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use reknit_disk::Disk;
 use reknit_freezer::{Directory, Folder, Layout, Table};
-use reknit_sweep::{Store, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 
 use crate::history_item::HistoryKind;
 use crate::part::Part;
@@ -37,7 +37,11 @@ pub struct Ancient {
 impl Ancient {
     /// Opens what geth's `--datadir.ancient` names. A folder that does not exist is empty. `store`
     /// is the key-value store that goes with it.
-    pub fn open(disk: &Disk, folder: &Path, store: Option<&dyn Store>) -> Result<Self, StoreError> {
+    pub fn open(
+        disk: &Disk,
+        folder: &Path,
+        store: Option<&dyn Snapshot>,
+    ) -> Result<Self, StoreError> {
         let open = |path: &Path| -> Result<Arc<dyn Folder>, StoreError> {
             Ok(Arc::new(Directory::open(disk, path)?))
         };
@@ -54,12 +58,12 @@ impl Ancient {
     pub fn of(
         chain: Arc<dyn Folder>,
         history_folder: &dyn Fn(HistoryKind) -> Result<Arc<dyn Folder>, StoreError>,
-        store: Option<&dyn Store>,
+        store: Option<&dyn Snapshot>,
     ) -> Result<Self, StoreError> {
         let profile = Profile::detect(store, &chain.sizes())?;
         let offset = profile.freezer_offset(store)?;
         let parts: Vec<Part> = GETHS_PARTS.into_iter().chain(profile.own_part).collect();
-        let layouts: Vec<Layout> = parts.iter().filter_map(|part| part.layout(profile)).collect();
+        let layouts: Vec<Layout> = parts.iter().filter_map(|part| profile.layout(*part)).collect();
         let mut histories = BTreeMap::new();
         for kind in HistoryKind::ALL {
             histories.insert(kind, Table::open_all(&history_folder(kind)?, kind.layouts(), 0)?);
@@ -128,8 +132,8 @@ fn unknown_tables(
     Ok(tables)
 }
 
-/// The tail that tables which are pruned together should have. geth takes the highest that it finds,
-/// so one wrong meta file would hide items of all. Two that agree are believed.
+/// The tail that tables which are pruned together should have. geth takes the highest that it
+/// finds, so one wrong meta file would hide items of all. Two that agree are believed.
 pub(crate) fn agreed_tail<'a>(
     tables: impl Iterator<Item = &'a Table> + Clone,
     is_usual: impl Fn(u64) -> bool,

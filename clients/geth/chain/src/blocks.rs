@@ -5,36 +5,35 @@ use std::ops::Range;
 
 use alloy_primitives::B256;
 use reknit_freezer::{Reader, Table};
-use reknit_sweep::{KeyRange, Store, StoreError};
+use reknit_kv::{KeyRange, Snapshot, StoreError};
 
-use crate::chain::Chain;
 use crate::header::Header;
 use crate::keys;
 use crate::part::{BlockId, Part};
 
 /// Reads the parts of blocks.
 pub struct Blocks<'a> {
-    store: Option<&'a dyn Store>,
+    store: Option<&'a dyn Snapshot>,
     readers: BTreeMap<Part, Reader<'a>>,
-    /// With none, a part may be in either place.
+    /// The first block that is not frozen. With `None`, a part may be in either place.
     frozen: Option<u64>,
     value: Vec<u8>,
 }
 
 impl<'a> Blocks<'a> {
-    /// Reads each part where geth would, and reads ahead up to the block `end`.
-    pub fn in_place(store: &'a dyn Store, chain: &'a Chain, end: u64) -> Self {
-        let readers = chain.tables.iter().map(|(part, table)| (*part, table.reader(end)));
-        Self {
-            store: Some(store),
-            readers: readers.collect(),
-            frozen: Some(chain.frozen),
-            value: Vec::new(),
-        }
+    /// Reads the blocks before `frozen` from the freezer, and the others from the key-value store.
+    pub(crate) fn split_at(
+        store: &'a dyn Snapshot,
+        tables: &'a BTreeMap<Part, Table>,
+        frozen: u64,
+        end: u64,
+    ) -> Self {
+        let readers = tables.iter().map(|(part, table)| (*part, table.reader(end))).collect();
+        Self { store: Some(store), readers, frozen: Some(frozen), value: Vec::new() }
     }
 
     /// Reads each part from the key-value store if it is there, and otherwise from the freezer.
-    pub fn anywhere(store: &'a dyn Store, tables: &'a BTreeMap<Part, Table>) -> Self {
+    pub fn anywhere(store: &'a dyn Snapshot, tables: &'a BTreeMap<Part, Table>) -> Self {
         Self { store: Some(store), ..Self::frozen(tables) }
     }
 
@@ -76,15 +75,16 @@ impl<'a> Blocks<'a> {
     /// A part as it is stored. What comes from the freezer may be another block's at that height.
     pub fn get(&mut self, part: Part, block: BlockId) -> Result<Option<&[u8]>, StoreError> {
         let is_frozen = self.frozen.map(|frozen| block.number < frozen && part != Part::Number);
-        if let Some(store) = self.store.filter(|_| is_frozen != Some(true))
+        if is_frozen != Some(true)
+            && let Some(store) = self.store
             && let Some(value) = store.get(&keys::of(part, block))?
         {
             self.value = value;
             return Ok(Some(&self.value));
         }
-        match self.readers.get_mut(&part).filter(|_| is_frozen != Some(false)) {
-            Some(reader) => Ok(reader.get(block.number)?),
-            None => Ok(None),
+        match self.readers.get_mut(&part) {
+            Some(reader) if is_frozen != Some(false) => Ok(reader.get(block.number)?),
+            _ => Ok(None),
         }
     }
 
@@ -115,7 +115,10 @@ impl<'a> Blocks<'a> {
         let block = BlockId { number, hash: hash.unwrap_or_default() };
         let mut header = self.get(Part::Header, block)?.and_then(Header::decode);
         let may_be_stored = self.frozen.is_none_or(|frozen| number >= frozen);
-        if let Some(store) = self.store.filter(|_| header.is_none() && may_be_stored) {
+        if header.is_none()
+            && may_be_stored
+            && let Some(store) = self.store
+        {
             let mut cursor = store.cursor(&KeyRange::under(&keys::height(number)));
             while header.is_none()
                 && let Some((key, value)) = cursor.next()?

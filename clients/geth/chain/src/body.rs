@@ -43,7 +43,8 @@ impl Body {
                 *value = Item::whole(&value[1..])?.items()?.first()?.encoded;
             }
         }
-        // Every fork hashes its transactions alike, so that a mismatch is damage whatever their types.
+        // Every fork hashes its transactions alike, so that a mismatch is damage whatever their
+        // types.
         if list_root(&values) != header.transactions {
             return None;
         }

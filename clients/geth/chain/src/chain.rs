@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use alloy_primitives::B256;
 use reknit_freezer::{Flaw, Numbers, Table};
-use reknit_sweep::{KeyRange, Store, StoreError};
+use reknit_kv::{KeyRange, Snapshot, StoreError};
 
 use crate::ancient::{Ancient, agreed_tail};
 use crate::blocks::Blocks;
@@ -58,9 +58,9 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// None if there is no block at all.
+    /// Works out the extent of the chain. `None` if there is no block at all.
     pub fn inspect(
-        store: &dyn Store,
+        store: &dyn Snapshot,
         ancient: &Ancient,
         hints: Hints,
     ) -> Result<Option<Self>, StoreError> {
@@ -136,6 +136,8 @@ impl Chain {
         }
     }
 
+    /// Whether the client needs this part before it can freeze the block.
+    ///
     /// BSC freezes no block after Cancun without a record of its blobs, even if it has none.
     pub(crate) fn needs_to_freeze(&self, part: Part, header: Option<&Header>) -> bool {
         let is_due = |header: &Header| {
@@ -144,9 +146,9 @@ impl Chain {
         part == Part::Blobs && self.profile.own_part == Some(part) && header.is_some_and(is_due)
     }
 
-    /// Whether the freezer is flawless, and yet ends before the blocks in the key-value store begin.
-    /// So does a copy that was left behind when the freezer moved.
-    pub fn freezer_ends_early(&self, store: &dyn Store) -> Result<bool, StoreError> {
+    /// Whether the freezer is flawless, and yet ends before the blocks in the key-value store
+    /// begin. So does a copy that was left behind when the freezer moved.
+    pub fn freezer_ends_early(&self, store: &dyn Snapshot) -> Result<bool, StoreError> {
         let end = self.tables[&Part::Header].indexed();
         for table in self.tables.values() {
             if table.indexed() != end || !table.is_in_step()? {
@@ -163,9 +165,11 @@ impl Chain {
         Ok(last.map(|hash| blocks.number(hash)).transpose()?.flatten().is_some())
     }
 
+    /// Works out where the frozen blocks end.
+    ///
     /// geth cuts every table to the shortest, which is harmless if the key-value store goes on
     /// from there. Otherwise the blocks in between are lost, and go where geth would have them.
-    fn find_frozen(&mut self, store: &dyn Store) -> Result<(), StoreError> {
+    fn find_frozen(&mut self, store: &dyn Snapshot) -> Result<(), StoreError> {
         let mut usable = Vec::new();
         for table in self.tables.values() {
             usable.push(table.usable()?);
@@ -226,10 +230,19 @@ impl Chain {
     }
 }
 
+impl<'a> Blocks<'a> {
+    /// Reads each part where geth would, and reads ahead up to the block `end`.
+    pub fn in_place(store: &'a dyn Snapshot, chain: &'a Chain, end: u64) -> Self {
+        Self::split_at(store, &chain.tables, chain.frozen, end)
+    }
+}
+
+/// The freezer tables that the client writes to.
+///
 /// An upgraded geth leaves `diffs` behind, and an old one has no `bals`. BSC has `blobs` from its
 /// start, and fills it from Cancun on.
 fn tables_in_use(
-    store: &dyn Store,
+    store: &dyn Snapshot,
     ancient: &Ancient,
     stored_end: u64,
 ) -> Result<BTreeMap<Part, Table>, StoreError> {
@@ -257,7 +270,7 @@ fn tables_in_use(
     Ok(tables)
 }
 
-fn has_difficulty_at(store: &dyn Store, number: u64) -> Result<bool, StoreError> {
+fn has_difficulty_at(store: &dyn Snapshot, number: u64) -> Result<bool, StoreError> {
     let mut cursor = store.cursor(&KeyRange::under(&keys::height(number)));
     while let Some((key, _)) = cursor.next()? {
         if key.len() == 42 && key.ends_with(b"t") {
@@ -267,14 +280,16 @@ fn has_difficulty_at(store: &dyn Store, number: u64) -> Result<bool, StoreError>
     Ok(false)
 }
 
+/// Whether the key-value store has a body at this height.
+///
 /// geth deletes all parts of a block together when it freezes it.
-fn has_body_at(store: &dyn Store, number: u64) -> Result<bool, StoreError> {
+fn has_body_at(store: &dyn Snapshot, number: u64) -> Result<bool, StoreError> {
     let start = [b"b", &number.to_be_bytes()[..]].concat();
     Ok(store.cursor(&KeyRange::under(&start)).next()?.is_some())
 }
 
 /// The first height from `start` on at which the key-value store has a header or a hash.
-fn next_height(store: &dyn Store, start: u64) -> Result<Option<u64>, StoreError> {
+fn next_height(store: &dyn Snapshot, start: u64) -> Result<Option<u64>, StoreError> {
     let range = KeyRange { from: keys::height(start), to: keys::height(Numbers::END) };
     let mut cursor = store.cursor(&range);
     while let Some((key, _)) = cursor.next()? {
@@ -285,8 +300,9 @@ fn next_height(store: &dyn Store, start: u64) -> Result<Option<u64>, StoreError>
     Ok(None)
 }
 
-/// One past the last such height. Cursors only go forwards, so it is found by halving.
-fn end_of_heights(store: &dyn Store) -> Result<u64, StoreError> {
+/// One past the last height with a header or a hash. Cursors only go forwards, so it is found by
+/// binary search.
+fn end_of_heights(store: &dyn Snapshot) -> Result<u64, StoreError> {
     let (mut low, mut high) = (0, Numbers::END);
     while low < high {
         let middle = low.midpoint(high);

@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use alloy_primitives::{B256, U256, keccak256};
 use reknit_freezer::Numbers;
-use reknit_sweep::{Error, Store, StoreError};
+use reknit_kv::{CancellationToken, ReadError, Snapshot, StoreError};
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::Blocks;
 use crate::body::Body;
 use crate::chain::Chain;
 use crate::header::Header;
-use crate::indexes::{BlockSummer, IndexSums, Indexes};
+use crate::indexes::claims::{BlockSummer, Indexes};
+use crate::indexes::sums::IndexSums;
 use crate::part::{BlockId, Part, Verdict};
 use crate::receipts;
 use crate::rlp::Item;
@@ -93,8 +94,8 @@ impl Height {
         match claim {
             Claim::Proved(hash) => Some(hash),
             _ if self.hash.is_some() && self.hash == of_header => self.hash,
-            Claim::Unproved(hash) => [self.hash, of_header].contains(&Some(hash)).then_some(hash),
-            Claim::None => None,
+            Claim::Unproved(hash) if [self.hash, of_header].contains(&Some(hash)) => Some(hash),
+            Claim::Unproved(_) | Claim::None => None,
         }
     }
 }
@@ -104,18 +105,18 @@ impl Chain {
     /// have for them.
     pub fn check(
         &self,
-        store: &dyn Store,
+        store: &dyn Snapshot,
         numbers: Range<u64>,
         (indexes, sums): (&Indexes, &mut IndexSums),
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<BlockFaults, Error> {
+        cancel: &CancellationToken,
+    ) -> Result<BlockFaults, ReadError> {
         let mut faults = BlockFaults::default();
         let blocks = &mut Blocks::in_place(store, self, numbers.end);
         let summer = &mut BlockSummer::new(store, &numbers, (indexes, sums))?;
         let mut next = Height::read(blocks, numbers.start)?;
         for number in numbers {
-            if is_cancelled() {
-                return Err(Error::Cancelled);
+            if cancel.is_cancelled() {
+                return Err(ReadError::Cancelled);
             }
             let height = next;
             next = Height::read(blocks, number + 1)?;

@@ -1,7 +1,7 @@
 //! The chain's configuration, which geth stores as JSON under the hash of the genesis.
 
 use alloy_primitives::B256;
-use reknit_sweep::{KeyRange, Store, StoreError};
+use reknit_kv::{KeyRange, Snapshot, StoreError};
 use serde_json::{Map, Value};
 
 use crate::header::Header;
@@ -25,19 +25,19 @@ const HEADER_FORKS: [(&str, usize); 4] =
 pub struct ChainConfig(Map<String, Value>);
 
 impl ChainConfig {
-    /// None unless it is a JSON object with a chain id.
+    /// Decodes a stored configuration. `None` unless it is a JSON object with a chain id.
     pub fn decode(stored: &[u8]) -> Option<Self> {
         let settings: Map<String, Value> = serde_json::from_slice(stored).ok()?;
-        settings.contains_key("chainId").then_some(Self(settings))
+        if settings.contains_key("chainId") { Some(Self(settings)) } else { None }
     }
 
-    /// The one that geth will read for the chain of `genesis`.
-    pub fn read(store: &dyn Store, genesis: B256) -> Result<Option<Self>, StoreError> {
+    /// The configuration that geth will read for the chain of `genesis`.
+    pub fn read(store: &dyn Snapshot, genesis: B256) -> Result<Option<Self>, StoreError> {
         Ok(store.get(&keys::config(genesis))?.and_then(|stored| Self::decode(&stored)))
     }
 
-    /// Any that is stored, for when the genesis is not known yet.
-    pub fn first_in(store: &dyn Store) -> Result<Option<Self>, StoreError> {
+    /// Any stored configuration, for when the genesis is not known yet.
+    pub fn first_in(store: &dyn Snapshot) -> Result<Option<Self>, StoreError> {
         let mut cursor = store.cursor(&KeyRange::under(keys::CONFIG_PREFIX));
         Ok(cursor.next()?.and_then(|(_, stored)| Self::decode(stored)))
     }

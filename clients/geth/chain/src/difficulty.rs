@@ -2,7 +2,7 @@
 
 use alloy_primitives::U256;
 use reknit_freezer::Numbers;
-use reknit_sweep::{Store, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 
 use crate::blocks::Blocks;
 use crate::chain::Chain;
@@ -13,7 +13,7 @@ impl Chain {
     /// `store` must show the hashes and headers that were mended. Gives the blocks that are left.
     pub fn mend_difficulties(
         &self,
-        store: &dyn Store,
+        store: &dyn Snapshot,
         lost: &Numbers,
         write: &mut Write<'_>,
     ) -> Result<Numbers, StoreError> {

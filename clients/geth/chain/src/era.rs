@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use reknit_disk::{Disk, ReadOnlyFile};
-use reknit_sweep::StoreError;
+use reknit_kv::StoreError;
 
 use crate::mender::{Offer, Supplier};
 use crate::part::{BlockId, Part};
@@ -54,9 +54,12 @@ impl EraFolder {
         let Some((first, (path, count))) = self.files.range(..=number).next_back() else {
             return Ok(None);
         };
-        let Some(file) = self.disk.open(path)?.filter(|_| number - first < *count) else {
+        let Some(file) = self.disk.open(path)? else {
             return Ok(None);
         };
+        if number - first >= *count {
+            return Ok(None);
+        }
         let index = file.size().saturating_sub(ENTRY_HEADER_BYTES + 16 + 8 * count);
         let relative = number_at(&file, index + ENTRY_HEADER_BYTES + 8 + 8 * (number - first))?;
         let mut offset = index.wrapping_add(relative).min(file.size());

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use reknit_freezer::{Table, decompress};
-use reknit_sweep::StoreError;
+use reknit_kv::{CancellationToken, StoreError};
 
 use crate::mender::{Offer, Supplier};
 use crate::part::{BlockId, Part};
@@ -19,14 +19,14 @@ const LOST_ZEROS: usize = 256;
 /// Offers every value that is one bit away from what the freezer holds.
 pub struct FlippedBits<'a> {
     tables: &'a BTreeMap<Part, Table>,
-    is_cancelled: &'a dyn Fn() -> bool,
+    cancel: &'a CancellationToken,
     budget: u64,
 }
 
 impl<'a> FlippedBits<'a> {
-    /// Over the tables of the chain that is mended.
-    pub fn new(tables: &'a BTreeMap<Part, Table>, is_cancelled: &'a dyn Fn() -> bool) -> Self {
-        Self { tables, is_cancelled, budget: BUDGET_BYTES }
+    /// A supplier for the freezer tables of the chain that is being mended.
+    pub fn new(tables: &'a BTreeMap<Part, Table>, cancel: &'a CancellationToken) -> Self {
+        Self { tables, cancel, budget: BUDGET_BYTES }
     }
 }
 
@@ -53,7 +53,7 @@ impl Supplier for FlippedBits<'_> {
             }
             let mut stored = stored.to_vec();
             for bit in 0..stored.len() * 8 {
-                if (self.is_cancelled)() {
+                if self.cancel.is_cancelled() {
                     return Ok(());
                 }
                 self.budget = self.budget.saturating_sub(stored.len() as u64);

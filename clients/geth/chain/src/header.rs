@@ -33,7 +33,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// It takes any further fields.
+    /// Decodes a stored header. Further fields, which forks add, are allowed.
     pub fn decode(stored: &[u8]) -> Option<Self> {
         let fields = Item::whole(stored)?.items()?;
         let hash = |index: usize| B256::try_from(fields.get(index)?.payload).ok();

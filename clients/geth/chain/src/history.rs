@@ -1,19 +1,15 @@
 //! A history of the path scheme: for each state, what the step to it replaced.
 //!
-//! Item `n` leads from the state with id `n` to the next. No hash names the values in it, so this
-//! checks that each item is whole, that it starts where the one before it ends, and that geth can
-//! find it from its root.
+//! Item `n` leads from the state with id `n` to the next.
 
 use std::ops::Range;
 
 use alloy_primitives::B256;
 use reknit_freezer::{Flaw, Numbers, Reader, Table};
-use reknit_sweep::{Error, Store, StoreError};
-use serde::{Deserialize, Serialize};
+use reknit_kv::{Snapshot, StoreError};
 
 use crate::ancient::agreed_tail;
 use crate::history_item::{HistoryKind, Transition};
-use crate::indexes::{IndexSums, Indexes};
 use crate::keys;
 
 /// More blocks than any chain has in the half minute for which a kernel holds back writes.
@@ -36,33 +32,6 @@ pub struct History {
     pub root: Option<B256>,
     /// What is wrong with each table besides its items.
     pub flaws: Vec<Option<Flaw>>,
-}
-
-/// What is wrong with the items of one history.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct HistoryFaults {
-    /// The items of each table that cannot be used.
-    pub tables: [Numbers; 5],
-    /// The ids of states whose roots do not lead to them, so that geth cannot go back to them.
-    pub state_ids: Numbers,
-    /// The version of an item that fits its neighbours, and is newer than those known here.
-    pub newer_version: Option<u8>,
-}
-
-impl HistoryFaults {
-    /// Adds what another range has.
-    pub fn merge(&mut self, other: &Self) {
-        self.tables.iter_mut().zip(&other.tables).for_each(|(ours, theirs)| ours.merge(theirs));
-        self.state_ids.merge(&other.state_ids);
-        self.newer_version = self.newer_version.max(other.newer_version);
-    }
-
-    /// The items with a fault in any table.
-    pub fn items(&self) -> Numbers {
-        let mut items = Numbers::default();
-        self.tables.iter().for_each(|numbers| items.merge(numbers));
-        items
-    }
 }
 
 /// Reads whole items of one history.
@@ -89,7 +58,8 @@ impl<'a> ItemReader<'a> {
         Ok(parts.filter(|parts| kind.transition(parts[0]).is_some() && kind.is_whole(parts)))
     }
 
-    fn parts(&mut self, number: u64) -> Result<Vec<Option<&[u8]>>, StoreError> {
+    /// An item's part from each table, or `None` where that is unreadable.
+    pub(crate) fn parts(&mut self, number: u64) -> Result<Vec<Option<&[u8]>>, StoreError> {
         self.readers.iter_mut().map(|reader| Ok(reader.get(number)?)).collect()
     }
 }
@@ -127,8 +97,10 @@ impl History {
         let mut end = Numbers::END;
         let mut flaws = Vec::new();
         for table in tables {
-            let hides_more = (table.tail() > tail).then_some(Flaw::Meta);
-            let flaw = table.flaw(id)?.or(hides_more.filter(|_| id > 0));
+            let mut flaw = table.flaw(id)?;
+            if flaw.is_none() && id > 0 && table.tail() > tail {
+                flaw = Some(Flaw::Meta);
+            }
             // With a wrong flush mark the items are still there.
             end = end.min(if flaw.is_some() { table.indexed() } else { table.usable()? });
             flaws.push(flaw);
@@ -146,7 +118,7 @@ impl History {
         self.tail.min(self.id)..self.id
     }
 
-    /// Those of them that are there to check.
+    /// The needed items that are there to check.
     pub fn numbers(&self) -> Range<u64> {
         self.tail.min(self.id)..self.end.min(self.id)
     }
@@ -155,105 +127,10 @@ impl History {
     pub fn reader(&self, end: u64) -> ItemReader<'_> {
         ItemReader::new(self.kind, &self.tables, end)
     }
-
-    /// Checks the items in `numbers`, and adds to `sums` what the index should have for them.
-    pub fn check(
-        &self,
-        store: &dyn Store,
-        numbers: Range<u64>,
-        (indexes, sums): (&Indexes, &mut IndexSums),
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<HistoryFaults, Error> {
-        let mut faults = HistoryFaults::default();
-        let mut reader = self.reader(numbers.end);
-        let mut previous = None;
-        if numbers.start > self.tail {
-            previous = reader.transition(numbers.start - 1)?;
-        }
-        for number in numbers {
-            if is_cancelled() {
-                return Err(Error::Cancelled);
-            }
-            let parts = reader.parts(number)?;
-            let transition = parts[0].and_then(|first| self.kind.transition(first));
-            for (table, part) in faults.tables.iter_mut().zip(&parts).skip(1) {
-                if part.is_none() {
-                    table.insert(number);
-                }
-            }
-            match transition {
-                Some(own) => self.check_links(store, number, previous, own, &mut faults)?,
-                None => faults.tables[0].insert(number),
-            }
-            previous = transition;
-
-            let version = transition.map_or(0, |own| own.version);
-            if version > self.kind.newest_version() && !faults.tables[0].contains(number) {
-                faults.newer_version = Some(version);
-            } else if let Some(parts) = parts.into_iter().collect::<Option<Vec<&[u8]>>>() {
-                if !self.kind.is_whole(&parts) {
-                    self.blame_values(number, &mut faults);
-                } else if self.kind == HistoryKind::State {
-                    indexes.add_history_item(number, &parts, sums);
-                }
-            }
-        }
-        Ok(faults)
-    }
-
-    /// Notes an item whose parts disagree. Nothing tells which of them is wrong.
-    pub fn blame_values(&self, number: u64, faults: &mut HistoryFaults) {
-        // The state history's first table has no part in it.
-        let first = usize::from(self.kind == HistoryKind::State);
-        faults.tables[first..self.tables.len()].iter_mut().for_each(|table| table.insert(number));
-    }
-
-    /// Checks that an item starts where the one before it ends, and that its start has its id.
-    fn check_links(
-        &self,
-        store: &dyn Store,
-        number: u64,
-        previous: Option<Transition>,
-        own: Transition,
-        faults: &mut HistoryFaults,
-    ) -> Result<(), StoreError> {
-        if number + 1 == self.id && self.root.is_some_and(|root| root != own.root) {
-            faults.tables[0].insert(number);
-        }
-        if let Some(previous) = previous.filter(|previous| previous.root != own.parent) {
-            // The record of the state's id is a third copy of its root, and tells which is wrong.
-            if state_id(store, previous.root)? != Some(number) {
-                faults.tables[0].insert(number - 1);
-            }
-            if state_id(store, own.parent)? != Some(number) {
-                faults.tables[0].insert(number);
-            }
-            return Ok(());
-        }
-        if self.kind != HistoryKind::State {
-            return Ok(());
-        }
-        let recorded = state_id(store, own.parent)?;
-        // Before v1.16, geth deleted this record when it pruned the item before.
-        let may_be_pruned = number == self.tail && number > 0 && recorded.is_none();
-        if recorded != Some(number) && !may_be_pruned && !self.has_state(recorded, own.parent)? {
-            faults.state_ids.insert(number);
-        }
-        if number + 1 == self.id && state_id(store, own.root)? != Some(self.id) {
-            faults.state_ids.insert(self.id);
-        }
-        Ok(())
-    }
-
-    /// A chain can come back to a root that it has had, and geth then records the later id.
-    fn has_state(&self, id: Option<u64>, root: B256) -> Result<bool, StoreError> {
-        let Some(id) = id else { return Ok(false) };
-        Ok(root_of_state(self.kind, &self.tables, id)? == Some(root))
-    }
 }
 
 /// The id that geth has recorded for a root.
-pub fn state_id(store: &dyn Store, root: B256) -> Result<Option<u64>, StoreError> {
+pub fn state_id(store: &dyn Snapshot, root: B256) -> Result<Option<u64>, StoreError> {
     let stored = store.get(&keys::state_id(root))?;
     Ok(stored.and_then(|id| id.try_into().ok()).map(u64::from_be_bytes))
 }

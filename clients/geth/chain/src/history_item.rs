@@ -151,7 +151,7 @@ pub fn old_values<'a>(parts: &[&'a [u8]]) -> Option<Vec<OldAccount<'a>>> {
     }
     let ends = (account_bytes, slot_bytes, slot_count);
     let is_whole = ends == (account_data.len(), slot_data.len(), slots.len());
-    (is_whole && old.is_sorted_by(|a, b| a.address < b.address)).then_some(old)
+    if is_whole && old.is_sorted_by(|a, b| a.address < b.address) { Some(old) } else { None }
 }
 
 /// `entry` has a length and an offset, which must be where the value before it ended.

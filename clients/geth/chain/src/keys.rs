@@ -1,12 +1,12 @@
-//! Where geth keeps a block that is not frozen, and its own notes.
+//! Where geth keeps a block that is not frozen, and its own metadata.
 
 use alloy_primitives::B256;
 
 use crate::part::{BlockId, Part};
 
-/// Then the hash of the genesis.
+/// The prefix of a chain's configuration. The hash of the genesis follows.
 pub const CONFIG_PREFIX: &[u8] = b"ethereum-config-";
-/// Then the hash of the genesis. The value is the genesis file's `alloc`.
+/// The prefix of the genesis file's `alloc`. The hash of the genesis follows.
 pub const GENESIS_STATE_PREFIX: &[u8] = b"ethereum-genesis-";
 /// The hash of the newest finalized block.
 pub const FINALIZED: &[u8] = b"LastFinalized";

@@ -4,7 +4,7 @@
 //! the roots that this header names. So it does not matter where a value comes from.
 
 use reknit_freezer::Numbers;
-use reknit_sweep::{Error, Store, StoreError};
+use reknit_kv::{CancellationToken, ReadError, Snapshot, StoreError};
 use reknit_trie::EMPTY_ROOT_HASH;
 
 use crate::blocks::Blocks;
@@ -43,26 +43,26 @@ pub struct Mender<'a> {
     /// The chain that is mended.
     pub chain: &'a Chain,
     /// Its key-value store.
-    pub store: &'a dyn Store,
+    pub store: &'a dyn Snapshot,
     /// In the order in which they are asked.
     pub suppliers: Vec<Box<dyn Supplier + 'a>>,
     /// Takes each new value.
     pub write: &'a mut Write<'a>,
     /// Asked between blocks.
-    pub is_cancelled: &'a dyn Fn() -> bool,
+    pub cancel: &'a CancellationToken,
 }
 
 impl Mender<'_> {
     /// Gives the faults that are left, which include those for [`Chain::mend_difficulties`].
-    pub fn mend(&mut self, faults: &BlockFaults) -> Result<BlockFaults, Error> {
+    pub fn mend(&mut self, faults: &BlockFaults) -> Result<BlockFaults, ReadError> {
         let mut left = BlockFaults::default();
         let blocks = &mut Blocks::in_place(self.store, self.chain, 0);
         let faulty = faults.blocks();
         let mut batch = Vec::new();
         let mut next = faulty.last_before(Numbers::END).map(|number| (number, None));
         while let Some((number, claim)) = next {
-            if (self.is_cancelled)() {
-                return Err(Error::Cancelled);
+            if self.cancel.is_cancelled() {
+                return Err(ReadError::Cancelled);
             }
             let height = Height::read(blocks, number)?;
             let claim = claim.map_or_else(|| self.claim_on(blocks, number), Ok)?;
@@ -114,10 +114,10 @@ impl Mender<'_> {
     }
 
     fn claim_on(&self, blocks: &mut Blocks<'_>, number: u64) -> Result<Claim, StoreError> {
-        match number == self.chain.tip.number {
-            true => Ok(Claim::Proved(self.chain.tip.hash)),
-            false => Ok(Height::read(blocks, number + 1)?.claim()),
+        if number == self.chain.tip.number {
+            return Ok(Claim::Proved(self.chain.tip.hash));
         }
+        Ok(Height::read(blocks, number + 1)?.claim())
     }
 
     /// Mends the canonical hash and the header, and gives the header.
@@ -225,7 +225,9 @@ impl Mender<'_> {
 
         let mut proved = Vec::new();
         for (header, body) in headers.into_iter().zip(bodies) {
-            if let Some(body) = body.filter(|_| !left.has(Part::Body, header.number)) {
+            if let Some(body) = body
+                && !left.has(Part::Body, header.number)
+            {
                 proved.push((header, body));
             } else if blocks.get(Part::Receipts, header.id())?.is_none_or(<[u8]>::is_empty) {
                 left.add(Part::Receipts, header.number);
@@ -233,8 +235,11 @@ impl Mender<'_> {
         }
         let (headers, bodies): (Vec<_>, Vec<_>) = proved.into_iter().unzip();
         let no_receipts = |index: usize| {
-            (headers[index].receipts == EMPTY_ROOT_HASH)
-                .then_some(&[alloy_rlp::EMPTY_LIST_CODE][..])
+            if headers[index].receipts == EMPTY_ROOT_HASH {
+                Some(&[alloy_rlp::EMPTY_LIST_CODE][..])
+            } else {
+                None
+            }
         };
         self.mend_part(blocks, Part::Receipts, &headers, left, &no_receipts, &mut |index, value| {
             receipts::judge(profile, &headers[index], &bodies[index], value, &mut Vec::new())

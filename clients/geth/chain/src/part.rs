@@ -1,10 +1,7 @@
 //! What geth stores of each block.
 
 use alloy_primitives::B256;
-use reknit_freezer::{Codec, Layout};
 use serde::{Deserialize, Serialize};
-
-use crate::profile::Profile;
 
 /// One of the things that geth stores for each block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,29 +26,6 @@ pub enum Part {
     Blobs,
     /// bor's receipt for the block's state sync, if it has one.
     BorReceipts,
-}
-
-impl Part {
-    /// Its table in the freezer of this client, if it has one.
-    pub(crate) fn layout(self, profile: &Profile) -> Option<Layout> {
-        let (name, codec) = match self {
-            Self::Hash => ("hashes", Codec::Fixed(32)),
-            Self::Header => ("headers", Codec::Snappy),
-            Self::Body => ("bodies", Codec::Snappy),
-            Self::Receipts => ("receipts", Codec::Snappy),
-            Self::Number => return None,
-            Self::Difficulty => ("diffs", Codec::Number),
-            Self::AccessList => ("bals", Codec::Snappy),
-            Self::Blobs => ("blobs", Codec::Snappy),
-            Self::BorReceipts => ("matic-bor-receipts", Codec::Snappy),
-        };
-        let is_prunable = match self {
-            Self::Hash | Self::Header => profile.prunes_headers,
-            Self::Difficulty => profile.keeps_difficulty,
-            _ => true,
-        };
-        Some(Layout { name, codec, is_prunable, is_optional: self == Self::BorReceipts })
-    }
 }
 
 /// A block, by its height and its hash.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use alloy_primitives::B256;
 use reknit_freezer::Numbers;
-use reknit_sweep::{Store, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::Blocks;
@@ -41,7 +41,7 @@ impl Pointer {
     }
 
     /// The hash that is stored for it.
-    pub fn read(self, store: &dyn Store) -> Result<Option<B256>, StoreError> {
+    pub fn read(self, store: &dyn Snapshot) -> Result<Option<B256>, StoreError> {
         let stored = store.get(self.key().as_bytes())?;
         Ok(stored.and_then(|hash| B256::try_from(&hash[..]).ok()))
     }
@@ -64,7 +64,7 @@ impl Ends {
     ///
     /// With `may_be_stale`, pointers count as out of date if canonical blocks follow them.
     pub fn find(
-        store: &dyn Store,
+        store: &dyn Snapshot,
         blocks: &mut Blocks<'_>,
         end: u64,
         may_be_stale: bool,
@@ -124,7 +124,7 @@ fn without_abandoned(
 
 /// The block that a pointer names, even if its header or the record of its number is lost.
 fn resolve(
-    store: &dyn Store,
+    store: &dyn Snapshot,
     blocks: &mut Blocks<'_>,
     pointer: Pointer,
     end: u64,

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use alloy_primitives::{B256, b256};
-use reknit_sweep::{Store, StoreError};
+use reknit_freezer::{Codec, Layout};
+use reknit_kv::{Snapshot, StoreError};
 
 use crate::config::ChainConfig;
 use crate::part::Part;
@@ -176,7 +177,7 @@ impl Profile {
     /// The client that wrote a database. The configuration may be lost, so its own keys and the
     /// files of its freezer tell too.
     pub fn detect(
-        store: Option<&dyn Store>,
+        store: Option<&dyn Snapshot>,
         freezer_files: &BTreeMap<String, u64>,
     ) -> Result<&'static Self, StoreError> {
         let config = store.map(ChainConfig::first_in).transpose()?.flatten();
@@ -184,7 +185,7 @@ impl Profile {
             return Ok(fork);
         }
         for fork in &FORKS {
-            let layout = fork.own_part.map(|part| part.layout(fork));
+            let layout = fork.own_part.map(|part| fork.layout(part));
             let has_table = layout
                 .flatten()
                 .is_some_and(|layout| freezer_files.keys().any(|name| layout.has_file(name)));
@@ -196,8 +197,29 @@ impl Profile {
         Ok(if is_other { &OTHER_FORK } else { &GETH })
     }
 
+    /// The table for `part` in this client's freezer, if it has one.
+    pub(crate) fn layout(&self, part: Part) -> Option<Layout> {
+        let (name, codec) = match part {
+            Part::Hash => ("hashes", Codec::Fixed(32)),
+            Part::Header => ("headers", Codec::Snappy),
+            Part::Body => ("bodies", Codec::Snappy),
+            Part::Receipts => ("receipts", Codec::Snappy),
+            Part::Number => return None,
+            Part::Difficulty => ("diffs", Codec::Number),
+            Part::AccessList => ("bals", Codec::Snappy),
+            Part::Blobs => ("blobs", Codec::Snappy),
+            Part::BorReceipts => ("matic-bor-receipts", Codec::Snappy),
+        };
+        let is_prunable = match part {
+            Part::Hash | Part::Header => self.prunes_headers,
+            Part::Difficulty => self.keeps_difficulty,
+            _ => true,
+        };
+        Some(Layout { name, codec, is_prunable, is_optional: part == Part::BorReceipts })
+    }
+
     /// The number of the block that the freezer's files call item 0.
-    pub(crate) fn freezer_offset(&self, store: Option<&dyn Store>) -> Result<u64, StoreError> {
+    pub(crate) fn freezer_offset(&self, store: Option<&dyn Snapshot>) -> Result<u64, StoreError> {
         let Some(store) = store else { return Ok(0) };
         let mut offset = 0;
         for key in self.offset_keys {

@@ -30,7 +30,8 @@ impl<'a> Receipt<'a> {
     fn decode(form: ReceiptForm, kind: u8, stored: Item<'a>) -> Option<Self> {
         let plain =
             |status, gas, logs| Self { status, gas, logs, suffix: [&[]; 2], has_long_logs: false };
-        if let Some([status, gas, logs]) = stored.fields().filter(|_| form != ReceiptForm::Arbitrum)
+        if form != ReceiptForm::Arbitrum
+            && let Some([status, gas, logs]) = stored.fields()
         {
             return Some(plain(status, gas, logs));
         }
@@ -82,7 +83,8 @@ pub fn judge(
     if root(profile, &receipts, &body.types, topic_counts) == Some(header.receipts) {
         return Verdict::Sound;
     }
-    // An unknown fork's receipts have further fields, and it may store more than it has transactions.
+    // An unknown fork's receipts have further fields, and it may store more than it has
+    // transactions.
     let is_well_formed = receipts.len() >= body.types.len()
         && receipts.iter().all(|receipt| receipt.items().is_some());
     if is_well_formed && !profile.can_judge(&body.types) {
@@ -144,12 +146,12 @@ fn blooms<'a>(
     let mut blooms = vec![Bloom::ZERO; all_logs.len()];
     let mut inputs = Vec::new();
     for (receipt, logs) in all_logs.enumerate() {
-        let mut rest = logs.is_list.then_some(logs.payload)?;
+        let mut rest = logs.list_payload()?;
         while !rest.is_empty() {
             let [address, topics, _data] = Item::take(&mut rest)?.fields()?;
             inputs.push((address.payload, receipt));
             topic_counts.push((topics.payload.len() / 33) as u8);
-            let mut topics = topics.is_list.then_some(topics.payload)?;
+            let mut topics = topics.list_payload()?;
             while !topics.is_empty() {
                 inputs.push((Item::take(&mut topics)?.payload, receipt));
                 if inputs.len() >= BATCH {
@@ -170,7 +172,9 @@ fn accrue(inputs: &mut Vec<(&[u8], usize)>, blooms: &mut [Bloom]) {
     let mut uses = Vec::with_capacity(inputs.len());
     for (input, receipt) in inputs.drain(..) {
         let place = *places.entry(input).or_insert(distinct.len());
-        distinct.extend((place == distinct.len()).then_some(input));
+        if place == distinct.len() {
+            distinct.push(input);
+        }
         uses.push((place, receipt));
     }
     let mut hashes = vec![B256::ZERO; distinct.len()];

@@ -1,12 +1,24 @@
-//! Takes RLP apart without knowing its meaning, since forks add fields and types.
+//! Takes RLP apart without copying it or knowing its types, since forks add fields.
+//!
+//! Each `take` consumes the front of its input, and gives `None` if that is malformed.
 
-use alloy_rlp::Header;
+use alloy_primitives::B256;
+use alloy_rlp::{Decodable, Header};
 
+use crate::state_keys;
+
+/// Items in one list: far more than any block has transactions, or any receipt logs. Without a
+/// limit, as in `Header::decode_raw`, a list of single bytes decodes to forty times its size.
+const MAX_ITEMS: usize = 1 << 20;
+
+/// A string or a list.
 #[derive(Debug, Clone, Copy)]
 pub struct Item<'a> {
-    /// With its header.
+    /// The item with its header.
     pub encoded: &'a [u8],
+    /// The item without its header.
     pub payload: &'a [u8],
+    /// Whether it is a list.
     pub is_list: bool,
 }
 
@@ -19,14 +31,15 @@ impl<'a> Item<'a> {
         Some(Self { encoded: &start[..start.len() - input.len()], payload, is_list: header.list })
     }
 
-    /// None if anything follows it.
+    /// The one item that `input` consists of.
     pub fn whole(mut input: &'a [u8]) -> Option<Self> {
-        Self::take(&mut input).filter(|_| input.is_empty())
+        let item = Self::take(&mut input)?;
+        if input.is_empty() { Some(item) } else { None }
     }
 
     /// The items of a list.
     pub fn items(self) -> Option<Vec<Self>> {
-        let mut rest = self.is_list.then_some(self.payload)?;
+        let mut rest = self.list_payload()?;
         let mut items = Vec::new();
         while !rest.is_empty() {
             if items.len() == MAX_ITEMS {
@@ -37,23 +50,58 @@ impl<'a> Item<'a> {
         Some(items)
     }
 
-    /// The items of a list that has exactly so many.
+    /// The items of a list that has exactly `N`.
     pub fn fields<const N: usize>(self) -> Option<[Self; N]> {
-        let mut rest = self.is_list.then_some(self.payload)?;
+        let mut rest = self.list_payload()?;
         let mut fields = [self; N];
         for field in &mut fields {
             *field = Self::take(&mut rest)?;
         }
-        rest.is_empty().then_some(fields)
+        if rest.is_empty() { Some(fields) } else { None }
+    }
+
+    /// The payload, if this is a list.
+    pub fn list_payload(self) -> Option<&'a [u8]> {
+        if self.is_list { Some(self.payload) } else { None }
     }
 }
-
-/// Far more transactions than any block has, or logs than any receipt. It keeps a list of single
-/// bytes from taking forty times its size.
-const MAX_ITEMS: usize = 1 << 20;
 
 /// Appends the list of these encoded items.
 pub fn write_list(items: &[&[u8]], out: &mut Vec<u8>) {
     Header { list: true, payload_length: items.iter().map(|item| item.len()).sum() }.encode(out);
     items.iter().for_each(|item| out.extend_from_slice(item));
+}
+
+/// A callback for a key of the database and its new value.
+pub type Visit<'a> = dyn FnMut(Vec<u8>, &[u8]) + 'a;
+
+/// Takes a list, and gives its payload.
+pub fn take_list<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    Header::decode_bytes(input, true).ok()
+}
+
+/// Takes a string, and gives its payload.
+pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    Header::decode_bytes(input, false).ok()
+}
+
+/// Takes a map as geth's journals write it: `[key, …], [value, …]`.
+pub fn take_pairs<K: Decodable>(input: &mut &[u8], mut visit: impl FnMut(K, &[u8])) -> Option<()> {
+    let keys = &mut take_list(input)?;
+    let values = &mut take_list(input)?;
+    while !keys.is_empty() {
+        visit(K::decode(keys).ok()?, take_bytes(values)?);
+    }
+    Some(())
+}
+
+/// Takes the flat slots of a journal's layer: `[[account, [slot, …], [value, …]], …]`.
+pub fn take_slots(input: &mut &[u8], visit: &mut Visit<'_>) -> Option<()> {
+    let accounts = &mut take_list(input)?;
+    while !accounts.is_empty() {
+        let fields = &mut take_list(accounts)?;
+        let account = B256::decode(fields).ok()?;
+        take_pairs(fields, |slot, value| visit(state_keys::flat_slot(account, slot), value))?;
+    }
+    Some(())
 }

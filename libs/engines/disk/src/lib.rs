@@ -10,8 +10,9 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
 
 const SECTOR_BYTES: u64 = 4096;
@@ -34,7 +35,7 @@ impl Disk {
             Err(error) => return Err(error),
         };
         let size = file.metadata()?.len();
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.files.lock();
         let bad_sectors = files.entry(path.to_owned()).or_default().clone();
         Ok(Some(ReadOnlyFile { file, path: path.to_owned(), size, bad_sectors }))
     }
@@ -49,8 +50,8 @@ impl Disk {
 
     /// The offset of the first sector among `bytes` of a file that a read has found bad.
     pub fn first_bad_sector(&self, path: &Path, bytes: Range<u64>) -> Option<u64> {
-        let files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        let sectors = files.get(path)?.0.read().unwrap_or_else(PoisonError::into_inner);
+        let files = self.files.lock();
+        let sectors = files.get(path)?.0.read();
         first_among(&sectors, bytes)
     }
 }
@@ -95,7 +96,7 @@ impl ReadOnlyFile {
     /// Has the kernel fetch a span in the background. Its own read-ahead gives up when several
     /// cursors share a file.
     pub fn prefetch(&self, offset: u64, length: u64) {
-        let sectors = self.bad_sectors.0.read().unwrap_or_else(PoisonError::into_inner);
+        let sectors = self.bad_sectors.0.read();
         if first_among(&sectors, offset..offset + length).is_some() {
             return;
         }
@@ -122,14 +123,14 @@ impl BadSectors {
             Err(error) => Err(error),
         };
         let bytes = offset..offset + buffer.len() as u64;
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0.read();
         if first_among(&known, bytes).is_none() && try_read(offset, buffer)? {
             return Ok(true);
         }
         drop(known);
 
         // Other readers of the file wait here, so that they do not try the same sectors.
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.write();
         let mut is_whole = true;
         let mut done = 0;
         while done < buffer.len() {

@@ -57,7 +57,7 @@ impl Layout {
     /// The number of the data file that has this name.
     pub(crate) fn data_number(&self, name: &str) -> Option<u16> {
         let number = name.rsplit('.').nth(1)?.parse().ok()?;
-        (self.data_name(number) == name).then_some(number)
+        if self.data_name(number) == name { Some(number) } else { None }
     }
 
     fn letter(&self) -> char {

@@ -152,5 +152,9 @@ pub fn decompress(stored: &[u8], item: &mut Vec<u8>) -> bool {
 fn decoded_length(start: &[u8], stored_length: usize) -> Option<usize> {
     let length = snap::raw::decompress_len(start).ok()?;
     let longest = MAX_ITEM_BYTES.min(stored_length.saturating_mul(MAX_RATIO));
-    (length <= longest && stored_length <= snap::raw::max_compress_len(length)).then_some(length)
+    if length <= longest && stored_length <= snap::raw::max_compress_len(length) {
+        Some(length)
+    } else {
+        None
+    }
 }

@@ -5,27 +5,20 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+
+use reknit_kv::CancellationToken;
 
 use crate::folder::at;
 use crate::format::{Codec, ENTRY_BYTES, Entry, Meta};
 use crate::numbers::Numbers;
+use crate::planned::{Planned, Replacements};
 use crate::reader::Reader;
 use crate::table::Table;
 
 /// geth starts a new data file at this size.
 const FILE_BYTES: u32 = 2_000_000_000;
-
-/// Gives the value of an item that is replaced.
-pub type Replacements = Arc<dyn Fn(u64) -> io::Result<Vec<u8>> + Send + Sync>;
-
-/// What a rewrite makes of a table.
-#[derive(Clone)]
-pub(crate) struct Planned {
-    pub items: Range<u64>,
-    pub replaced: Numbers,
-    pub replacements: Replacements,
-}
+/// Items to write between two looks at the cancellation token, each of which takes a mutex.
+const ITEMS_PER_POLL: u64 = 64;
 
 /// Adjoining items, and the data files that hold them.
 #[derive(Debug, Clone)]
@@ -118,11 +111,11 @@ impl Rewrite {
     pub fn to_read_back(&self) -> Numbers {
         let mut numbers = Numbers::default();
         for Piece { items, is_kept, .. } in &self.pieces {
-            match is_kept {
-                true => {
-                    [items.start, items.end - 1].into_iter().for_each(|own| numbers.insert(own))
-                }
-                false => numbers.insert_range(items.clone()),
+            if *is_kept {
+                numbers.insert(items.start);
+                numbers.insert(items.end - 1);
+            } else {
+                numbers.insert_range(items.clone());
             }
         }
         numbers
@@ -144,17 +137,17 @@ impl Rewrite {
         &self,
         folder: &Path,
         has_flush_mark: bool,
-        is_cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> io::Result<()> {
         let index_path = folder.join(self.table.layout.index_name());
         let mut index = BufWriter::new(File::create(&index_path).map_err(at(&index_path))?);
         let mut index_bytes = 0;
         let mut add = |entry: Entry| {
-            index_bytes += ENTRY_BYTES;
-            match is_cancelled() {
-                true => Err(io::ErrorKind::Interrupted.into()),
-                false => index.write_all(&entry.encode()).map_err(at(&index_path)),
+            if (index_bytes / ENTRY_BYTES).is_multiple_of(ITEMS_PER_POLL) && cancel.is_cancelled() {
+                return Err(io::ErrorKind::Interrupted.into());
             }
+            index_bytes += ENTRY_BYTES;
+            index.write_all(&entry.encode()).map_err(at(&index_path))
         };
         let in_files = |number: u64| number.saturating_sub(self.table.offset);
         let first = &self.pieces[0];
@@ -173,7 +166,8 @@ impl Rewrite {
         index.flush().map_err(at(&index_path))?;
 
         let tail = in_files(self.planned.items.start);
-        let meta = Meta { tail, flushed: has_flush_mark.then_some(index_bytes) };
+        let flushed = if has_flush_mark { Some(index_bytes) } else { None };
+        let meta = Meta { tail, flushed };
         let meta_path = folder.join(self.table.layout.meta_name());
         fs::write(&meta_path, meta.encode()).map_err(at(&meta_path))
     }
@@ -259,7 +253,9 @@ fn whole_files(table: &Table, items: Range<u64>, replaced: &Numbers) -> io::Resu
                     last_file: Some(file),
                     is_kept: true,
                 });
-                spoilt.extend((location.start > 0).then_some(file));
+                if location.start > 0 {
+                    spoilt.insert(file);
+                }
             }
         }
         if replaced.contains(number) || !table.layout.fits(location) {

@@ -6,76 +6,19 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+use reknit_kv::CancellationToken;
 
 use crate::format::{Codec, Location};
 use crate::numbers::Numbers;
+use crate::relocations::{Recorder, Relocations};
 use crate::table::Table;
 
-const RECORD_BYTES: usize = 10;
 const BUFFER_BYTES: usize = 1 << 20;
 
 /// Gives the size of an item that does not state its own.
 pub type SizeOf<'a> = dyn FnMut(u64) -> io::Result<Option<u32>> + 'a;
-
-/// Places that count instead of the index's, in a sparse file with a record for each number.
-#[derive(Clone)]
-pub(crate) struct Relocations {
-    file: Arc<File>,
-    numbers: Arc<Numbers>,
-}
-
-impl Relocations {
-    pub fn end(&self) -> u64 {
-        self.numbers.last_before(Numbers::END).map_or(0, |last| last + 1)
-    }
-
-    pub fn apply(&self, first: u64, locations: &mut [Option<Location>]) -> io::Result<()> {
-        let count = self.end().saturating_sub(first).min(locations.len() as u64) as usize;
-        let mut records = vec![0; count * RECORD_BYTES];
-        self.file.read_exact_at(&mut records, first * RECORD_BYTES as u64)?;
-        let records = records.as_chunks::<RECORD_BYTES>().0;
-        for ((number, location), record) in (first..).zip(locations).zip(records) {
-            if self.numbers.contains(number) {
-                let [a, b, c, d, e, f, g, h, i, j] = *record;
-                let (start, end) =
-                    (u32::from_le_bytes([c, d, e, f]), u32::from_le_bytes([g, h, i, j]));
-                *location = Some(Location { file: u16::from_le_bytes([a, b]), start, end });
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Writes relocations, in one write for adjoining numbers.
-struct Recorder {
-    file: File,
-    numbers: Numbers,
-    pending: Range<u64>,
-    records: Vec<u8>,
-}
-
-impl Recorder {
-    fn record(&mut self, number: u64, location: Location) -> io::Result<()> {
-        if number != self.pending.end || self.records.len() >= BUFFER_BYTES {
-            self.flush()?;
-            self.pending = number..number;
-        }
-        self.pending.end += 1;
-        self.records.extend(location.file.to_le_bytes());
-        self.records.extend(location.start.to_le_bytes());
-        self.records.extend(location.end.to_le_bytes());
-        Ok(())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.write_all_at(&self.records, self.pending.start * RECORD_BYTES as u64)?;
-        self.numbers.insert_range(self.pending.clone());
-        self.records.clear();
-        Ok(())
-    }
-}
 
 impl Table {
     /// This table, with the places that the data files suggest for the `lost` items. `needed` are
@@ -87,12 +30,10 @@ impl Table {
         needed: Range<u64>,
         scratch: File,
         size_of: &mut SizeOf<'_>,
-        is_cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> io::Result<Self> {
-        let mut recorder =
-            Recorder { file: scratch, numbers: Numbers::default(), pending: 0..0, records: vec![] };
-        let mut scanner =
-            Scanner { table: self, size_of, is_cancelled, buffer: Vec::new(), at: (0, 0) };
+        let mut recorder = Recorder::new(scratch);
+        let mut scanner = Scanner { table: self, size_of, cancel, buffer: Vec::new(), at: (0, 0) };
         for run in lost.runs() {
             let start = self.start_of(&run, &needed)?;
             let stop = match start {
@@ -101,15 +42,14 @@ impl Table {
                 }
                 None => Some(Stop { number: 0, after_file: None }),
             };
-            if let Some(stop) = stop.filter(|_| run.end >= needed.end) {
+            if let Some(stop) = stop
+                && run.end >= needed.end
+            {
                 scanner.backwards(stop.number..run.end, stop.after_file, &mut recorder)?;
             }
         }
-        recorder.flush()?;
-        let relocations =
-            Relocations { file: Arc::new(recorder.file), numbers: Arc::new(recorder.numbers) };
         let mut table = self.clone();
-        table.relocations = Some(relocations);
+        table.relocations = Some(recorder.finish()?);
         Ok(table)
     }
 
@@ -156,7 +96,7 @@ struct Stop {
 struct Scanner<'a, 's> {
     table: &'a Table,
     size_of: &'a mut SizeOf<'s>,
-    is_cancelled: &'a dyn Fn() -> bool,
+    cancel: &'a CancellationToken,
     buffer: Vec<u8>,
     /// The file and offset of the buffer.
     at: (u16, u64),
@@ -256,7 +196,7 @@ impl Scanner<'_, '_> {
             offset += stored;
             decoded += produced;
         }
-        Ok((decoded == length as u64).then_some(offset))
+        Ok(if decoded == length as u64 { Some(offset) } else { None })
     }
 
     /// Five bytes, with zeros for those past the end. None if all are.
@@ -267,7 +207,7 @@ impl Scanner<'_, '_> {
         let count = left.min(bytes.len() as u64);
         let buffered = self.at.1..self.at.1 + self.buffer.len() as u64;
         if file != self.at.0 || offset < buffered.start || offset + count > buffered.end {
-            if (self.is_cancelled)() {
+            if self.cancel.is_cancelled() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
             self.buffer.resize(left.min(BUFFER_BYTES as u64) as usize, 0);

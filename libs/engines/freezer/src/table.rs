@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::folder::Folder;
 use crate::format::{ENTRY_BYTES, Entry, Layout, Location, Meta};
 use crate::numbers::Numbers;
-use crate::rewrite::Planned;
-use crate::salvage::Relocations;
+use crate::planned::Planned;
+use crate::relocations::Relocations;
 
 /// How many items are located at once.
 pub(crate) const CHUNK: u64 = 4096;

@@ -8,6 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reknit_disk::Disk;
 use reknit_freezer::{Codec, Directory, Flaw, Folder, Layout, Numbers, Opening, Rewrite, Table};
+use reknit_kv::CancellationToken;
 
 type Files = BTreeMap<String, Vec<u8>>;
 
@@ -50,15 +51,16 @@ fn wrong(table: &Table, needed: Range<u64>) -> Numbers {
 fn mend(files: &Files, needed: Range<u64>) -> (Files, Numbers, usize) {
     let table = open(files);
     let (lost, scratch) = (wrong(&table, needed.clone()), tempfile::tempfile().unwrap());
-    let mut table =
-        table.salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &|| false).unwrap();
+    let mut table = table
+        .salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &CancellationToken::new())
+        .unwrap();
     let lost = wrong(&table, needed.clone());
     table.reject(&lost, needed.start);
     let rewrite =
         Rewrite::plan(&table, needed.clone(), &lost, Arc::new(|number| Ok(item(number)))).unwrap();
     assert!(wrong(&rewrite.preview(), needed).is_empty());
     let folder = tempfile::tempdir().unwrap();
-    rewrite.write(folder.path(), true, &|| false).unwrap();
+    rewrite.write(folder.path(), true, &CancellationToken::new()).unwrap();
     let mut mended = files.clone();
     mended.retain(|name, _| !rewrite.outdated().contains(name));
     for name in Directory::open(&Disk::default(), folder.path()).unwrap().sizes().into_keys() {
@@ -147,13 +149,14 @@ fn an_offset_renumbers_the_items_and_not_the_files() {
     let table = Table::open_all(&(Arc::new(harmed) as _), &[LAYOUT], 1000).unwrap().remove(0);
     let (needed, scratch) = (1000..1000 + END, tempfile::tempfile().unwrap());
     let lost = Numbers::from(needed.clone());
-    let table =
-        table.salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &|| false).unwrap();
+    let table = table
+        .salvage(&lost, needed.clone(), scratch, &mut |_| Ok(None), &CancellationToken::new())
+        .unwrap();
     assert_eq!(table.reader(0).get(1007).unwrap(), Some(&item(7)[..]));
 
     let rewrite = Rewrite::plan(&table, needed, &Numbers::default(), Arc::new(|_| panic!()));
     let folder = tempfile::tempdir().unwrap();
-    rewrite.unwrap().write(folder.path(), true, &|| false).unwrap();
+    rewrite.unwrap().write(folder.path(), true, &CancellationToken::new()).unwrap();
     for name in ["t.cidx", "t.meta"] {
         assert_eq!(std::fs::read(folder.path().join(name)).unwrap(), files(0)[name]);
     }

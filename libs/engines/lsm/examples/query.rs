@@ -23,7 +23,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use reknit_disk::Disk;
-use reknit_lsm::{Damage, Database, Layer, Replay, Rewrite, Swap, is_locked};
+use reknit_exchange::{ChangeSet, Exchange};
+use reknit_kv::CancellationToken;
+use reknit_lsm::{Damage, Database, Layer, Replay, Rewrite, is_locked};
 
 fn main() -> ExitCode {
     match run() {
@@ -39,6 +41,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let dir: PathBuf = std::env::args_os().nth(1).ok_or("usage: query CHAINDATA")?.into();
     let database = Database::open(&dir)?;
     let mut cursor = database.cursor(&[], &[]);
+    let cancel = CancellationToken::new();
     let mut output = BufWriter::new(io::stdout().lock());
     for line in io::stdin().lines() {
         let line = line?;
@@ -63,8 +66,8 @@ fn run() -> Result<(), Box<dyn Error>> {
                 writeln!(output, "{}", database.approximate_size(&decode(from)?, &decode(to)?))?;
             }
             ["verify"] => {
-                database.verify_metadata(&|| false)?;
-                database.verify(&[], &[], &|| false)?;
+                database.verify_metadata(&cancel)?;
+                database.verify(&[], &[], &cancel)?;
             }
             ["damage"] => {
                 for damage in database.damage() {
@@ -72,9 +75,11 @@ fn run() -> Result<(), Box<dyn Error>> {
                 }
             }
             ["rewrite"] => {
-                let patient = Database::open_with(&Disk::default(), &dir, Replay::UpToFirstLoss)?;
-                let rewrite = Rewrite::plan(&patient, &Layer::default(), &database.damage())?;
-                Swap::prepare(&rewrite, &[], Default::default(), &|| false)?.finish()?;
+                let target = Database::open_with(&Disk::default(), &dir, Replay::UpToFirstLoss)?;
+                let rewrite = Rewrite::plan(&target, &Layer::default(), &database.damage())?;
+                let databases = vec![Box::new(rewrite) as _];
+                let changes = ChangeSet { databases, folders: vec![], note: Default::default() };
+                Exchange::prepare(&changes, &cancel)?.finish()?;
             }
             _ => return Err(format!("unknown question: {line}").into()),
         }

@@ -1,8 +1,9 @@
 //! A least-recently-used cache, bounded by weight, for many threads.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 
 /// A file's number and an offset in it.
 pub(crate) type Place = (u64, u64);
@@ -51,7 +52,6 @@ impl<V> Cache<V> {
     }
 
     fn shard(&self, (number, offset): Place) -> MutexGuard<'_, Shard<V>> {
-        let shard = &self.shards[(number ^ offset) as usize % self.shards.len()];
-        shard.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shards[(number ^ offset) as usize % self.shards.len()].lock()
     }
 }

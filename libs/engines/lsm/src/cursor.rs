@@ -1,5 +1,7 @@
 //! A forward scan of the live keys.
 
+use reknit_kv::{Entry, StoreError};
+
 use crate::error::Error;
 use crate::merge::Merge;
 
@@ -26,8 +28,8 @@ impl<'a> Cursor<'a> {
 
     /// The next key and its value. A cursor that has failed goes on failing.
     #[expect(clippy::should_implement_trait, reason = "the item borrows from the cursor")]
-    #[expect(clippy::type_complexity, reason = "a key and a value")]
-    pub fn next(&mut self) -> Result<Option<(&[u8], &[u8])>, Error> {
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Entry<'_>>, Error> {
         match std::mem::replace(&mut self.state, State::Failed) {
             State::Reading => self.merge.next_key()?,
             State::Seeking => self.merge.seek(&self.target)?,
@@ -54,5 +56,11 @@ impl<'a> Cursor<'a> {
             key.clone_into(&mut self.target);
             self.state = State::Seeking;
         }
+    }
+}
+
+impl reknit_kv::Cursor for Cursor<'_> {
+    fn next(&mut self) -> Result<Option<Entry<'_>>, StoreError> {
+        Ok(Cursor::next(self)?)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
+use reknit_kv::KeyRange;
 use serde::{Deserialize, Serialize};
 
 use crate::checksum::Flip;
-use crate::key::KeyRange;
 
 /// A failing disk can spoil millions of blocks. Beyond this many entries, each file gets just one
 /// more, which widens to cover the rest.
@@ -112,7 +112,7 @@ pub(crate) struct DamageList(Mutex<Entries>);
 
 impl DamageList {
     pub fn note(&self, file: &str, kind: DamageKind, offset: u64, lost: Option<KeyRange>) {
-        let mut entries = self.entries();
+        let mut entries = self.0.lock();
         let mut place = (file.to_owned(), offset, kind);
         if entries.len() >= MAX_ENTRIES && !entries.contains_key(&place) {
             place.1 = 0;
@@ -129,11 +129,11 @@ impl DamageList {
     }
 
     pub fn forget(&self, file: &str) {
-        self.entries().retain(|(name, ..), _| name != file);
+        self.0.lock().retain(|(name, ..), _| name != file);
     }
 
     pub fn all(&self) -> Vec<Damage> {
-        let entries = self.entries();
+        let entries = self.0.lock();
         let damage = entries.iter().map(|((file, offset, kind), lost)| Damage {
             file: file.clone(),
             kind: *kind,
@@ -141,10 +141,6 @@ impl DamageList {
             lost: lost.clone(),
         });
         damage.collect()
-    }
-
-    fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,21 +5,28 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use reknit_disk::Disk;
+use reknit_kv::{CancellationToken, KeyRange, Snapshot, StoreError};
 
 use crate::cursor::Cursor;
 use crate::damage::{Damage, DamageList};
 use crate::directory::Listing;
+use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::identity::{self, Engine, Identity};
+use crate::identity::{self, Identity};
 use crate::key;
 use crate::log::replay::{LogGap, Replay};
 use crate::recover;
 use crate::source::Scope;
+use crate::table::filter;
+use crate::table::layout::Layout;
+use crate::table::meta::TableMeta;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
 use crate::table::window::{LARGEST_READ, Window};
-use crate::table::{Layout, TableMeta, filter};
 use crate::view::View;
+
+/// Blocks to verify between two looks at the cancellation token, each of which takes a mutex.
+const BLOCKS_PER_POLL: u64 = 64;
 
 /// A stopped engine's files, read as the engine would read them.
 ///
@@ -79,7 +86,7 @@ impl Database {
     /// The value of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let Some(version) = self.view.newest(&self.store, key)? else { return Ok(None) };
-        Ok(version.trailer.is_value()?.then_some(version.value))
+        Ok(if version.trailer.is_value()? { Some(version.value) } else { None })
     }
 
     /// Whether a damaged table may have held a newer version of `key` than [`Self::get`] shows.
@@ -178,17 +185,12 @@ impl Database {
     }
 
     /// Checks the checksum of every data block that overlaps a range, without decompressing it.
-    /// What it finds goes to [`Self::damage`]. It returns `Ok` early once `cancelled` is true.
-    pub fn verify(
-        &self,
-        from: &[u8],
-        to: &[u8],
-        cancelled: &dyn Fn() -> bool,
-    ) -> Result<(), Error> {
+    /// What it finds goes to [`Self::damage`]. It returns `Ok` early once `cancel` is set.
+    pub fn verify(&self, from: &[u8], to: &[u8], cancel: &CancellationToken) -> Result<(), Error> {
         let mut window = Window::new(LARGEST_READ);
         let tables = self.view.runs.iter().flat_map(|run| run.overlapping(from, to));
-        for meta in tables.take_while(|_| !cancelled()) {
-            self.verify_blocks(meta, from, to, &mut window, cancelled)?;
+        for meta in tables.take_while(|_| !cancel.is_cancelled()) {
+            self.verify_blocks(meta, from, to, &mut window, cancel)?;
         }
         Ok(())
     }
@@ -199,17 +201,20 @@ impl Database {
         from: &[u8],
         to: &[u8],
         window: &mut Window,
-        cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<()> {
         // A table of range deletions alone has one empty block, indexed before its smallest key.
         let from = if *from <= *meta.smallest.user { &[] } else { from };
         let mut walk = Walk::new(&self.store, meta, from)?;
+        let mut blocks = 0_u64;
         while let Some(handle) = walk.next()? {
             let stored = window.read(&self.store, meta, handle.offset, handle.stored_length())?;
             if !self.store.check(meta, handle, stored) {
                 walk.note_bad_block();
             }
-            if !key::is_before(walk.separator(), to) || cancelled() {
+            blocks += 1;
+            let is_cancelled = blocks.is_multiple_of(BLOCKS_PER_POLL) && cancel.is_cancelled();
+            if is_cancelled || !key::is_before(walk.separator(), to) {
                 break;
             }
         }
@@ -217,9 +222,9 @@ impl Database {
     }
 
     /// Checks all of every table but its data blocks: footer, metaindex, properties, index, filter
-    /// and range deletions. It returns `Ok` early once `cancelled` is true.
-    pub fn verify_metadata(&self, cancelled: &dyn Fn() -> bool) -> Result<(), Error> {
-        let mut tables = self.view.tables().take_while(|_| !cancelled());
+    /// and range deletions. It returns `Ok` early once `cancel` is set.
+    pub fn verify_metadata(&self, cancel: &CancellationToken) -> Result<(), Error> {
+        let mut tables = self.view.tables().take_while(|_| !cancel.is_cancelled());
         tables.try_for_each(|meta| self.verify_table_metadata(meta))
     }
 
@@ -228,7 +233,7 @@ impl Database {
         let mut window = Window::new(LARGEST_READ);
         for meta in self.view.tables().filter(|meta| is_wanted(&meta.name())) {
             self.verify_table_metadata(meta)?;
-            self.verify_blocks(meta, &[], &[], &mut window, &|| false)?;
+            self.verify_blocks(meta, &[], &[], &mut window, &CancellationToken::new())?;
         }
         Ok(())
     }
@@ -256,5 +261,15 @@ impl Database {
     /// now. It is the same in every process, and 0 if the folder cannot be listed.
     pub fn fingerprint(&self) -> u64 {
         Listing::read(&self.store.dir).map_or(0, |listing| listing.fingerprint)
+    }
+}
+
+impl Snapshot for Database {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(Database::get(self, key)?)
+    }
+
+    fn cursor<'a>(&'a self, range: &KeyRange) -> Box<dyn reknit_kv::Cursor + 'a> {
+        Box::new(Database::cursor(self, &range.from, &range.to))
     }
 }

@@ -44,6 +44,16 @@ pub fn is_rocksdb(dir: &Path) -> bool {
         || Listing::read(dir).is_ok_and(|listing| listing.options.keys().any(names_version))
 }
 
+/// Whether this file tells the engine which manifest to read: `CURRENT`, or a marker of Pebble's.
+pub fn is_manifest_pointer(name: &str) -> bool {
+    name == CURRENT || name.starts_with(MANIFEST_MARKER)
+}
+
+/// The names and sizes of the tables, logs, manifests, options and pointers in `dir`.
+pub fn engine_files(dir: &Path) -> Result<BTreeMap<String, u64>, Error> {
+    Ok(Listing::read(dir)?.sizes)
+}
+
 /// A digest that changes whenever an engine writes in `dir`.
 pub fn fingerprint(dir: &Path) -> Result<u64, Error> {
     Ok(Listing::read(dir)?.fingerprint)
@@ -67,7 +77,7 @@ pub(crate) fn manifest_number(name: &str) -> Option<u64> {
 
 fn parse_number(digits: &str) -> Option<u64> {
     let number = digits.parse().ok().filter(|number| *number < MAX_FILE_NUMBER)?;
-    (digits == format!("{number:06}")).then_some(number)
+    if digits == format!("{number:06}") { Some(number) } else { None }
 }
 
 /// Pebble's tables end in `.sst`, as do those of early LevelDB.

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use reknit_disk::Disk;
-use serde::{Deserialize, Serialize};
 
 use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER, Suffix};
+use crate::engine::Engine;
 use crate::error::{At, Error, Result};
-use crate::manifest::COMPARER;
+use crate::key::COMPARER;
 use crate::table::footer::Magic;
 
 /// The format of a Pebble database without a format marker, which `CURRENT` points into.
@@ -22,29 +22,6 @@ const PEBBLE_MAGIC_FORMAT: u64 = 9;
 const MAX_TEXT_FILE: u64 = 1 << 20;
 /// How many tables are asked for their magic number. Any one of them may be damaged.
 const SAMPLED_TABLES: usize = 16;
-
-/// The storage engine that wrote a database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Engine {
-    /// Pebble, by version 1 or 2 of the library.
-    Pebble,
-    /// LevelDB.
-    LevelDb,
-    /// RocksDB, whose own library reads its files.
-    RocksDb,
-}
-
-impl std::fmt::Display for Engine {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(match self {
-            Self::Pebble => "Pebble",
-            Self::LevelDb => "LevelDB",
-            Self::RocksDb => "RocksDB",
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {

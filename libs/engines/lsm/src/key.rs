@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
+
+/// The name that the engines give to the bytewise order of keys, the only one that is read.
+pub(crate) const COMPARER: &str = "leveldb.BytewiseComparator";
 
 pub(crate) const TRAILER_LENGTH: usize = 8;
 pub(crate) const MAX_SEQUENCE: u64 = (1 << 56) - 1;
@@ -91,43 +92,6 @@ impl Ord for InternalKey {
 impl PartialOrd for InternalKey {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-/// The keys from `from` up to, but without, `to`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KeyRange {
-    /// The first key.
-    pub from: Vec<u8>,
-    /// The first key after the range. Empty if it has no end.
-    pub to: Vec<u8>,
-}
-
-impl KeyRange {
-    /// Every key.
-    pub const ALL: Self = Self { from: Vec::new(), to: Vec::new() };
-
-    /// Whether `key` lies in the range.
-    pub fn contains(&self, key: &[u8]) -> bool {
-        self.from.as_slice() <= key && is_before(key, &self.to)
-    }
-
-    /// Whether the range shares a key with `[from, to)`. An empty `to` means no end.
-    pub fn overlaps(&self, from: &[u8], to: &[u8]) -> bool {
-        is_before(from, &self.to) && is_before(&self.from, to)
-    }
-
-    pub(crate) fn inclusive(first: &[u8], last: &[u8]) -> Self {
-        Self { from: first.to_vec(), to: successor(last) }
-    }
-
-    pub(crate) fn widen(&mut self, other: &Self) {
-        if other.from < self.from {
-            self.from.clone_from(&other.from);
-        }
-        if !self.to.is_empty() && is_before(&self.to, &other.to) {
-            self.to.clone_from(&other.to);
-        }
     }
 }
 

@@ -8,8 +8,8 @@
 //! counts. Levels only spare a lookup some work, so the same code reads a database whose manifest
 //! is lost.
 //!
-//! A repair lays new values over it as a [`Layer`], plans a sound set of files as a [`Rewrite`], and
-//! puts those in place with a [`Swap`], which can be undone.
+//! A repair lays new values over it as a [`Layer`], and plans a sound set of files as a
+//! [`Rewrite`]. The crate `reknit-exchange` puts those in place.
 
 mod cache;
 mod checksum;
@@ -18,6 +18,7 @@ mod cursor;
 mod damage;
 mod database;
 mod directory;
+mod engine;
 mod error;
 mod identity;
 mod key;
@@ -38,10 +39,12 @@ mod write;
 pub use cursor::Cursor;
 pub use damage::{Damage, DamageKind};
 pub use database::Database;
-pub use directory::{fingerprint, is_database, is_engine_file, is_rocksdb};
+pub use directory::{
+    engine_files, fingerprint, is_database, is_engine_file, is_manifest_pointer, is_rocksdb,
+};
+pub use engine::Engine;
 pub use error::Error;
-pub use identity::Engine;
-pub use key::KeyRange;
 pub use lock::{Lock, is_locked};
 pub use log::replay::{LogGap, Replay};
-pub use write::{Annex, Layer, LayerWriter, Owner, Phase, Rewrite, Swap, free_space};
+pub use write::layer::{Layer, LayerWriter};
+pub use write::rewrite::Rewrite;

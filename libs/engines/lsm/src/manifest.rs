@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::coding::{take_bytes, take_varint};
 use crate::directory::{self, Listing, MAX_FILE_NUMBER};
 use crate::error::{Error, Result};
-use crate::key::{InternalKey, MAX_SEQUENCE};
+use crate::key::{COMPARER, InternalKey, MAX_SEQUENCE};
 use crate::log::file::LogFile;
 use crate::log::records::{Event, Records};
-use crate::table::TableMeta;
+use crate::table::meta::TableMeta;
 use crate::table::store::Store;
-
-pub(crate) const COMPARER: &str = "leveldb.BytewiseComparator";
 
 /// LevelDB adds levels as it grows, each ten times the last, so it never comes near this.
 const MAX_LEVEL: u64 = 32;
@@ -97,7 +95,12 @@ impl Edit {
         if tag == tag::NEW_TABLE_WITH_FIELDS {
             self.decode_fields(&mut table, input)?;
         }
-        (table.smallest <= table.largest).then(|| self.added.push(table))
+        if table.smallest <= table.largest {
+            self.added.push(table);
+            Some(())
+        } else {
+            None
+        }
     }
 
     fn decode_fields(&mut self, table: &mut TableMeta, input: &mut &[u8]) -> Option<()> {

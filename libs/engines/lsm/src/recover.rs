@@ -7,18 +7,22 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 
+use reknit_kv::KeyRange;
+
 use crate::damage::DamageKind;
 use crate::directory::{self, Listing, TableFile};
+use crate::engine::Engine;
 use crate::error::Result;
-use crate::identity::{Engine, Identity};
-use crate::key::{KeyRange, MAX_SEQUENCE};
+use crate::identity::Identity;
+use crate::key::MAX_SEQUENCE;
 use crate::log::replay::{Logs, Replay};
 use crate::manifest::Manifest;
 use crate::source::{Scope, Source};
 use crate::table::footer::BadFooter;
+use crate::table::meta::{Bounds, TableMeta};
+use crate::table::open;
 use crate::table::store::Store;
 use crate::table::window::LARGEST_READ;
-use crate::table::{Bounds, TableMeta, open};
 use crate::view::{Run, View};
 
 /// Pebble numbers its first write 10.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::key::{self, Trailer};
 use crate::log::segment::Segment;
-use crate::table::TableMeta;
 use crate::table::block::{self, Row, Step};
+use crate::table::meta::TableMeta;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
 use crate::table::window::Window;
@@ -218,7 +218,7 @@ impl<'a> Source<'a> {
                     window.read(store, current.meta, handle.offset, handle.stored_length())?;
                 let is_sound = store.check(current.meta, handle, stored)
                     && block::unpack(stored, &mut self.contents)?;
-                block::rows_length(&self.contents).filter(|_| is_sound)
+                if is_sound { block::rows_length(&self.contents) } else { None }
             }
         };
         self.has_block = true;

@@ -54,7 +54,7 @@ impl Tombstones {
     pub fn covering(&self, key: &[u8]) -> Option<u64> {
         let position = self.0.partition_point(|fragment| fragment.end.as_slice() <= key);
         let fragment = self.0.get(position)?;
-        (fragment.start.as_slice() <= key).then_some(fragment.sequence)
+        if fragment.start.as_slice() <= key { Some(fragment.sequence) } else { None }
     }
 
     pub fn weight(&self) -> usize {

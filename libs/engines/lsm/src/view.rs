@@ -7,8 +7,9 @@ use crate::key::{self, MAX_SEQUENCE, Trailer, kind};
 use crate::log::replay::Unflushed;
 use crate::merge::Merge;
 use crate::source::{Scope, Source};
+use crate::table::lookup;
+use crate::table::meta::TableMeta;
 use crate::table::store::Store;
-use crate::table::{TableMeta, lookup};
 
 /// The read buffers of one cursor, which its runs share.
 const CURSOR_BUFFERS: usize = 1 << 20;
@@ -45,7 +46,7 @@ impl Run {
 
     fn containing(&self, key: &[u8]) -> Option<&TableMeta> {
         let table = self.tables.get(self.tables.partition_point(|table| table.ends_before(key)))?;
-        (*table.smallest.user <= *key).then_some(table)
+        if *table.smallest.user <= *key { Some(table) } else { None }
     }
 }
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use reknit_exchange::{ChangeSet, Exchange, Phase};
+use reknit_kv::{CancellationToken, KeyRange, Snapshot};
 use reknit_lsm::{
-    DamageKind, Database, Engine, Error, Layer, LayerWriter, Phase, Rewrite, Swap, is_database,
-    is_locked,
+    DamageKind, Database, Engine, Error, Layer, LayerWriter, Rewrite, is_database, is_locked,
 };
 use tempfile::TempDir;
 
@@ -63,9 +64,9 @@ impl Folder {
     }
 }
 
-fn scan(database: &Database) -> Contents {
+fn scan(database: &dyn Snapshot) -> Contents {
     let mut contents = Contents::new();
-    let mut cursor = database.cursor(&[], &[]);
+    let mut cursor = database.cursor(&KeyRange::ALL);
     while let Some((key, value)) = cursor.next().unwrap() {
         contents.insert(key.to_vec(), value.to_vec());
     }
@@ -105,8 +106,8 @@ fn a_sound_database_reads_as_it_was_written() {
         for key in (0..=201).map(key) {
             assert_eq!(database.get(&key).unwrap().as_ref(), expected.get(&key));
         }
-        database.verify_metadata(&|| false).unwrap();
-        database.verify(&[], &[], &|| false).unwrap();
+        database.verify_metadata(&CancellationToken::new()).unwrap();
+        database.verify(&[], &[], &CancellationToken::new()).unwrap();
         assert_eq!(database.damage(), []);
     }
 }
@@ -249,6 +250,12 @@ fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     paths.map(|path| (path.clone(), fs::read(path).unwrap_or_default())).collect()
 }
 
+fn prepare(rewrite: Rewrite) -> Result<Exchange, reknit_exchange::Error> {
+    let databases = vec![Box::new(rewrite) as _];
+    let changes = ChangeSet { databases, folders: Vec::new(), note: "a note".into() };
+    Exchange::prepare(&changes, &CancellationToken::new())
+}
+
 #[test]
 fn a_rewrite_is_sound_has_its_patch_and_can_be_undone() {
     let harms: [fn(&Folder); 3] = [
@@ -272,21 +279,21 @@ fn a_rewrite_is_sound_has_its_patch_and_can_be_undone() {
         assert_eq!(scan(&database.with(layer)), patched);
 
         let rewrite = Rewrite::plan(&database, layer, &database.damage()).unwrap();
-        drop(Swap::prepare(&rewrite, &[], "a note".into(), &|| false).unwrap());
+        drop(prepare(rewrite).unwrap());
         assert_eq!(scan(&folder.open()), expected(), "{engine}");
-        let mut swap = Swap::last(folder.0.path()).unwrap().unwrap();
-        assert_eq!((swap.phase(), swap.note().as_str()), (Phase::Swapping, Some("a note")));
-        swap.finish().unwrap();
+        let mut exchange = Exchange::last(folder.0.path()).unwrap().unwrap();
+        assert_eq!((exchange.phase(), exchange.note().as_str()), (Phase::Swapping, Some("a note")));
+        exchange.finish().unwrap();
         let rewritten = folder.open();
         rewritten.verify_tables(|_| true).unwrap();
         assert_eq!((scan(&rewritten), rewritten.damage()), (patched, Vec::new()), "{engine}");
 
         let later_log = folder.0.path().join("000099.log");
         fs::write(&later_log, "").unwrap();
-        assert!(swap.is_outdated().unwrap());
+        assert!(exchange.is_outdated().unwrap());
         fs::remove_file(later_log).unwrap();
-        assert!(!swap.is_outdated().unwrap());
-        swap.undo().unwrap();
+        assert!(!exchange.is_outdated().unwrap());
+        exchange.undo().unwrap();
         assert_eq!(files(folder.0.path()), before, "{engine}");
     }
 }
@@ -300,7 +307,7 @@ fn a_rewrite_refuses_damage_that_came_after_its_plan() {
     let rewrite = Rewrite::plan(&database, &Layer::default(), &database.damage()).unwrap();
     edit(&folder.table(), |bytes| bytes[1000..1100].fill(7));
     let before = files(folder.0.path());
-    let refused = Swap::prepare(&rewrite, &[], Default::default(), &|| false);
-    assert!(matches!(refused, Err(Error::MoreDamage(_))), "{refused:?}");
+    let refused = prepare(rewrite).unwrap_err();
+    assert_eq!(refused.to_string(), Error::MoreDamage("000005.sst".into()).to_string());
     assert_eq!(files(folder.0.path()), before);
 }

@@ -204,7 +204,7 @@ impl Reader<'_> {
         } else if stated_root.is_none() && !is_genesis && !has_listed {
             return Err("it is neither a genesis with `alloc`, a dump nor a map of accounts".into());
         }
-        let warnings = self.is_c_chain.then(|| C_CHAIN.into()).into_iter().collect();
+        let warnings = if self.is_c_chain { vec![C_CHAIN.into()] } else { Vec::new() };
         Ok(Summary { stated_root, is_genesis, warnings })
     }
 
@@ -290,9 +290,11 @@ impl Reader<'_> {
         while let Some(key) = map.next_key::<String>()? {
             let is_address = name.is_none() && values::address(&key).is_ok();
             has_addresses |= is_address;
-            other_key = other_key.or_else(|| (!is_address).then(|| quote(&key)));
+            if !is_address && other_key.is_none() {
+                other_key = Some(quote(&key));
+            }
             // Among addresses, a mistyped one must not pass for a field that can be ignored.
-            if let Some(other) = other_key.as_ref().filter(|_| has_addresses) {
+            if has_addresses && let Some(other) = &other_key {
                 return Err(M::Error::custom(format!(
                     "it maps addresses to accounts, but {other} is not an address of 40 hex digits"
                 )));

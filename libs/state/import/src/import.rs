@@ -278,9 +278,9 @@ fn identify(
     stated_key: Option<B256>,
 ) -> Result<(B256, Option<Address>), ImportError> {
     let named_key = name.and_then(|name| name.strip_prefix("pre(")?.strip_suffix(')'));
-    let address = match name.filter(|_| named_key.is_none()) {
-        Some(name) => Some(values::address(name).map_err(bad)?),
-        None => field(fields, "address", |address| values::address(address.text()?))?,
+    let address = match name {
+        Some(name) if named_key.is_none() => Some(values::address(name).map_err(bad)?),
+        _ => field(fields, "address", |address| values::address(address.text()?))?,
     };
     let named_key = named_key.map(values::hash).transpose().map_err(bad)?;
     let mut keys = [address.map(keccak256), named_key, stated_key].into_iter().flatten();

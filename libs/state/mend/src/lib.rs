@@ -4,12 +4,20 @@
 //! child's hash. So the flat state follows from a sound trie, and for a lost node any guess can be
 //! tested. Only a node or code with the hash that the state names is ever written.
 //!
+//! It reads through a [`reknit_sweep::StateReader`] and writes through a [`StateWriter`], and knows
+//! no client's keys.
+//!
 //! It serves reknit's other crates. Only what they re-export is a stable interface.
 
-mod clues;
-mod mender;
+mod candidates;
+mod direct;
+mod flat;
 mod node;
-mod rebuild;
+mod rebuilder;
 mod search;
+mod source;
+mod writer;
 
-pub use mender::{Mender, Spare, Value, Write};
+pub use rebuilder::NodeRebuilder;
+pub use source::{RecoverySource, find_value};
+pub use writer::StateWriter;

@@ -1,4 +1,4 @@
-//! A candidate for a trie node, and how one follows from its children.
+//! An encoded trie node with its hash, and how to build one from its children.
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use alloy_primitives::keccak256;
 use reknit_trie::{B256, Nibbles, Part, TrieBuilder, for_each_part};
 
-/// A smaller node lies within its parent.
+/// Bytes from which a parent refers to a node by hash. A smaller node is embedded in its parent.
 const MIN_HASHED_BYTES: usize = 32;
 
 #[derive(Debug, Clone)]
@@ -26,14 +26,15 @@ impl Node {
         Self { value: value.into(), hash: keccak256(value) }
     }
 
-    /// A leaf as it would be at the very end of its key.
+    /// A leaf node at the full depth of its key. [`Self::above`] moves it up to its real place.
     pub fn leaf(key: Nibbles, value: &[u8]) -> Option<Self> {
         let mut builder = TrieBuilder::below(None, key);
         add(&mut builder, key, Part::Leaf(value));
         builder.into_top().map(|top| Self::new(&top))
     }
 
-    /// The node at `path` that has these below it. Several lie right below it, in order.
+    /// The node at `path` that has these children. If there are several, they must be in order and
+    /// one nibble below it.
     pub fn above(path: Nibbles, children: &[(Nibbles, &Self)]) -> Option<Self> {
         let mut builder = TrieBuilder::below(None, path);
         for (place, child) in children {

@@ -4,49 +4,51 @@
 //! copy of a whole stretch, so a guess is made for each order of trust in the copies. Mixtures of
 //! those are tried too, the ones with the fewest exceptions first.
 
-use reknit_sweep::Error;
+use reknit_kv::ReadError;
 use reknit_trie::{B256, Item, KEY_NIBBLES, Nibbles};
 
-use crate::clues::{self, Clue, Origin};
-use crate::mender::Mender;
+use crate::candidates::{Candidate, Copies, Origin};
 use crate::node::{Node, child_path};
 
-/// The mixtures that are tried for the lost node itself, and those kept for a node below it.
+/// Mixtures to try for the lost node itself. Limits the time spent on a node that cannot be found.
 const MAX_TRIED: usize = 20_000;
+/// Mixtures to keep for each node below it. Their number would otherwise multiply at every level.
 const MAX_KEPT: usize = 64;
 
+/// What a guess is made from: the guesses for its children, or a candidate at its own path.
 #[derive(Clone, Copy)]
-enum Source {
+enum Basis {
     Children,
     Copy(Origin),
 }
 
-const CHILDREN: Source = Source::Children;
-const TRIE: Source = Source::Copy(Origin::Trie);
-const FLAT: Source = Source::Copy(Origin::Flat);
-const SPARE: Source = Source::Copy(Origin::Spare);
+const CHILDREN: Basis = Basis::Children;
+const TRIE: Basis = Basis::Copy(Origin::Trie);
+const FLAT: Basis = Basis::Copy(Origin::Flat);
+const RECOVERY: Basis = Basis::Copy(Origin::Recovery);
 
-/// Each takes the first of its sources that has a node.
-const POLICIES: [&[Source]; 5] = [
+/// The orders of trust. A policy guesses the node of the first basis that has one.
+const POLICIES: [&[Basis]; 5] = [
     &[TRIE, CHILDREN, FLAT],
     &[CHILDREN, FLAT, TRIE],
     &[CHILDREN, FLAT],
-    &[TRIE, CHILDREN, FLAT, SPARE],
-    &[CHILDREN, FLAT, TRIE, SPARE],
+    &[TRIE, CHILDREN, FLAT, RECOVERY],
+    &[CHILDREN, FLAT, TRIE, RECOVERY],
 ];
 
-/// None means that nothing lies below the path.
+/// A possible node at some path. `None` means that nothing lies below the path.
 type Guess = Option<Node>;
 
 struct Guesses {
     path: Nibbles,
-    /// Distinct.
+    /// The guesses, without duplicates.
     all: Vec<Guess>,
-    /// The place in `all` of each policy's guess.
+    /// The index in `all` of each policy's guess.
     by_policy: [usize; POLICIES.len()],
 }
 
 impl Guesses {
+    /// Adds a guess unless it is known, and gives its index.
     fn add(&mut self, guess: Guess) -> usize {
         self.all.iter().position(|known| *known == guess).unwrap_or_else(|| {
             self.all.push(guess);
@@ -55,69 +57,83 @@ impl Guesses {
     }
 }
 
-/// One guess for each child, by its place among that child's guesses.
+/// One guess for each child, by its index among that child's guesses.
 type Choice = Vec<usize>;
 
-pub fn search(mender: &Mender<'_>, lost: &Item) -> Result<Option<Node>, Error> {
-    let (_, children) = surroundings(mender, lost.owner, lost.path)?;
+/// Tries combinations of what survives below `lost`, until one has its hash.
+pub fn search(copies: &Copies<'_>, lost: &Item) -> Result<Option<Node>, ReadError> {
+    let children = gather(copies, lost.owner, lost.path)?.children;
     let by_policy = (0..POLICIES.len()).map(|policy| choice_of(&children, policy));
     let choices = by_policy.chain(mixtures(&children, MAX_TRIED));
     let mut nodes = choices.filter_map(|choice| assemble(lost.path, &children, &choice));
     Ok(nodes.find(|node| node.hash == lost.hash))
 }
 
-/// The clues at `path`, and the guesses for what lies below it.
-fn surroundings(
-    mender: &Mender<'_>,
-    owner: Option<B256>,
-    path: Nibbles,
-) -> Result<(Vec<Clue>, Vec<Guesses>), Error> {
-    mender.ensure_running()?;
-    if let Some(mut clues) = clues::below(mender, owner, path)? {
-        let below = clues.split_off(clues.partition_point(|clue| clue.path == path));
-        return Ok((clues, guess_children(path, &below)));
+/// What is known of one path.
+struct Gathered {
+    /// The candidates at the path itself.
+    here: Vec<Candidate>,
+    /// The guesses for each of its children.
+    children: Vec<Guesses>,
+}
+
+fn gather(copies: &Copies<'_>, owner: Option<B256>, path: Nibbles) -> Result<Gathered, ReadError> {
+    if let Some(mut candidates) = copies.below(owner, path)? {
+        let below =
+            candidates.split_off(candidates.partition_point(|candidate| candidate.path == path));
+        return Ok(Gathered { here: candidates, children: guess_children(path, &below) });
     }
     let mut children = Vec::new();
     for place in (0..16).map(|nibble| child_path(path, nibble)) {
-        let (here, below) = surroundings(mender, owner, place)?;
-        children.push(guess(place, &here, &below));
+        let child = gather(copies, owner, place)?;
+        children.push(guess(place, &child.here, &child.children));
     }
-    Ok((clues::at(mender, owner, path)?, children))
+    Ok(Gathered { here: copies.at(owner, path)?, children })
 }
 
-/// `clues` lie strictly below `path`, in order.
-fn guess_children(path: Nibbles, clues: &[Clue]) -> Vec<Guesses> {
-    let (Some(first), Some(last)) = (clues.first(), clues.last()) else { return Vec::new() };
+/// Makes the guesses for each child of `path`. `candidates` must lie strictly below it, in order.
+fn guess_children(path: Nibbles, candidates: &[Candidate]) -> Vec<Guesses> {
+    let (Some(first), Some(last)) = (candidates.first(), candidates.last()) else {
+        return Vec::new();
+    };
     // Where all share a longer path, nothing branches on the way there.
     let depth = first.path.common_prefix_length(&last.path).max(path.len() + 1);
-    let guess_child = |group: &[Clue]| {
+    let guess_child = |group: &[Candidate]| {
         let place = group[0].path.slice(..depth);
-        let (here, below) = group.split_at(group.partition_point(|clue| clue.path == place));
+        let (here, below) =
+            group.split_at(group.partition_point(|candidate| candidate.path == place));
         guess(place, here, &guess_children(place, below))
     };
-    clues.chunk_by(|a, b| a.path.slice(..depth) == b.path.slice(..depth)).map(guess_child).collect()
+    candidates
+        .chunk_by(|a, b| a.path.slice(..depth) == b.path.slice(..depth))
+        .map(guess_child)
+        .collect()
 }
 
-fn guess(path: Nibbles, here: &[Clue], children: &[Guesses]) -> Guesses {
-    let copy = |origin| here.iter().find(|clue| clue.origin == origin).map(|clue| &clue.node);
+fn guess(path: Nibbles, here: &[Candidate], children: &[Guesses]) -> Guesses {
+    let copy = |origin| {
+        here.iter().find(|candidate| candidate.origin == origin).map(|candidate| &candidate.node)
+    };
     let mut guesses = Guesses { path, all: Vec::new(), by_policy: Default::default() };
-    let mut built = (choice_of(children, 0), assemble(path, children, &choice_of(children, 0)));
+    // Policies mostly choose the same children, so the node is built again only if they differ.
+    let mut last_choice = choice_of(children, 0);
+    let mut built = assemble(path, children, &last_choice);
     let mut is_confirmed = false;
-    for (policy, sources) in POLICIES.iter().enumerate() {
+    for (policy, bases) in POLICIES.iter().enumerate() {
         let choice = choice_of(children, policy);
-        if choice != built.0 {
-            built.1 = assemble(path, children, &choice);
-            built.0 = choice;
+        if choice != last_choice {
+            built = assemble(path, children, &choice);
+            last_choice = choice;
         }
-        is_confirmed |= built.1.is_some() && built.1.as_ref() == copy(Origin::Trie);
-        let first = sources.iter().find_map(|source| match source {
-            Source::Children => built.1.as_ref(),
-            Source::Copy(origin) => copy(*origin),
+        is_confirmed |= built.is_some() && built.as_ref() == copy(Origin::Trie);
+        let first = bases.iter().find_map(|basis| match basis {
+            Basis::Children => built.as_ref(),
+            Basis::Copy(origin) => copy(*origin),
         });
         guesses.by_policy[policy] = guesses.add(first.cloned());
     }
-    for clue in here.iter().take(MAX_KEPT) {
-        guesses.add(Some(clue.node.clone()));
+    for candidate in here.iter().take(MAX_KEPT) {
+        guesses.add(Some(candidate.node.clone()));
     }
     if path.len() == KEY_NIBBLES {
         guesses.add(None);

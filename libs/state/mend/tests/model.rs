@@ -1,79 +1,110 @@
 //! Damages seeded states in memory, and requires the very keys and values of before.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reknit_mend::{Mender, Spare};
-use reknit_sweep::testing::{MemoryStore, State};
-use reknit_sweep::{CodeIndex, FlatExtent, KeyRange, Scheme, Span, StoreError, Sweep, keys};
-use reknit_trie::{Item, Kind, Nibbles};
+use reknit_kv::{CancellationToken, KeyRange, StoreError};
+use reknit_mend::{NodeRebuilder, RecoverySource, StateWriter};
+use reknit_sweep::testing::{
+    Key, MemoryState, State, account_key, code_key, empty_account, slot_key,
+};
+use reknit_sweep::{CodeIndex, Column, FlatExtent, Scheme, Span, StateReader, Sweep};
+use reknit_trie::{Account, B256, Item, Nibbles};
 
 const SCHEMES: [Scheme; 2] = [Scheme::Path, Scheme::Hash];
 
-struct Backup(MemoryStore);
+struct Backup(MemoryState);
 
-impl Spare for Backup {
+impl RecoverySource for Backup {
     fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.0.0.get(&keys::code(item.hash)).filter(|_| item.kind == Kind::Code).cloned())
+        self.0.item(item)
     }
 
     fn entries(
         &self,
+        column: Column,
         range: &KeyRange,
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StoreError> {
-        self.0.range(range).all(|(key, value)| visit(key, value));
+        self.0.range(column, range.clone()).all(|(key, value)| visit(key, value));
         Ok(())
     }
 }
 
-/// Sweeps and mends until nothing changes. Gives the faults that are left, and the writes.
-fn mend(state: &State, store: &mut MemoryStore, spares: &[&dyn Spare]) -> (usize, usize) {
-    let mut written = 0;
-    loop {
-        let writes = RefCell::new(Vec::new());
-        let codes = CodeIndex::default();
-        let State { scheme, root, .. } = *state;
-        let sweep =
-            Sweep { store, scheme, root, flat: Some(&FlatExtent::Whole), codes: Some(&codes) };
-        let mender = Mender {
-            sweep,
-            spares,
-            fetched: &HashMap::new(),
-            hopeless: &HashSet::new(),
-            is_cancelled: &|| false,
-            write: &|_, key, value| {
-                writes.borrow_mut().push((key.to_vec(), value.to_vec()));
-                Ok(())
-            },
-        };
-        let mut left = 0;
-        let report =
-            &mut |fault, leaf: &[u8]| left += usize::from(!mender.mend(fault, leaf).unwrap());
-        sweep.run_with_leaves(Span::ALL, &|| false, report).unwrap();
-        if writes.borrow().is_empty() {
-            return (left, written);
-        }
-        for (key, value) in writes.take() {
-            written += 1;
-            store.0.insert(key, value);
-        }
-        store.0.retain(|_, value| !value.is_empty());
+/// The writes of one round, in order. An empty value is a deletion.
+struct Writes<'a> {
+    target: &'a MemoryState,
+    entries: Vec<(Key, Vec<u8>)>,
+}
+
+impl StateWriter for Writes<'_> {
+    fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<(), StoreError> {
+        self.entries.push((self.target.key_of(item), value.to_vec()));
+        Ok(())
+    }
+
+    fn put_account(&mut self, key: B256, account: Option<&Account>) -> Result<(), StoreError> {
+        self.entries.push((account_key(key), account.map(Account::encode).unwrap_or_default()));
+        Ok(())
+    }
+
+    fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<(), StoreError> {
+        self.entries.push((slot_key(account, slot), value.to_vec()));
+        Ok(())
     }
 }
 
-fn assert_mends(state: &State, mut store: MemoryStore, spares: &[&dyn Spare], seed: u64) {
-    assert_eq!(mend(state, &mut store, spares).0, 0, "seed {seed}");
-    assert!(store.0 == state.store.0, "seed {seed}");
+/// Sweeps and mends until nothing changes. Counts the faults that are left, and the writes.
+fn mend(
+    state: &State,
+    store: &mut MemoryState,
+    sources: &[Arc<dyn RecoverySource>],
+) -> (usize, usize) {
+    let cancel = &CancellationToken::new();
+    let codes = Some(&CodeIndex::default());
+    let mut written = 0;
+    loop {
+        let mut writes = Writes { target: store, entries: Vec::new() };
+        let sweep = Sweep { state: store, root: state.root, flat: Some(&FlatExtent::Whole), codes };
+        let mut rebuilder = NodeRebuilder {
+            sweep,
+            sources,
+            fetched: &HashMap::new(),
+            hopeless: &HashSet::new(),
+            cancel,
+            writer: &mut writes,
+        };
+        let mut left = 0;
+        let on_fault =
+            &mut |fault, leaf: &[u8]| left += usize::from(!rebuilder.mend(fault, leaf).unwrap());
+        sweep.run_with_leaves(Span::ALL, cancel, on_fault).unwrap();
+        let entries = writes.entries;
+        if entries.is_empty() {
+            return (left, written);
+        }
+        written += entries.len();
+        store.entries.extend(entries);
+        store.entries.retain(|_, value| !value.is_empty());
+    }
 }
 
-fn way_to(state: &State, account: reknit_trie::B256) -> Vec<Vec<u8>> {
+fn assert_mends(
+    state: &State,
+    mut store: MemoryState,
+    sources: &[Arc<dyn RecoverySource>],
+    seed: u64,
+) {
+    assert_eq!(mend(state, &mut store, sources).0, 0, "seed {seed}");
+    assert!(store.entries == state.store.entries, "seed {seed}");
+}
+
+fn way_to(state: &State, account: B256) -> Vec<Key> {
     let key = Nibbles::unpack(account);
     let way = state.nodes.iter().filter(|node| node.owner.is_none() && key.starts_with(&node.path));
-    way.map(|node| state.key_of(node)).collect()
+    way.map(|node| state.store.key_of(node)).collect()
 }
 
 #[test]
@@ -85,8 +116,8 @@ fn any_nodes_come_back_from_the_flat_state() {
         let percent = *[1, 30, 100].choose(rng).unwrap();
         for node in &state.nodes {
             match (rng.random_ratio(percent, 100), rng.random()) {
-                (true, true) => drop(store.0.remove(&state.key_of(node))),
-                (true, false) => store.put(state.key_of(node), [rng.random(); 40]),
+                (true, true) => drop(store.entries.remove(&state.store.key_of(node))),
+                (true, false) => store.put(state.store.key_of(node), [rng.random(); 40]),
                 _ => {}
             }
         }
@@ -98,9 +129,8 @@ fn any_nodes_come_back_from_the_flat_state() {
 fn only_what_differs_is_written() {
     let state = State::generate(1, 2000, Scheme::Path);
     let mut store = state.store.clone();
-    let lost: Vec<_> =
-        store.range(&KeyRange::under(b"A")).take(300).map(|(key, _)| key.clone()).collect();
-    store.0.retain(|key, _| !lost.contains(key));
+    let lost: Vec<_> = store.entries.keys().take(300).cloned().collect();
+    store.entries.retain(|key, _| !lost.contains(key));
     assert_eq!(mend(&state, &mut store, &[]), (0, 300));
 }
 
@@ -111,11 +141,10 @@ fn the_flat_state_comes_back_from_the_trie() {
         let state = State::generate(seed, 200, scheme);
         let mut store = state.store.clone();
         for (account, slot) in state.slots.sample(rng, 30) {
-            store.remove(keys::flat_slot(*account, *slot));
-            store.put(keys::flat_account(*account), [0xc4, 1, 1, 0x80, 0x80]);
-            store.put(keys::flat_slot(*account, rng.random::<[u8; 32]>().into()), [1]);
-            store
-                .put(keys::flat_account(rng.random::<[u8; 32]>().into()), [0xc4, 1, 1, 0x80, 0x80]);
+            store.remove(&slot_key(*account, *slot));
+            store.put(account_key(*account), empty_account());
+            store.put(slot_key(*account, rng.random::<[u8; 32]>().into()), [1]);
+            store.put(account_key(rng.random::<[u8; 32]>().into()), empty_account());
         }
         assert_mends(&state, store, &[], seed);
     }
@@ -130,10 +159,10 @@ fn both_come_back_while_one_copy_of_each_leaf_survives() {
         for account in state.accounts.keys() {
             let way = way_to(&state, *account);
             // Every inner node goes, and one of the leaf's two copies.
-            store.0.retain(|key, _| !way[1..].contains(key));
+            store.entries.retain(|key, _| !way[1..].contains(key));
             match rng.random_range(0..100) {
-                0..2 => store.put(keys::flat_account(*account), [0xc4, 0x80, 0x80, 0x80, 0x80]),
-                2..50 => drop(store.remove(keys::flat_account(*account))),
+                0..2 => store.put(account_key(*account), empty_account()),
+                2..50 => drop(store.remove(&account_key(*account))),
                 _ => drop(store.remove(&way[0])),
             }
         }
@@ -147,33 +176,34 @@ fn a_leaf_that_is_lost_twice_is_left_until_an_older_backup_has_it() {
         let state = State::generate(seed, 300, scheme);
         let accounts: Vec<_> = state.accounts.keys().copied().collect();
         let mut store = state.store.clone();
-        store.remove(keys::flat_account(accounts[100]));
+        store.remove(&account_key(accounts[100]));
         for key in &way_to(&state, accounts[100])[..2] {
             store.remove(key);
         }
         let damaged = store.clone();
         assert_eq!(mend(&state, &mut store, &[]), (1, 0), "seed {seed}");
-        assert!(store.0 == damaged.0);
+        assert!(store.entries == damaged.entries);
 
-        // It has no trie, and the neighbours have changed since.
-        let mut backup = MemoryStore::default();
+        // The backup has no trie, its accounts are slim, and the neighbours have changed since.
+        let mut backup = MemoryState::new(Scheme::Path);
         for account in &accounts[99..102] {
-            backup.put(keys::flat_account(*account), [0xc4, 0x80, 0x80, 0x80, 0x80]);
+            backup.put(account_key(*account), [0xc4, 0x80, 0x80, 0x80, 0x80]);
         }
-        let lost = keys::flat_account(accounts[100]);
-        backup.put(&lost, &state.store.0[&lost]);
-        assert_mends(&state, store, &[&Backup(backup)], seed);
+        let lost = account_key(accounts[100]);
+        let slim = Account::decode(&state.store.entries[&lost]).unwrap().encode_slim();
+        backup.put(lost, slim);
+        assert_mends(&state, store, &[Arc::new(Backup(backup))], seed);
     }
 }
 
 #[test]
-fn code_comes_from_a_spare_only_with_its_own_hash() {
+fn code_comes_from_a_source_only_with_its_own_hash() {
     let state = State::generate(3, 50, Scheme::Path);
-    let key = keys::code(state.accounts.values().find_map(|code| *code).unwrap());
+    let key = code_key(state.accounts.values().find_map(|code| *code).unwrap());
     let mut store = state.store.clone();
     store.remove(&key);
-    let mut liar = MemoryStore::default();
-    liar.put(&key, "other code");
-    assert_eq!(mend(&state, &mut store, &[&Backup(liar)]).1, 0);
-    assert_mends(&state, store, &[&Backup(state.store.clone())], 3);
+    let mut liar = MemoryState::new(Scheme::Path);
+    liar.put(key, "other code");
+    assert_eq!(mend(&state, &mut store, &[Arc::new(Backup(liar))]).1, 0);
+    assert_mends(&state, store, &[Arc::new(Backup(state.store.clone()))], 3);
 }

@@ -1,15 +1,19 @@
-//! Code sorts by its hash and not by its account, so it is checked first and remembered.
+//! Checks contract code.
+//!
+//! Code sorts by its hash and not by its account, so a sweep cannot follow it with a cursor. It is
+//! scanned beforehand, and the hashes of the sound codes are kept in an index.
 
 use alloy_primitives::keccak256;
-use reknit_trie::B256;
+use reknit_kv::{CancellationToken, ReadError, StoreError};
+use reknit_trie::{B256, Item};
 
+use crate::column::Column;
 use crate::fault::{Defect, Fault};
 use crate::hashed::HashedCursor;
-use crate::keys;
+use crate::reader::StateReader;
 use crate::span::Span;
-use crate::store::{Error, Store, StoreError};
 
-/// 64 MiB. A sweep looks up the codes that do not fit, which is only slower.
+/// Codes in an index, which limits it to 64 MiB. A sweep looks up the rest, which is only slower.
 const MAX_INDEXED: usize = 4 << 20;
 /// Verdicts that one sweep remembers on codes outside the index. Most contracts share a few codes.
 const RECENT_VERDICTS: usize = 4096;
@@ -21,20 +25,20 @@ pub struct CodeIndex(Vec<u128>);
 impl CodeIndex {
     /// Hashes the stored codes whose hashes lie in `span`, and reports the wrong ones.
     pub fn scan(
-        store: &dyn Store,
+        state: &dyn StateReader,
         span: Span,
-        is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Fault),
-    ) -> Result<Self, Error> {
-        let range = span.keys_under(&[keys::CODE]);
-        let mut cursor = HashedCursor::new(store.cursor(&range), is_cancelled);
+        cancel: &CancellationToken,
+        on_fault: &mut dyn FnMut(Fault),
+    ) -> Result<Self, ReadError> {
+        let range = span.keys_in(Column::Codes);
+        let mut cursor = HashedCursor::new(state.cursor(Column::Codes, &range), cancel);
         let mut sound = Vec::new();
         while cursor.peek()?.is_some() {
             let entry = cursor.take();
-            // Keys of other lengths start with the same letter by chance.
-            let Ok(hash) = B256::try_from(&entry.key[1..]) else { continue };
+            // A key of another length is not a code's. It only shares the client's prefix.
+            let Ok(hash) = B256::try_from(entry.key) else { continue };
             if hash != *entry.hash {
-                report(Fault::Code { defect: Defect::Wrong, hash, account: None });
+                on_fault(Fault::Code { defect: Defect::Wrong, hash, account: None });
             } else if sound.len() < MAX_INDEXED {
                 sound.push(first_half(hash));
             }
@@ -59,18 +63,9 @@ fn first_half(hash: B256) -> u128 {
     u128::from_be_bytes(hash.0.as_chunks().0[0])
 }
 
-/// What geth would read as the code of this hash, sound or not.
-pub fn read_code(store: &dyn Store, hash: B256) -> Result<Option<Vec<u8>>, StoreError> {
-    let read = |key: &[u8]| Ok(store.get(key)?.filter(|code| !code.is_empty()));
-    match read(&keys::code(hash)) {
-        Ok(None) => read(hash.as_slice()),
-        prefixed => prefixed,
-    }
-}
-
 /// What is wrong with the code of this hash, if anything.
-pub fn judge_code(store: &dyn Store, hash: B256) -> Result<Option<Defect>, StoreError> {
-    Ok(match read_code(store, hash)? {
+pub fn judge_code(state: &dyn StateReader, hash: B256) -> Result<Option<Defect>, StoreError> {
+    Ok(match state.item(&Item::code(hash, B256::ZERO))? {
         None => Some(Defect::Missing),
         Some(code) if keccak256(&code) != hash => Some(Defect::Wrong),
         Some(_) => None,
@@ -78,27 +73,29 @@ pub fn judge_code(store: &dyn Store, hash: B256) -> Result<Option<Defect>, Store
 }
 
 /// Judges the codes that a sweep's accounts refer to.
-pub(crate) struct Codes<'a> {
-    store: &'a dyn Store,
+pub(crate) struct CodeChecker<'a> {
+    state: &'a dyn StateReader,
     index: &'a CodeIndex,
     recent: Vec<Option<(B256, Option<Defect>)>>,
 }
 
-impl<'a> Codes<'a> {
-    pub fn new(store: &'a dyn Store, index: &'a CodeIndex) -> Self {
-        Self { store, index, recent: Vec::new() }
+impl<'a> CodeChecker<'a> {
+    pub fn new(state: &'a dyn StateReader, index: &'a CodeIndex) -> Self {
+        Self { state, index, recent: Vec::new() }
     }
 
-    pub fn judge(&mut self, hash: B256) -> Result<Option<Defect>, Error> {
+    pub fn judge(&mut self, hash: B256) -> Result<Option<Defect>, ReadError> {
         if self.index.contains(hash) {
             return Ok(None);
         }
         self.recent.resize(RECENT_VERDICTS, None);
         let recent = &mut self.recent[first_half(hash) as usize % RECENT_VERDICTS];
-        if let Some((_, verdict)) = recent.filter(|(known, _)| *known == hash) {
+        if let Some((known, verdict)) = *recent
+            && known == hash
+        {
             return Ok(verdict);
         }
-        let verdict = judge_code(self.store, hash)?;
+        let verdict = judge_code(self.state, hash)?;
         *recent = Some((hash, verdict));
         Ok(verdict)
     }

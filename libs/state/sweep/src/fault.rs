@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::span::{Position, Span};
 
-/// Takes a fault, and the trie's leaf if the flat state lacks that or has it wrong.
-pub type Report<'a> = dyn FnMut(Fault, &[u8]) + 'a;
+/// A callback for each fault. Its second argument is the trie's leaf if the flat entry is missing
+/// or wrong, and is empty otherwise.
+pub type OnFault<'a> = dyn FnMut(Fault, &[u8]) + 'a;
 
 /// How a stored value differs from what the state calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

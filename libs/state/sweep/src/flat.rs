@@ -2,19 +2,22 @@
 
 use std::cmp::Ordering;
 
+use reknit_kv::{CancellationToken, Cursor, ReadError};
 use reknit_trie::B256;
 use serde::Serialize;
 
-use crate::fault::{Defect, Fault, Report};
-use crate::span::{KeyRange, Span};
-use crate::store::{Cancellation, Cursor, Error, Store};
+use crate::cancel::CancelPoller;
+use crate::column::Column;
+use crate::fault::{Defect, Fault, OnFault};
+use crate::reader::StateReader;
+use crate::span::Span;
 
-/// How much of the flat state geth answers from.
+/// How much of the flat state the client reads from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub enum FlatExtent {
     /// All of it.
     Whole,
-    /// Keys up to and with this marker, without their prefix. geth is still building the rest.
+    /// The keys up to and including this marker. The client is still generating the rest.
     UpTo(Vec<u8>),
 }
 
@@ -28,40 +31,41 @@ impl FlatExtent {
     }
 }
 
-pub(crate) struct Flat<'a> {
-    pub accounts: Entries<'a, 32>,
-    pub slots: Entries<'a, 64>,
+/// One cursor over the flat accounts of a span, and one over its flat slots.
+pub(crate) struct FlatCursors<'a> {
+    pub accounts: FlatCursor<'a, 32>,
+    pub slots: FlatCursor<'a, 64>,
 }
 
-impl<'a> Flat<'a> {
+impl<'a> FlatCursors<'a> {
     pub fn new(
-        store: &'a dyn Store,
+        state: &'a dyn StateReader,
         span: Span,
         extent: &'a FlatExtent,
-        is_cancelled: &'a dyn Fn() -> bool,
+        cancel: &'a CancellationToken,
     ) -> Self {
         Self {
-            accounts: Entries::new(store, &span.flat_accounts(), extent, is_cancelled),
-            slots: Entries::new(store, &span.flat_slots(), extent, is_cancelled),
+            accounts: FlatCursor::new(state, Column::Accounts, span, extent, cancel),
+            slots: FlatCursor::new(state, Column::Slots, span, extent, cancel),
         }
     }
 
-    /// Passes the entries below a hole, of which the trie says nothing, and counts them.
-    pub fn pass_hole(
+    /// Skips and counts the entries below a faulty node. The trie has no leaf to compare them with.
+    pub fn skip_hole(
         &mut self,
         hole: Span,
         is_in_storage: bool,
-        report: &mut Report<'_>,
-    ) -> Result<u64, Error> {
-        let mut hidden = self.slots.pass(&hole.first.bytes(), &hole.last.bytes(), report)?;
+        on_fault: &mut OnFault<'_>,
+    ) -> Result<u64, ReadError> {
+        let mut hidden = self.slots.skip(&hole.first.bytes(), &hole.last.bytes(), on_fault)?;
         if !is_in_storage {
-            hidden += self.accounts.pass(&hole.first.account.0, &hole.last.account.0, report)?;
+            hidden += self.accounts.skip(&hole.first.account.0, &hole.last.account.0, on_fault)?;
         }
         Ok(hidden)
     }
 
-    /// Passes entries until it has counted more than `limit`.
-    pub fn count_left(&mut self, limit: u64) -> Result<u64, Error> {
+    /// Counts the remaining entries, but stops once the count exceeds `limit`.
+    pub fn count_left(&mut self, limit: u64) -> Result<u64, ReadError> {
         let mut count = 0;
         while count <= limit
             && (self.accounts.next_if(|_| true)?.is_some()
@@ -73,55 +77,57 @@ impl<'a> Flat<'a> {
     }
 
     /// Reports all that is left as extra.
-    pub fn finish(mut self, report: &mut Report<'_>) -> Result<(), Error> {
-        self.accounts.finish(report)?;
-        self.slots.finish(report)
+    pub fn finish(mut self, on_fault: &mut OnFault<'_>) -> Result<(), ReadError> {
+        self.accounts.finish(on_fault)?;
+        self.slots.finish(on_fault)
     }
 }
 
-/// A key without its prefix, and its value.
+/// A key and its value.
 type FlatEntry<'a, const N: usize> = ([u8; N], &'a [u8]);
 
-/// The flat accounts or the flat slots, whose keys have `N` bytes after the prefix.
-pub(crate) struct Entries<'a, const N: usize> {
+/// The flat accounts or the flat slots, whose keys have `N` bytes.
+pub(crate) struct FlatCursor<'a, const N: usize> {
     cursor: Box<dyn Cursor + 'a>,
     extent: &'a FlatExtent,
-    cancellation: Cancellation<'a>,
+    poller: CancelPoller<'a>,
     /// The key of an entry that has been read, but that the walk has not reached.
     ahead: Option<[u8; N]>,
     value: Vec<u8>,
 }
 
-impl<'a, const N: usize> Entries<'a, N> {
+impl<'a, const N: usize> FlatCursor<'a, N> {
     fn new(
-        store: &'a dyn Store,
-        range: &KeyRange,
+        state: &'a dyn StateReader,
+        column: Column,
+        span: Span,
         extent: &'a FlatExtent,
-        is_cancelled: &'a dyn Fn() -> bool,
+        cancel: &'a CancellationToken,
     ) -> Self {
-        let cancellation = Cancellation::new(is_cancelled);
-        Self { cursor: store.cursor(range), extent, cancellation, ahead: None, value: Vec::new() }
+        let poller = CancelPoller::new(cancel);
+        let cursor = state.cursor(column, &span.keys_in(column));
+        Self { cursor, extent, poller, ahead: None, value: Vec::new() }
     }
 
-    /// Compares the entry at `key` with the trie's leaf. Those before it have no leaf.
+    /// Compares the entry at `key` with the trie's leaf. Entries before it are extra.
     #[inline]
     pub fn compare(
         &mut self,
         key: &[u8; N],
         leaf: &[u8],
         agrees: impl FnOnce(&[u8]) -> bool,
-        report: &mut Report<'_>,
-    ) -> Result<(), Error> {
+        on_fault: &mut OnFault<'_>,
+    ) -> Result<(), ReadError> {
         if !self.extent.covers(key) {
             return Ok(());
         }
-        if !self.advance_to(key, report)? {
-            report(fault(Defect::Missing, key), leaf);
+        if !self.advance_to(key, on_fault)? {
+            on_fault(fault(Defect::Missing, key), leaf);
             return Ok(());
         }
         self.ahead = None;
         if !agrees(&self.value) {
-            report(fault(Defect::Wrong, key), leaf);
+            on_fault(fault(Defect::Wrong, key), leaf);
         }
         Ok(())
     }
@@ -131,29 +137,29 @@ impl<'a, const N: usize> Entries<'a, N> {
     pub fn next_if(
         &mut self,
         is_wanted: impl FnOnce(&[u8; N]) -> bool,
-    ) -> Result<Option<FlatEntry<'_, N>>, Error> {
+    ) -> Result<Option<FlatEntry<'_, N>>, ReadError> {
         self.peek()?;
         Ok(self.ahead.take_if(|key| is_wanted(key)).map(|key| (key, &self.value[..])))
     }
 
-    fn pass(
+    fn skip(
         &mut self,
         first: &[u8; N],
         last: &[u8; N],
-        report: &mut Report<'_>,
-    ) -> Result<u64, Error> {
-        self.advance_to(first, report)?;
-        let mut passed = 0;
+        on_fault: &mut OnFault<'_>,
+    ) -> Result<u64, ReadError> {
+        self.advance_to(first, on_fault)?;
+        let mut skipped = 0;
         while self.peek()?.is_some_and(|key| key <= last) {
             self.ahead = None;
-            passed += 1;
+            skipped += 1;
         }
-        Ok(passed)
+        Ok(skipped)
     }
 
-    fn finish(&mut self, report: &mut Report<'_>) -> Result<(), Error> {
+    fn finish(&mut self, on_fault: &mut OnFault<'_>) -> Result<(), ReadError> {
         while let Some(key) = self.peek()? {
-            report(fault(Defect::Extra, key), &[]);
+            on_fault(fault(Defect::Extra, key), &[]);
             self.ahead = None;
         }
         Ok(())
@@ -161,10 +167,14 @@ impl<'a, const N: usize> Entries<'a, N> {
 
     /// Reports the entries before `wanted` as extra, and says whether it is there itself.
     #[inline]
-    fn advance_to(&mut self, wanted: &[u8; N], report: &mut Report<'_>) -> Result<bool, Error> {
+    fn advance_to(
+        &mut self,
+        wanted: &[u8; N],
+        on_fault: &mut OnFault<'_>,
+    ) -> Result<bool, ReadError> {
         while let Some(key) = self.peek()? {
             match key.cmp(wanted) {
-                Ordering::Less => report(fault(Defect::Extra, key), &[]),
+                Ordering::Less => on_fault(fault(Defect::Extra, key), &[]),
                 order => return Ok(order == Ordering::Equal),
             }
             self.ahead = None;
@@ -173,14 +183,14 @@ impl<'a, const N: usize> Entries<'a, N> {
     }
 
     #[inline]
-    fn peek(&mut self) -> Result<Option<&[u8; N]>, Error> {
+    fn peek(&mut self) -> Result<Option<&[u8; N]>, ReadError> {
         while self.ahead.is_none()
             && let Some((key, value)) = self.cursor.next()?
         {
-            self.cancellation.step()?;
-            // A hash may start with the same letter by chance.
-            let Ok(key) = <[u8; N]>::try_from(&key[1..]) else { continue };
-            // geth reads an empty value as no value.
+            self.poller.step()?;
+            // A key of another length is not a flat entry's. It only shares the client's prefix.
+            let Ok(key) = <[u8; N]>::try_from(key) else { continue };
+            // An empty value counts as absent.
             if !value.is_empty() && self.extent.covers(&key) {
                 value.clone_into(&mut self.value);
                 self.ahead = Some(key);

@@ -1,11 +1,12 @@
 //! A cursor that reads ahead, so that values can be hashed together.
 
-use reknit_trie::B256;
+use reknit_kv::{CancellationToken, Cursor, ReadError};
+use reknit_trie::{B256, hash_each};
 
-use crate::store::{Cancellation, Cursor, Error};
-use reknit_trie::hash_each;
+use crate::cancel::CancelPoller;
 
-/// Enough values that the lanes are seldom idle, and few enough to stay in the processor's cache.
+/// Bytes read ahead: enough to keep the SIMD lanes of the hasher busy, and few enough to stay in
+/// the processor's cache.
 const BATCH_BYTES: usize = 48 << 10;
 
 pub struct HashedEntry<'a> {
@@ -19,7 +20,7 @@ type Offsets = [usize; 3];
 
 pub struct HashedCursor<'a> {
     cursor: Box<dyn Cursor + 'a>,
-    cancellation: Cancellation<'a>,
+    poller: CancelPoller<'a>,
     bytes: Vec<u8>,
     entries: Vec<Offsets>,
     hashes: Vec<B256>,
@@ -27,10 +28,10 @@ pub struct HashedCursor<'a> {
 }
 
 impl<'a> HashedCursor<'a> {
-    pub fn new(cursor: Box<dyn Cursor + 'a>, is_cancelled: &'a dyn Fn() -> bool) -> Self {
+    pub fn new(cursor: Box<dyn Cursor + 'a>, cancel: &'a CancellationToken) -> Self {
         Self {
             cursor,
-            cancellation: Cancellation::new(is_cancelled),
+            poller: CancelPoller::new(cancel),
             bytes: Vec::new(),
             entries: Vec::new(),
             hashes: Vec::new(),
@@ -38,9 +39,9 @@ impl<'a> HashedCursor<'a> {
         }
     }
 
-    /// The key of the next entry, which stays the next.
+    /// The key of the next entry, without moving past it.
     #[inline]
-    pub fn peek(&mut self) -> Result<Option<&[u8]>, Error> {
+    pub fn peek(&mut self) -> Result<Option<&[u8]>, ReadError> {
         if self.current == self.entries.len() {
             self.refill()?;
         }
@@ -56,15 +57,15 @@ impl<'a> HashedCursor<'a> {
         HashedEntry { key: &self.bytes[key..value], value: &self.bytes[value..end], hash }
     }
 
-    fn refill(&mut self) -> Result<(), Error> {
+    fn refill(&mut self) -> Result<(), ReadError> {
         self.bytes.clear();
         self.entries.clear();
         self.current = 0;
         while self.bytes.len() < BATCH_BYTES
             && let Some((key, value)) = self.cursor.next()?
         {
-            self.cancellation.step()?;
-            // geth reads an empty value as no value.
+            self.poller.step()?;
+            // An empty value counts as absent.
             if value.is_empty() {
                 continue;
             }

@@ -1,4 +1,6 @@
-//! Checks the trie, flat state and code of a geth database in one sequential pass.
+//! Checks the trie, flat state and code of an Ethereum state in one sequential pass.
+//!
+//! It sees the state through a [`StateReader`], and knows no client's keys.
 //!
 //! In the path scheme, nodes sort in the trie's pre-order and flat entries in the order of its
 //! leaves. So a depth-first walk needs only four forward cursors: no queue and no visited set.
@@ -9,29 +11,29 @@
 //!
 //! It serves reknit's other crates. Only what they re-export is a stable interface.
 
+mod cancel;
 mod code;
+mod column;
 mod fault;
 mod flat;
 mod hashed;
-pub mod keys;
 mod nodes;
-mod overlay;
+mod reader;
 mod rehash;
 mod span;
 mod span_set;
-mod store;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
 mod walk;
 
-pub use code::{CodeIndex, judge_code, read_code};
-pub use fault::{Defect, Fault, Report};
+pub use cancel::CancelPoller;
+pub use code::{CodeIndex, judge_code};
+pub use column::{Column, append_node_key, node_key};
+pub use fault::{Defect, Fault, OnFault};
 pub use flat::FlatExtent;
-pub use nodes::{Scheme, read_node};
-pub use overlay::{Changes, Overlay};
+pub use reader::{Scheme, StateReader};
 pub use rehash::hash_flat_state;
-pub use span::{KeyRange, Position, Span};
+pub use span::{Position, Span};
 pub use span_set::SpanSet;
-pub use store::{Cursor, Entry, Error, Store, StoreError};
 pub use walk::{Counts, Sweep};

@@ -6,17 +6,19 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use reknit_kv::{CancellationToken, ReadError};
 use reknit_trie::{
     Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, Sink, TrieBuilder, for_each_part, packed,
 };
 
-use crate::flat::{Flat, FlatExtent};
-use crate::nodes::{Nodes, Scheme};
+use crate::flat::{FlatCursors, FlatExtent};
+use crate::nodes::NodeCursors;
+use crate::reader::{Scheme, StateReader};
 use crate::span::{Position, Span};
-use crate::store::{Error, Store};
 use crate::walk::Sweep;
 
-/// A subtree with no more flat entries is cheaper to sweep than to narrow down.
+/// Flat entries up to which an unproven subtree is swept whole. That is cheaper than hashing each
+/// of its children.
 const FEW_ENTRIES: u64 = 64;
 
 impl Sweep<'_> {
@@ -28,24 +30,27 @@ impl Sweep<'_> {
         &self,
         span: Span,
         holes: &HashSet<B256>,
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<Vec<Span>, Error> {
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Span>, ReadError> {
         let is_whole = self.flat == Some(&FlatExtent::Whole);
-        if self.scheme != Scheme::Hash || !is_whole || self.root == EMPTY_ROOT_HASH {
+        if self.state.scheme() != Scheme::Hash || !is_whole || self.root == EMPTY_ROOT_HASH {
             return Ok(vec![span]);
         }
         let mut rehash = Rehash {
             sweep: self,
-            nodes: Nodes::new(self.store, self.scheme, span, is_cancelled),
+            nodes: NodeCursors::new(self.state, span, cancel),
             span,
             holes,
-            is_cancelled,
+            cancel,
             unproven: Vec::new(),
             next: Some(span.first),
         };
         rehash.visit(&Item::root(self.root))?;
-        let rest = rehash.next.filter(|first| *first <= span.last);
-        rehash.unproven.extend(rest.map(|first| Span { first, ..span }));
+        if let Some(first) = rehash.next
+            && first <= span.last
+        {
+            rehash.unproven.push(Span { first, ..span });
+        }
         Ok(rehash.unproven)
     }
 }
@@ -53,26 +58,26 @@ impl Sweep<'_> {
 /// The hash that the flat state gives the account trie's node at `top`, with no trie to compare it
 /// with. None if an account and its slots disagree.
 pub fn hash_flat_state(
-    store: &dyn Store,
+    state: &dyn StateReader,
     top: Nibbles,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<Option<B256>, Error> {
-    let mut flat = Flat::new(store, Span::below(None, &top), &FlatExtent::Whole, is_cancelled);
-    hash_accounts(&mut flat, top, &mut 0, &mut |_, _| Ok(()))
+    cancel: &CancellationToken,
+) -> Result<Option<B256>, ReadError> {
+    let mut flat = FlatCursors::new(state, Span::below(None, &top), &FlatExtent::Whole, cancel);
+    hash_accounts(state, &mut flat, top, &mut 0, &mut |_, _| Ok(()))
 }
 
 struct Rehash<'a> {
     sweep: &'a Sweep<'a>,
-    nodes: Nodes<'a>,
+    nodes: NodeCursors<'a>,
     span: Span,
     holes: &'a HashSet<B256>,
-    is_cancelled: &'a dyn Fn() -> bool,
+    cancel: &'a CancellationToken,
     unproven: Vec<Span>,
     /// The first position after the last proven subtree.
     next: Option<Position>,
 }
 
-/// What the flat state below a node amounts to.
+/// The result of hashing the flat state below a node.
 struct Hashed {
     is_proven: bool,
     entries: u64,
@@ -80,18 +85,18 @@ struct Hashed {
 
 impl Rehash<'_> {
     /// Each level lengthens a path, so this recurses at most 130 deep.
-    fn visit(&mut self, node: &Item) -> Result<(), Error> {
+    fn visit(&mut self, node: &Item) -> Result<(), ReadError> {
         let subtree = Span::below(node.owner, &node.path);
         if !self.span.overlaps(&subtree) {
             return Ok(());
         }
-        if (self.is_cancelled)() {
-            return Err(Error::Cancelled);
+        if self.cancel.is_cancelled() {
+            return Err(ReadError::Cancelled);
         }
         if self.span.encloses(&subtree) {
             let hashed = self.hash(node, subtree)?;
             if hashed.is_proven {
-                self.skip(node, subtree);
+                self.mark_proven(node, subtree);
             }
             if hashed.is_proven || hashed.entries <= FEW_ENTRIES {
                 return Ok(());
@@ -100,8 +105,8 @@ impl Rehash<'_> {
         self.children(node)?.iter().try_for_each(|child| self.visit(child))
     }
 
-    /// None if it is a hole, which the sweep will report.
-    fn children(&self, node: &Item) -> Result<Vec<Item>, Error> {
+    /// The children of `node`. Empty if the node is faulty, which the sweep will report.
+    fn children(&self, node: &Item) -> Result<Vec<Item>, ReadError> {
         let mut value = Vec::new();
         let mut children = Vec::new();
         if self.nodes.look_up(node, &mut value)?.is_some() {
@@ -110,17 +115,20 @@ impl Rehash<'_> {
         let decoded = for_each_part(node.path, &value, |path, part| match (part, node.owner) {
             (Part::Child(hash), owner) => children.push(Item::node(hash, owner, path)),
             (Part::Leaf(leaf), None) => {
-                let contract = Account::decode(leaf).filter(Account::has_storage);
-                let root = contract.map(|contract| contract.storage_root);
-                children
-                    .extend(root.map(|root| Item::node(root, Some(packed(&path)), Nibbles::new())));
+                if let Some(account) = Account::decode(leaf)
+                    && account.has_storage()
+                {
+                    let owner = Some(packed(&path));
+                    children.push(Item::node(account.storage_root, owner, Nibbles::new()));
+                }
             }
             (Part::Leaf(_), Some(_)) => {}
         });
         Ok(decoded.map(|()| children).unwrap_or_default())
     }
 
-    fn skip(&mut self, node: &Item, mut subtree: Span) {
+    /// Records that `subtree` is proven, and that the gap before it is not.
+    fn mark_proven(&mut self, node: &Item, mut subtree: Span) {
         // An account shares its position with its slot zero, and its storage does not prove it.
         if node.owner.is_some() && subtree.first.slot.is_zero() {
             subtree.first.slot = B256::with_last_byte(1);
@@ -133,8 +141,8 @@ impl Rehash<'_> {
         self.next = subtree.last.next();
     }
 
-    fn hash(&self, node: &Item, subtree: Span) -> Result<Hashed, Error> {
-        let mut flat = Flat::new(self.sweep.store, subtree, &FlatExtent::Whole, self.is_cancelled);
+    fn hash(&self, node: &Item, subtree: Span) -> Result<Hashed, ReadError> {
+        let mut flat = FlatCursors::new(self.sweep.state, subtree, &FlatExtent::Whole, self.cancel);
         let mut has_hole = false;
         let sink = &mut |item: Item, _: &[u8]| {
             has_hole |= self.holes.contains(&item.hash);
@@ -143,34 +151,36 @@ impl Rehash<'_> {
         let mut entries = 0;
         let hash = match node.owner {
             Some(owner) => Some(hash_slots(&mut flat, owner, node.path, &mut entries, sink)?),
-            None => hash_accounts(&mut flat, node.path, &mut entries, sink)?,
+            None => hash_accounts(self.sweep.state, &mut flat, node.path, &mut entries, sink)?,
         };
-        // A reader that gave up early has not counted them all.
-        let entries =
-            if hash.is_some() { entries } else { entries + flat.count_left(FEW_ENTRIES)? };
+        if hash.is_none() {
+            // Hashing stopped early, so some entries are not counted yet.
+            entries += flat.count_left(FEW_ENTRIES)?;
+        }
         Ok(Hashed { is_proven: hash == Some(node.hash) && !has_hole, entries })
     }
 }
 
-/// None if an account and its slots disagree.
+/// Hashes the flat accounts below `top`. `None` if an account and its slots disagree.
 fn hash_accounts(
-    flat: &mut Flat<'_>,
+    state: &dyn StateReader,
+    flat: &mut FlatCursors<'_>,
     top: Nibbles,
     entries: &mut u64,
     sink: &mut Sink<'_, Infallible>,
-) -> Result<Option<B256>, Error> {
+) -> Result<Option<B256>, ReadError> {
     let mut trie = TrieBuilder::below(None, top);
-    while let Some((key, slim)) = flat.accounts.next_if(|_| true)? {
+    while let Some((key, stored)) = flat.accounts.next_if(|_| true)? {
         *entries += 1;
         let key = B256::new(key);
-        let Some(account) = Account::decode_slim(slim) else { return Ok(None) };
+        let Some(account) = state.decode_account(stored) else { return Ok(None) };
         let storage_root = account.storage_root;
         let Ok(()) = trie.add(key, &account.encode(), sink);
         if hash_slots(flat, key, Nibbles::new(), entries, sink)? != storage_root {
             return Ok(None);
         }
     }
-    // A slot with no account holds up all that follow it.
+    // A slot that is left over has no account. The cursor stopped at it.
     if flat.slots.next_if(|_| true)?.is_some() {
         return Ok(None);
     }
@@ -179,12 +189,12 @@ fn hash_accounts(
 }
 
 fn hash_slots(
-    flat: &mut Flat<'_>,
+    flat: &mut FlatCursors<'_>,
     owner: B256,
     top: Nibbles,
     entries: &mut u64,
     sink: &mut Sink<'_, Infallible>,
-) -> Result<B256, Error> {
+) -> Result<B256, ReadError> {
     let mut trie = TrieBuilder::below(Some(owner), top);
     while let Some((key, value)) = flat.slots.next_if(|key| key.starts_with(&owner.0))? {
         *entries += 1;

@@ -1,31 +1,14 @@
 //! Parts of a state, and the keys that hold them.
 
 use alloy_primitives::{U256, U512};
+use reknit_kv::KeyRange;
 use reknit_trie::{B256, Nibbles, packed};
 use serde::{Deserialize, Serialize};
 
-use crate::keys;
+use crate::column::Column;
 
-/// The keys from `from` up to but without `to`. An empty `to` means no end.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct KeyRange {
-    /// The first key.
-    pub from: Vec<u8>,
-    /// The first key beyond it.
-    pub to: Vec<u8>,
-}
-
-impl KeyRange {
-    /// All keys that start with `prefix`.
-    pub fn under(prefix: &[u8]) -> Self {
-        Self { from: prefix.to_vec(), to: after_prefix(prefix) }
-    }
-
-    /// One key.
-    pub fn only(key: &[u8]) -> Self {
-        Self { from: key.to_vec(), to: [key, &[0]].concat() }
-    }
-}
+/// A key that sorts after every valid key of a column that is ordered by account alone.
+const AFTER_LAST_ACCOUNT: [u8; 33] = [0xff; 33];
 
 /// A place in the order of a sweep. An account is at its slot zero, and a node at the lowest
 /// position that its path allows.
@@ -38,17 +21,17 @@ pub struct Position {
 }
 
 impl Position {
-    /// The lowest.
+    /// The lowest position.
     pub const MIN: Self = Self { account: B256::ZERO, slot: B256::ZERO };
-    /// The highest.
+    /// The highest position.
     pub const MAX: Self = Self { account: B256::repeat_byte(0xff), slot: B256::repeat_byte(0xff) };
 
-    /// The one after it, unless it is the highest.
+    /// The next position, unless this is the highest.
     pub fn next(self) -> Option<Self> {
         self.number().checked_add(U512::ONE).map(Self::from_number)
     }
 
-    /// The one before it, unless it is the lowest.
+    /// The previous position, unless this is the lowest.
     pub fn previous(self) -> Option<Self> {
         self.number().checked_sub(U512::ONE).map(Self::from_number)
     }
@@ -143,45 +126,38 @@ impl Span {
     fn halves(self) -> Option<(Self, Self)> {
         let width = self.last.number().checked_sub(self.first.number())?;
         let middle = Position::from_number(self.first.number() + (width >> 1));
-        let after = middle.next().filter(|after| *after <= self.last)?;
+        if middle == self.last {
+            return None;
+        }
+        let after = middle.next()?;
         Some((Self { last: middle, ..self }, Self { first: after, ..self }))
     }
 
-    /// The path scheme's keys of its account-trie nodes.
-    pub fn account_nodes(&self) -> KeyRange {
-        self.range(&[keys::ACCOUNT_NODE], |start| Some(shortest_path(start.next_account()?)))
+    /// The span's keys in `column`. The ranges of spans that tile the state tile the column: each
+    /// key is in exactly one of them, even a key of the wrong form.
+    pub fn keys_in(&self, column: Column) -> KeyRange {
+        self.range(|start| match column {
+            Column::AccountNodes => {
+                start.next_account().map_or(AFTER_LAST_ACCOUNT.to_vec(), shortest_path)
+            }
+            Column::StorageNodes => [start.account.to_vec(), shortest_path(start.slot)].concat(),
+            Column::Accounts => {
+                start.next_account().map_or(AFTER_LAST_ACCOUNT.to_vec(), |account| account.to_vec())
+            }
+            Column::Slots | Column::Codes => start.bytes().to_vec(),
+        })
     }
 
-    /// The path scheme's keys of its storage-trie nodes.
-    pub fn storage_nodes(&self) -> KeyRange {
-        let key = |start: Position| [start.account.to_vec(), shortest_path(start.slot)].concat();
-        self.range(&[keys::STORAGE_NODE], |start| Some(key(start)))
+    /// The span's share of all keys, whatever they hold. It serves to divide a whole database.
+    pub fn keys(&self) -> KeyRange {
+        self.range(|start| start.bytes().to_vec())
     }
 
-    /// The keys of its flat accounts.
-    pub fn flat_accounts(&self) -> KeyRange {
-        self.range(&[keys::FLAT_ACCOUNT], |start| Some(start.next_account()?.to_vec()))
-    }
-
-    /// The keys of its flat slots.
-    pub fn flat_slots(&self) -> KeyRange {
-        self.keys_under(&[keys::FLAT_SLOT])
-    }
-
-    /// Its share of all the keys that start with `prefix`, whatever they hold.
-    pub fn keys_under(&self, prefix: &[u8]) -> KeyRange {
-        self.range(prefix, |start| Some(start.bytes().to_vec()))
-    }
-
-    /// `first_key` gives what follows the prefix in the first key at or after a position. The
-    /// ranges of spans that tile the state leave out no key of the prefix, however odd.
-    fn range(&self, prefix: &[u8], first_key: impl Fn(Position) -> Option<Vec<u8>>) -> KeyRange {
-        let bound = |start: Option<Position>| match start.and_then(&first_key) {
-            _ if start == Some(Position::MIN) => prefix.to_vec(),
-            Some(rest) => [prefix, &rest].concat(),
-            None => after_prefix(prefix),
-        };
-        KeyRange { from: bound(Some(self.first)), to: bound(self.last.next()) }
+    /// `first_key` gives the first key at or after a position other than the lowest. That key must
+    /// not be empty, because an empty `to` means no end.
+    fn range(&self, first_key: impl Fn(Position) -> Vec<u8>) -> KeyRange {
+        let from = if self.first == Position::MIN { Vec::new() } else { first_key(self.first) };
+        KeyRange { from, to: self.last.next().map(first_key).unwrap_or_default() }
     }
 }
 
@@ -190,14 +166,4 @@ fn shortest_path(key: B256) -> Vec<u8> {
     let mut nibbles = Nibbles::unpack(key).to_vec();
     while nibbles.pop_if(|nibble| *nibble == 0).is_some() {}
     nibbles
-}
-
-/// The first key after all that start with `prefix`, or an empty one if there is none.
-fn after_prefix(prefix: &[u8]) -> Vec<u8> {
-    let mut key = prefix.to_vec();
-    while key.pop_if(|byte| *byte == 0xff).is_some() {}
-    if let Some(last) = key.last_mut() {
-        *last += 1;
-    }
-    key
 }

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::span::Span;
 
-/// Beyond this many spans the nearest are joined, with the sound stretches between them.
+/// Spans in a set. Beyond this many, the nearest are joined, with the sound stretches between them.
 const MAX_SPANS: usize = 4096;
 
-/// Covers every span that was added, and perhaps more.
+/// A set of spans that covers every span that was added, and perhaps more.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct SpanSet(Vec<Span>);
 
@@ -30,7 +30,7 @@ impl SpanSet {
         self.0.is_empty()
     }
 
-    /// In order, and without overlaps.
+    /// The spans, sorted and without overlaps.
     pub fn spans(&self) -> Vec<Span> {
         let mut spans = self.0.clone();
         spans.sort_unstable_by_key(|span| span.first);
@@ -60,7 +60,7 @@ mod tests {
     use alloy_primitives::keccak256;
 
     use super::*;
-    use crate::Position;
+    use crate::span::Position;
 
     #[test]
     fn a_full_set_still_covers_every_span_and_keeps_its_widest_gaps() {

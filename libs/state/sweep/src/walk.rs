@@ -2,27 +2,27 @@
 
 use std::ops::AddAssign;
 
+use reknit_kv::{CancellationToken, ReadError};
 use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_part, packed};
 
-use crate::code::{CodeIndex, Codes};
-use crate::fault::{Defect, Fault, Report};
-use crate::flat::{Flat, FlatExtent};
-use crate::nodes::{Nodes, Scheme};
+use crate::cancel::CancelPoller;
+use crate::code::{CodeChecker, CodeIndex};
+use crate::fault::{Defect, Fault, OnFault};
+use crate::flat::{FlatCursors, FlatExtent};
+use crate::nodes::NodeCursors;
+use crate::reader::StateReader;
 use crate::span::{Position, Span};
-use crate::store::{Cancellation, Error, Store};
 
-/// What to check.
+/// A check of one state, which can be run on any span of it.
 #[derive(Clone, Copy)]
 pub struct Sweep<'a> {
-    /// The database.
-    pub store: &'a dyn Store,
-    /// In the hash scheme each node costs a lookup.
-    pub scheme: Scheme,
+    /// The state.
+    pub state: &'a dyn StateReader,
     /// The state's root.
     pub root: B256,
-    /// With none, the flat state is not read.
+    /// How much of the flat state to compare with the trie. With `None` it is not read.
     pub flat: Option<&'a FlatExtent>,
-    /// With none, code is not checked. An empty index is only slower.
+    /// The codes known to be sound. With `None` code is not checked; an empty index is only slower.
     pub codes: Option<&'a CodeIndex>,
 }
 
@@ -49,115 +49,122 @@ impl AddAssign for Counts {
 }
 
 impl Sweep<'_> {
-    /// Checks `span`, and gives `report` each fault as it is found. It reads every entry in the
+    /// Checks `span`, and gives `on_fault` each fault as it is found. It reads every entry in the
     /// span's ranges of flat keys, and in the path scheme of node keys, whatever the trie holds.
     pub fn run(
         &self,
         span: Span,
-        is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Fault),
-    ) -> Result<Counts, Error> {
-        self.run_with_leaves(span, is_cancelled, &mut |fault, _| report(fault))
+        cancel: &CancellationToken,
+        on_fault: &mut dyn FnMut(Fault),
+    ) -> Result<Counts, ReadError> {
+        self.run_with_leaves(span, cancel, &mut |fault, _| on_fault(fault))
     }
 
     /// As [`Self::run`], for a caller that mends the flat state.
     pub fn run_with_leaves(
         &self,
         span: Span,
-        is_cancelled: &dyn Fn() -> bool,
-        report: &mut Report<'_>,
-    ) -> Result<Counts, Error> {
+        cancel: &CancellationToken,
+        on_fault: &mut OnFault<'_>,
+    ) -> Result<Counts, ReadError> {
         let mut walk = Walk {
+            state: self.state,
             span,
-            nodes: Nodes::new(self.store, self.scheme, span, is_cancelled),
-            flat: self.flat.map(|extent| Flat::new(self.store, span, extent, is_cancelled)),
-            codes: self.codes.map(|index| Codes::new(self.store, index)),
-            cancellation: Cancellation::new(is_cancelled),
-            report,
+            nodes: NodeCursors::new(self.state, span, cancel),
+            flat: self.flat.map(|extent| FlatCursors::new(self.state, span, extent, cancel)),
+            codes: self.codes.map(|index| CodeChecker::new(self.state, index)),
+            poller: CancelPoller::new(cancel),
+            on_fault,
             buffers: Vec::new(),
             counts: Counts::default(),
         };
         if self.root != EMPTY_ROOT_HASH {
-            walk.visit(&Item::root(self.root), Reach::Edge)?;
+            walk.visit(&Item::root(self.root), Overlap::Partial)?;
         }
         walk.nodes.finish()?;
         if let Some(flat) = walk.flat {
-            flat.finish(walk.report)?;
+            flat.finish(walk.on_fault)?;
         }
         Ok(walk.counts)
     }
 }
 
-/// How a subtree lies to the span. Only the few at its edges need their positions compared.
+/// Whether a subtree lies wholly inside the span. Only the few that don't need their positions
+/// compared with it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    Inside,
-    Edge,
+enum Overlap {
+    Full,
+    Partial,
 }
 
 /// Why the parts of a node were not all visited.
 enum Stop {
     Malformed,
-    Failed(Error),
+    Failed(ReadError),
 }
 
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
+impl From<ReadError> for Stop {
+    fn from(error: ReadError) -> Self {
         Self::Failed(error)
     }
 }
 
 struct Walk<'a> {
+    state: &'a dyn StateReader,
     span: Span,
-    nodes: Nodes<'a>,
-    flat: Option<Flat<'a>>,
-    codes: Option<Codes<'a>>,
-    cancellation: Cancellation<'a>,
-    report: &'a mut (dyn FnMut(Fault, &[u8]) + 'a),
-    /// For the nodes on the way down, which outlive the cursors' batches.
+    nodes: NodeCursors<'a>,
+    flat: Option<FlatCursors<'a>>,
+    codes: Option<CodeChecker<'a>>,
+    poller: CancelPoller<'a>,
+    on_fault: &'a mut OnFault<'a>,
+    /// Spare buffers. A node is copied to one, because it outlives its cursor's batch.
     buffers: Vec<Vec<u8>>,
     counts: Counts,
 }
 
 impl Walk<'_> {
     /// Each level lengthens a path, so this recurses at most 130 deep.
-    fn visit(&mut self, node: &Item, mut reach: Reach) -> Result<(), Error> {
-        self.cancellation.step()?;
-        let mut is_ours = true;
-        if reach == Reach::Edge {
+    fn visit(&mut self, node: &Item, mut overlap: Overlap) -> Result<(), ReadError> {
+        self.poller.step()?;
+        let mut is_in_span = true;
+        if overlap == Overlap::Partial {
             let subtree = Span::below(node.owner, &node.path);
             if !self.span.overlaps(&subtree) {
                 return Ok(());
             }
             if self.span.encloses(&subtree) {
-                reach = Reach::Inside;
+                overlap = Overlap::Full;
             }
-            is_ours = self.span.holds(subtree.first);
+            is_in_span = self.span.holds(subtree.first);
         }
 
         let mut value = self.buffers.pop().unwrap_or_default();
-        let mut defect = match is_ours {
-            true => self.nodes.take(node, &mut value)?,
-            // It only leads to the span. An earlier span counts it and reports its fault.
-            false => self.nodes.look_up(node, &mut value)?,
+        let mut defect = if is_in_span {
+            self.nodes.take(node, &mut value)?
+        } else {
+            // The node only leads to the span. An earlier span counts it and reports its fault.
+            self.nodes.look_up(node, &mut value)?
         };
         if defect.is_none() {
-            self.counts.nodes += u64::from(is_ours);
-            match self.visit_parts(node, &value, reach) {
+            self.counts.nodes += u64::from(is_in_span);
+            match self.visit_parts(node, &value, overlap) {
                 Ok(()) => {}
                 Err(Stop::Malformed) => defect = Some(Defect::Malformed),
                 Err(Stop::Failed(error)) => return Err(error),
             }
         }
         self.buffers.push(value);
-        defect.map_or(Ok(()), |defect| self.pass_hole(node, defect, is_ours))
+        if let Some(defect) = defect {
+            self.skip_hole(node, defect, is_in_span)?;
+        }
+        Ok(())
     }
 
-    fn visit_parts(&mut self, node: &Item, value: &[u8], reach: Reach) -> Result<(), Stop> {
+    fn visit_parts(&mut self, node: &Item, value: &[u8], overlap: Overlap) -> Result<(), Stop> {
         let mut result = Ok(());
         let decoded = for_each_part(node.path, value, |path, part| {
             if result.is_ok() {
-                result = self.visit_part(node.owner, path, part, reach);
+                result = self.visit_part(node.owner, path, part, overlap);
             }
         });
         result?;
@@ -170,16 +177,16 @@ impl Walk<'_> {
         owner: Option<B256>,
         path: Nibbles,
         part: Part<'_>,
-        reach: Reach,
+        overlap: Overlap,
     ) -> Result<(), Stop> {
         match (part, owner) {
-            (Part::Child(hash), _) => self.visit(&Item::node(hash, owner, path), reach)?,
+            (Part::Child(hash), _) => self.visit(&Item::node(hash, owner, path), overlap)?,
             (Part::Leaf(value), None) => {
                 let account = Account::decode(value).ok_or(Stop::Malformed)?;
-                self.visit_account(packed(&path), &account, value, reach)?;
+                self.visit_account(packed(&path), &account, value, overlap)?;
             }
             (Part::Leaf(value), Some(account)) => {
-                self.visit_slot(Position { account, slot: packed(&path) }, value, reach)?;
+                self.visit_slot(Position { account, slot: packed(&path) }, value, overlap)?;
             }
         }
         Ok(())
@@ -190,54 +197,66 @@ impl Walk<'_> {
         key: B256,
         account: &Account,
         leaf: &[u8],
-        reach: Reach,
-    ) -> Result<(), Error> {
-        if reach == Reach::Inside || self.span.holds(Position { account: key, ..Position::MIN }) {
+        overlap: Overlap,
+    ) -> Result<(), ReadError> {
+        if overlap == Overlap::Full || self.span.holds(Position { account: key, ..Position::MIN }) {
             self.counts.accounts += 1;
             if let Some(flat) = &mut self.flat {
-                let agrees = |slim: &[u8]| Account::decode_slim(slim).as_ref() == Some(account);
-                flat.accounts.compare(&key.0, leaf, agrees, self.report)?;
+                let agrees =
+                    |stored: &[u8]| self.state.decode_account(stored).as_ref() == Some(account);
+                flat.accounts.compare(&key.0, leaf, agrees, self.on_fault)?;
             }
             if let Some(codes) = &mut self.codes
                 && account.has_code()
                 && let Some(defect) = codes.judge(account.code_hash)?
             {
-                (self.report)(
+                (self.on_fault)(
                     Fault::Code { defect, hash: account.code_hash, account: Some(key) },
                     &[],
                 );
             }
         }
         if account.has_storage() {
-            self.visit(&Item::node(account.storage_root, Some(key), Nibbles::new()), reach)?;
+            self.visit(&Item::node(account.storage_root, Some(key), Nibbles::new()), overlap)?;
         }
         Ok(())
     }
 
-    fn visit_slot(&mut self, position: Position, value: &[u8], reach: Reach) -> Result<(), Error> {
-        if reach == Reach::Inside || self.span.holds(position) {
+    fn visit_slot(
+        &mut self,
+        position: Position,
+        value: &[u8],
+        overlap: Overlap,
+    ) -> Result<(), ReadError> {
+        if overlap == Overlap::Full || self.span.holds(position) {
             self.counts.slots += 1;
             if let Some(flat) = &mut self.flat {
                 flat.slots.compare(
                     &position.bytes(),
                     value,
                     |stored| stored == value,
-                    self.report,
+                    self.on_fault,
                 )?;
             }
         }
         Ok(())
     }
 
+    /// Reports a faulty node, and skips the flat entries below it.
     #[cold]
-    fn pass_hole(&mut self, node: &Item, defect: Defect, is_ours: bool) -> Result<(), Error> {
+    fn skip_hole(
+        &mut self,
+        node: &Item,
+        defect: Defect,
+        is_in_span: bool,
+    ) -> Result<(), ReadError> {
         let Item { hash, owner, path, .. } = *node;
         if let Some(flat) = &mut self.flat {
             let hole = Span::below(owner, &path);
-            self.counts.hidden += flat.pass_hole(hole, owner.is_some(), self.report)?;
+            self.counts.hidden += flat.skip_hole(hole, owner.is_some(), self.on_fault)?;
         }
-        if is_ours {
-            (self.report)(Fault::Node { defect, hash, account: owner, path }, &[]);
+        if is_in_span {
+            (self.on_fault)(Fault::Node { defect, hash, account: owner, path }, &[]);
         }
         Ok(())
     }

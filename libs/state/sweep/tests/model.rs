@@ -1,16 +1,17 @@
 //! The sweep against a model that knows the sound state, under seeded harm and any sharding.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use alloy_primitives::keccak256;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reknit_sweep::testing::{MemoryStore, State};
+use reknit_kv::{CancellationToken, KeyRange, ReadError};
+use reknit_sweep::testing::{
+    Key, MemoryState, State, account_key, code_key, empty_account, slot_key,
+};
 use reknit_sweep::{
-    CodeIndex, Counts, Defect, Error, Fault, FlatExtent, KeyRange, Position, Scheme, Span, Sweep,
-    keys,
+    CodeIndex, Column, Counts, Defect, Fault, FlatExtent, Position, Scheme, Span, Sweep,
 };
 use reknit_trie::{B256, Item, Nibbles};
 
@@ -21,27 +22,27 @@ fn random_key(rng: &mut ChaCha8Rng) -> B256 {
 }
 
 /// Deletes, alters, empties and adds entries, and adds keys that only look like part of the state.
-fn harm(state: &State, rng: &mut ChaCha8Rng) -> MemoryStore {
+fn harm(state: &State, rng: &mut ChaCha8Rng) -> MemoryState {
     let mut store = state.store.clone();
-    let stored: Vec<_> = store.0.keys().cloned().collect();
+    let stored: Vec<_> = store.entries.keys().cloned().collect();
     let accounts: Vec<_> = state.accounts.keys().copied().collect();
     for _ in 0..rng.random_range(0..25) {
         let key = stored.choose(rng).unwrap();
         let account = *accounts.choose(rng).unwrap();
         match rng.random_range(0..12) {
-            0..3 => drop(store.0.remove(key)),
+            0..3 => drop(store.entries.remove(key)),
             3..6 => {
-                let mut value = state.store.0[key].clone();
+                let mut value = state.store.entries[key].clone();
                 let index = rng.random_range(0..value.len());
                 value[index] ^= 1;
-                store.put(key, value);
+                store.put(key.clone(), value);
             }
-            6 => store.put(key, []),
-            7 => store.put(keys::flat_account(random_key(rng)), [0xc4, 1, 1, 0x80, 0x80]),
-            8 => store.put(keys::flat_slot(account, random_key(rng)), [1]),
-            9 => store.put(keys::flat_slot(random_key(rng), random_key(rng)), [1]),
-            10 => store.put([&key[..], &[3, 16]].concat(), b"a leftover"),
-            _ => store.put([&key[..1], &random_key(rng)[1..]].concat(), b"keyed by hash"),
+            6 => store.put(key.clone(), []),
+            7 => store.put(account_key(random_key(rng)), empty_account()),
+            8 => store.put(slot_key(account, random_key(rng)), [1]),
+            9 => store.put(slot_key(random_key(rng), random_key(rng)), [1]),
+            10 => store.put((key.0, [&key.1[..], &[3, 16]].concat()), b"a leftover"),
+            _ => store.put((key.0, random_key(rng)[1..].to_vec()), b"keyed by hash"),
         }
     }
     store
@@ -83,10 +84,10 @@ fn random_extent(state: &State, rng: &mut ChaCha8Rng) -> Option<FlatExtent> {
 }
 
 /// Compares each key with its sound value, and then drops what a hole hides.
-fn model(state: &State, harmed: &MemoryStore, extent: Option<&FlatExtent>) -> (Vec<Fault>, Counts) {
-    let defect = |key: &[u8]| {
-        let held = harmed.0.get(key).filter(|value| !value.is_empty());
-        match (state.store.0.get(key), held) {
+fn model(state: &State, harmed: &MemoryState, extent: Option<&FlatExtent>) -> (Vec<Fault>, Counts) {
+    let defect = |key: &Key| {
+        let held = harmed.entries.get(key).filter(|value| !value.is_empty());
+        match (state.store.entries.get(key), held) {
             (sound, held) if sound == held => None,
             (None, _) => Some(Defect::Extra),
             (_, None) => Some(Defect::Missing),
@@ -94,7 +95,7 @@ fn model(state: &State, harmed: &MemoryStore, extent: Option<&FlatExtent>) -> (V
         }
     };
     let holes: Vec<_> =
-        state.nodes.iter().filter(|node| defect(&state.key_of(node)).is_some()).collect();
+        state.nodes.iter().filter(|node| defect(&state.store.key_of(node)).is_some()).collect();
     let is_reached = |item: &Item| !holes.iter().any(|hole| hole.covers(item) && *hole != item);
     let leaf = |owner, key| Item::node(B256::ZERO, owner, Nibbles::unpack(key));
 
@@ -102,7 +103,7 @@ fn model(state: &State, harmed: &MemoryStore, extent: Option<&FlatExtent>) -> (V
     let mut counts = Counts::default();
     for node in state.nodes.iter().filter(|node| is_reached(node)) {
         let Item { hash, owner, path, .. } = *node;
-        match defect(&state.key_of(node)) {
+        match defect(&state.store.key_of(node)) {
             Some(defect) => faults.push(Fault::Node { defect, hash, account: owner, path }),
             None => counts.nodes += 1,
         }
@@ -111,7 +112,7 @@ fn model(state: &State, harmed: &MemoryStore, extent: Option<&FlatExtent>) -> (V
     {
         counts.accounts += 1;
         if let Some(hash) = *code
-            && let Some(defect) = defect(&keys::code(hash))
+            && let Some(defect) = defect(&code_key(hash))
         {
             faults.push(Fault::Code { defect, hash, account: Some(account) });
         }
@@ -120,21 +121,22 @@ fn model(state: &State, harmed: &MemoryStore, extent: Option<&FlatExtent>) -> (V
         state.slots.iter().filter(|(account, slot)| is_reached(&leaf(Some(*account), *slot)));
     counts.slots = slots.count() as u64;
 
-    let all: BTreeMap<_, _> = state.store.0.iter().chain(&harmed.0).collect();
+    let all: BTreeMap<_, _> = state.store.entries.iter().chain(&harmed.entries).collect();
     for key in all.into_keys() {
-        let word = |index: usize| B256::from_slice(&key[1 + 32 * index..][..32]);
-        let place = match (key[0], key.len()) {
-            (b'a', 33) => leaf(None, word(0)),
-            (b'o', 65) => leaf(Some(word(0)), word(1)),
+        let word = |index: usize| B256::from_slice(&key.1[32 * index..][..32]);
+        let place = match (key.0, key.1.len()) {
+            (Column::Accounts, 32) => leaf(None, word(0)),
+            (Column::Slots, 64) => leaf(Some(word(0)), word(1)),
             _ => continue,
         };
         match extent {
             None => continue,
-            Some(FlatExtent::UpTo(marker)) if key[1..] > marker[..] => continue,
+            Some(FlatExtent::UpTo(marker)) if key.1 > *marker => continue,
             Some(_) => {}
         }
         if !is_reached(&place) {
-            counts.hidden += u64::from(harmed.0.get(key).is_some_and(|value| !value.is_empty()));
+            counts.hidden +=
+                u64::from(harmed.entries.get(key).is_some_and(|value| !value.is_empty()));
         } else if let Some(defect) = defect(key) {
             faults.push(match place.owner {
                 None => Fault::FlatAccount { defect, account: word(0) },
@@ -150,18 +152,17 @@ fn sweep_spans(sweep: Sweep<'_>, spans: &[Span]) -> (Vec<Fault>, Counts) {
     let mut faults = Vec::new();
     let mut counts = Counts::default();
     for span in spans {
-        counts += sweep.run(*span, &|| false, &mut |fault| faults.push(fault)).unwrap();
+        counts +=
+            sweep.run(*span, &CancellationToken::new(), &mut |fault| faults.push(fault)).unwrap();
     }
     faults.sort();
     (faults, counts)
 }
 
 fn whole<'a>(state: &'a State, codes: &'a CodeIndex) -> Sweep<'a> {
-    let State { store, scheme, root, .. } = state;
     Sweep {
-        store,
-        scheme: *scheme,
-        root: *root,
+        state: &state.store,
+        root: state.root,
         flat: Some(&FlatExtent::Whole),
         codes: Some(codes),
     }
@@ -181,9 +182,11 @@ fn any_sharding_finds_what_the_model_finds() {
         // Some spans are left out of the index, as when it is full.
         let mut codes = CodeIndex::default();
         for span in random_spans(&state, rng).into_iter().rev().step_by(1 + seed as usize % 2) {
-            codes.merge(CodeIndex::scan(&harmed, span, &|| false, &mut drop).unwrap());
+            codes.merge(
+                CodeIndex::scan(&harmed, span, &CancellationToken::new(), &mut drop).unwrap(),
+            );
         }
-        let sweep = Sweep { store: &harmed, flat: extent.as_ref(), ..whole(&state, &codes) };
+        let sweep = Sweep { state: &harmed, flat: extent.as_ref(), ..whole(&state, &codes) };
         assert_eq!(sweep_spans(sweep, &[Span::ALL]), expected, "seed {seed}");
         assert_eq!(sweep_spans(sweep, &random_spans(&state, rng)), expected, "seed {seed}");
         kinds_seen.extend(expected.0.iter().map(std::mem::discriminant));
@@ -199,44 +202,52 @@ fn what_hashing_leaves_unproven_holds_every_fault() {
         let state = State::generate(seed, rng.random_range(1..900), Scheme::Hash);
         let harmed = harm(&state, rng);
         let codes = CodeIndex::default();
-        let sweep = Sweep { store: &harmed, codes: None, ..whole(&state, &codes) };
+        let sweep = Sweep { state: &harmed, codes: None, ..whole(&state, &codes) };
         let (faults, counts) = sweep_spans(sweep, &[Span::ALL]);
         let holes = faults.iter().filter_map(Fault::item).map(|hole| hole.hash).collect();
 
         for spans in [vec![Span::ALL], random_spans(&state, rng)] {
-            let unproven = |span| sweep.unproven(span, &holes, &|| false).unwrap();
+            let unproven = |span| sweep.unproven(span, &holes, &CancellationToken::new()).unwrap();
             let spans: Vec<_> = spans.into_iter().flat_map(unproven).collect();
             let (found, swept) = sweep_spans(sweep, &spans);
             assert_eq!((&found, swept.hidden), (&faults, counts.hidden), "seed {seed}");
             swept_nodes += swept.nodes;
             all_nodes += counts.nodes;
         }
-        let sound = whole(&state, &codes).unproven(Span::ALL, &Default::default(), &|| false);
+        let sound = whole(&state, &codes).unproven(
+            Span::ALL,
+            &Default::default(),
+            &CancellationToken::new(),
+        );
         assert_eq!(sound.unwrap(), []);
     }
     assert!(swept_nodes < all_nodes / 2, "{swept_nodes} of {all_nodes}");
 }
 
 #[test]
-fn the_ranges_of_any_sharding_tile_their_prefixes() {
-    type KeysOf = fn(&Span) -> KeyRange;
-    let ranges: [(u8, KeysOf); 4] = [
-        (b'A', Span::account_nodes),
-        (b'O', Span::storage_nodes),
-        (b'a', Span::flat_accounts),
-        (b'o', Span::flat_slots),
+fn the_ranges_of_any_sharding_tile_each_column() {
+    use Column::*;
+    let columns = [AccountNodes, StorageNodes, Accounts, Slots, Codes];
+    // Spans inside the last account's storage have no account left to begin at.
+    let cut = |slot| Position { slot: B256::with_last_byte(slot), ..Position::MAX };
+    let in_last_account = vec![
+        Span { first: Position::MIN, last: cut(0) },
+        Span { first: cut(1), last: cut(5) },
+        Span { first: cut(6), last: Position::MAX },
     ];
-    for seed in 0..SEEDS {
-        let state = State::generate(seed, 20, Scheme::Path);
-        let spans = random_spans(&state, &mut ChaCha8Rng::seed_from_u64(seed));
-        for (prefix, range_of) in ranges {
-            let mut end = vec![prefix];
-            for KeyRange { from, to } in spans.iter().map(range_of) {
-                assert_eq!(from, end, "seed {seed}");
-                assert!(from <= to, "seed {seed}");
+    let seeded = (0..SEEDS).map(|seed| {
+        random_spans(&State::generate(seed, 20, Scheme::Path), &mut ChaCha8Rng::seed_from_u64(seed))
+    });
+    for spans in seeded.chain([in_last_account]) {
+        for column in columns {
+            let mut end = Vec::new();
+            for span in &spans {
+                let KeyRange { from, to } = span.keys_in(column);
+                assert_eq!(from, end, "{column:?} {span:?}");
+                assert_eq!(to.is_empty(), span.last == Position::MAX, "{column:?} {span:?}");
+                assert!(to.is_empty() || from <= to, "{column:?} {span:?}");
                 end = to;
             }
-            assert_eq!(end, [prefix + 1], "seed {seed}");
         }
     }
 }
@@ -244,7 +255,10 @@ fn the_ranges_of_any_sharding_tile_their_prefixes() {
 #[test]
 fn a_large_storage_trie_is_split() {
     let state = State::generate(1, 1000, Scheme::Path);
-    let size = |span: Span| state.store.size(&span.storage_nodes());
+    let size = |span: Span| {
+        let entries = state.store.range(Column::StorageNodes, span.keys_in(Column::StorageNodes));
+        entries.map(|(key, value)| (key.len() + value.len()) as u64).sum::<u64>()
+    };
     let target = size(Span::ALL) / 20;
     let parts = Span::ALL.split(target, size);
     assert!(parts.iter().all(|(span, bytes)| *bytes == size(*span) && *bytes <= target));
@@ -257,17 +271,15 @@ fn a_large_storage_trie_is_split() {
 }
 
 #[test]
-fn code_counts_under_its_bare_hash_and_is_wrong_even_if_unused() {
+fn a_code_is_wrong_even_if_unused() {
     let mut state = State::generate(2, 50, Scheme::Path);
-    let hash = state.accounts.values().find_map(|code| *code).unwrap();
-    let code = state.store.remove(keys::code(hash));
-    state.store.put(hash, code);
     let unused = keccak256("unused");
-    state.store.put(keys::code(unused), "altered");
+    state.store.put(code_key(unused), "altered");
 
     let mut faults = Vec::new();
-    let codes =
-        CodeIndex::scan(&state.store, Span::ALL, &|| false, &mut |fault| faults.push(fault));
+    let codes = CodeIndex::scan(&state.store, Span::ALL, &CancellationToken::new(), &mut |fault| {
+        faults.push(fault)
+    });
     assert_eq!(faults, [Fault::Code { defect: Defect::Wrong, hash: unused, account: None }]);
     assert_eq!(sweep_spans(whole(&state, &codes.unwrap()), &[Span::ALL]).0, []);
 }
@@ -278,7 +290,7 @@ fn a_node_with_the_right_hash_may_be_malformed() {
     for value in [b"no node".to_vec(), leaf_of_no_account] {
         let mut state = State::generate(3, 10, Scheme::Path);
         state.root = keccak256(&value);
-        state.store.put("A", value);
+        state.store.put((Column::AccountNodes, Vec::new()), value);
         let spans = random_spans(&state, &mut ChaCha8Rng::seed_from_u64(3));
         let path = Nibbles::new();
         let fault =
@@ -289,10 +301,11 @@ fn a_node_with_the_right_hash_may_be_malformed() {
 
 #[test]
 fn a_cancelled_sweep_gives_no_result() {
-    let state = State::generate(4, 3000, Scheme::Path);
-    let asked = Cell::new(0);
-    let is_cancelled = || asked.replace(asked.get() + 1) == 2;
-    let result = whole(&state, &CodeIndex::default()).run(Span::ALL, &is_cancelled, &mut drop);
-    assert!(matches!(result, Err(Error::Cancelled)));
-    assert_eq!(asked.get(), 3);
+    let mut state = State::generate(4, 3000, Scheme::Path);
+    let first = *state.accounts.keys().next().unwrap();
+    state.store.remove(&account_key(first));
+    let cancel = CancellationToken::new();
+    let result =
+        whole(&state, &CodeIndex::default()).run(Span::ALL, &cancel, &mut |_| cancel.cancel());
+    assert!(matches!(result, Err(ReadError::Cancelled)));
 }

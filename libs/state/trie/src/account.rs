@@ -71,8 +71,7 @@ fn fields(mut value: &[u8]) -> Option<[&[u8]; 4]> {
         *field = Header::decode_bytes(&mut list, false).ok()?;
     }
     // A further field might refer to something that a walk would not see.
-    let is_all = list.is_empty() && value.is_empty();
-    is_all.then_some(fields)
+    if list.is_empty() && value.is_empty() { Some(fields) } else { None }
 }
 
 fn encode(fields: [&[u8]; 4]) -> Vec<u8> {

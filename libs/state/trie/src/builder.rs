@@ -181,7 +181,7 @@ impl TrieBuilder {
 
     /// A root is stored however small it is. Any other small node is inline in its parent.
     fn emit<E>(&self, node: RlpNode, path: Nibbles, sink: &mut Sink<'_, E>) -> Result<RlpNode, E> {
-        let small_root = || path.is_empty().then(|| keccak256(&self.encoded));
+        let small_root = || if path.is_empty() { Some(keccak256(&self.encoded)) } else { None };
         if let Some(hash) = node.as_hash().or_else(small_root) {
             sink(Item::node(hash, self.owner, path), &self.encoded)?;
         }

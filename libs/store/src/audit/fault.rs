@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
-use crate::Error;
+use crate::error::Error;
 
 pub enum Fault {
     Damage(String),

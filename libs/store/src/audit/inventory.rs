@@ -11,9 +11,10 @@ use std::path::Path;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::fault::{Fault, ensure};
+use crate::error::Error;
+use crate::file;
 use crate::parity_files::listing::{Listing, Name};
 use crate::parity_files::sparse::for_each_block;
-use crate::{Error, file};
 
 const FILE: &str = "inventory";
 /// A database of up to this size is read whole at every opening and closing.
@@ -36,11 +37,6 @@ pub fn is_small(listing: &Listing) -> bool {
     listing.files.values().map(|stat| stat.allocated).sum::<u64>() <= SMALL_BYTES
 }
 
-/// Every closing rewrites a value in column 0, also in a release that keeps no inventory.
-fn holds_seal(name: Name) -> bool {
-    matches!(name, Name::Table { column: 0, .. })
-}
-
 impl Inventory {
     pub fn of_open(folder: &Path, listing: &Listing) -> io::Result<Self> {
         Self::take(folder, listing, |name| name == Name::Metadata)
@@ -48,7 +44,7 @@ impl Inventory {
 
     pub fn of_closed(folder: &Path, listing: &Listing) -> io::Result<Self> {
         let is_small = is_small(listing);
-        let is_summed = |name| is_small || name == Name::Metadata || holds_seal(name);
+        let is_summed = |name| is_small || name == Name::Metadata;
         Ok(Self { is_closed: true, ..Self::take(folder, listing, is_summed)? })
     }
 
@@ -99,15 +95,7 @@ impl Inventory {
         if !self.is_closed {
             return Ok(false);
         }
-        // Then an earlier release has used the database since, and these checksums are stale.
-        let mut was_used = listing.has_logs;
-        for name in self.entries.keys().filter(|name| holds_seal(**name)) {
-            was_used |= differs(*name)?;
-        }
-        if was_used {
-            return Ok(true);
-        }
-        let mut was_touched = false;
+        let mut was_touched = listing.has_logs;
         for (name, entry) in &self.entries {
             let Some(stat) = listing.files.get(name) else {
                 return Err(Fault::Damage(format!("{name} is lost")));
@@ -126,7 +114,9 @@ impl Inventory {
 
     fn parse(text: &str) -> Option<Self> {
         let (body, sum) = text.trim_end().rsplit_once('\n')?;
-        (u64::from_str_radix(sum, 16).ok()? == xxh3_64(body.as_bytes())).then_some(())?;
+        if u64::from_str_radix(sum, 16).ok()? != xxh3_64(body.as_bytes()) {
+            return None;
+        }
         let mut lines = body.lines();
         let is_closed = lines.next()? == "closed";
         let entry = |line: &str| {

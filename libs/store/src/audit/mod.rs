@@ -19,7 +19,7 @@ use parity_db::{Db, Options};
 use self::fault::{Fault, ensure};
 use self::inventory::Inventory;
 pub use self::watch::Watch;
-use crate::Error;
+use crate::error::Error;
 use crate::parity_files::listing::{Listing, Name};
 use crate::parity_files::node::Tables;
 

@@ -2,13 +2,15 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::fault::Fault;
 use super::inventory::Inventory;
-use crate::Error;
+use crate::error::Error;
 use crate::parity_files::listing::Listing;
 
 /// Reading a cut file through its map is a SIGBUS, so the files are listed again after this long.
@@ -63,7 +65,7 @@ impl Watch {
     }
 
     fn look_unless(&self, is_needless: impl Fn() -> bool) -> Result<(), Error> {
-        let mut inventory = self.inventory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inventory = self.inventory.lock();
         if self.damage.get().is_some() || is_needless() {
             return self.verdict();
         }

@@ -1,12 +1,12 @@
-//! Gives a large hashed column its writes in the order of its index.
+//! Reorders the writes to a large hashed column into the order of its index.
 //!
-//! A key in random order dirties an index page of its own, and parity-db writes that page out for
-//! each of them. So values wait in [`Bin`]s, one for each stretch of the index, and the bins are
-//! emptied in turn. One round of all bins is a *lap*, which touches each page once.
+//! In random order, each key dirties an index page of its own, and parity-db writes out a page for
+//! every key. So values wait in [`Bin`]s, one for each range of the index, and the bins are flushed
+//! in turn. One pass over all bins is a *flush cycle*, which writes each page once.
 //!
-//! Records of the ordered columns say which values are stored, so they wait longer: those from
-//! before a lap began are committed together when it ends. A crash therefore keeps the records of
-//! a prefix of the commits, all their values, and some values of later ones.
+//! The records of the ordered columns say which values are stored, so they must not reach the disk
+//! first. The records from before a cycle began are committed together when it ends. A crash
+//! therefore keeps the records of a prefix of the commits, all their values, and some later values.
 
 mod bin;
 mod pace;
@@ -15,22 +15,24 @@ mod records;
 mod tests;
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
+
+use parking_lot::{Mutex, RwLock};
 
 use self::bin::Bin;
 use self::pace::{BINS, Limits, LogLoad, Pace};
 use self::records::Records;
-use crate::{Change, Database, Error, Record};
+use crate::database::{Change, Database, Record};
+use crate::error::Error;
 
 /// Values in one commit of the database.
 const COMMIT_LEN: usize = 8192;
 
 /// A [`Database`] whose hashed columns hold values that do no harm if they are stored early.
 ///
-/// Commits are visible at once. Only a long run of writes to a large index waits at all.
+/// Commits are visible at once. Writes are held back only in a long run of them to a large index.
 pub struct Spooled {
-    /// None once it is closed.
+    /// The database, until it is closed.
     db: Option<Database>,
     column: u8,
     limits: Limits,
@@ -47,13 +49,13 @@ struct Waiting {
 struct Writer {
     /// Values that went straight to the database since the last flush.
     unspooled: u64,
-    /// None while nothing waits.
-    lap: Option<Lap>,
+    /// The running flush cycle. None while no write is held back.
+    cycle: Option<FlushCycle>,
     load: LogLoad,
     buffer: Vec<u8>,
 }
 
-struct Lap {
+struct FlushCycle {
     pace: Pace,
     next_bin: usize,
 }
@@ -74,14 +76,14 @@ impl Spooled {
         Self { db: Some(db), column, limits, waiting: RwLock::default(), writer: Mutex::default() }
     }
 
-    /// The database, which lacks what still waits.
+    /// The underlying database, without the writes that are still held back.
     pub fn database(&self) -> &Database {
         self.db.as_ref().expect("only closing takes it")
     }
 
     /// The value of `key` in a hashed column.
     pub fn get(&self, column: u8, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        if let Some(waiting) = &*self.read()
+        if let Some(waiting) = &*self.waiting.read()
             && let Some(value) = self.find(waiting, column, key)?
         {
             return Ok(Some(value));
@@ -95,7 +97,7 @@ impl Spooled {
         keys: impl IntoIterator<Item = (u8, &'a [u8])>,
         mut found: impl FnMut(Option<&[u8]>),
     ) -> Result<(), Error> {
-        let guard = self.read();
+        let guard = self.waiting.read();
         let Some(waiting) = &*guard else {
             drop(guard);
             return self.database().get_each(keys, found);
@@ -119,7 +121,7 @@ impl Spooled {
 
     /// As [`Database::scan`].
     pub fn scan(&self, column: u8, from: &[u8], limit: usize) -> Result<Vec<Record>, Error> {
-        match &*self.read() {
+        match &*self.waiting.read() {
             Some(waiting) => waiting.records.scan(self.database(), column, from, limit),
             None => self.database().scan(column, from, limit),
         }
@@ -128,7 +130,7 @@ impl Spooled {
     /// Applies `changes` in order. A crash keeps all of their records or none.
     pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<(), Error> {
         let changes: Vec<Change> = changes.into_iter().collect();
-        let mut writer = self.lock_writer();
+        let mut writer = self.writer.lock();
         let deletes_values = changes
             .iter()
             .any(|(column, _, value)| value.is_none() && self.database().is_hashed(*column));
@@ -136,7 +138,7 @@ impl Spooled {
             self.drain(&mut writer)?;
             return self.database().commit(changes);
         }
-        if writer.lap.is_none() {
+        if writer.cycle.is_none() {
             let values = changes.iter().filter(|(column, ..)| *column == self.column).count();
             writer.unspooled += values as u64;
             if !self.is_worth_spooling(&mut writer) {
@@ -145,7 +147,11 @@ impl Spooled {
             self.begin(&mut writer)?;
         }
         self.hold(&mut writer, changes)?;
-        while writer.lap.as_ref().is_some_and(|lap| lap.pace.is_due(lap.next_bin, Instant::now())) {
+        while writer
+            .cycle
+            .as_ref()
+            .is_some_and(|cycle| cycle.pace.is_due(cycle.next_bin, Instant::now()))
+        {
             self.advance(&mut writer)?;
         }
         Ok(())
@@ -162,19 +168,21 @@ impl Spooled {
     fn begin(&self, writer: &mut Writer) -> Result<(), Error> {
         let bins = (0..BINS).map(|_| Bin::new(self.database().folder()));
         let bins = bins.collect::<Result<_, _>>().map_err(self.io_error())?;
-        *self.write() = Some(Waiting { bins, records: Records::default() });
-        self.begin_lap(writer);
-        // The log still holds what came in no order.
+        *self.waiting.write() = Some(Waiting { bins, records: Records::default() });
+        self.begin_cycle(writer);
+        // parity-db's WAL still holds the unordered writes in memory, and reopening frees it.
         self.database().reopen()
     }
 
-    fn begin_lap(&self, writer: &mut Writer) {
-        self.write().iter_mut().for_each(|waiting| waiting.records.seal());
+    fn begin_cycle(&self, writer: &mut Writer) {
+        if let Some(waiting) = &mut *self.waiting.write() {
+            waiting.records.seal();
+        }
         let pace = Pace::new(&self.limits, self.database().index_bits(self.column), Instant::now());
-        writer.lap = Some(Lap { pace, next_bin: 0 });
+        writer.cycle = Some(FlushCycle { pace, next_bin: 0 });
     }
 
-    /// The records come last, so that a failure leaves none without its values.
+    /// Holds `changes` back. Records are added last, so that a failure leaves none without its values.
     fn hold(&self, writer: &mut Writer, changes: Vec<Change>) -> Result<(), Error> {
         let db = self.database();
         let (values, records): (Vec<_>, Vec<_>) =
@@ -184,54 +192,59 @@ impl Spooled {
         if !others.is_empty() {
             db.commit(others)?;
         }
-        let mut guard = self.write();
-        let (Some(waiting), Some(lap)) = (&mut *guard, &mut writer.lap) else { return Ok(()) };
+        let mut guard = self.waiting.write();
+        let (Some(waiting), Some(cycle)) = (&mut *guard, &mut writer.cycle) else { return Ok(()) };
         for (_, key, value) in values {
             let value = value.unwrap_or_default();
             let position = db.position(&key);
             waiting.bins[bin_of(position)].put(position, &key, &value).map_err(self.io_error())?;
-            lap.pace.add_value(value.len());
+            cycle.pace.add_value(value.len());
         }
         waiting.records.apply(records);
-        lap.pace.set_record_bytes(waiting.records.unsealed_bytes());
+        cycle.pace.set_record_bytes(waiting.records.unsealed_bytes());
         Ok(())
     }
 
-    /// Empties the next bin, and after the last one commits the lap's records.
+    /// Empties the next bin, and after the last one commits the cycle's records.
     fn advance(&self, writer: &mut Writer) -> Result<(), Error> {
-        let Some(bin) = writer.lap.as_ref().map(|lap| lap.next_bin) else { return Ok(()) };
+        let Some(bin) = writer.cycle.as_ref().map(|cycle| cycle.next_bin) else { return Ok(()) };
         if bin < BINS {
             self.empty_bin(writer, bin)?;
-            writer.lap.iter_mut().for_each(|lap| lap.next_bin += 1);
+            if let Some(cycle) = &mut writer.cycle {
+                cycle.next_bin += 1;
+            }
             return Ok(());
         }
-        // If this fails, the next lap takes the same records again.
+        // If this fails, the next cycle takes the same records again.
         let committed = self.commit_records(&mut writer.load);
-        self.begin_lap(writer);
+        self.begin_cycle(writer);
         committed
     }
 
     fn commit_records(&self, load: &mut LogLoad) -> Result<(), Error> {
-        let bytes = self.read().as_ref().map_or(0, |waiting| waiting.records.sealed_bytes());
-        // One copy for the commit, and one in the log.
+        let bytes =
+            self.waiting.read().as_ref().map_or(0, |waiting| waiting.records.sealed_bytes());
+        // The records are in memory twice: in the commit and in the WAL.
         if load.add(0, 2 * bytes) {
             self.database().reopen()?;
         }
-        let records = self.read().as_ref().map(|waiting| waiting.records.sealed());
+        let records = self.waiting.read().as_ref().map(|waiting| waiting.records.sealed());
         self.database().commit(records.unwrap_or_default())?;
-        self.write().iter_mut().for_each(|waiting| waiting.records.forget_sealed());
+        if let Some(waiting) = &mut *self.waiting.write() {
+            waiting.records.forget_sealed();
+        }
         Ok(())
     }
 
     fn empty_bin(&self, writer: &mut Writer, bin: usize) -> Result<(), Error> {
         let db = self.database();
         let Writer { buffer, load, .. } = writer;
-        if let Some(waiting) = &*self.read() {
+        if let Some(waiting) = &*self.waiting.read() {
             waiting.bins[bin].read_all(buffer).map_err(self.io_error())?;
         }
         let entries = bin::entries(buffer).map(|(key, value)| (db.position(key), key, value));
         let mut entries: Vec<_> = entries.collect();
-        // Stable, so that the last value of a key stays the last.
+        // The sort is stable, so the newest value of a key is still written last.
         entries.sort_by_key(|(position, ..)| *position);
         let page_shift = u64::BITS - db.index_bits(self.column);
         for part in entries.chunks(COMMIT_LEN) {
@@ -245,25 +258,27 @@ impl Spooled {
                     .map(|(_, key, value)| (self.column, key.to_vec(), Some(value.to_vec()))),
             )?;
         }
-        let cleared = self.write().iter_mut().try_for_each(|waiting| waiting.bins[bin].clear());
-        cleared.map_err(self.io_error())
+        if let Some(waiting) = &mut *self.waiting.write() {
+            waiting.bins[bin].clear().map_err(self.io_error())?;
+        }
+        Ok(())
     }
 
-    /// Gives the database all that waits.
+    /// Writes all that is held back to the database.
     pub fn flush(&self) -> Result<(), Error> {
-        self.drain(&mut self.lock_writer())
+        self.drain(&mut self.writer.lock())
     }
 
     fn drain(&self, writer: &mut Writer) -> Result<(), Error> {
         writer.unspooled = 0;
-        if writer.lap.is_none() {
+        if writer.cycle.is_none() {
             return Ok(());
         }
-        self.begin_lap(writer);
+        self.begin_cycle(writer);
         for _ in 0..=BINS {
             self.advance(writer)?;
         }
-        *self.write() = None;
+        *self.waiting.write() = None;
         *writer = Writer::default();
         Ok(())
     }
@@ -278,18 +293,6 @@ impl Spooled {
 
     fn io_error(&self) -> impl Fn(std::io::Error) -> Error + use<'_> {
         Error::io(self.database().folder())
-    }
-
-    fn read(&self) -> RwLockReadGuard<'_, Option<Waiting>> {
-        self.waiting.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, Option<Waiting>> {
-        self.waiting.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn lock_writer(&self) -> MutexGuard<'_, Writer> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

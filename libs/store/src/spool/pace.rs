@@ -1,26 +1,26 @@
-//! When the next bin is emptied, and when parity-db's log must be.
+//! Decides when the next bin is flushed, and when parity-db's WAL must be written out.
 
 use std::time::{Duration, Instant};
 
 pub const BINS: usize = 128;
 
-/// A lap brings this many values for each page of the index, unless that is too many to look up.
+/// Values in one flush cycle for each page of the index, up to [`Limits::cycle_values`].
 const VALUES_PER_PAGE: u64 = 16;
-/// A larger value counts as several, so that a bin always fits in memory.
+/// Bytes that count as one value. A larger value counts as several, so that a bin fits in memory.
 const USUAL_VALUE_BYTES: usize = 600;
 
 #[derive(Clone)]
 pub struct Limits {
-    /// A short run of writes is over before a lap could help it.
+    /// Values to write directly before spooling starts. A shorter run would gain nothing from it.
     pub unspooled_values: u64,
-    /// A smaller index is cheap to write out whole.
+    /// The smallest index that is worth spooling for. A smaller one is cheap to write out whole.
     pub index_bits: u32,
-    /// Half of them wait at any time, at about 15 bytes of memory each.
-    pub lap_values: u64,
-    /// With the last lap's they take twice this.
-    pub lap_record_bytes: usize,
-    /// A crash loses the values of one lap at most, and the records of two.
-    pub lap_time: Duration,
+    /// Values in one flush cycle. Half of them wait at any time, at about 15 bytes of memory each.
+    pub cycle_values: u64,
+    /// Bytes of records in one flush cycle. The records of two cycles are in memory at once.
+    pub cycle_record_bytes: usize,
+    /// The longest flush cycle. A crash loses at most one cycle's values and two cycles' records.
+    pub cycle_time: Duration,
 }
 
 impl Default for Limits {
@@ -28,14 +28,14 @@ impl Default for Limits {
         Self {
             unspooled_values: 50_000,
             index_bits: 17,
-            lap_values: 7_000_000,
-            lap_record_bytes: 24 << 20,
-            lap_time: Duration::from_secs(180),
+            cycle_values: 7_000_000,
+            cycle_record_bytes: 24 << 20,
+            cycle_time: Duration::from_secs(180),
         }
     }
 }
 
-/// How far a lap should have come: as far as whichever of its limits is nearest.
+/// Spreads the steps of a flush cycle evenly, by whichever of its limits is closest.
 pub struct Pace {
     limits: Limits,
     began: Instant,
@@ -45,8 +45,8 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(limits: &Limits, index_bits: u32, now: Instant) -> Self {
-        let lap_values = limits.lap_values.min(VALUES_PER_PAGE << index_bits);
-        let limits = Limits { lap_values, ..limits.clone() };
+        let cycle_values = limits.cycle_values.min(VALUES_PER_PAGE << index_bits);
+        let limits = Limits { cycle_values, ..limits.clone() };
         Self { limits, began: now, values: 0, record_bytes: 0 }
     }
 
@@ -60,15 +60,17 @@ impl Pace {
 
     /// Whether it is time for step number `step`: one for each bin, and then the records.
     pub fn is_due(&self, step: usize, now: Instant) -> bool {
-        let by_values = self.values as f64 / self.limits.lap_values as f64;
-        let by_records = self.record_bytes as f64 / self.limits.lap_record_bytes as f64;
-        let by_time = (now - self.began).div_duration_f64(self.limits.lap_time);
+        let by_values = self.values as f64 / self.limits.cycle_values as f64;
+        let by_records = self.record_bytes as f64 / self.limits.cycle_record_bytes as f64;
+        let by_time = (now - self.began).div_duration_f64(self.limits.cycle_time);
         by_values.max(by_records).max(by_time) * BINS as f64 >= (step + 1).min(BINS) as f64
     }
 }
 
-/// parity-db holds its log in memory too, with 540 bytes for each index page that it touches. It
-/// retires the log only by size and has no setting for that, so it would take up to 700 MB.
+/// An estimate of the memory that parity-db's WAL takes.
+///
+/// parity-db keeps a copy of its WAL in memory, with 540 bytes for each index page that it touches.
+/// It retires the WAL only at a fixed size, by when that copy takes up to 700 MB.
 #[derive(Default)]
 pub struct LogLoad {
     pages: usize,
@@ -76,11 +78,11 @@ pub struct LogLoad {
 }
 
 impl LogLoad {
-    /// What its table holds at 35 MB. One more would double it.
+    /// Index pages that fit in the WAL's hash table at 35 MB. One more would double the table.
     const MAX_PAGES: usize = 56_000;
     const MAX_BYTES: usize = 48 << 20;
 
-    /// Counts a commit, and says whether the log must be retired before it.
+    /// Counts a commit, and says whether the WAL must be retired before it.
     pub fn add(&mut self, pages: usize, bytes: usize) -> bool {
         let is_full = self.pages + pages > Self::MAX_PAGES || self.bytes + bytes > Self::MAX_BYTES;
         if is_full {

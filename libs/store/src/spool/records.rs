@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Change, Database, Error, Record};
+use crate::database::{Change, Database, Record};
+use crate::error::Error;
 
-/// What the map spends on an entry besides its key and value.
+/// Bytes that the map uses for an entry, besides its key and value.
 const ENTRY_BYTES: usize = 128;
 
 /// The last value of each column and key. None if the record was deleted.
@@ -12,9 +13,9 @@ type Layer = BTreeMap<(u8, Vec<u8>), Option<Vec<u8>>>;
 
 #[derive(Default)]
 pub struct Records {
-    /// What the end of this lap commits.
+    /// The changes from before this flush cycle began. They are committed when it ends.
     sealed: Layer,
-    /// Lies on top of that.
+    /// The changes made since. They take precedence over the sealed ones.
     unsealed: Layer,
     unsealed_bytes: usize,
 }
@@ -45,12 +46,12 @@ impl Records {
         changes.map(|((column, key), value)| (*column, key.clone(), value.clone())).collect()
     }
 
-    /// About the memory that those take.
+    /// The approximate memory that the sealed changes take.
     pub fn sealed_bytes(&self) -> usize {
         self.sealed.iter().map(|((_, key), value)| size(key.len(), value)).sum()
     }
 
-    /// For when the database has what [`Self::sealed`] gave.
+    /// Drops the sealed changes, once the database has them.
     pub fn forget_sealed(&mut self) {
         self.sealed.clear();
     }

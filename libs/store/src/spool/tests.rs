@@ -11,9 +11,9 @@ fn open(datadir: &DataDir) -> Spooled {
     let limits = Limits {
         unspooled_values: 30,
         index_bits: 16,
-        lap_values: 700,
-        lap_record_bytes: 1 << 20,
-        lap_time: Duration::MAX,
+        cycle_values: 700,
+        cycle_record_bytes: 1 << 20,
+        cycle_time: Duration::MAX,
     };
     Spooled::with_limits(Database::open(datadir, "part", &COLUMNS).unwrap(), 0, limits)
 }
@@ -116,7 +116,7 @@ fn a_deletion_reaches_a_value_that_waits() {
     let dir = tempfile::tempdir().unwrap();
     let store = open(&DataDir::open(dir.path()).unwrap());
     (0..9).for_each(|commit| store.commit(changes(commit)).unwrap());
-    assert!(store.read().is_some());
+    assert!(store.waiting.read().is_some());
     store.commit([(0, key(80), None)]).unwrap();
     assert_eq!(store.get(0, &key(80)).unwrap(), None);
     assert!(store.get(0, &key(79)).unwrap().is_some());
@@ -134,13 +134,13 @@ fn keys_with_one_fingerprint_are_told_apart() {
 }
 
 #[test]
-fn a_slow_writer_still_ends_its_lap_in_time() {
+fn a_slow_writer_still_ends_its_cycle_in_time() {
     let (limits, now) = (Limits::default(), Instant::now());
     let pace = Pace::new(&limits, 20, now);
     assert!(!pace.is_due(0, now));
-    assert!(pace.is_due(BINS / 2 - 1, now + limits.lap_time / 2));
-    assert!(!pace.is_due(BINS, now + limits.lap_time / 2));
-    assert!(pace.is_due(BINS, now + limits.lap_time));
+    assert!(pace.is_due(BINS / 2 - 1, now + limits.cycle_time / 2));
+    assert!(!pace.is_due(BINS, now + limits.cycle_time / 2));
+    assert!(pace.is_due(BINS, now + limits.cycle_time));
 }
 
 #[test]

@@ -1,12 +1,10 @@
-//! `check`: reads a stopped geth's own files, and says what is damaged.
+//! `check`: reads a stopped client's own files, and says what is damaged.
 
-pub mod chain;
 pub mod extent;
 mod http;
 pub mod json;
 pub mod text;
 pub mod watch;
-pub mod words;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -17,14 +15,13 @@ use clap::Args;
 use reknit::check::{Error, check};
 
 use self::extent::Extent;
-use self::json::Checked;
 use crate::app::{App, Output};
 use crate::settings::values::parse_http_address;
 use crate::signals;
 
 #[derive(Args)]
 pub struct Flags {
-    /// geth's or Fukuii's data directory, or any folder on the way to its database; it is only read
+    /// The client's data directory, or any folder on the way to its database; it is only read
     #[arg(value_name = "DIR")]
     dir: PathBuf,
     #[command(flatten)]
@@ -46,7 +43,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     if let Some(address) = flags.http {
         scope.spawn(http::serve(address, setup.progress())?);
     }
-    scope.spawn(watch::show(app, setup.progress())?);
+    scope.spawn(watch::show(app, setup.progress()));
     let mut checking = pin!(check(&scope, setup));
     let result = tokio::select! {
         result = &mut checking => result,
@@ -59,7 +56,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 
     match result {
         Ok(report) => {
-            let output = Output::new(&Checked::new(&report), text::describe(&report))?;
+            let output = Output::new(&json::checked(&report)?, text::describe(&report))?;
             Ok(output.done_if(report.is_complete()))
         }
         Err(Error::Interrupted { is_saved: true, .. }) => {

@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 use reknit::check::Progress;
 use tokio::sync::watch::Receiver;
 
 use crate::app::App;
+use crate::progress_bar::PercentBar;
 
 const REDRAW: Duration = Duration::from_millis(200);
 
 /// Shows `progress` until the check ends or the future is dropped.
-pub fn show(app: &App, progress: Receiver<Progress>) -> Result<impl Future<Output = ()> + use<>> {
-    let bar = app.progress.add(ProgressBar::new(1000)).with_finish(ProgressFinish::AndClear);
-    bar.set_style(ProgressStyle::with_template("{bar:32} {wide_msg}")?);
+pub fn show(app: &App, progress: Receiver<Progress>) -> impl Future<Output = ()> + use<> {
+    let bar = PercentBar::new(app);
     let interval = if bar.is_hidden() { app.settings.heal.pulse_interval } else { REDRAW };
-    Ok(async move {
+    async move {
         loop {
             tokio::time::sleep(interval).await;
             let progress = *progress.borrow();
@@ -26,10 +25,9 @@ pub fn show(app: &App, progress: Receiver<Progress>) -> Result<impl Future<Outpu
             if bar.is_hidden() {
                 tracing::info!("checking: {}", pace(&progress));
             }
-            bar.set_position((progress.percent * 10.0) as u64);
-            bar.set_message(pace(&progress));
+            bar.show(progress.percent, pace(&progress));
         }
-    })
+    }
 }
 
 fn pace(progress: &Progress) -> String {

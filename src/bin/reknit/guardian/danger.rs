@@ -2,10 +2,6 @@
 
 use reknit::guardian::{KeyAlert, PublicKey, ShareCount, Sighting, Status};
 
-pub fn names(keys: &[PublicKey]) -> String {
-    keys.iter().map(|key| format!("{key:.10}")).collect::<Vec<_>>().join(" ")
-}
-
 pub fn share_count(status: &Status) -> Option<&ShareCount> {
     status.threshold_key.as_ref()?.shares.as_ref()
 }
@@ -69,7 +65,7 @@ pub fn why_unable(status: &Status) -> Option<String> {
         ),
     ] {
         if !those.is_empty() {
-            text += &format!("; {} {what}", names(those));
+            text += &format!("; {} {what}", PublicKey::names(those));
         }
     }
     Some(text)

@@ -7,14 +7,14 @@ use reknit::guardian::{Bundle, Client, Error, Key, Roster, Rule, Scheme, Status}
 use serde_json::json;
 
 use super::command::{Keygen, Wait};
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::key_forms::{self, Form};
 use super::online::{Group, RETRY};
-use super::report::Report;
 use super::{danger, words};
 use crate::signals;
 
-pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report> {
+pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<CommandResult> {
     let key = context.key()?;
     let group = Group::new(context, &asked.wait.peers).await?;
     let coordinator = coordinator(&group, &key).await?;
@@ -28,7 +28,7 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report
     }
 
     let generate = async || coordinator.generate_key(roster.group(), &key, asked.scheme).await;
-    let generated = match convene(&group, coordinator, &asked.wait, generate).await? {
+    let generated = match await_ceremony(&group, coordinator, &asked.wait, generate).await? {
         Ok(generated) => generated,
         Err(unfinished) => return Ok(unfinished),
     };
@@ -48,16 +48,16 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Report
     let mut json = key_forms::json(&generated, &roster);
     json["created"] = existing.is_none().into();
     json["complete"] = true.into();
-    Ok(Report::new(text, json))
+    Ok(CommandResult::new(text, json))
 }
 
-pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<Report> {
+pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<CommandResult> {
     let key = context.key()?;
     let group = Group::new(context, &wait.peers).await?;
     let coordinator = coordinator(&group, &key).await?;
     let id = group.store.roster()?.group();
     let refresh = async || coordinator.refresh_shares(id, &key).await;
-    let generation = match convene(&group, coordinator, wait, refresh).await? {
+    let generation = match await_ceremony(&group, coordinator, wait, refresh).await? {
         Ok(generation) => generation,
         Err(unfinished) => return Ok(unfinished),
     };
@@ -68,7 +68,7 @@ pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<Repor
         "The guardians hold generation {generation} of the shares, which older ones do not fit. Each \
          owner should now make a new backup, and destroy the old."
     );
-    Ok(Report::new(text, json!({"generation": generation, "complete": true})))
+    Ok(CommandResult::new(text, json!({"generation": generation, "complete": true})))
 }
 
 async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Client> {
@@ -80,13 +80,13 @@ async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Clie
     coordinator
 }
 
-/// Waits for a ceremony. If it does not end in time, the inner error is the report of why.
-async fn convene<T>(
+/// Waits for a ceremony. If it does not end in time, the inner error is the result to print.
+async fn await_ceremony<T>(
     group: &Group,
     coordinator: &Client,
     wait: &Wait,
     ask: impl AsyncFn() -> Result<T, Error>,
-) -> anyhow::Result<Result<T, Report>> {
+) -> anyhow::Result<Result<T, CommandResult>> {
     let signal = signals::first(1)?;
     tracing::info!("waiting up to {} for every guardian", words::time(wait.timeout));
     let asking = async {
@@ -108,7 +108,7 @@ async fn convene<T>(
     Ok(Err(unfinished(group.status_of(coordinator).await)))
 }
 
-fn unfinished(status: Option<Status>) -> Report {
+fn unfinished(status: Option<Status>) -> CommandResult {
     let ceremony = status.as_ref().and_then(|status| status.ceremony.as_ref());
     let cause = match (&status, ceremony) {
         (_, Some(ceremony)) => words::ceremony(ceremony),
@@ -124,14 +124,14 @@ fn unfinished(status: Option<Status>) -> Report {
     lines.extend(status.iter().flat_map(danger::alerts).map(|alert| format!("ALERT: {alert}.")));
     let waiting_for = ceremony.map(|ceremony| ceremony.waiting_for.clone()).unwrap_or_default();
     let json = json!({"public_key": null, "complete": false, "waiting_for": waiting_for});
-    Report { complete: false, ..Report::new(lines.join("\n"), json) }
+    CommandResult { complete: false, ..CommandResult::new(lines.join("\n"), json) }
 }
 
 pub fn public_key(
     context: &Context<'_>,
     form: Form,
     file: Option<&Path>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let roster = match file {
         Some(file) => Roster::from_bundle(&Bundle::load(file)?)?,
         None => context.store()?.roster()?,
@@ -149,5 +149,5 @@ pub fn public_key(
     if let Some(rival) = roster.rival_key() {
         tracing::error!("a second key, {rival}, was certified: compare this on every guardian");
     }
-    Ok(Report::new(form.write(&key, &roster)?, key_forms::json(&key, &roster)))
+    Ok(CommandResult::new(form.write(&key, &roster)?, key_forms::json(&key, &roster)))
 }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use reknit::guardian::SignedRequest;
 use serde_json::json;
 
+use super::command_result::CommandResult;
 use super::context::Context;
-use super::report::Report;
 use super::words::quoted;
 
-pub fn run(context: &Context<'_>, last: usize) -> Result<Report> {
+pub fn run(context: &Context<'_>, last: usize) -> Result<CommandResult> {
     let store = context.store()?;
     let mut requests: VecDeque<SignedRequest> = VecDeque::new();
     let mut total: u64 = 0;
@@ -50,5 +50,5 @@ pub fn run(context: &Context<'_>, last: usize) -> Result<Report> {
     });
     let json =
         json!({"votes": votes, "requests": requests, "total": total, "unreadable": unreadable});
-    Ok(Report::new(lines.join("\n"), json))
+    Ok(CommandResult::new(lines.join("\n"), json))
 }

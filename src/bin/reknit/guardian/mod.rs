@@ -2,6 +2,7 @@
 
 pub mod address;
 mod command;
+mod command_result;
 mod context;
 mod danger;
 mod draw;
@@ -16,7 +17,6 @@ mod output;
 mod own_key;
 mod program;
 mod recovery;
-mod report;
 mod request;
 pub mod setup;
 mod signature;
@@ -34,7 +34,7 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
     let mut settings = app.settings.guardian.clone();
     settings.key = key.or(settings.key);
     let context = &Context { app, settings };
-    let report = match &command {
+    let result = match &command {
         Command::Key => offline::key(context),
         Command::Create { coordinator, guardians, values, out } => {
             offline::create(*coordinator, guardians.clone(), values, out.as_deref())
@@ -86,5 +86,5 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         }
         Command::Request(asked) => request::run(context, asked).await,
     }?;
-    Ok(Output::new(&report.json, report.text)?.done_if(report.complete))
+    Ok(Output::new(&result.json, result.text)?.done_if(result.complete))
 }

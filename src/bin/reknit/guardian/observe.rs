@@ -1,7 +1,7 @@
 //! The guardian part on the status screen and in the metrics.
 
 use reknit::guardian::{
-    CoordinatorAlert, KeyStatus, PassStatus, SeatState, ShareCount, Status, Step,
+    CoordinatorAlert, KeyStatus, PassStatus, PublicKey, SeatState, ShareCount, Status, Step,
 };
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
         true => "FROZEN".into(),
         false if votes > 0 => format!(
             "not frozen ({votes} of {needed} freeze votes, by {})",
-            danger::names(&status.freeze_voters)
+            PublicKey::names(&status.freeze_voters)
         ),
         false => format!("not frozen ({votes} of {needed} freeze votes)"),
     };

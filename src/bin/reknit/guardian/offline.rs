@@ -11,13 +11,13 @@ use reknit::guardian::{
 use serde_json::json;
 
 use super::command::{Spare, Values, Vote};
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::output::{OutFile, expect_new};
 use super::own_key::load_key;
-use super::report::Report;
 use super::{draw, words};
 
-pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
+pub fn key(context: &Context<'_>) -> anyhow::Result<CommandResult> {
     let path = context.key_path()?;
     if context.settings.key.is_none() {
         context.app.datadir()?;
@@ -34,7 +34,7 @@ pub fn key(context: &Context<'_>) -> anyhow::Result<Report> {
         }
     }
     let key = Key::load(&path)?.public();
-    Ok(Report::new(key.to_string(), json!({"key": key, "created": created})))
+    Ok(CommandResult::new(key.to_string(), json!({"key": key, "created": created})))
 }
 
 pub fn create(
@@ -42,7 +42,7 @@ pub fn create(
     guardians: Vec<PublicKey>,
     values: &Values,
     out: Option<&Path>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let mut record = Record::first(coordinator, guardians, Timing::default());
     values.apply(&mut record);
     write_proposal(&Bundle::founding(record)?, OutFile::new(out, "roster.json")?)
@@ -53,7 +53,7 @@ pub fn join(
     files: &[PathBuf],
     group: Option<Hash>,
     floor: Option<Duration>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let bundle = combine(files)?;
     if let Some(expected) = group.filter(|group| *group != bundle.group()) {
         return Err(Error::OtherGroup { expected, found: bundle.group() }.into());
@@ -64,13 +64,13 @@ pub fn join(
     load_key(context.app, &context.settings)?;
     let roster = store.roster()?;
     let floor = store.floor()?;
-    let mut report = words::roster(&roster);
-    report.text += &format!("\nJoined. Your floor is {}.", words::time(floor));
+    let mut result = words::roster(&roster);
+    result.text += &format!("\nJoined. Your floor is {}.", words::time(floor));
     if floor > roster.head().timing.short_window {
-        report.text += " That is above the short window, so as a guardian you would answer no probe: \
+        result.text += " That is above the short window, so as a guardian you would answer no probe: \
                         to accept the window, join again with --floor.";
     }
-    Ok(report)
+    Ok(result)
 }
 
 pub fn propose(
@@ -79,7 +79,7 @@ pub fn propose(
     coordinator: Option<PublicKey>,
     values: &Values,
     out: Option<&Path>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let mut record = store.roster()?.head().child();
     for key in remove {
         ensure!(record.guardians.contains(key), "{key} has no seat to remove");
@@ -91,21 +91,21 @@ pub fn propose(
     write_proposal(&store.propose(record)?, OutFile::new(out, "proposal.json")?)
 }
 
-pub fn unfreeze(context: &Context<'_>, out: Option<&Path>) -> anyhow::Result<Report> {
+pub fn unfreeze(context: &Context<'_>, out: Option<&Path>) -> anyhow::Result<CommandResult> {
     let store = context.store()?;
     let bundle = store.propose(store.roster()?.head().unfreezing_child())?;
     write_proposal(&bundle, OutFile::new(out, "unfreeze.json")?)
 }
 
-fn write_proposal(bundle: &Bundle, out: OutFile<'_>) -> anyhow::Result<Report> {
+fn write_proposal(bundle: &Bundle, out: OutFile<'_>) -> anyhow::Result<CommandResult> {
     out.write(|path| bundle.save(path))?;
-    let mut report = words::proposal(bundle)?;
-    report.text +=
+    let mut result = words::proposal(bundle)?;
+    result.text +=
         &format!("\nWrote {:?}. Guardians vote with `reknit guardian sign`.", out.path());
-    Ok(report)
+    Ok(result)
 }
 
-pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<Report> {
+pub fn show(context: &Context<'_>, files: &[PathBuf]) -> anyhow::Result<CommandResult> {
     if files.is_empty() {
         return Ok(words::roster(&context.store()?.roster()?));
     }
@@ -117,7 +117,7 @@ pub fn sign(
     vote: &Vote,
     spare: &Spare,
     floor: Option<Duration>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     cast(context, vote, "Signed", |key, bundle| {
         if bundle.subject()?.1.is_none() {
             let floor = floor.or(context.settings.floor).unwrap_or(DEFAULT_FLOOR);
@@ -129,7 +129,7 @@ pub fn sign(
     })
 }
 
-pub fn refuse(context: &Context<'_>, vote: &Vote) -> anyhow::Result<Report> {
+pub fn refuse(context: &Context<'_>, vote: &Vote) -> anyhow::Result<CommandResult> {
     cast(context, vote, "Refused", |key, bundle| {
         let is_first = bundle.subject()?.1.is_none();
         ensure!(!is_first, "a first record needs every signature, so to refuse it, don't sign it");
@@ -142,32 +142,36 @@ fn cast(
     vote: &Vote,
     verb: &str,
     cast: impl FnOnce(&Key, &Bundle) -> anyhow::Result<Bundle>,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     vote.out.iter().filter(|out| **out != vote.file).try_for_each(|out| expect_new(out))?;
     let key = context.key()?;
     let out = vote.out.as_ref().unwrap_or(&vote.file);
     let voted = cast(&key, &Bundle::load(&vote.file)?)?;
     voted.save(out)?;
-    let mut report = words::proposal(&voted)?;
+    let mut result = words::proposal(&voted)?;
     let next = if voted.subject()?.1.is_some() { "submit" } else { "join" };
-    report.text += &format!(
+    result.text += &format!(
         "\n{verb} as {:.10}, in {out:?}. It takes effect through `reknit guardian {next}`.",
         key.public()
     );
-    Ok(report)
+    Ok(result)
 }
 
-pub fn export(context: &Context<'_>, out: &Path) -> anyhow::Result<Report> {
+pub fn export(context: &Context<'_>, out: &Path) -> anyhow::Result<CommandResult> {
     let roster = context.store()?.roster()?;
     expect_new(out)?;
     roster.bundle().save(out)?;
-    let mut report = words::roster(&roster);
-    report.text =
+    let mut result = words::roster(&roster);
+    result.text =
         format!("Wrote version {} of group {} to {out:?}.", roster.head().version, roster.group());
-    Ok(report)
+    Ok(result)
 }
 
-pub fn verify(context: &Context<'_>, path: &Path, roster: Option<&Path>) -> anyhow::Result<Report> {
+pub fn verify(
+    context: &Context<'_>,
+    path: &Path,
+    roster: Option<&Path>,
+) -> anyhow::Result<CommandResult> {
     let roster = match roster {
         Some(file) => Roster::from_bundle(&Bundle::load(file)?)?,
         None => context.store()?.roster()?,
@@ -178,7 +182,11 @@ pub fn verify(context: &Context<'_>, path: &Path, roster: Option<&Path>) -> anyh
 }
 
 /// Checks that `receipts` are about `request`, and from a different guardian each.
-pub fn verified(receipts: &[Receipt], request: &[u8], roster: &Roster) -> anyhow::Result<Report> {
+pub fn verified(
+    receipts: &[Receipt],
+    request: &[u8],
+    roster: &Roster,
+) -> anyhow::Result<CommandResult> {
     let mut guardians = std::collections::BTreeSet::new();
     for (receipt, number) in receipts.iter().zip(1..) {
         receipt.verify(roster).with_context(|| format!("receipt {number} does not verify"))?;
@@ -188,10 +196,10 @@ pub fn verified(receipts: &[Receipt], request: &[u8], roster: &Roster) -> anyhow
     Ok(words::receipts(receipts, request, roster))
 }
 
-pub fn simulate(file: &Path) -> anyhow::Result<Report> {
+pub fn simulate(file: &Path) -> anyhow::Result<CommandResult> {
     let timelines = Timeline::load_all(file)?;
     let runs = timelines.iter().map(Timeline::simulate).collect::<Result<Vec<_>, _>>()?;
-    Ok(Report::new(draw::simulations(&runs), json!({"timelines": runs})))
+    Ok(CommandResult::new(draw::simulations(&runs), json!({"timelines": runs})))
 }
 
 /// Several voters' copies of one proposal, as one.

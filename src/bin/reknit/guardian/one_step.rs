@@ -7,10 +7,10 @@ use anyhow::{Result, bail, ensure};
 use reknit::guardian::{Claim, Error, PublicKey, Record, Roster, Rule, ShareCount};
 
 use super::command::Peers;
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::danger;
 use super::online::Group;
-use super::report::Report;
 
 const FOLLOW: &str =
     "Keep every guardian running. `reknit guardian status` says if more is needed.";
@@ -21,7 +21,7 @@ pub async fn replace_coordinator(
     context: &Context<'_>,
     heir: PublicKey,
     peers: &Peers,
-) -> Result<Report> {
+) -> Result<CommandResult> {
     let build = |roster: &Roster, _: Option<&ShareCount>| {
         ensure!(
             !roster.head().guardians.contains(&heir),
@@ -36,12 +36,16 @@ pub async fn replace_coordinator(
         "{heir:.10} is the coordinator. Its node needs a --guardian-peer for each guardian."
     );
     let has_passed = |roster: &Roster| roster.head().coordinator == heir;
-    let mut report = vote(context, peers, build, has_passed, &done).await?;
-    report.json["replaced"] = report.json["passed"].clone();
-    Ok(report)
+    let mut result = vote(context, peers, build, has_passed, &done).await?;
+    result.json["replaced"] = result.json["passed"].clone();
+    Ok(result)
 }
 
-pub async fn redeal(context: &Context<'_>, claims: &[Claim], peers: &Peers) -> Result<Report> {
+pub async fn redeal(
+    context: &Context<'_>,
+    claims: &[Claim],
+    peers: &Peers,
+) -> Result<CommandResult> {
     let is_granted = |roster: &Roster, claim: &Claim| {
         roster.chain().flat_map(Record::claims).any(|granted| granted == *claim)
     };
@@ -56,7 +60,11 @@ pub async fn redeal(context: &Context<'_>, claims: &[Claim], peers: &Peers) -> R
     vote(context, peers, build, has_passed, &format!("The claim is granted. {FOLLOW}")).await
 }
 
-pub async fn recover(context: &Context<'_>, generation: u64, peers: &Peers) -> Result<Report> {
+pub async fn recover(
+    context: &Context<'_>,
+    generation: u64,
+    peers: &Peers,
+) -> Result<CommandResult> {
     let build = |roster: &Roster, count: Option<&ShareCount>| {
         if let Some(count) = count {
             let is_current = generation == count.generation;
@@ -73,7 +81,7 @@ pub async fn recover(context: &Context<'_>, generation: u64, peers: &Peers) -> R
 }
 
 /// Refuses each proposal that the nodes hold, but for one that this guardian has signed.
-pub async fn refuse_open(context: &Context<'_>, peers: &Peers) -> Result<Report> {
+pub async fn refuse_open(context: &Context<'_>, peers: &Peers) -> Result<CommandResult> {
     let key = context.key()?;
     let group = Group::new(context, peers).await?;
     group.visit().await?;
@@ -88,13 +96,13 @@ pub async fn refuse_open(context: &Context<'_>, peers: &Peers) -> Result<Report>
             }
         }
     }
-    let mut report = group.spread().await?;
-    report.text += &format!(
+    let mut result = group.spread().await?;
+    result.text += &format!(
         "\nProposals refused: {refused}. Once enough guardians have run this, those who signed them can \
          sign another."
     );
-    report.json["refused"] = refused.into();
-    Ok(report)
+    result.json["refused"] = refused.into();
+    Ok(result)
 }
 
 /// `done` is the last line once the record has passed.
@@ -104,7 +112,7 @@ async fn vote(
     build: impl FnOnce(&Roster, Option<&ShareCount>) -> Result<Record>,
     has_passed: impl Fn(&Roster) -> bool,
     done: &str,
-) -> Result<Report> {
+) -> Result<CommandResult> {
     let key = context.key()?;
     let group = Group::new(context, peers).await?;
     // A guardian signs one child of a record, so it must be a child of the newest.
@@ -132,16 +140,16 @@ async fn vote(
         group.store.merge(&vote)?;
     }
 
-    let mut report = group.spread().await?;
+    let mut result = group.spread().await?;
     let roster = group.store.roster()?;
     let passed = has_passed(&roster);
     let open = roster.open().iter().find(|open| open.record == record);
-    report.text += &match open.map(|open| open.missing(Some(before.head())).0) {
+    result.text += &match open.map(|open| open.missing(Some(before.head())).0) {
         _ if passed => format!("\n{done}"),
         Some(missing) => format!("\nVoted. {missing} more of the guardians must run this command."),
         None => "\nAnother record passed first. Run this command again.".into(),
     };
-    report.complete &= passed || open.is_some();
-    report.json["passed"] = passed.into();
-    Ok(report)
+    result.complete &= passed || open.is_some();
+    result.json["passed"] = passed.into();
+    Ok(result)
 }

@@ -12,10 +12,10 @@ use reknit::net::{Identity, Network, PeerAddr};
 use serde_json::json;
 
 use super::command::Peers;
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::output::expect_new;
 use super::own_key::load_key;
-use super::report::Report;
 use super::{danger, observe, words};
 
 pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
@@ -85,7 +85,11 @@ impl Group {
     }
 
     /// Sends a freeze vote that the disk refused, for `cause`.
-    async fn spread_unstored(&self, key: &Key, cause: Error) -> anyhow::Result<(Report, Roster)> {
+    async fn spread_unstored(
+        &self,
+        key: &Key,
+        cause: Error,
+    ) -> anyhow::Result<(CommandResult, Roster)> {
         let sends = self.nodes.iter().map(async |(peer, client)| {
             let sent = client.freeze(&self.store, key).await;
             sent.inspect_err(|error| tracing::warn!(%peer, "{error}")).ok()
@@ -95,34 +99,34 @@ impl Group {
         let Some(roster) = rosters.into_iter().max_by_key(|roster| roster.freeze_votes().0) else {
             bail!("the vote is neither stored nor sent ({cause}): mend the disk, or {NO_PEER}");
         };
-        let mut report = words::tally(&roster);
-        report.text += &format!(
+        let mut result = words::tally(&roster);
+        result.text += &format!(
             "\nSent to {reached} of {} nodes, where it counts, but not stored here: {cause}\n\
              Mend the disk. This guardian's node then stores the vote by itself.",
             self.nodes.len()
         );
-        report.json["reached"] = reached.into();
-        report.json["stored"] = false.into();
-        Ok((report, roster))
+        result.json["reached"] = reached.into();
+        result.json["stored"] = false.into();
+        Ok((result, roster))
     }
 
     /// Sends what is stored to each node, and says how far it got.
-    pub async fn spread(&self) -> anyhow::Result<Report> {
+    pub async fn spread(&self) -> anyhow::Result<CommandResult> {
         let visits = self.visit().await?;
-        let mut report = words::tally(&self.store.roster()?);
+        let mut result = words::tally(&self.store.roster()?);
         let reached = visits.iter().filter(|(.., status)| status.is_ok()).count();
         for (peer, _, status) in &visits {
             if let Err(error) = status {
                 tracing::warn!(%peer, "{error}");
             }
         }
-        report.text += &match visits.len() {
+        result.text += &match visits.len() {
             0 => format!("\nStored, but sent nowhere. To send it, {NO_PEER}."),
             asked => format!("\nStored, and sent to {reached} of {asked} nodes."),
         };
-        report.json["reached"] = reached.into();
-        report.complete = reached > 0 || visits.is_empty();
-        Ok(report)
+        result.json["reached"] = reached.into();
+        result.complete = reached > 0 || visits.is_empty();
+        Ok(result)
     }
 }
 
@@ -130,7 +134,7 @@ pub async fn submit(
     context: &Context<'_>,
     files: &[PathBuf],
     peers: &Peers,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let group = Group::new(context, peers).await?;
     let bundles = files.iter().map(|file| Bundle::load(file)).collect::<Result<Vec<_>, _>>()?;
     let mut all: Option<Bundle> = None;
@@ -144,7 +148,7 @@ pub async fn submit(
     let all = all.context("name a file")?;
     // Once more together, since only so many unfinished proposals are kept in between.
     group.store.merge(&all)?;
-    let report = group.spread().await?;
+    let result = group.spread().await?;
     let (roster, (subject, _)) = (group.store.roster()?, all.subject()?);
     let held =
         roster.open().iter().chain(roster.rivals()).any(|held| held.record == subject.record);
@@ -154,72 +158,72 @@ pub async fn submit(
         ensure!(follows, Error::from(Rule::NotNext(roster.head().version)));
         bail!("the proposal has too few votes to be passed on: sign it first");
     }
-    Ok(report)
+    Ok(result)
 }
 
 pub async fn freeze(
     context: &Context<'_>,
     out: Option<&Path>,
     peers: &Peers,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     out.map(expect_new).transpose()?;
     let group = Group::new(context, peers).await?;
     let key = context.key()?;
-    let (mut report, roster) = match store_and_spread_freeze(&group, &key).await {
-        Ok(report) => (report, group.store.roster()?),
+    let (mut result, roster) = match store_and_spread_freeze(&group, &key).await {
+        Ok(result) => (result, group.store.roster()?),
         Err(error) => match error.downcast()? {
             cause @ Error::Store(_) => group.spread_unstored(&key, cause).await?,
             other => return Err(other.into()),
         },
     };
     if roster.threshold_key().is_some() && !roster.is_frozen() {
-        report.text += "\nThis guardian now signs nothing. To freeze the key, more guardians must run \
+        result.text += "\nThis guardian now signs nothing. To freeze the key, more guardians must run \
                         this command. Until they have, --withdraw takes the vote back.";
     }
     out.map(|out| roster.bundle().save(out)).transpose()?;
-    Ok(report)
+    Ok(result)
 }
 
 pub async fn withdraw_freeze(
     context: &Context<'_>,
     out: Option<&Path>,
     peers: &Peers,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     out.map(expect_new).transpose()?;
     let group = Group::new(context, peers).await?;
     let key = context.key()?;
     group.visit().await?;
     group.store.withdraw_freeze(&key)?;
-    let mut report = group.spread().await?;
+    let mut result = group.spread().await?;
     let roster = group.store.roster()?;
     let is_withdrawn = !roster.is_frozen();
-    report.text += if is_withdrawn {
+    result.text += if is_withdrawn {
         "\nThe vote is withdrawn, and this guardian signs again."
     } else {
         "\nThe key was frozen first. The guardians can vote to use it again: `reknit guardian unfreeze`."
     };
-    report.complete &= is_withdrawn;
-    report.json["withdrawn"] = is_withdrawn.into();
+    result.complete &= is_withdrawn;
+    result.json["withdrawn"] = is_withdrawn.into();
     out.map(|out| roster.bundle().save(out)).transpose()?;
-    Ok(report)
+    Ok(result)
 }
 
-async fn store_and_spread_freeze(group: &Group, key: &Key) -> anyhow::Result<Report> {
+async fn store_and_spread_freeze(group: &Group, key: &Key) -> anyhow::Result<CommandResult> {
     let epoch = group.store.freeze(key)?.head().epoch;
-    let mut report = group.spread().await?;
+    let mut result = group.spread().await?;
     // A vote is for one epoch, and the nodes may have known of a later one.
     if group.store.roster()?.head().epoch != epoch {
         group.store.freeze(key)?;
-        report = group.spread().await?;
+        result = group.spread().await?;
     }
-    report.json["stored"] = true.into();
-    Ok(report)
+    result.json["stored"] = true.into();
+    Ok(result)
 }
 
-pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Report> {
+pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<CommandResult> {
     let group = Group::new(context, peers).await?;
     let visits = group.visit().await?;
-    let mut report = words::tally(&group.store.roster()?);
+    let mut result = words::tally(&group.store.roster()?);
     let mut nodes = Vec::new();
     for (peer, _, status) in &visits {
         let (text, node) = match status {
@@ -228,31 +232,31 @@ pub async fn status(context: &Context<'_>, peers: &Peers) -> anyhow::Result<Repo
             }
             Err(error) => (error.to_string(), json!({"peer": peer, "error": error.to_string()})),
         };
-        report.text += &format!("\n\n{peer}\n  {text}");
+        result.text += &format!("\n\n{peer}\n  {text}");
         nodes.push(node);
     }
     if visits.is_empty() {
-        report.text += &format!("\nThat is as stored here. To see the passes, {NO_PEER}.");
+        result.text += &format!("\nThat is as stored here. To see the passes, {NO_PEER}.");
     }
-    report.json["nodes"] = nodes.into();
+    result.json["nodes"] = nodes.into();
     let informed =
         danger::best_informed(visits.iter().filter_map(|(.., status)| status.as_ref().ok()));
     if let Some(count) = informed.and_then(danger::share_count) {
-        report.text += &format!("\n\n{count}.");
-        report.json["shares"] = observe::shares_json(count);
+        result.text += &format!("\n\n{count}.");
+        result.json["shares"] = observe::shares_json(count);
     }
     for alert in informed.into_iter().flat_map(danger::alerts) {
-        report.text += &format!("\nALERT: {alert}.");
+        result.text += &format!("\nALERT: {alert}.");
     }
     let is_key_lost = informed.is_some_and(danger::is_key_lost);
-    report.complete = visits.is_empty() || informed.is_some() && !is_key_lost;
+    result.complete = visits.is_empty() || informed.is_some() && !is_key_lost;
     // The remedy for a lost key takes in that for this guardian's share.
     if let Some(fault) = own_fault(context, &group.store).filter(|_| !is_key_lost) {
-        report.text += &format!("\nALERT: {fault}.");
-        report.json["own_fault"] = fault.into();
-        report.complete = false;
+        result.text += &format!("\nALERT: {fault}.");
+        result.json["own_fault"] = fault.into();
+        result.complete = false;
     }
-    Ok(report)
+    Ok(result)
 }
 
 /// What is wrong with this data directory's files, which its node may be unable to say.
@@ -279,7 +283,7 @@ pub async fn check(
     context: &Context<'_>,
     max_age: Duration,
     peers: &Peers,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<CommandResult> {
     let group = Group::new(context, peers).await?;
     ensure!(!group.nodes.is_empty(), "only a running node knows: {NO_PEER}");
     let visits = group.visit().await?;
@@ -323,5 +327,5 @@ pub async fn check(
         json["shares"] = count.map(observe::shares_json).into();
         json["alerts"] = alerts.into();
     }
-    Ok(Report { complete: ok, ..Report::new(text, json) })
+    Ok(CommandResult { complete: ok, ..CommandResult::new(text, json) })
 }

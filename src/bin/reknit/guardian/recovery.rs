@@ -9,39 +9,39 @@ use reknit::store::file;
 use serde_json::json;
 
 use super::command::Peers;
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::online::Group;
 use super::output::expect_new;
-use super::report::Report;
 use super::words;
 
-pub fn rebuild(context: &Context<'_>, roster: Option<&Path>) -> Result<Report> {
+pub fn rebuild(context: &Context<'_>, roster: Option<&Path>) -> Result<CommandResult> {
     let roster = roster.map(Bundle::load).transpose()?;
     let datadir = context.app.datadir_path()?;
-    let mut report =
+    let mut result =
         describe(&GuardianStore::rebuild(datadir, &context.key_path()?, roster.as_ref())?);
     if roster.is_some() {
         let floor = words::time(context.store()?.floor()?);
-        report.text = format!(
+        result.text = format!(
             "Its floor is {floor}. If you had chosen another, give it to `run` as --guardian-floor.\n{}",
-            report.text
+            result.text
         );
     }
-    Ok(report)
+    Ok(result)
 }
 
-pub fn restore(context: &Context<'_>, backup: &Path, age_key: &Path) -> Result<Report> {
+pub fn restore(context: &Context<'_>, backup: &Path, age_key: &Path) -> Result<CommandResult> {
     let datadir = context.app.datadir_path()?;
-    let mut report =
+    let mut result =
         describe(&GuardianStore::restore(datadir, &context.key_path()?, backup, age_key)?);
-    report.text = format!(
+    result.text = format!(
         "Restored {backup:?}. Never run the data directory that it came from beside this one.\n{}",
-        report.text
+        result.text
     );
-    Ok(report)
+    Ok(result)
 }
 
-fn describe(rebuilt: &Rebuilt) -> Report {
+fn describe(rebuilt: &Rebuilt) -> CommandResult {
     let mut lines: Vec<String> =
         rebuilt.written.iter().map(|path| format!("Wrote {path:?}.")).collect();
     if rebuilt.may_have_voted {
@@ -59,10 +59,10 @@ fn describe(rebuilt: &Rebuilt) -> Report {
     }
     .into());
     let complete = rebuilt.key.is_some() && !rebuilt.lacks_share;
-    Report { complete, ..Report::new(lines.join("\n"), json!(rebuilt)) }
+    CommandResult { complete, ..CommandResult::new(lines.join("\n"), json!(rebuilt)) }
 }
 
-pub fn backup(context: &Context<'_>, recipient: &str, out: &Path) -> Result<Report> {
+pub fn backup(context: &Context<'_>, recipient: &str, out: &Path) -> Result<CommandResult> {
     expect_new(out)?;
     let store = context.store()?;
     let (key, roster) = (context.key()?, store.roster()?);
@@ -75,10 +75,10 @@ pub fn backup(context: &Context<'_>, recipient: &str, out: &Path) -> Result<Repo
              dealt, and then destroy this one: enough old backups together still make the key."
         );
     }
-    Ok(Report::new(text, json!({"out": out, "generation": generation})))
+    Ok(CommandResult::new(text, json!({"out": out, "generation": generation})))
 }
 
-pub async fn claim(context: &Context<'_>, peers: &Peers) -> Result<Report> {
+pub async fn claim(context: &Context<'_>, peers: &Peers) -> Result<CommandResult> {
     let key = context.key()?;
     let group = Group::new(context, peers).await?;
     // Only the newest records show whether an earlier claim has been met.
@@ -99,10 +99,10 @@ pub async fn claim(context: &Context<'_>, peers: &Peers) -> Result<Report> {
             roster.head().threshold
         )
     };
-    Ok(Report::new(text, json!({"claim": claim.to_string(), "granted": is_granted})))
+    Ok(CommandResult::new(text, json!({"claim": claim.to_string(), "granted": is_granted})))
 }
 
-pub fn resume_voting(context: &Context<'_>) -> Result<Report> {
+pub fn resume_voting(context: &Context<'_>) -> Result<CommandResult> {
     context.store()?.resume_voting()?;
-    Ok(Report::new("This guardian votes again.".into(), json!({"may_have_voted": false})))
+    Ok(CommandResult::new("This guardian votes again.".into(), json!({"may_have_voted": false})))
 }

@@ -10,10 +10,10 @@ use reknit::guardian::{
 use tokio::sync::watch;
 
 use super::command::Request;
+use super::command_result::CommandResult;
 use super::context::Context;
 use super::online::{Group, RETRY};
 use super::output::{OutFile, expect_new};
-use super::report::Report;
 use super::{offline, signature, words};
 use crate::signals;
 
@@ -44,7 +44,7 @@ impl Collected {
     }
 }
 
-pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Report> {
+pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<CommandResult> {
     let out = OutFile::new(asked.out.as_deref(), "receipts.json")?;
     asked.signature_out.as_deref().map(expect_new).transpose()?;
     ensure!(
@@ -93,20 +93,20 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Repor
     if receipts.iter().any(|receipt| roster.record(receipt.record()).is_none()) {
         let _ = coordinator.sync(&group.store).await;
     }
-    let mut report = offline::verified(&receipts, &request, &group.store.roster()?)?;
+    let mut result = offline::verified(&receipts, &request, &group.store.roster()?)?;
     if !receipts.is_empty() {
         out.write(|path| Receipt::save_all(&receipts, path))?;
-        report.text += &format!("\nWrote {:?}.", out.path());
+        result.text += &format!("\nWrote {:?}.", out.path());
     }
-    report.complete = receipts.len() >= need;
+    result.complete = receipts.len() >= need;
     if let Some(key) = &threshold_key {
         if signing.signature.is_none() {
             signing.status = group.status_of(coordinator).await;
         }
-        signing.add_to(&mut report, key, &request, asked)?;
+        signing.add_to(&mut result, key, &request, asked)?;
     }
-    report.json["complete"] = report.complete.into();
-    Ok(report)
+    result.json["complete"] = result.complete.into();
+    Ok(result)
 }
 
 async fn ask(

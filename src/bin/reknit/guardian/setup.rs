@@ -74,5 +74,6 @@ pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
     setup.floor = settings.floor;
     setup.peers = settings.peers.clone();
     setup.requesters = settings.requesters.clone();
-    Ok(builder.guardian(setup))
+    // `--peer` may name anyone who serves state, so it does not link guardians.
+    Ok(builder.separate_guardian_peers().guardian(setup))
 }

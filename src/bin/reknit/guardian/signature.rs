@@ -9,8 +9,8 @@ use reknit::supervise::text::printable;
 use serde_json::json;
 
 use super::command::Request;
+use super::command_result::CommandResult;
 use super::danger;
-use super::report::Report;
 
 /// The coordinator's word on the signing of one request.
 #[derive(Default, Clone)]
@@ -28,38 +28,38 @@ impl Outcome {
         self.refusal = Some(printable(reason.chars().take(400)));
     }
 
-    /// Checks the signature, and adds it to the report of the receipts.
+    /// Checks the signature, and adds it to the result that lists the receipts.
     pub fn add_to(
         &self,
-        report: &mut Report,
+        result: &mut CommandResult,
         key: &ThresholdKey,
         request: &[u8],
         asked: &Request,
     ) -> anyhow::Result<()> {
         for guardian in &self.bad_shares {
-            report.text += &format!("\n{guardian} sent a bad share: consider unseating it.");
+            result.text += &format!("\n{guardian} sent a bad share: consider unseating it.");
         }
-        report.json["scheme"] = json!(key.scheme());
-        report.json["public_key"] = key.to_string().into();
-        report.json["signature"] = json!(self.signature);
-        report.json["bad_shares"] = json!(self.bad_shares);
+        result.json["scheme"] = json!(key.scheme());
+        result.json["public_key"] = key.to_string().into();
+        result.json["signature"] = json!(self.signature);
+        result.json["bad_shares"] = json!(self.bad_shares);
         let Some(signature) = self.signature else {
-            let (cause, advice) = self.explain(report);
-            report.text += &format!("\nNot signed: {cause}. {advice}");
-            report.json["unsigned"] = cause.into();
-            report.complete = false;
+            let (cause, advice) = self.explain(result);
+            result.text += &format!("\nNot signed: {cause}. {advice}");
+            result.json["unsigned"] = cause.into();
+            result.complete = false;
             return Ok(());
         };
         key.verify(request, &signature).context("the coordinator sent a false signature")?;
         if let Some(path) = &asked.signature_out {
             file::replace(path, signature.as_ref())?;
-            report.text += &format!("\nWrote the signature to {path:?}.");
+            result.text += &format!("\nWrote the signature to {path:?}.");
         }
-        report.text += &format!("\nSigned with the {} key {key:.10}:\n{signature}", key.scheme());
+        result.text += &format!("\nSigned with the {} key {key:.10}:\n{signature}", key.scheme());
         Ok(())
     }
 
-    fn explain(&self, receipts: &Report) -> (String, &'static str) {
+    fn explain(&self, receipts: &CommandResult) -> (String, &'static str) {
         let count = |field: &str| receipts.json[field].as_u64().unwrap_or(0);
         let approved = count("approved");
         let threshold = count("threshold");

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use reknit::guardian::{
-    Bundle, CeremonyStatus, Proposal, Receipt, Record, Roster, Timing, Verdict,
+    Bundle, CeremonyStatus, Proposal, PublicKey, Receipt, Record, Roster, Timing, Verdict,
 };
 use reknit::supervise::text::printable;
 use serde_json::json;
 
-use super::report::Report;
+use super::command_result::CommandResult;
 
 pub const LAPSE_CAVEAT: &str =
     "Turns that start and then lapse are outside that bound: each costs up to one turn limit.";
@@ -22,11 +22,15 @@ fn stall_note(timing: &Timing) -> &'static str {
 }
 
 pub fn ceremony(ceremony: &CeremonyStatus) -> String {
-    let awaited: Vec<_> = ceremony.waiting_for.iter().map(|key| format!("{key:.10}")).collect();
-    let mut text = match awaited.is_empty() {
-        true => "the coordinator will try again".into(),
-        false => format!("waiting for {}", awaited.join(" ")),
+    let mut text = if ceremony.waiting_for.is_empty() {
+        "the coordinator will try again".into()
+    } else {
+        format!("waiting for {}", PublicKey::names(&ceremony.waiting_for))
     };
+    if !ceremony.unlinked.is_empty() {
+        text +=
+            &format!("; the coordinator has no link to {}", PublicKey::names(&ceremony.unlinked));
+    }
     if let Some(cause) = &ceremony.last_failure {
         text += &format!("; the last try failed: {}", printable(cause.chars().take(400)));
     }
@@ -154,7 +158,7 @@ fn votes(proposal: &Proposal, parent: Option<&Record>) -> String {
     format!("{} signed, {} refused; {verdict}", proposal.signatures.len(), proposal.refusals.len())
 }
 
-pub fn proposal(bundle: &Bundle) -> anyhow::Result<Report> {
+pub fn proposal(bundle: &Bundle) -> anyhow::Result<CommandResult> {
     let (proposal, parent) = bundle.subject()?;
     let record = &proposal.record;
     let mut has_key = false;
@@ -196,11 +200,11 @@ pub fn proposal(bundle: &Bundle) -> anyhow::Result<Report> {
         "refused": Vec::from_iter(proposal.refusals.keys()),
         "certified": proposal.missing(parent) == (0, 0),
     });
-    Ok(Report::new(lines.join("\n"), json))
+    Ok(CommandResult::new(lines.join("\n"), json))
 }
 
 /// Where the roster stands: its head, the freeze, and the votes under way.
-pub fn tally(roster: &Roster) -> Report {
+pub fn tally(roster: &Roster) -> CommandResult {
     let (head, (held, needed)) = (roster.head(), roster.freeze_votes());
     let state = if roster.is_frozen() { "FROZEN" } else { "not frozen" };
     let mut lines = vec![
@@ -256,16 +260,16 @@ pub fn tally(roster: &Roster) -> Report {
         json["threshold_key"] = json!(key);
         json["threshold_key"]["moving"] = roster.is_key_moving().into();
     }
-    Report::new(lines.join("\n"), json)
+    CommandResult::new(lines.join("\n"), json)
 }
 
-pub fn roster(roster: &Roster) -> Report {
-    let mut report = tally(roster);
-    report.text += &format!("\n{}", terms(roster.head()).join("\n"));
-    report
+pub fn roster(roster: &Roster) -> CommandResult {
+    let mut result = tally(roster);
+    result.text += &format!("\n{}", terms(roster.head()).join("\n"));
+    result
 }
 
-pub fn receipts(receipts: &[Receipt], request: &[u8], roster: &Roster) -> Report {
+pub fn receipts(receipts: &[Receipt], request: &[u8], roster: &Roster) -> CommandResult {
     let as_hex = |bytes: &[u8]| format!("0x{}", hex::encode(bytes));
     let head = roster.head();
     let mut lines = vec![format!("Request {} to group {}", quoted(request), roster.group())];
@@ -298,5 +302,5 @@ pub fn receipts(receipts: &[Receipt], request: &[u8], roster: &Roster) -> Report
         "group": roster.group(), "request": as_hex(request), "receipts": listed,
         "approved": approved, "threshold": head.threshold,
     });
-    Report::new(lines.join("\n"), json)
+    CommandResult::new(lines.join("\n"), json)
 }

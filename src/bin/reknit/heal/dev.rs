@@ -6,9 +6,9 @@ use indicatif::HumanCount;
 use reknit::heal::state::{damage, generate};
 use serde_json::json;
 
-use super::meter::Meter;
 use super::state::{root_or_current, with_store};
 use crate::app::{App, Output};
+use crate::progress_bar::CountBar;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -42,8 +42,8 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
     match command {
         Command::Generate { accounts, seed, changed } => {
             ensure!(changed <= accounts, "--changed {changed} is more than --accounts {accounts}");
-            let meter = Meter::new(app, "generating", accounts)?;
-            let progress = &mut |done| meter.bar.set_position(done);
+            let counter = CountBar::new(app, "generating", accounts);
+            let progress = &mut |done| counter.bar.set_position(done);
             let generated =
                 with_store(app, |store| Ok(generate(store, accounts, seed, changed, progress)?))?;
             Output::new(

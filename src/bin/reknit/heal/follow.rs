@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use humantime::format_duration;
-use reknit::geth::FollowStatus;
+use reknit::follow::FollowStatus;
 
 use crate::metrics::Metrics;
 

@@ -2,7 +2,6 @@
 
 pub mod dev;
 pub mod follow;
-mod meter;
 pub mod observe;
 pub mod setup;
 pub mod state;
@@ -14,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::HumanCount;
-use reknit::geth::Follower;
+use reknit::follow::Follower;
 use reknit::heal::{Heal, Outcome, ParityStore};
 
 use self::watch::Ended;

@@ -11,9 +11,9 @@ use indicatif::{DecimalBytes, HumanCount};
 use reknit::heal::state::{import, prune};
 use reknit::heal::{B256, Heal, ParityStore, current_root};
 
-use super::meter::Meter;
 use super::{setup, watch};
 use crate::app::{App, Output};
+use crate::progress_bar::CountBar;
 use crate::settings::values::parse_hash;
 
 #[derive(Subcommand)]
@@ -65,10 +65,10 @@ pub fn root_or_current(store: &ParityStore, root: Option<B256>) -> Result<B256> 
 
 fn import_file(app: &App, path: &Path) -> Result<Output> {
     let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
-    let meter = Meter::new(app, "importing", file.metadata()?.len())?;
+    let counter = CountBar::new(app, "importing", file.metadata()?.len());
     let scratch = app.settings.heal.scratch_dir.as_deref().unwrap_or(app.datadir_path()?);
     let imported = with_store(app, |store| {
-        import(store, meter.bar.wrap_read(file), scratch)
+        import(store, counter.bar.wrap_read(file), scratch)
             .with_context(|| format!("cannot import {path:?}"))
     })?;
     let [accounts, slots, codes] =
@@ -84,8 +84,8 @@ fn prune_store(app: &App, keep: &[B256]) -> Result<Output> {
     let datadir = app.datadir()?;
     let folder = datadir.path().join("heal/db");
     let before = DecimalBytes(disk_usage(&folder));
-    let meter = Meter::new(app, "copying what is kept", 0)?;
-    let pruned = prune(&datadir, keep, &mut |copied| meter.bar.set_position(copied))
+    let counter = CountBar::new(app, "copying what is kept", 0);
+    let pruned = prune(&datadir, keep, &mut |copied| counter.bar.set_position(copied))
         .context("cannot prune")?;
     let after = DecimalBytes(disk_usage(&folder));
     let [removed, kept] = [pruned.removed, pruned.kept].map(HumanCount);

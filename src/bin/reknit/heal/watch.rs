@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::{FutureExt, StreamExt};
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::HumanCount;
 use reknit::heal::{self, Cancel, GetStatus, Outcome, PeerStatus, Report};
 use reknit::{Event, Node};
 use serde::Serialize;
 
 use super::observe::pace;
 use crate::app::App;
+use crate::progress_bar::PercentBar;
 use crate::signals;
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -42,10 +43,7 @@ pub async fn until_ended(
     node: Node,
     begin: impl AsyncFnOnce(&Node) -> Result<()>,
 ) -> Result<Ended> {
-    let bar = app.progress.add(ProgressBar::new(1000));
-    bar.set_style(ProgressStyle::with_template("{bar:32} {wide_msg}")?);
-    let ended = follow(&node, &bar, begin).await;
-    bar.finish_and_clear();
+    let ended = follow(&node, PercentBar::new(app), begin).await;
     // A state is not complete until it is on the disk.
     let closed = node.shutdown().await;
     ended.and_then(|ended| Ok(closed.map(|()| ended)?))
@@ -53,7 +51,7 @@ pub async fn until_ended(
 
 async fn follow(
     node: &Node,
-    bar: &ProgressBar,
+    bar: PercentBar,
     begin: impl AsyncFnOnce(&Node) -> Result<()>,
 ) -> Result<Ended> {
     let healer = node.healer().context("the heal part is not running")?;
@@ -72,8 +70,7 @@ async fn follow(
             () = &mut signal => healer.do_send(Cancel),
             _ = redraw.tick(), if !bar.is_hidden() => {
                 if let Ok(status) = healer.send(GetStatus).await {
-                    bar.set_position((status.percent * 10.0) as u64);
-                    bar.set_message(pace(&status));
+                    bar.show(status.percent, pace(&status));
                 }
             }
             Some(Event::Heal(event)) = events.next() => match event {

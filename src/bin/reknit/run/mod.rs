@@ -6,7 +6,7 @@ mod metrics;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reknit::geth::Follower;
+use reknit::follow::Follower;
 use reknit::heal::{GetStatus, Heal, Status, current_root, unfinished_root};
 use reknit::{Monitor, Node};
 use serde_json::json;

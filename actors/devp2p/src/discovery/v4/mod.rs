@@ -16,8 +16,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use self::packet::{Packet, Signed};
-use super::Node;
-use crate::NodeKey;
+use super::node::Node;
+use crate::key::NodeKey;
 
 /// Three times what geth allows.
 const REPLY_TIME: Duration = Duration::from_millis(1500);

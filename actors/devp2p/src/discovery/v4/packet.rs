@@ -8,7 +8,7 @@ use alloy_rlp::{Decodable, Header, Rlp, RlpEncodable};
 use discv5::Enr;
 use secp256k1::PublicKey;
 
-use crate::discovery::Node;
+use crate::discovery::node::Node;
 use crate::key::{self, NodeKey};
 use crate::message::{field, list, wrap};
 

@@ -13,7 +13,8 @@ use reknit_supervise::Census;
 use tokio::sync::watch;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Config, Event, Reason, Report};
+use crate::config::Config;
+use crate::report::{Event, Reason, Report};
 
 /// Follows the events. Its digest covers all of them.
 #[derive(Default)]

@@ -19,10 +19,15 @@ use reknit_supervise::{Recorder, Scope};
 use tokio::sync::{broadcast, watch};
 use tokio::time::sleep;
 
-use super::{Frames, Script, TestHost, samples, serve};
-use crate::format::Verifier;
-use crate::pool::DeliveryActor;
-use crate::{ActiveSet, Config, Event, Evidence, Reason, Setup};
+use super::host::TestHost;
+use super::peer::{Frames, Script, serve};
+use super::samples;
+use crate::config::Config;
+use crate::format::attestation::Verifier;
+use crate::handle::Evidence;
+use crate::host::active_set::ActiveSet;
+use crate::report::{Event, Reason};
+use crate::setup::Setup;
 
 const STEPS: usize = 40;
 /// Fewer than an actor may be restarted.
@@ -42,7 +47,7 @@ const TRAPS: [(&str, &str); 16] = [
     ("Pool", "Delivered"),
     ("Budget", "Acquire"),
     ("Budget", "Release"),
-    (DeliveryActor::LABEL, "*"),
+    ("DeliveryActor", "*"),
     ("blocking", "save evidence"),
     ("blocking", "write spool"),
     ("blocking", "spool snapshot"),
@@ -219,8 +224,12 @@ impl World {
         self.honesty.set(1.0);
         let active_set = ActiveSet::default().with_known_peers(IDS[..3].to_vec());
         let delivered = std::mem::take(&mut self.host.answers().delivered);
-        *self.host.answers() =
-            super::Answers { active: Some(false), active_set, delivered, ..Default::default() };
+        *self.host.answers() = super::host::Answers {
+            active: Some(false),
+            active_set,
+            delivered,
+            ..Default::default()
+        };
         self.pass(self.config.state_sync_timeout + TICK).await;
         self.require(self.audit.open_collections == 0, "a cancelled collection did not end");
         self.audit.last = None;

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::table::{Table, seating, sign_step};
-use crate::call::Payload;
+use crate::payload::Payload;
 use crate::secret::Secret;
 use crate::testing::cluster::key;
 use crate::threshold::ceremony::Failure;
-use crate::threshold::message::{Basis, Commitment, KeyReply, KeyStep, Opening, Plan, Route};
+use crate::threshold::message::{
+    Basis, CeremonyPlan, Commitment, KeyReply, KeyStep, Opening, Route,
+};
 use crate::threshold::seal;
 use crate::threshold::shares::Shares;
-use crate::threshold::suite::Size;
+use crate::threshold::suite::interface::Size;
 use crate::*;
 
 const SCHEMES: [Scheme; 2] = [Scheme::Ed25519, Scheme::Bip340];
@@ -177,7 +179,7 @@ fn a_spoilt_opening_names_its_sender() {
 #[test]
 fn guardians_who_were_shown_different_openings_confirm_nothing() {
     let mut table = Table::new(Scheme::Ed25519);
-    let plan = Plan { nonce: Hash([1; 32]), scheme: Scheme::Ed25519 };
+    let plan = CeremonyPlan { nonce: Hash([1; 32]), scheme: Scheme::Ed25519 };
     let open = |table: &mut Table, node| match table.ask(node, &KeyStep::Open(plan)) {
         Ok(KeyReply::Opened(opening)) => opening,
         other => panic!("{other:?}"),

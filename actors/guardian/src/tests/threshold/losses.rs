@@ -10,11 +10,11 @@ use reknit_store::DataDir;
 use super::table::{Table, seating};
 use crate::testing::cluster::{founded, key, peer, signed};
 use crate::threshold::entitlement;
-use crate::threshold::message::{KeyReply, KeyStep, Plan};
+use crate::threshold::message::{CeremonyPlan, KeyReply, KeyStep};
 use crate::threshold::shares::Shares;
 use crate::*;
 
-const PLAN: Plan = Plan { nonce: Hash([7; 32]), scheme: Scheme::Ed25519 };
+const PLAN: CeremonyPlan = CeremonyPlan { nonce: Hash([7; 32]), scheme: Scheme::Ed25519 };
 
 fn datadir(table: &Table, node: usize) -> PathBuf {
     table.stores[&node].folder.datadir().into()

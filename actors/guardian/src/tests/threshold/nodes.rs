@@ -10,9 +10,9 @@ use super::rig::{self, settle, sign};
 use super::table::seating;
 use crate::testing::cluster::{Cluster, founded, key, peer, signed, timing};
 use crate::tests::{paused, secs};
-use crate::threshold::message::{Basis, KeyCall, KeyStep};
+use crate::threshold::message::{Basis, KeyStep};
 use crate::threshold::shares::Shares;
-use crate::wire::{Hello, Request};
+use crate::wire::{Hello, KeyCall, Request};
 use crate::*;
 
 async fn key_status(cluster: &Cluster, node: usize) -> KeyStatus {
@@ -296,5 +296,78 @@ fn nodes_that_are_restored_together_do_not_vouch_for_each_other() {
         assert!(cluster.store(1).may_have_voted().unwrap());
         [4, 5].into_iter().for_each(|node| cluster.cut_off(node, true));
         sign(&cluster, 0, "pay").await.unwrap();
+    });
+}
+
+#[test]
+fn a_ceremony_names_the_guardians_that_have_no_link() {
+    paused(async |scope, _, dir| {
+        let founding = founded(3, Timing::default());
+        let mut cluster = Cluster::new(&scope, &Hub::default(), dir, founding, &[None; 3]);
+        // The coordinator knows nobody. Guardians 1 and 2 know it, and 3 does not.
+        cluster.start_with(0, false).await;
+        for node in 1..=3 {
+            cluster.start_with(node, node < 3).await;
+        }
+        cluster.cut_off(3, true);
+        sleep(secs(30)).await;
+        cluster.cut_off(2, true);
+        let node = cluster.handle(0);
+        let mut generating = std::pin::pin!(node.generate_key(Scheme::Ed25519));
+        timeout(secs(40), &mut generating).await.unwrap_err();
+        let ceremony = node.status().await.unwrap().ceremony.unwrap();
+        assert_eq!(ceremony.waiting_for.len(), 2);
+        assert_eq!(ceremony.unlinked, [key(3).public()]);
+    });
+}
+
+#[test]
+fn older_shares_that_are_restored_under_new_peer_ids_are_counted() {
+    paused(async |scope, _, dir| {
+        let (mut cluster, _) = rig::with_key(&scope, dir).await;
+        settle(&cluster).await;
+        let backups = [1, 2, 3].map(|node| Shares::read(&rig::folder(&cluster, node)).unwrap());
+        cluster.handle(0).refresh_shares().await.unwrap();
+        settle(&cluster).await;
+        let roster = cluster.handle(0).roster();
+
+        // All but guardian 5 move to new peer ids. Only 3 keeps its share, and 4 has no backup.
+        let mut backups = backups.into_iter();
+        for node in 1..=4 {
+            cluster.stop(node).await;
+            if node != 3 {
+                std::fs::remove_file(rig::shares_file(&cluster, node)).unwrap();
+            }
+            if let Some(backup) = backups.next() {
+                let folder = rig::folder(&cluster, node);
+                let mut shares = Shares::read(&folder).unwrap();
+                shares.restore(backup, &roster);
+                folder.write(&shares).unwrap();
+            }
+            cluster.nodes[node].peer = peer(90 + node);
+            cluster.start_knowing_all(node).await;
+        }
+        sleep(secs(120)).await;
+        let count = key_status(&cluster, 0).await.shares.unwrap();
+        let keys = |nodes: [usize; 2]| nodes.map(|node| key(node).public());
+        assert_eq!(count.moved.len(), 4);
+        assert_eq!(
+            (&count.holding[..], &count.lacking[..]),
+            (&keys([3, 5])[..], &keys([1, 2])[..])
+        );
+        // A node with no share at all may be a copy of the key, so it proves no loss.
+        assert_eq!(count.unreached, [key(4).public()]);
+
+        cluster.stop(5).await;
+        std::fs::remove_file(rig::shares_file(&cluster, 5)).unwrap();
+        cluster.start(5).await;
+        sleep(secs(60)).await;
+        let count = key_status(&cluster, 0).await.shares.unwrap();
+        assert!(count.advice().unwrap().ends_with("`reknit guardian recover 1`"), "{count:?}");
+
+        // Once that vote has passed, those who have moved still need their claims granted.
+        let voted = ShareCount { recovering_from: Some(1), empty_handed: Vec::new(), ..count };
+        let claimants = PublicKey::names(&voted.moved);
+        assert!(voted.advice().unwrap().starts_with(&format!("the owner of {claimants} runs")));
     });
 }

@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::call::Payload;
+use crate::payload::Payload;
 use crate::tests::seeds;
 use crate::threshold::message::Commitment;
 use crate::threshold::roast::{Action, Roast};

@@ -22,7 +22,7 @@ use crate::threshold::shares::Shares;
 use crate::wire::{self, Hello, Reply, Request};
 use crate::{Scheme, SigningStep, ThresholdKey};
 
-const ACTORS: [&str; 4] = ["Convener", "Shareholder", "Aggregator", "Keeper"];
+const ACTORS: [&str; 4] = ["DkgCoordinator", "Shareholder", "Aggregator", "RosterActor"];
 
 /// What the faults interrupted, and how many shares were checked for their nonces.
 #[derive(Debug, Default, PartialEq)]

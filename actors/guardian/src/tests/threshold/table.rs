@@ -7,12 +7,13 @@ use std::time::Duration;
 use reknit_store::DataDir;
 use tempfile::TempDir;
 
-use crate::call::{Call, Payload};
+use crate::call::Call;
+use crate::payload::Payload;
 use crate::testing::cluster::{founded, key, signed};
 use crate::threshold::ceremony::{Ceremony, Ending, check_reply};
+use crate::threshold::certificate::Certificate;
 use crate::threshold::holder::Holder;
-use crate::threshold::message::{Commitments, KeyReply, KeyStep, Plan};
-use crate::threshold::sharing::Certificate;
+use crate::threshold::message::{CeremonyPlan, Commitments, KeyReply, KeyStep};
 use crate::view::View;
 use crate::*;
 
@@ -100,7 +101,7 @@ impl Table {
         mut meddle: impl FnMut(usize, &KeyStep, &mut KeyReply),
     ) -> Ending {
         let roster = Arc::new(self.roster());
-        let plan = Plan { nonce: Hash(rand::random()), scheme: self.scheme };
+        let plan = CeremonyPlan { nonce: Hash(rand::random()), scheme: self.scheme };
         let suspects: BTreeSet<_> = suspects.iter().map(|node| key(*node).public()).collect();
         let mut ceremony = Ceremony::new(Duration::ZERO, roster.clone(), plan, &suspects);
         loop {

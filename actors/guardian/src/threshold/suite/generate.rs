@@ -6,9 +6,10 @@ use frost_core::keys::dkg::{self, round1, round2};
 use frost_core::{Ciphersuite, Identifier, VerifyingKey, keys};
 use rand_core::OsRng;
 
-use super::{Fault, Generated, Size, generated, identifier};
-use crate::PublicKey;
-use crate::call::Payload;
+use super::convert::{generated, identifier};
+use super::interface::{Fault, Generated, Size};
+use crate::keys::PublicKey;
+use crate::payload::Payload;
 use crate::secret::Secret;
 
 pub(super) fn begin<C: Ciphersuite>(place: usize, size: Size) -> Result<(Secret, Payload), Fault> {

@@ -13,8 +13,9 @@ use frost_core::keys::{
 use frost_core::{Ciphersuite, Field, Group, Identifier, SigningKey};
 use rand_core::OsRng;
 
-use super::{Dealt, Fault, Generated, Size, generated, identifier};
-use crate::call::Payload;
+use super::convert::{generated, identifier};
+use super::interface::{Dealt, Fault, Generated, Size};
+use crate::payload::Payload;
 use crate::secret::Secret;
 use crate::threshold::sharing::Sharing;
 

@@ -7,13 +7,15 @@ use frost_core::round1::{SigningCommitments, SigningNonces};
 use frost_core::round2::{self, SignatureShare};
 use frost_core::{CheaterDetection, Ciphersuite, SigningPackage, VerifyingKey};
 
-use super::{Fault, Session, identifier};
-use crate::call::Payload;
+use super::convert::identifier;
+use super::interface::{Fault, Session};
+use crate::keys::PublicKey;
+use crate::payload::Payload;
 use crate::secret::Secret;
 use crate::threshold::message::Commitments;
 use crate::threshold::roast::Parts;
+use crate::threshold::scheme::ThresholdSignature;
 use crate::threshold::sharing::Sharing;
-use crate::{PublicKey, ThresholdSignature};
 
 pub(crate) struct Opened<C: Ciphersuite> {
     package: SigningPackage<C>,

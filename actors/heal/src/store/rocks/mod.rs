@@ -5,6 +5,7 @@ mod lookup;
 use std::path::Path;
 use std::sync::Arc;
 
+use reknit_kv::StoreError;
 use reknit_trie::{Item, Kind};
 /// The version of the bindings that [`RocksStore::over`] takes a database of.
 pub use rocksdb;
@@ -12,7 +13,7 @@ use rocksdb::{AsColumnFamilyRef, DB, IteratorMode, Options, ReadOptions, WriteBa
 
 #[doc(hidden)]
 pub use self::lookup::{Lookup, look_up};
-use super::{Batch, Keying, NodeStore, Record, StoreError, Table};
+use super::node_store::{Batch, Keying, NodeStore, Record, Table};
 
 /// A store keyed by hash, in three column families of a RocksDB database.
 ///

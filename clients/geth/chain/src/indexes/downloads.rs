@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use reknit_sweep::{Store, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 use serde::Deserialize;
 
-use super::{Index, IndexSums};
+use super::kind::Index;
+use super::sums::IndexSums;
 use crate::keys::big_endian;
 
 #[derive(Deserialize)]
@@ -22,7 +23,7 @@ struct Subchain {
 }
 
 /// The newest run of headers. geth trims the older runs without saying so.
-pub fn claimed(store: &dyn Store) -> Result<Range<u64>, StoreError> {
+pub fn claimed(store: &dyn Snapshot) -> Result<Range<u64>, StoreError> {
     let marker = Index::Downloads.marker(store)?.unwrap_or_default();
     let Ok(status) = serde_json::from_slice::<Status>(&marker) else { return Ok(0..0) };
     Ok(status.subchains.first().map_or(0..0, |own| own.tail..own.head.saturating_add(1)))

@@ -1,15 +1,17 @@
-//! An archive node's index of a history: for each account, slot or node, the states that changed it.
+//! An archive node's index of a history: for each account, slot or node, the states that changed
+//! it.
 //!
 //! The ids of those states lie in numbered blocks, and a list describes each subject's blocks.
 
 use std::ops::Range;
 
 use alloy_rlp::Decodable;
-use reknit_sweep::{Store, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Index, IndexSums, add, spread, subtract};
+use super::kind::Index;
+use super::sums::{IndexSums, add, spread, subtract};
 use crate::history::History;
 use crate::history_item::{HistoryKind, old_values, take_varint};
 use crate::keys::big_endian;
@@ -27,7 +29,7 @@ pub struct HistoryIndex {
 }
 
 impl HistoryIndex {
-    pub fn inspect(store: &dyn Store, history: &History) -> Result<Option<Self>, StoreError> {
+    pub fn inspect(store: &dyn Snapshot, history: &History) -> Result<Option<Self>, StoreError> {
         let marker = Index::of_history(history.kind).marker(store)?.unwrap_or_default();
         let fields = Vec::<u64>::decode(&mut &marker[..]).unwrap_or_default();
         let [VERSION, last] = fields[..] else { return Ok(None) };
@@ -147,5 +149,5 @@ fn decode_block(block: &[u8], has_extensions: bool) -> Option<Vec<u64>> {
             input.split_off(..usize::try_from(length).ok()?)?;
         }
     }
-    restarts.next().is_none().then_some(ids)
+    if restarts.next().is_none() { Some(ids) } else { None }
 }

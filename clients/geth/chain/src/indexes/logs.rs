@@ -2,20 +2,23 @@
 //!
 //! Each address and topic of each log has a position in one long sequence, with a free position
 //! between blocks. A map covers 65,536 positions, and has one entry for each, in a row that follows
-//! from the value. So a row that is lost or out of date shows as positions that are missing or extra.
+//! from the value. So a row that is lost or out of date shows as positions that are missing or
+//! extra.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use alloy_primitives::B256;
 use alloy_rlp::Decodable;
-use reknit_sweep::{KeyRange, Store, StoreError};
+use reknit_kv::{KeyRange, Snapshot, StoreError};
 use serde::Serialize;
 
-use super::{Index, IndexSums, add, spread, subtract};
+use super::kind::Index;
+use super::sums::{IndexSums, add, spread, subtract};
 use crate::blocks::Blocks;
 use crate::chain::Chain;
 use crate::keys::big_endian;
+use crate::rlp::take_list;
 
 /// geth builds an index of any other version anew.
 const VERSION: u32 = 2;
@@ -46,13 +49,15 @@ struct Marker {
 
 impl Marker {
     fn decode(mut stored: &[u8]) -> Option<Self> {
-        let fields = &mut alloy_rlp::Header::decode_bytes(&mut stored, true).ok()?;
-        u32::decode(fields).ok().filter(|version| *version == VERSION)?;
+        let fields = &mut take_list(&mut stored)?;
+        if u32::decode(fields).ok()? != VERSION {
+            return None;
+        }
         let is_head_indexed = bool::decode(fields).ok()?;
         let mut number = || u64::decode(fields).ok();
         let head_end = number()?;
         Some(Self {
-            head_end: is_head_indexed.then_some(head_end),
+            head_end: if is_head_indexed { Some(head_end) } else { None },
             blocks: number()?..number()?,
             maps: number()?..u32::try_from(number()?).ok()?.into(),
         })
@@ -60,7 +65,7 @@ impl Marker {
 }
 
 impl LogIndex {
-    pub fn inspect(store: &dyn Store, chain: &Chain) -> Result<Option<Self>, StoreError> {
+    pub fn inspect(store: &dyn Snapshot, chain: &Chain) -> Result<Option<Self>, StoreError> {
         let marker = Index::Logs.marker(store)?.and_then(|stored| Marker::decode(&stored));
         let Some(Marker { mut head_end, mut blocks, mut maps }) = marker else { return Ok(None) };
         // geth drops the last maps for as long as they end in a block that is not of its chain.
@@ -154,7 +159,7 @@ impl LogIndex {
     }
 
     /// Whether each map names the block in which it ends. geth finds a log's block by these.
-    pub fn has_sound_maps(&self, store: &dyn Store) -> Result<bool, StoreError> {
+    pub fn has_sound_maps(&self, store: &dyn Snapshot) -> Result<bool, StoreError> {
         let Some(positions) = &self.positions else { return Ok(false) };
         for map in (positions.start / MAP_POSITIONS).max(self.maps.start)..self.maps.end {
             let Some((number, _)) = last_block(store, map)? else { return Ok(false) };
@@ -178,12 +183,12 @@ fn decode_pointer(stored: &[u8]) -> Option<u64> {
 }
 
 /// The first position of a block.
-fn pointer(store: &dyn Store, block: u64) -> Result<Option<u64>, StoreError> {
+fn pointer(store: &dyn Snapshot, block: u64) -> Result<Option<u64>, StoreError> {
     Ok(store.get(&pointer_key(block))?.and_then(|stored| decode_pointer(&stored)))
 }
 
 pub fn read_pointers(
-    store: &dyn Store,
+    store: &dyn Snapshot,
     blocks: Range<u64>,
 ) -> Result<BTreeMap<u64, u64>, StoreError> {
     let range = KeyRange { from: pointer_key(blocks.start), to: pointer_key(blocks.end) };
@@ -196,7 +201,7 @@ pub fn read_pointers(
 }
 
 /// The block in which a map ends.
-fn last_block(store: &dyn Store, map: u64) -> Result<Option<(u64, B256)>, StoreError> {
+fn last_block(store: &dyn Snapshot, map: u64) -> Result<Option<(u64, B256)>, StoreError> {
     let stored = store.get(&[b"fm-b", &(map as u32).to_be_bytes()[..]].concat())?;
     let Some((number, hash)) = stored.as_deref().and_then(<[u8]>::split_first_chunk) else {
         return Ok(None);

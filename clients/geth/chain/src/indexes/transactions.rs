@@ -3,17 +3,19 @@
 use std::ops::Range;
 
 use alloy_primitives::{B256, keccak256};
-use reknit_sweep::{Error, Store, StoreError};
+use reknit_kv::{CancellationToken, ReadError, Snapshot, StoreError};
 use reknit_trie::hash_each;
 
-use super::{Index, IndexSums, add, spread, subtract};
+use super::kind::Index;
+use super::sums::{IndexSums, add, spread, subtract};
 use crate::blocks::Blocks;
 use crate::body::Body;
 use crate::chain::Chain;
 use crate::keys::big_endian;
 use crate::part::{BlockId, Part};
 
-/// The blocks that share a sum. Where it does not come out, each of their transactions is looked up.
+/// The blocks that share a sum. Where it does not come out, each of their transactions is looked
+/// up.
 const GROUP_BLOCKS: u64 = 256;
 
 pub fn group_of(number: u64) -> u64 {
@@ -21,7 +23,7 @@ pub fn group_of(number: u64) -> u64 {
 }
 
 /// The blocks from the index's tail to the head.
-pub fn claimed(store: &dyn Store, chain: &Chain) -> Result<Range<u64>, StoreError> {
+pub fn claimed(store: &dyn Snapshot, chain: &Chain) -> Result<Range<u64>, StoreError> {
     let marker = Index::Transactions.marker(store)?;
     let Some(tail) = marker.and_then(|tail| tail.try_into().ok()).map(u64::from_be_bytes) else {
         return Ok(0..0);
@@ -50,25 +52,26 @@ pub fn add_entry(claimed: &Range<u64>, key: &[u8], value: &[u8], sums: &mut Inde
 
 /// Whether a transaction of a sound block has no entry, or one that names a block without it.
 pub fn lacks_any(
-    store: &dyn Store,
+    store: &dyn Snapshot,
     chain: &Chain,
     claimed: &Range<u64>,
     sums: &IndexSums,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<bool, Error> {
+    cancel: &CancellationToken,
+) -> Result<bool, ReadError> {
     let blocks = &mut Blocks::in_place(store, chain, 0);
     for (group, _) in sums.transactions.iter().filter(|(_, sum)| **sum != 0) {
         let numbers = group * GROUP_BLOCKS..(group + 1) * GROUP_BLOCKS;
         for number in numbers.filter(|own| claimed.contains(own) && sums.blocks.contains(*own)) {
-            if is_cancelled() {
-                return Err(Error::Cancelled);
+            if cancel.is_cancelled() {
+                return Err(ReadError::Cancelled);
             }
             for hash in hashes_in(blocks, number)? {
                 let Some(entry) = store.get(&[b"l", hash.as_slice()].concat())? else {
                     return Ok(true);
                 };
-                // Before 2019 an entry held the block's hash, or more.
-                let Some(named) = big_endian(&entry).filter(|_| entry.len() < 32) else { continue };
+                // Before 2019 an entry held the block's hash, or more, which is too long for a
+                // number.
+                let Some(named) = big_endian(&entry) else { continue };
                 // OP Mainnet has some transactions in several blocks, and one entry for each.
                 if named != number && !hashes_in(blocks, named)?.contains(&hash) {
                     return Ok(true);

@@ -21,7 +21,7 @@ impl Header {
     pub fn parse(payload: &[u8]) -> Option<Self> {
         let sequence = u64::from_le_bytes(*payload.first_chunk()?);
         let count = u32_at(payload, 8)?.into();
-        (sequence < MAX_SEQUENCE - count).then_some(Self { sequence, count })
+        if sequence < MAX_SEQUENCE - count { Some(Self { sequence, count }) } else { None }
     }
 }
 

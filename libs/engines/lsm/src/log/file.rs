@@ -1,13 +1,19 @@
 //! The bytes of a log, with the bits that were found flipped put back.
 
 use std::path::Path;
-use std::sync::{PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use reknit_disk::{Disk, ReadOnlyFile};
 
-use super::BLOCK_SIZE;
 use crate::checksum::Flip;
 use crate::error::{At, Result};
+
+/// The size of a log's blocks. No chunk crosses from one to the next.
+pub(crate) const BLOCK_SIZE: usize = 32 << 10;
+/// The size of a chunk's header: checksum, length and type.
+pub(crate) const LEGACY_HEADER: usize = 7;
+/// The size of a header that also has the log's number.
+pub(crate) const RECYCLABLE_HEADER: usize = 11;
 
 /// A place in a record's payload. The payload goes on after the chunk header of each next block.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +51,9 @@ impl LogFile {
         let mut held = None;
         if hold {
             let mut bytes = vec![0; file.size() as usize];
-            held = file.read(0, &mut bytes).at(path)?.then_some(bytes);
+            if file.read(0, &mut bytes).at(path)? {
+                held = Some(bytes);
+            }
         }
         Ok(Some(Self { number, file, held, flips: RwLock::default() }))
     }
@@ -55,11 +63,11 @@ impl LogFile {
     }
 
     pub fn flips(&self) -> Vec<Flip> {
-        self.flips.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.flips.read().clone()
     }
 
     pub fn correct(&self, flip: Flip) {
-        self.flips.write().unwrap_or_else(PoisonError::into_inner).push(flip);
+        self.flips.write().push(flip);
     }
 
     /// Tells whether every byte could be read.
@@ -74,7 +82,7 @@ impl LogFile {
             }
             None => self.file.read(offset, buffer).at(self.file.path())?,
         };
-        let flips = self.flips.read().unwrap_or_else(PoisonError::into_inner);
+        let flips = self.flips.read();
         for flip in flips.iter().filter(|flip| span.contains(&flip.offset)) {
             buffer[(flip.offset - offset) as usize] ^= flip.mask;
         }

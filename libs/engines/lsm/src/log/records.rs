@@ -3,8 +3,7 @@
 //! A crash leaves nothing of the log after the first bad chunk. So a bad chunk is damage exactly
 //! if a sound chunk of the same log, or Pebble's mark of a closed log, comes after it.
 
-use super::file::{LogFile, Position};
-use super::{BLOCK_SIZE, LEGACY_HEADER, RECYCLABLE_HEADER};
+use super::file::{BLOCK_SIZE, LEGACY_HEADER, LogFile, Position, RECYCLABLE_HEADER};
 use crate::checksum::{Flip, Flipped, checksum, find_flip};
 use crate::coding::u32_at;
 use crate::error::Result;
@@ -53,7 +52,7 @@ impl Header {
         };
         // Only a record's last chunk leaves room in its block.
         let fits = header.end() == bytes.len() || (header.is_last && header.end() < bytes.len());
-        fits.then_some(header)
+        if fits { Some(header) } else { None }
     }
 
     fn end(self) -> usize {
@@ -235,9 +234,10 @@ fn has_checksum(chunk: &[u8], header: Header) -> bool {
 /// The bits whose flip might have spoilt a chunk. The checksum cannot point at one in the length or
 /// type, because those decide what it covers.
 fn suspects(chunk: &[u8]) -> Vec<Flip> {
-    let Some(stored) = u32_at(chunk, 0).filter(|_| chunk.len() >= LEGACY_HEADER) else {
+    if chunk.len() < LEGACY_HEADER {
         return Vec::new();
-    };
+    }
+    let Some(stored) = u32_at(chunk, 0) else { return Vec::new() };
     let header_bits = LENGTH_OFFSET as u64 * 8..LEGACY_HEADER as u64 * 8;
     let mut suspects: Vec<_> =
         header_bits.map(|bit| Flip { offset: bit / 8, mask: 1 << (bit % 8) }).collect();

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reknit_disk::Disk;
+use reknit_kv::KeyRange;
 
 use super::batch::{self, Header, Operation};
 use super::file::LogFile;
@@ -11,9 +12,8 @@ use super::records::{Event, Records};
 use super::segment::{Segment, SegmentBuilder};
 use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, Listing};
+use crate::engine::Engine;
 use crate::error::Result;
-use crate::identity::Engine;
-use crate::key::KeyRange;
 use crate::tombstones::{Tombstone, Tombstones};
 
 /// Logs up to this size in all are kept in memory. Others cost a system call for each entry.
@@ -132,7 +132,7 @@ impl Logs {
             self.stretches.push(std::mem::replace(&mut stretch, Stretch::new(file.number)));
         }
         stretch.segments = builder.take();
-        stretch.broken_at = records.torn_at().filter(|_| !is_last);
+        stretch.broken_at = if is_last { None } else { records.torn_at() };
         self.stretches.push(stretch);
         self.files.push(file);
         Ok(())

@@ -144,7 +144,7 @@ impl SegmentBuilder {
 
     pub fn add(&mut self, key: &[u8], trailer: Trailer, position: Position, length: u32) {
         let used = self.keys.len() + key.len() + self.entries.len() * size_of::<Unsorted>();
-        let distances = self.distances(position, trailer).filter(|_| used < SORT_BUDGET);
+        let distances = if used < SORT_BUDGET { self.distances(position, trailer) } else { None };
         let (offset, sequence) = distances.unwrap_or_else(|| {
             self.seal();
             self.first = Some((position, trailer.sequence()));

@@ -27,7 +27,7 @@ impl Handle {
     pub fn take(input: &mut &[u8], limit: u64) -> Option<Self> {
         let handle = Self { offset: take_varint(input)?, length: take_varint(input)? };
         let end = handle.offset.checked_add(handle.length)?.checked_add(BLOCK_TRAILER)?;
-        (end <= limit).then_some(handle)
+        if end <= limit { Some(handle) } else { None }
     }
 
     pub fn encode(self) -> Vec<u8> {

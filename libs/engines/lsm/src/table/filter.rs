@@ -1,7 +1,7 @@
 //! Bloom filters, which spare a lookup the tables that lack its key.
 
 use crate::coding::u32_at;
-use crate::identity::Engine;
+use crate::engine::Engine;
 
 pub(crate) const PEBBLE_FILTER: &[u8] = b"fullfilter.rocksdb.BuiltinBloomFilter";
 pub(crate) const LEVELDB_FILTER: &[u8] = b"filter.leveldb.BuiltinBloomFilter";

@@ -27,7 +27,12 @@ impl Index {
                 index.keys.len() + row.user_key().len() <= contents.len().min(u32::MAX as usize);
             let follows = handle.offset >= blocks_end;
             blocks_end = handle.end();
-            (fits && follows).then(|| index.push(row.user_key(), handle))
+            if fits && follows {
+                index.push(row.user_key(), handle);
+                Some(())
+            } else {
+                None
+            }
         })?;
         index.shrink();
         Some(index)

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::block::{self, Row, Step};
+use super::filter;
+use super::layout::Table;
+use super::meta::TableMeta;
 use super::store::Store;
 use super::walk::Walk;
-use super::{Table, TableMeta, filter};
 use crate::error::Result;
 use crate::key::Trailer;
 

@@ -1,153 +1,15 @@
-//! Tables: the sorted, immutable files that hold nearly all of a database.
+//! Tables (SSTables): the sorted, immutable files that hold nearly all of a database.
 
 pub(crate) mod block;
 pub(crate) mod filter;
 pub(crate) mod footer;
 pub(crate) mod index;
+pub(crate) mod layout;
 pub(crate) mod lookup;
+pub(crate) mod meta;
 pub(crate) mod open;
+pub(crate) mod properties;
 pub(crate) mod salvage;
 pub(crate) mod store;
 pub(crate) mod walk;
 pub(crate) mod window;
-
-use std::path::Path;
-use std::sync::Arc;
-
-use self::block::Handle;
-use self::index::Index;
-use crate::directory::Suffix;
-use crate::key::{self, InternalKey, KeyRange, Trailer, kind};
-use crate::tombstones::{Tombstone, Tombstones};
-
-/// What the manifest says of a table.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct TableMeta {
-    pub number: u64,
-    pub suffix: Suffix,
-    pub level: u8,
-    pub size: u64,
-    pub smallest: InternalKey,
-    pub largest: InternalKey,
-    pub smallest_sequence: u64,
-    /// LevelDB records no sequence numbers, so its tables claim the highest.
-    pub largest_sequence: u64,
-    /// No manifest lists it and it has not been read yet, so the keys above mean nothing.
-    pub is_unbounded: bool,
-    /// Where it lies, if that is not the database's folder.
-    pub folder: Option<Arc<Path>>,
-    /// The number of the file that holds it, if it was renamed or swapped with another.
-    pub stored_as: Option<u64>,
-    /// Pebble's mark on a table that an upgrade of its format must rewrite.
-    pub needs_compaction: bool,
-}
-
-impl TableMeta {
-    pub fn name(&self) -> String {
-        self.suffix.table_name(self.number)
-    }
-
-    /// The name of the file that holds it.
-    pub fn file_name(&self) -> String {
-        self.suffix.table_name(self.stored_as.unwrap_or(self.number))
-    }
-
-    /// Whether all of the table comes before `key`.
-    pub fn ends_before(&self, key: &[u8]) -> bool {
-        let largest = &*self.largest.user;
-        let ends_before =
-            largest < key || (self.largest.trailer == Trailer::EXCLUSIVE && largest == key);
-        ends_before && !self.is_unbounded
-    }
-
-    pub fn key_range(&self) -> KeyRange {
-        if self.is_unbounded {
-            return KeyRange::ALL;
-        }
-        let to = match self.largest.trailer {
-            Trailer::EXCLUSIVE => self.largest.user.to_vec(),
-            _ => key::successor(&self.largest.user),
-        };
-        KeyRange { from: self.smallest.user.to_vec(), to }
-    }
-}
-
-pub(crate) enum Layout {
-    /// An index of the data blocks.
-    Flat(Arc<Index>),
-    /// An index of such indexes.
-    Partitioned(Index),
-}
-
-/// What is needed to find a table's keys.
-pub(crate) struct Table {
-    pub layout: Layout,
-    pub tombstones: Arc<Tombstones>,
-    pub filter: Option<Handle>,
-}
-
-impl Table {
-    pub fn empty() -> Self {
-        Self { layout: Layout::Flat(Arc::default()), tombstones: Arc::default(), filter: None }
-    }
-
-    pub fn weight(&self) -> usize {
-        let index = match &self.layout {
-            Layout::Flat(index) => index.weight(),
-            Layout::Partitioned(index) => index.weight(),
-        };
-        size_of::<Self>() + index + self.tombstones.weight()
-    }
-}
-
-/// Gathers the keys and sequence numbers that bound a table.
-#[derive(Default)]
-pub(crate) struct Bounds {
-    first: Option<InternalKey>,
-    last: (Vec<u8>, Trailer),
-    ranges: Option<(InternalKey, InternalKey)>,
-    smallest_sequence: Option<u64>,
-    largest_sequence: u64,
-}
-
-impl Bounds {
-    /// Entries come in order.
-    pub fn add(&mut self, key: &[u8], trailer: Trailer) {
-        self.first.get_or_insert_with(|| InternalKey::new(key, trailer));
-        key.clone_into(&mut self.last.0);
-        self.last.1 = trailer;
-        self.add_sequence(trailer.sequence());
-    }
-
-    /// Range deletions come in order too.
-    pub fn add_tombstone(&mut self, tombstone: &Tombstone) {
-        let start = InternalKey::new(
-            &tombstone.start,
-            Trailer::new(tombstone.sequence, kind::RANGE_DELETE),
-        );
-        let first = self.ranges.take().map_or(start, |(first, _)| first);
-        self.ranges = Some((first, InternalKey::new(&tombstone.end, Trailer::EXCLUSIVE)));
-        self.add_sequence(tombstone.sequence);
-    }
-
-    fn add_sequence(&mut self, sequence: u64) {
-        self.smallest_sequence = Some(sequence.min(self.smallest_sequence.unwrap_or(sequence)));
-        self.largest_sequence = self.largest_sequence.max(sequence);
-    }
-
-    /// `meta` with these bounds. `None` if the table is empty.
-    pub fn describe(self, meta: TableMeta) -> Option<TableMeta> {
-        let points = self.first.map(|first| [first, InternalKey::new(&self.last.0, self.last.1)]);
-        let keys: Vec<_> =
-            points.into_iter().chain(self.ranges.map(<[_; 2]>::from)).flatten().collect();
-        let (smallest, largest) = (keys.iter().min()?.clone(), keys.iter().max()?.clone());
-        Some(TableMeta {
-            smallest,
-            largest,
-            smallest_sequence: self.smallest_sequence?,
-            largest_sequence: self.largest_sequence,
-            is_unbounded: false,
-            ..meta
-        })
-    }
-}

@@ -8,60 +8,22 @@ use super::block::{self, Handle};
 use super::filter::{LEVELDB_FILTER, PEBBLE_FILTER};
 use super::footer::{BadFooter, Footer, MAX_FOOTER_LENGTH, Magic};
 use super::index::Index;
+use super::layout::{Layout, Table};
+use super::meta::TableMeta;
+use super::properties::{Properties, decode_tombstones};
 use super::store::Store;
-use super::{Layout, Table, TableMeta};
-use crate::coding::{take_varint, u32_at};
 use crate::damage::DamageKind;
+use crate::engine::Engine;
 use crate::error::{At, Error, Result};
-use crate::identity::Engine;
-use crate::key::kind;
-use crate::manifest::COMPARER;
-use crate::tombstones::{Tombstone, Tombstones};
+use crate::key::COMPARER;
+use crate::tombstones::Tombstones;
 
 pub(crate) const PROPERTIES: &[u8] = b"rocksdb.properties";
 pub(crate) const RANGE_DELETIONS: &[u8] = b"rocksdb.range_del2";
 pub(crate) const LEGACY_RANGE_DELETIONS: &[u8] = b"rocksdb.range_del";
 
-pub(crate) mod property {
-    pub const COMPARER: &[u8] = b"rocksdb.comparator";
-    pub const INDEX_SIZE: &[u8] = b"rocksdb.index.size";
-    pub const INDEX_TYPE: &[u8] = b"rocksdb.block.based.table.index.type";
-    pub const RANGE_DELETIONS: &[u8] = b"rocksdb.num.range-deletions";
-}
-
-const TWO_LEVEL_INDEX: u32 = 2;
-
 /// A metaindex names a handful of blocks.
 const MAX_METAINDEX_LENGTH: u64 = 4096;
-
-#[derive(Default)]
-pub(crate) struct Properties {
-    comparer: Option<Vec<u8>>,
-    index_size: Option<u64>,
-    is_partitioned: bool,
-    pub range_deletions: Option<u64>,
-}
-
-impl Properties {
-    pub fn decode(contents: &[u8]) -> Option<Self> {
-        let mut properties = Self::default();
-        block::for_each_row(contents, |row, mut value| {
-            match row.raw_key() {
-                property::COMPARER => properties.comparer = Some(value.to_vec()),
-                property::INDEX_SIZE => properties.index_size = Some(take_varint(&mut value)?),
-                property::INDEX_TYPE => {
-                    properties.is_partitioned = u32_at(value, 0)? == TWO_LEVEL_INDEX
-                }
-                property::RANGE_DELETIONS => {
-                    properties.range_deletions = Some(take_varint(&mut value)?)
-                }
-                _ => {}
-            }
-            Some(())
-        })?;
-        Some(properties)
-    }
-}
 
 #[derive(Default)]
 struct Metaindex {
@@ -87,24 +49,6 @@ impl Metaindex {
     }
 }
 
-/// A block of range deletions, cut to the table's bounds: early versions of Pebble left that to
-/// the reader.
-pub(crate) fn decode_tombstones(contents: &[u8], meta: &TableMeta) -> Option<Tombstones> {
-    let bounds = meta.key_range();
-    let mut tombstones = Vec::new();
-    let mut key_bytes = 0;
-    block::for_each_row(contents, |row, end| {
-        // As in an index, no prefixes are shared.
-        key_bytes += row.user_key().len();
-        let is_sound = row.trailer().kind() == kind::RANGE_DELETE && key_bytes <= contents.len();
-        let start = row.user_key().max(&bounds.from).to_vec();
-        let end = if bounds.to.is_empty() { end } else { end.min(&bounds.to) }.to_vec();
-        is_sound
-            .then(|| tombstones.push(Tombstone { start, end, sequence: row.trailer().sequence() }))
-    })?;
-    Some(Tombstones::fragment(tombstones))
-}
-
 pub(crate) fn read_footer(file: &ReadOnlyFile, size: u64) -> Result<Result<Footer, BadFooter>> {
     let mut tail = vec![0; size.min(MAX_FOOTER_LENGTH as u64) as usize];
     file.read(size - tail.len() as u64, &mut tail).at(file.path())?;
@@ -126,8 +70,43 @@ impl From<Error> for Fault {
     }
 }
 
+impl Store {
+    /// Opens a table, or takes it from the cache.
+    pub fn table(&self, meta: &TableMeta) -> Result<Arc<Table>> {
+        let place = (meta.number, 0);
+        if let Some(table) = self.tables.get(place).or_else(|| self.large_tables.get(place)) {
+            return Ok(table);
+        }
+        let table = open(self, meta)?;
+        let weight = table.weight();
+        let cache =
+            if self.tables.has_room_for(weight) { &self.tables } else { &self.large_tables };
+        Ok(cache.insert(place, table, weight))
+    }
+
+    /// One part of a two-level index. A damaged one is rebuilt from the data blocks.
+    pub fn partition(&self, meta: &TableMeta, top: &Index, position: usize) -> Result<Arc<Index>> {
+        let handle = top.handle(position);
+        let place = (meta.number, handle.offset);
+        if let Some(partition) = self.partitions.get(place) {
+            return Ok(partition);
+        }
+        let contents = self.read_block(meta, handle)?;
+        let partition = match contents.and_then(|contents| Index::decode(&contents, meta.size)) {
+            Some(partition) => partition,
+            None => {
+                self.note(meta, DamageKind::BadTableIndex, handle.offset, None);
+                let after = position.checked_sub(1).map(|previous| top.key(previous));
+                self.salvage(meta)?.blocks_between(after, top.key(position))
+            }
+        };
+        let weight = partition.weight();
+        Ok(self.partitions.insert(place, partition, weight))
+    }
+}
+
 /// A damaged table opens too, with what survives of it.
-pub(crate) fn open(store: &Store, meta: &TableMeta) -> Result<Table> {
+fn open(store: &Store, meta: &TableMeta) -> Result<Table> {
     let Some(file) = store.file(meta)? else { return Ok(Table::empty()) };
     if file.size() > meta.size {
         store.note(meta, DamageKind::BadTableIndex, meta.size, None);
@@ -189,9 +168,10 @@ fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<T
     if !fits_bounds(&index, meta) {
         return Err(Fault::OtherTable);
     }
-    let layout = match properties.is_partitioned {
-        true => Layout::Partitioned(index),
-        false => Layout::Flat(Arc::new(index)),
+    let layout = if properties.is_partitioned {
+        Layout::Partitioned(index)
+    } else {
+        Layout::Flat(Arc::new(index))
     };
     let tombstones = match metaindex.range_deletions {
         Some(handle) => decode(store, meta, handle, |block| decode_tombstones(block, meta))?,

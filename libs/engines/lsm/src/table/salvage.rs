@@ -6,18 +6,21 @@
 
 use std::sync::Arc;
 
-use super::TableMeta;
+use reknit_kv::KeyRange;
+
 use super::block::{self, BLOCK_TRAILER, Handle, SNAPPY, UNCOMPRESSED};
 use super::index::Index;
-use super::open::{self, Properties};
+use super::layout::Salvage;
+use super::meta::TableMeta;
+use super::properties::{Properties, decode_tombstones};
 use super::store::Store;
 use super::window::{LARGEST_READ, Window};
 use crate::checksum;
 use crate::coding::{take_varint, u32_at};
 use crate::damage::DamageKind;
+use crate::engine::Engine;
 use crate::error::Result;
-use crate::identity::Engine;
-use crate::key::{InternalKey, KeyRange, MAX_SEQUENCE, TRAILER_LENGTH, Trailer, kind};
+use crate::key::{InternalKey, MAX_SEQUENCE, TRAILER_LENGTH, Trailer, kind};
 use crate::tombstones::Tombstones;
 
 /// How far the end of a block is sought when its start is a guess. Most blocks are 4 KiB.
@@ -31,18 +34,22 @@ const PIECE: u64 = 8 << 10;
 /// Enough to see a snappy header and the first row's lengths.
 const START_LENGTH: usize = 12;
 
-#[derive(Default)]
-pub(crate) struct Salvage {
-    /// The sound data blocks, each with its last key.
-    pub index: Arc<Index>,
-    pub tombstones: Arc<Tombstones>,
-    /// Some value lacks the prefix byte that newer table formats give to all.
-    pub is_in_geths_format: bool,
+impl Store {
+    /// Searches a table for its blocks, or takes them from the cache.
+    pub fn salvage(&self, meta: &TableMeta) -> Result<Arc<Salvage>> {
+        let place = (meta.number, 0);
+        if let Some(salvage) = self.salvaged.get(place) {
+            return Ok(salvage);
+        }
+        let salvage = Salvage::scan(self, meta)?;
+        let weight = salvage.index.weight() + salvage.tombstones.weight();
+        Ok(self.salvaged.insert(place, salvage, weight))
+    }
 }
 
 impl Salvage {
-    /// Notes the keys that are lost.
-    pub fn scan(store: &Store, meta: &TableMeta) -> Result<Self> {
+    /// Reads the whole table, and notes the keys that are lost.
+    fn scan(store: &Store, meta: &TableMeta) -> Result<Self> {
         let Some(file) = store.file(meta)? else { return Ok(Self::default()) };
         let size = file.size().min(meta.size);
         let effort = size.saturating_mul(EFFORT).max(MIN_EFFORT);
@@ -183,7 +190,7 @@ impl Found {
             return;
         }
         self.is_data_complete |= handle.offset == self.data_end;
-        let tombstones = open::decode_tombstones(contents, meta);
+        let tombstones = decode_tombstones(contents, meta);
         if let Some(tombstones) = tombstones.filter(|found| !found.fragments().is_empty()) {
             self.tombstones = Some(tombstones);
         } else if Properties::decode(contents).is_some_and(|found| found.range_deletions == Some(0))
@@ -199,7 +206,7 @@ impl Found {
     fn note_tail(&self, store: &Store, meta: &TableMeta, size: u64) {
         let has_last_key = !meta.is_unbounded && self.last_key.as_ref() == Some(&meta.largest);
         let tail = KeyRange { from: self.reached(meta).to_vec(), ..meta.key_range() };
-        let lost = (!self.is_data_complete && !has_last_key).then_some(tail);
+        let lost = if self.is_data_complete || has_last_key { None } else { Some(tail) };
         if size < meta.size {
             store.note(meta, DamageKind::CutTable, size, lost);
         } else if lost.is_some() {
@@ -228,7 +235,9 @@ impl DataBlock {
         let mut pointed_end = None;
         block::for_each_row(contents, |row, value| {
             let trailer = row.trailer();
-            trailer.is_value().ok().filter(|_| trailer.sequence() < MAX_SEQUENCE)?;
+            if trailer.is_value().is_err() || trailer.sequence() >= MAX_SEQUENCE {
+                return None;
+            }
             first.get_or_insert_with(|| InternalKey::new(row.user_key(), trailer));
             row.user_key().clone_into(&mut last_key);
             last_trailer = trailer;
@@ -238,13 +247,17 @@ impl DataBlock {
             }
             // An index can have the keys of a data block, but its values are adjoining handles.
             let mut rest = value;
-            let pointed = Handle::take(&mut rest, handle.offset).filter(|_| rest.is_empty());
-            is_index &=
-                pointed.is_some_and(|pointed| pointed_end.is_none_or(|end| end == pointed.offset));
+            let pointed = Handle::take(&mut rest, handle.offset);
+            is_index &= rest.is_empty()
+                && pointed
+                    .is_some_and(|pointed| pointed_end.is_none_or(|end| end == pointed.offset));
             pointed_end = pointed.map(Handle::end);
             Some(())
         })?;
+        if is_index {
+            return None;
+        }
         let last = InternalKey::new(&last_key, last_trailer);
-        Some(Self { first: first.filter(|_| !is_index)?, last, has_value, has_bare_value })
+        Some(Self { first: first?, last, has_value, has_bare_value })
     }
 }

@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use reknit_disk::{Disk, ReadOnlyFile};
+use reknit_kv::KeyRange;
 
 use super::block::{self, Handle, Verdict};
 use super::index::Index;
-use super::salvage::Salvage;
-use super::{Table, TableMeta, open};
+use super::layout::{Salvage, Table};
+use super::meta::TableMeta;
 use crate::cache::Cache;
 use crate::damage::{DamageKind, DamageList};
+use crate::engine::Engine;
 use crate::error::{At, Result};
-use crate::identity::Engine;
-use crate::key::KeyRange;
 
 /// Leaves room for a second database and the caller under the usual limit of 1,024.
 const OPEN_FILES: usize = 256;
@@ -36,10 +37,10 @@ pub(crate) struct Store {
     pub engine: Engine,
     pub damage: DamageList,
     files: Cache<ReadOnlyFile>,
-    tables: Cache<Table>,
-    large_tables: Cache<Table>,
-    partitions: Cache<Index>,
-    salvaged: Cache<Salvage>,
+    pub(super) tables: Cache<Table>,
+    pub(super) large_tables: Cache<Table>,
+    pub(super) partitions: Cache<Index>,
+    pub(super) salvaged: Cache<Salvage>,
     filters: RwLock<HashMap<u64, Arc<[u8]>>>,
     filter_room: AtomicU64,
 }
@@ -85,54 +86,10 @@ impl Store {
         Ok(Some(self.files.insert(place, file, 1)))
     }
 
-    pub fn table(&self, meta: &TableMeta) -> Result<Arc<Table>> {
-        let place = (meta.number, 0);
-        if let Some(table) = self.tables.get(place).or_else(|| self.large_tables.get(place)) {
-            return Ok(table);
-        }
-        let table = open::open(self, meta)?;
-        let weight = table.weight();
-        let cache =
-            if self.tables.has_room_for(weight) { &self.tables } else { &self.large_tables };
-        Ok(cache.insert(place, table, weight))
-    }
-
-    pub fn salvage(&self, meta: &TableMeta) -> Result<Arc<Salvage>> {
-        let place = (meta.number, 0);
-        if let Some(salvage) = self.salvaged.get(place) {
-            return Ok(salvage);
-        }
-        let salvage = Salvage::scan(self, meta)?;
-        let weight = salvage.index.weight() + salvage.tombstones.weight();
-        Ok(self.salvaged.insert(place, salvage, weight))
-    }
-
-    /// One part of a two-level index. A damaged one is rebuilt from the data blocks.
-    pub fn partition(&self, meta: &TableMeta, top: &Index, position: usize) -> Result<Arc<Index>> {
-        let handle = top.handle(position);
-        let place = (meta.number, handle.offset);
-        if let Some(partition) = self.partitions.get(place) {
-            return Ok(partition);
-        }
-        let contents = self.read_block(meta, handle)?;
-        let partition = match contents.and_then(|contents| Index::decode(&contents, meta.size)) {
-            Some(partition) => partition,
-            None => {
-                self.note(meta, DamageKind::BadTableIndex, handle.offset, None);
-                let after = position.checked_sub(1).map(|previous| top.key(previous));
-                self.salvage(meta)?.blocks_between(after, top.key(position))
-            }
-        };
-        let weight = partition.weight();
-        Ok(self.partitions.insert(place, partition, weight))
-    }
-
     /// The table's filter, if it has one and there is room for it.
     pub fn filter(&self, meta: &TableMeta, table: &Table) -> Result<Option<Arc<[u8]>>> {
         let Some(handle) = table.filter else { return Ok(None) };
-        if let Some(filter) =
-            self.filters.read().unwrap_or_else(PoisonError::into_inner).get(&meta.number)
-        {
+        if let Some(filter) = self.filters.read().get(&meta.number) {
             return Ok(Some(Arc::clone(filter)));
         }
         let reserve = |room: u64| room.checked_sub(handle.length);
@@ -140,7 +97,7 @@ impl Store {
             return Ok(None);
         }
         let filter: Arc<[u8]> = self.read_filter(meta, handle)?.into();
-        let mut filters = self.filters.write().unwrap_or_else(PoisonError::into_inner);
+        let mut filters = self.filters.write();
         filters.insert(meta.number, Arc::clone(&filter));
         Ok(Some(filter))
     }
@@ -162,7 +119,7 @@ impl Store {
         let mut contents = Vec::new();
         let is_sound =
             self.check(meta, handle, &mut stored) && block::unpack(&stored, &mut contents)?;
-        Ok(is_sound.then_some(contents))
+        Ok(if is_sound { Some(contents) } else { None })
     }
 
     /// Whether a stored block is sound, once a flipped bit is put back and noted.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use reknit_kv::KeyRange;
+
 use super::block::Handle;
 use super::index::Index;
+use super::layout::{Layout, Table};
+use super::meta::TableMeta;
 use super::store::Store;
-use super::{Layout, Table, TableMeta};
 use crate::damage::DamageKind;
 use crate::error::Result;
-use crate::key::KeyRange;
 
 pub(crate) struct Walk<'a> {
     store: &'a Store,
@@ -95,9 +97,10 @@ impl<'a> Walk<'a> {
             return;
         };
         let first = self.previous_separator().unwrap_or(&self.meta.smallest.user);
-        let last = match self.meta.is_unbounded {
-            true => self.separator(),
-            false => self.separator().min(&self.meta.largest.user),
+        let last = if self.meta.is_unbounded {
+            self.separator()
+        } else {
+            self.separator().min(&self.meta.largest.user)
         };
         let lost = KeyRange::inclusive(first, last.max(first));
         self.store.note(

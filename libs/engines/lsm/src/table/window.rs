@@ -1,6 +1,6 @@
 //! A buffer over a table that grows, and reads ahead, while it is read in order.
 
-use super::TableMeta;
+use super::meta::TableMeta;
 use super::store::Store;
 use crate::error::{At, Result};
 

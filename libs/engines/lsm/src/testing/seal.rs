@@ -4,7 +4,7 @@
 //! it chooses a bit to flip afterwards. A mark that the fuzzer spoils is a bad checksum.
 
 use crate::checksum::checksum;
-use crate::log::{LEGACY_HEADER, RECYCLABLE_HEADER};
+use crate::log::file::{LEGACY_HEADER, RECYCLABLE_HEADER};
 
 const MARK: &[u8] = b"SUM";
 pub(super) const SOUND: &[u8] = b"SUM\0";

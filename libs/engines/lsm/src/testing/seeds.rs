@@ -4,7 +4,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::{ENGINES, Fixture, SEPARATOR, fuzz_log, fuzz_table, mode, seal};
+use super::seal;
+use super::targets::{ENGINES, Fixture, SEPARATOR, fuzz_log, fuzz_table, mode};
 use crate::checksum::checksum;
 use crate::coding::u32_at;
 

@@ -8,7 +8,7 @@ use super::table::TableWriter;
 use crate::database::Database;
 use crate::error::Error;
 use crate::key::{Trailer, kind};
-use crate::table::TableMeta;
+use crate::table::meta::TableMeta;
 use crate::view::Run;
 
 /// The memory in which writes are sorted.

@@ -2,10 +2,11 @@
 
 use crate::checksum::checksum;
 use crate::coding::{put_bytes, put_varint};
-use crate::identity::Engine;
-use crate::log::{BLOCK_SIZE, LEGACY_HEADER};
-use crate::manifest::{COMPARER, field, tag};
-use crate::table::TableMeta;
+use crate::engine::Engine;
+use crate::key::COMPARER;
+use crate::log::file::{BLOCK_SIZE, LEGACY_HEADER};
+use crate::manifest::{field, tag};
+use crate::table::meta::TableMeta;
 
 pub(super) struct NewManifest<'a> {
     pub engine: Engine,

@@ -4,10 +4,12 @@
 //! the logs go to level 0, and the patch above them. One new manifest lists it all, so the engine
 //! sees either the old database or the new one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+
+use reknit_kv::CancellationToken;
 
 use super::layer::Layer;
 use super::manifest::NewManifest;
@@ -15,24 +17,26 @@ use super::table::TableWriter;
 use crate::damage::{Damage, DamageKind};
 use crate::database::Database;
 use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER};
+use crate::engine::Engine;
 use crate::error::{At, Error, Result};
-use crate::identity::{Engine, LEGACY_FORMAT};
-use crate::key::{Trailer, kind};
-use crate::manifest::COMPARER;
-use crate::table::TableMeta;
+use crate::identity::LEGACY_FORMAT;
+use crate::key::{COMPARER, Trailer, kind};
+use crate::table::meta::TableMeta;
 use crate::view::{Run, View};
 
 /// Pebble's deepest. LevelDB takes any.
 const BOTTOM_LEVEL: u8 = 6;
 const MERGED_TABLE_BYTES: u64 = 32 << 20;
+/// Keys to merge between two looks at the cancellation token, each of which takes a mutex.
+const KEYS_PER_POLL: u64 = 4096;
 /// A generous size for a table's entry in the manifest, and for all the small files together.
 const MANIFEST_ENTRY_BYTES: u64 = 512;
 const SMALL_FILES_BYTES: u64 = 1 << 20;
 
 /// The plan for the new files. Making it writes nothing.
 pub struct Rewrite {
-    pub(super) database: Database,
-    pub(super) listing: Listing,
+    database: Database,
+    listing: Listing,
     patch: Layer,
     /// The tables that stay.
     sound: Vec<TableMeta>,
@@ -71,6 +75,11 @@ impl Rewrite {
         })
     }
 
+    /// The database's directory.
+    pub fn folder(&self) -> &Path {
+        &self.database.store.dir
+    }
+
     /// About how much space the new files take, and rather more than less.
     pub fn bytes(&self) -> u64 {
         if self.is_idle() {
@@ -91,12 +100,15 @@ impl Rewrite {
     }
 
     /// Whether the engine's files can stay as they are.
-    pub(super) fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.damage.is_empty() && self.patch.tables.is_empty()
     }
 
     /// The files of the database that have no place in the new one.
-    pub(super) fn outdated(&self) -> BTreeMap<String, u64> {
+    pub fn replaced_files(&self) -> BTreeSet<String> {
+        if self.is_idle() {
+            return BTreeSet::new();
+        }
         let tables: BTreeSet<String> = self.sound.iter().map(TableMeta::name).collect();
         let has_decoy_current = self.database.identity.format != LEGACY_FORMAT;
         let stays = |name: &String| {
@@ -105,32 +117,30 @@ impl Rewrite {
                 || name.starts_with("OPTIONS") && !self.has_bad_options()
                 || name == CURRENT && has_decoy_current
         };
-        let mut outdated = self.listing.sizes.clone();
-        outdated.retain(|name, _| !stays(name) && !self.is_idle());
-        outdated
+        self.listing.sizes.keys().filter(|name| !stays(name)).cloned().collect()
     }
 
     /// Writes the new files to an empty `folder`, and syncs none.
-    pub(super) fn write(&self, folder: &Path, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
+    pub fn write(&self, folder: &Path, cancel: &CancellationToken) -> Result<(), Error> {
         if self.is_idle() {
             return Ok(());
         }
         let mut tables = self.sound.clone();
         if self.database.view.has_lost_levels {
-            tables.extend(self.merge_upper_levels(folder, is_cancelled)?);
+            tables.extend(self.merge_upper_levels(folder, cancel)?);
         } else {
-            for table in self.replaced.iter().take_while(|_| !is_cancelled()) {
+            for table in self.replaced.iter().take_while(|_| !cancel.is_cancelled()) {
                 tables.extend(self.copy_table(table, folder)?);
             }
             tables.extend(self.flush_logs(folder)?);
         }
-        for table in self.patch.tables.iter().take_while(|_| !is_cancelled()) {
+        for table in self.patch.tables.iter().take_while(|_| !cancel.is_cancelled()) {
             let source = table.folder.as_deref().unwrap_or(folder).join(table.name());
             let target = folder.join(table.name());
             fs::copy(source, &target).at(&target)?;
             tables.push((**table).clone());
         }
-        if is_cancelled() {
+        if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
         self.ensure_no_more_damage()?;
@@ -187,7 +197,7 @@ impl Rewrite {
     fn merge_upper_levels(
         &self,
         folder: &Path,
-        is_cancelled: &dyn Fn() -> bool,
+        cancel: &CancellationToken,
     ) -> Result<Vec<TableMeta>> {
         let Database { store, view, .. } = &self.database;
         let bottom: BTreeSet<u64> = self.sound.iter().map(|table| table.number).collect();
@@ -197,9 +207,12 @@ impl Rewrite {
         let mut writer = create()?;
         let mut merge = view.merge(store, &[], &[]);
         merge.seek(&[])?;
-        loop {
+        for keys in 0_u64.. {
+            if keys.is_multiple_of(KEYS_PER_POLL) && cancel.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
             let is_covered = merge.is_covered();
-            let Some(newest) = merge.newest().filter(|_| !is_cancelled()) else { break };
+            let Some(newest) = merge.newest() else { break };
             let is_in_bottom = bottom.contains(&newest.file());
             if is_covered || !is_in_bottom && !newest.trailer().is_value()? {
                 writer.add(newest.key(), Trailer::new(sequence, kind::DELETE), &[])?;

@@ -11,12 +11,12 @@ use crate::checksum::checksum;
 use crate::coding::put_varint;
 use crate::database::Database;
 use crate::error::{At, Result};
-use crate::key::{InternalKey, Trailer, kind};
-use crate::manifest::COMPARER;
+use crate::key::{COMPARER, InternalKey, Trailer, kind};
 use crate::table::block::{Handle, SNAPPY, UNCOMPRESSED};
 use crate::table::footer::{Footer, Magic};
-use crate::table::open::{PROPERTIES, RANGE_DELETIONS, property};
-use crate::table::{Bounds, TableMeta};
+use crate::table::meta::{Bounds, TableMeta};
+use crate::table::open::{PROPERTIES, RANGE_DELETIONS};
+use crate::table::properties::property;
 use crate::tombstones::Tombstone;
 
 const BLOCK_SIZE: usize = 4096;

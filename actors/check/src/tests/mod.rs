@@ -1,3 +1,0 @@
-mod chain;
-mod runs;
-mod survey;

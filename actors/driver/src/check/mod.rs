@@ -1,0 +1,5 @@
+//! One check: a client's stages and tasks, the checkpoint that lets it resume, and the loop.
+
+pub mod checkpoint;
+pub mod run;
+pub mod stage;

@@ -1,0 +1,131 @@
+//! A database on which its client cannot start for now, and what can be done with it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use reknit_devp2p::Bootnode;
+use reknit_exchange::{Exchange, Phase};
+use reknit_supervise::Scope;
+
+use super::locks::HeldLocks;
+use super::plan::Plan;
+use super::proposal::NamedCopy;
+use super::sources::Sources;
+use crate::client::Client;
+use crate::error::Error;
+use crate::location::Location;
+use crate::search::{Located, find_database};
+use crate::session::{Locks, Session};
+use crate::setup::Setup;
+
+/// Holds a client's locks until it is dropped. All its methods but [`Self::plan`] block.
+pub struct LockedDatabase {
+    /// Any of them may have written a copy that the repair draws on.
+    all_clients: &'static [&'static dyn Client],
+    client: &'static dyn Client,
+    setup: Setup,
+    locks: HeldLocks,
+}
+
+impl LockedDatabase {
+    pub(crate) fn open(
+        all_clients: &'static [&'static dyn Client],
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        setup.config.check()?;
+        let Located { client, location } = find_database(all_clients, &setup.dir)?;
+        Ok(Self { all_clients, client, setup, locks: HeldLocks::take(location)? })
+    }
+
+    /// The folder of the engine's files.
+    pub fn folder(&self) -> &Path {
+        &self.locks.location.database
+    }
+
+    /// The peers that the client has kept on disk, from which discovery can start.
+    pub fn known_peers(&self) -> io::Result<Vec<Bootnode>> {
+        self.client.known_peers(&self.locks.location)
+    }
+
+    /// Checks the database, and works out what to write. It needs a running actix system, and
+    /// fails with [`Error::Interrupted`] if `scope` is cancelled.
+    pub async fn plan(self, scope: &Scope, sources: Sources) -> Result<Plan, Error> {
+        let Self { all_clients, client, setup, locks } = self;
+        let (location, folders) = (locks.location.clone(), sources.folders.clone());
+        let session_scope = scope.clone();
+        let open = move || {
+            location.ensure_no_unfinished_repair()?;
+            let open_copy = |path: PathBuf| open_copy(all_clients, path, &location);
+            let copies = folders.into_iter().map(open_copy).collect::<Result<Vec<_>, Error>>()?;
+            let session = Session::open(session_scope, setup, location, Locks::Held)?;
+            Ok::<_, Error>((session, copies))
+        };
+        let (session, copies) = scope.blocking("open databases", open).await??;
+        let proposal = client.plan_repair(&session, sources, copies).await?;
+        Ok(Plan::new(session, locks, proposal))
+    }
+
+    /// Whether a repair, or its undoing, was stopped while it exchanged files.
+    pub fn is_unfinished(&self) -> Result<bool, Error> {
+        self.locks.location.has_unfinished_repair()
+    }
+
+    /// Finishes what [`Self::is_unfinished`] tells of.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        self.locks.take_for_writing()?;
+        let Some(mut exchange) = self.locks.location.current_exchange()? else { return Ok(()) };
+        match exchange.phase() {
+            Phase::Swapping => exchange.finish().map_err(Error::of_exchange)?,
+            Phase::Undoing => exchange.undo().map_err(Error::of_exchange)?,
+            Phase::Done => {}
+        }
+        // The exchange had moved the engines' lock files aside, to keep the client out.
+        self.locks.take_existing()
+    }
+
+    /// The folder with the files of before the last repair. It fails unless they can be put back.
+    pub fn undoable(&self) -> Result<PathBuf, Error> {
+        Ok(self.undoable_exchange()?.folder().to_owned())
+    }
+
+    /// Puts back the files of before the last repair, byte for byte.
+    pub fn undo(&mut self) -> Result<(), Error> {
+        // A repair that was killed before it exchanged anything has left only scratch files.
+        Exchange::clear_scratch(self.folder()).map_err(Error::of_exchange)?;
+        let exchange = self.undoable_exchange()?;
+        self.locks.take_for_writing()?;
+        exchange.undo().map_err(Error::of_exchange)
+    }
+
+    fn undoable_exchange(&self) -> Result<Exchange, Error> {
+        let Some(exchange) = Exchange::last(self.folder())? else {
+            return Err(Error::NothingToUndo(self.folder().to_owned()));
+        };
+        if exchange.is_outdated()? {
+            let client = self.locks.location.client_name;
+            return Err(Error::WrittenSince { client, kept: exchange.folder().to_owned() });
+        }
+        Ok(exchange)
+    }
+}
+
+/// Fails only if `path` leads to `target` itself.
+fn open_copy(
+    clients: &[&'static dyn Client],
+    path: PathBuf,
+    target: &Location,
+) -> Result<NamedCopy, Error> {
+    let located = find_database(clients, &path);
+    // This comes first, since even a look at the target's locks would release ours.
+    if let Ok(Located { location, .. }) = &located
+        && location.database.canonicalize().ok() == target.database.canonicalize().ok()
+    {
+        return Err(Error::SourceIsTarget(path));
+    }
+    let database = located.and_then(|Located { client, location }| {
+        location.ensure_stopped()?;
+        location.ensure_no_unfinished_repair()?;
+        client.open_copy(&location)
+    });
+    Ok(NamedCopy { path, database })
+}

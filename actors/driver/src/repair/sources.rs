@@ -1,0 +1,55 @@
+//! What a repair may draw on, and what it may give up.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alloy_primitives::B256;
+use futures::future::BoxFuture;
+use reknit_devp2p::PeerTable;
+use reknit_heal::NodeSource;
+
+use super::discard::Discard;
+
+/// Gives a root that peers serve now. Under it they have all that is unchanged since the client
+/// stopped.
+pub type NewerRoot = Box<dyn Fn() -> BoxFuture<'static, Option<B256>> + Send + Sync>;
+
+/// Where to look for what the database itself cannot give.
+#[non_exhaustive]
+pub struct Sources {
+    /// Stopped nodes or their backups, of any engine, scheme and age, geth's folders `ancient`
+    /// alone, folders of era1 files, a genesis file, or reknit's data directories.
+    pub folders: Vec<PathBuf>,
+    /// Asked last, for nodes and code.
+    pub peers: Vec<Arc<dyn NodeSource>>,
+    /// Ethereum clients, asked last for blocks too. The repair keeps them to the database's chain.
+    pub peer_table: Option<PeerTable>,
+    /// For when `peers` no longer serve the database's own roots. The table finds its own.
+    pub newer_root: Option<NewerRoot>,
+    /// The first block of the chain that gives `newer_root`. Another chain than the database's is
+    /// an error.
+    pub newer_root_genesis: Option<B256>,
+    /// How long to keep trying a peer that does not answer. The default is 60 s.
+    pub patience: Duration,
+    /// Whether to take pruned bodies and receipts for lost ones.
+    pub restores_pruned: bool,
+    /// The kinds of readable data that it may give up, where nothing else mends the database.
+    pub discard: BTreeSet<Discard>,
+}
+
+impl Default for Sources {
+    fn default() -> Self {
+        Self {
+            folders: Vec::new(),
+            peers: Vec::new(),
+            peer_table: None,
+            newer_root: None,
+            newer_root_genesis: None,
+            patience: Duration::from_secs(60),
+            restores_pruned: false,
+            discard: BTreeSet::new(),
+        }
+    }
+}

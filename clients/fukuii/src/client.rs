@@ -1,0 +1,46 @@
+//! Fukuii, as the driver sees it.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::LocalBoxFuture;
+use reknit_driver::{
+    Checkable, Client, Error, Location, NamedCopy, Proposal, Session, Setup, Sources,
+};
+use reknit_ethereum::DatabaseCopy;
+
+use crate::check::FukuiiCheck;
+use crate::reader::Reader;
+use crate::{locate, repair};
+
+/// The client Fukuii.
+pub struct Fukuii;
+
+impl Client for Fukuii {
+    fn folder_names(&self) -> &[&'static str] {
+        &locate::FOLDER_NAMES
+    }
+
+    fn locate(&self, folder: &Path) -> Option<Location> {
+        locate::locate(folder)
+    }
+
+    fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
+        Ok(Arc::new(FukuiiCheck::open(&location.database, setup)?))
+    }
+
+    fn plan_repair<'a>(
+        &self,
+        session: &'a Session,
+        sources: Sources,
+        copies: Vec<NamedCopy>,
+    ) -> LocalBoxFuture<'a, Result<Proposal, Error>> {
+        Box::pin(repair::plan(session, sources, copies))
+    }
+
+    fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
+        let state = Arc::new(Reader::open(&location.database)?);
+        Ok(Box::new(DatabaseCopy { state, files: Box::new(()) }))
+    }
+}

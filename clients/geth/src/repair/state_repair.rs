@@ -1,0 +1,129 @@
+//! Runs rounds until a state has no fault left that any source can mend.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use reknit_driver::{Error, FaultCounts, Session};
+use reknit_ethereum::Suppliers;
+use reknit_kv::CancellationToken;
+use reknit_lsm::Layer;
+use reknit_sweep::Scheme;
+use tracing::info;
+
+use super::passes::{self, Pass};
+use super::patch::Patch;
+use super::round::{RoundResult, Supply, run_round};
+use super::versions::Replaced;
+use crate::fault_ranges::FaultRanges;
+use crate::files::GethFiles;
+use crate::inspect::state::State;
+use crate::inspect::trie_journal::TrieJournal;
+
+/// The states that a repair went through, and the last round of each.
+#[derive(Default)]
+pub struct RepairOutcome {
+    pub passes: Vec<Pass>,
+    pub results: Vec<RoundResult>,
+}
+
+impl RepairOutcome {
+    pub fn is_whole(&self) -> bool {
+        self.results.iter().all(|result| result.left.counts().is_zero())
+    }
+}
+
+/// The patch as it grows, and the suppliers of its values.
+pub struct StateRepair {
+    /// Without the patch.
+    pub files: Arc<GethFiles>,
+    pub suppliers: Suppliers,
+    pub patch: Patch,
+    /// The patch as of the last [`Self::flush`].
+    pub layer: Layer,
+    pub written: FaultCounts,
+}
+
+impl StateRepair {
+    /// Mends the faults in `ranges` of the state on disk, and then those of the head's state, which
+    /// geth reaches through its journal.
+    pub async fn mend_state(
+        &mut self,
+        session: &Session,
+        state: State,
+        ranges: &FaultRanges,
+    ) -> Result<RepairOutcome, Error> {
+        if !ranges.is_empty() {
+            info!("working out the repair");
+        }
+        let mut journal = TrieJournal::default();
+        if state.scheme == Scheme::Path {
+            let files = self.files.clone();
+            journal = session.blocking("read journal", move |_| TrieJournal::read(&*files)).await?;
+        }
+        let mut passes = passes::on_disk(&state, ranges);
+        let mut results: Vec<RoundResult> = Vec::new();
+        for pass in &passes {
+            results.push(self.mend(session, pass.clone()).await?);
+        }
+
+        // The journal's old values are a source too. They take long to decode, so they come last.
+        let journal = Arc::new(journal);
+        let disk = passes[0].clone();
+        if !results[0].open.is_empty() && journal.exists() {
+            let journal = journal.clone();
+            let decode = move |_: &CancellationToken| Ok(journal.old_values());
+            let old_values = session.blocking("read old values", decode).await?;
+            self.suppliers.copies.insert(0, Arc::new(Replaced(old_values)));
+            let ranges = results[0].open.clone();
+            results[0] = self.mend(session, Pass { ranges, ..disk.clone() }).await?;
+        }
+
+        let files = self.files.with(&self.layer);
+        let left = results[0].open.clone();
+        let find_head =
+            move |_: &CancellationToken| passes::at_head(&files, &journal, &disk, &left);
+        if let Some(head) = session.blocking("apply journal", find_head).await? {
+            results.push(self.mend(session, head.clone()).await?);
+            passes.push(head);
+        }
+        Ok(RepairOutcome { passes, results })
+    }
+
+    /// Runs rounds, and asks the peers between them. Gives the last, which found all that is left.
+    pub async fn mend(&mut self, session: &Session, mut pass: Pass) -> Result<RoundResult, Error> {
+        let mut fetched = HashMap::new();
+        let mut hopeless = HashSet::new();
+        loop {
+            let had_fetched = !fetched.is_empty();
+            let (sources, patch) = (self.suppliers.copies.clone(), self.patch.clone());
+            let supply = Supply { sources, fetched, hopeless, patch };
+            let files = self.files.with(&self.layer);
+            let result = run_round(session, files, pass.clone(), Some(supply)).await?;
+            self.written += result.written;
+            self.flush(session).await?;
+            fetched = self.suppliers.peers.fetch(&session.scope, pass.root, &result.wanted).await?;
+            // If this round could not write what was fetched for it, the next cannot either.
+            let has_news = !fetched.is_empty() && !had_fetched;
+            let is_stuck = result.written.is_zero() && !has_news;
+            if is_stuck || result.open.is_empty() {
+                return Ok(result);
+            }
+            let FaultCounts { nodes, codes, flat, .. } = self.written;
+            info!(nodes, codes, flat, fetched = fetched.len(), "values found so far");
+            hopeless = result.wanted.into_iter().collect();
+            pass.ranges = result.open;
+        }
+    }
+
+    pub async fn flush(&mut self, session: &Session) -> Result<(), Error> {
+        let patch = self.patch.clone();
+        self.layer = session.blocking("write patch", move |_| patch.flush()).await?;
+        Ok(())
+    }
+
+    /// Goes back to an earlier layer, and to what was written by then.
+    pub fn roll_back(&mut self, (layer, written): (Layer, FaultCounts)) {
+        self.patch.roll_back(layer.clone());
+        (self.layer, self.written) = (layer, written);
+    }
+}

@@ -1,0 +1,64 @@
+//! The older values that a geth's own files still hold, as sources for a repair.
+
+use alloy_primitives::keccak256;
+use reknit_chain::state_keys;
+use reknit_kv::{Changes, KeyRange, StoreError};
+use reknit_lsm::Database;
+use reknit_mend::RecoverySource;
+use reknit_sweep::{Column, Scheme};
+use reknit_trie::Item;
+
+/// Every value that a database still has in any of its files, in either scheme.
+pub struct Versions(pub Database);
+
+impl RecoverySource for Versions {
+    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        let mut found = None;
+        // The bare hash is the hash scheme's key of a node, and an old database's key of a code.
+        for key in [&state_keys::item(Scheme::Path, item)[..], item.hash.as_slice()] {
+            let range = KeyRange::only(key);
+            self.0.for_each_version(&range.from, &range.to, &mut |_, value| {
+                if keccak256(value) == item.hash {
+                    found = Some(value.to_vec());
+                }
+                found.is_none()
+            })?;
+        }
+        Ok(found)
+    }
+
+    fn entries(
+        &self,
+        column: Column,
+        range: &KeyRange,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        let range = range.with_prefix(&[state_keys::prefix(column)]);
+        let visit = &mut |key: &[u8], value: &[u8]| visit(key.get(1..).unwrap_or_default(), value);
+        Ok(self.0.for_each_version(&range.from, &range.to, visit)?)
+    }
+}
+
+/// The values that the blocks in geth's journal have replaced.
+pub struct Replaced(pub Changes);
+
+impl RecoverySource for Replaced {
+    fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.get(&state_keys::item(Scheme::Path, item)).cloned())
+    }
+
+    fn entries(
+        &self,
+        column: Column,
+        range: &KeyRange,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        let range = range.with_prefix(&[state_keys::prefix(column)]);
+        for (key, value) in self.0.range(range.from.clone()..) {
+            if !range.contains(key) || !visit(&key[1..], value) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

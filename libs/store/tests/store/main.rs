@@ -1,0 +1,4 @@
+//! The crate's integration tests, linked as one binary.
+
+mod audit;
+mod datadir;
