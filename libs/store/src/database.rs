@@ -16,9 +16,12 @@ use crate::error::Error;
 use crate::reserve::Reserve;
 use crate::{exchange, file};
 
-/// Column 0 is ours. It holds the value by which `close` learns that its commits arrived.
-const SEAL_COLUMN: u8 = 0;
+/// Column 0 is ours. The caller's columns come after it.
+const OWN_COLUMN: u8 = 0;
+/// The value by which `close` learns that its commits arrived.
 const SEAL_KEY: &[u8] = b"seal";
+/// How much of the spool's log the database has. Absent while nothing is spooled.
+const SPOOL_KEY: &[u8] = b"spool";
 
 /// parity-db's index has 2^bits pages of 64 keys, and grows when any one page is full.
 const KEYS_PER_INDEX_PAGE: u64 = 30;
@@ -173,7 +176,9 @@ impl Database {
         self.options.path.join(format!("index_{:02}_{bits}", column + 1))
     }
 
-    /// Where a hashed column's index has `key`: the first bits are its page. Only speed rests on it.
+    /// Where a hashed column's index has `key`: the first bits are its page.
+    ///
+    /// The spool's stored progress groups keys by this, so it is part of the stored format.
     pub(crate) fn position(&self, key: &[u8]) -> u64 {
         self.hasher.hash(key).h1.swap_bytes()
     }
@@ -233,8 +238,37 @@ impl Database {
 
     /// Applies all of `changes`, in order, or none. Blocks while the write queue is full.
     pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<(), Error> {
+        let changes = changes.into_iter().map(|(column, key, value)| (column + 1, key, value));
+        self.write(changes.collect())
+    }
+
+    /// Where the spool keeps its log. That is inside the database, so an exchange takes both away.
+    pub(crate) fn spool_folder(&self) -> PathBuf {
+        self.options.path.join("spool")
+    }
+
+    pub(crate) fn spool_progress(&self) -> Result<Option<Vec<u8>>, Error> {
+        self.with_db(|db| db.get(OWN_COLUMN, SPOOL_KEY))
+    }
+
+    /// As [`Self::commit`], and sets or deletes the spool's progress in the same commit.
+    pub(crate) fn commit_with_spool_progress(
+        &self,
+        changes: Vec<Change>,
+        progress: Option<Vec<u8>>,
+    ) -> Result<(), Error> {
+        let changes = changes.into_iter().map(|(column, key, value)| (column + 1, key, value));
+        self.write(changes.chain([(OWN_COLUMN, SPOOL_KEY.to_vec(), progress)]).collect())
+    }
+
+    /// Fails unless the disk keeps its reserve if `bytes` are written twice beside the database.
+    pub(crate) fn admit(&self, bytes: usize) -> Result<(), Error> {
+        self.reserve.admit(self.folder(), std::iter::once(bytes))
+    }
+
+    /// Commits `changes`, whose columns are numbered as parity-db numbers them.
+    fn write(&self, changes: Vec<Change>) -> Result<(), Error> {
         self.check_not_failed()?;
-        let changes: Vec<Change> = changes.into_iter().collect();
         let lengths = changes.iter().map(|(_, _, value)| value.as_ref().map_or(0, Vec::len));
         self.reserve.admit(self.folder(), lengths)?;
         let changes = changes.into_iter().map(|(column, key, value)| {
@@ -242,7 +276,7 @@ impl Database {
                 Some(value) => parity_db::Operation::Set(key, value),
                 None => parity_db::Operation::Dereference(key),
             };
-            (column + 1, operation)
+            (column, operation)
         });
         self.with_db(|db| {
             db.commit_changes(changes).inspect_err(|error| _ = self.failure.set(error.to_string()))
@@ -287,11 +321,11 @@ impl Drop for Database {
 fn seal(db: Db, options: &Options, work: impl FnOnce() -> Result<(), Error>) -> Result<Db, Error> {
     let failed = failure(&options.path);
     let seal = format!("{:?}", SystemTime::now()).into_bytes();
-    db.commit([(SEAL_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
+    db.commit([(OWN_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
     drop(db);
     work()?;
     let db = Db::open(options).map_err(&failed)?;
-    if db.get(SEAL_COLUMN, SEAL_KEY).map_err(&failed)? == Some(seal) {
+    if db.get(OWN_COLUMN, SEAL_KEY).map_err(&failed)? == Some(seal) {
         return Ok(db);
     }
     let cause = "its last writes did not reach the disk, which may be full".into();

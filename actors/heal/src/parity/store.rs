@@ -17,18 +17,19 @@ const COLUMNS: [Column; 5] =
 /// A store keyed by hash, in a data directory. It can hold several roots.
 ///
 /// A long run of writes to a large store reaches the disk in the order of its index, minutes late.
-/// A crash may then keep nodes of commits whose bookkeeping it loses, which a heal finds held.
+/// Until then they are in a log, which the next opening takes over after a crash. A power cut may
+/// keep nodes of commits whose bookkeeping it loses, which a heal finds held.
 #[derive(Debug)]
 pub struct ParityStore(Spooled);
 
 impl ParityStore {
     /// Opens or creates it. Blocks, and fails if it is open elsewhere.
     pub fn open(datadir: &DataDir) -> Result<Self, reknit_store::Error> {
-        Database::open(datadir, PART, &COLUMNS).map(Self::over)
+        Database::open(datadir, PART, &COLUMNS).and_then(Self::over)
     }
 
-    fn over(database: Database) -> Self {
-        Self(Spooled::new(database, NODES))
+    fn over(database: Database) -> Result<Self, reknit_store::Error> {
+        Spooled::open(database, NODES).map(Self)
     }
 
     /// Replaces the store with the one that `fill` writes. It is given the old one, then the new.
@@ -38,7 +39,7 @@ impl ParityStore {
         fill: impl FnOnce(&Self, &Self) -> Result<T, E>,
     ) -> Result<T, E> {
         Database::rewrite(datadir, PART, &COLUMNS, |old, new| {
-            let (old, new) = (Self::over(old), Self::over(new));
+            let (old, new) = (Self::over(old)?, Self::over(new)?);
             let result = fill(&old, &new)?;
             old.close()?;
             new.close()?;
@@ -49,6 +50,8 @@ impl ParityStore {
     /// How many nodes and codes it held when it was opened. It reads them all.
     #[cfg(feature = "state")]
     pub(crate) fn count(&self) -> Result<u64, reknit_store::Error> {
+        // What a crash left in the spool is held too.
+        self.0.flush()?;
         Ok(self.0.database().count(NODES)? + self.0.database().count(CODE)?)
     }
 

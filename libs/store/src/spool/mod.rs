@@ -1,27 +1,40 @@
 //! Reorders the writes to a large hashed column into the order of its index.
 //!
 //! In random order, each key dirties an index page of its own, and parity-db writes out a page for
-//! every key. So values wait in [`Bin`]s, one for each range of the index, and the bins are flushed
+//! every key. So values wait in bins, one for each range of the index, and the bins are flushed
 //! in turn. One pass over all bins is a *flush cycle*, which writes each page once.
 //!
 //! The records of the ordered columns say which values are stored, so they must not reach the disk
-//! first. The records from before a cycle began are committed together when it ends. A crash
-//! therefore keeps the records of a prefix of the commits, all their values, and some later values.
+//! first. The records from before a cycle began are committed together when it ends.
+//!
+//! Bins and records do not outlive the process, so each commit is also appended to a [`Log`], from
+//! which the next opening recovers them. The database's [`Progress`] says where that starts. A
+//! crash therefore keeps the records of a prefix of the commits, all their values, and perhaps some
+//! later values. After a kill, that prefix is all that was logged.
 
 mod bin;
+mod cycle;
+mod frame;
+mod log;
 mod pace;
+mod progress;
 mod records;
+mod recovery;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::fmt;
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
-use self::bin::Bin;
+use self::cycle::FlushCycle;
+use self::log::Log;
 use self::pace::{BINS, Limits, LogLoad, Pace};
+use self::progress::Progress;
 use self::records::Records;
+use self::waiting::{Waiting, bin_of};
 use crate::database::{Change, Database, Record};
 use crate::error::Error;
 
@@ -40,11 +53,6 @@ pub struct Spooled {
     writer: Mutex<Writer>,
 }
 
-struct Waiting {
-    bins: Vec<Bin>,
-    records: Records,
-}
-
 #[derive(Default)]
 struct Writer {
     /// Values that went straight to the database since the last flush.
@@ -55,11 +63,6 @@ struct Writer {
     buffer: Vec<u8>,
 }
 
-struct FlushCycle {
-    pace: Pace,
-    next_bin: usize,
-}
-
 impl fmt::Debug for Spooled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.db.fmt(f)
@@ -67,13 +70,16 @@ impl fmt::Debug for Spooled {
 }
 
 impl Spooled {
-    /// Spools the hashed `column` of `db`.
-    pub fn new(db: Database, column: u8) -> Self {
+    /// Spools the hashed `column` of `db`, and takes over what a crash left held back.
+    pub fn open(db: Database, column: u8) -> Result<Self, Error> {
         Self::with_limits(db, column, Limits::default())
     }
 
-    fn with_limits(db: Database, column: u8, limits: Limits) -> Self {
-        Self { db: Some(db), column, limits, waiting: RwLock::default(), writer: Mutex::default() }
+    fn with_limits(db: Database, column: u8, limits: Limits) -> Result<Self, Error> {
+        let recovered = recovery::recover(&db, column, &limits)?;
+        let (waiting, cycle) = recovered.map(|found| (found.waiting, found.cycle)).unzip();
+        let writer = Mutex::new(Writer { cycle, ..Writer::default() });
+        Ok(Self { db: Some(db), column, limits, waiting: RwLock::new(waiting), writer })
     }
 
     /// The underlying database, without the writes that are still held back.
@@ -146,13 +152,15 @@ impl Spooled {
             }
             self.begin(&mut writer)?;
         }
-        self.hold(&mut writer, changes)?;
-        while writer
-            .cycle
-            .as_ref()
-            .is_some_and(|cycle| cycle.pace.is_due(cycle.next_bin, Instant::now()))
-        {
-            self.advance(&mut writer)?;
+        let Writer { cycle: Some(cycle), load, buffer, .. } = &mut *writer else { return Ok(()) };
+        self.hold(cycle, changes)?;
+        while cycle.pace.is_due(cycle.progress.next_bin, Instant::now()) {
+            let bin = cycle.progress.next_bin;
+            if bin < BINS {
+                self.empty_bin(cycle, bin, load, buffer)?;
+            } else {
+                self.end_cycle(cycle, load)?;
+            }
         }
         Ok(())
     }
@@ -166,79 +174,100 @@ impl Spooled {
     }
 
     fn begin(&self, writer: &mut Writer) -> Result<(), Error> {
-        let bins = (0..BINS).map(|_| Bin::new(self.database().folder()));
-        let bins = bins.collect::<Result<_, _>>().map_err(self.io_error())?;
-        *self.waiting.write() = Some(Waiting { bins, records: Records::default() });
-        self.begin_cycle(writer);
-        // parity-db's WAL still holds the unordered writes in memory, and reopening frees it.
-        self.database().reopen()
-    }
-
-    fn begin_cycle(&self, writer: &mut Writer) {
-        if let Some(waiting) = &mut *self.waiting.write() {
-            waiting.records.seal();
-        }
-        let pace = Pace::new(&self.limits, self.database().index_bits(self.column), Instant::now());
-        writer.cycle = Some(FlushCycle { pace, next_bin: 0 });
-    }
-
-    /// Holds `changes` back. Records are added last, so that a failure leaves none without its values.
-    fn hold(&self, writer: &mut Writer, changes: Vec<Change>) -> Result<(), Error> {
         let db = self.database();
-        let (values, records): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|(column, ..)| db.is_hashed(*column));
-        let (values, others): (Vec<_>, Vec<_>) =
-            values.into_iter().partition(|(column, ..)| *column == self.column);
-        if !others.is_empty() {
-            db.commit(others)?;
+        let waiting = Waiting::new(db.folder()).map_err(self.io_error())?;
+        let progress = Progress::of_new_log();
+        let log = Log::create(&db.spool_folder(), progress.stored).map_err(self.io_error())?;
+        db.commit_with_spool_progress(Vec::new(), Some(progress.encode()))?;
+        *self.waiting.write() = Some(waiting);
+        writer.cycle = Some(FlushCycle { log, progress, pace: self.new_pace() });
+        // parity-db's WAL still holds the unordered writes in memory, and reopening frees it.
+        db.reopen()
+    }
+
+    fn new_pace(&self) -> Pace {
+        Pace::new(&self.limits, self.database().index_bits(self.column), Instant::now())
+    }
+
+    /// Holds `changes` back. The values come first, so that a failure leaves no record without them.
+    fn hold(&self, cycle: &mut FlushCycle, mut changes: Vec<Change>) -> Result<(), Error> {
+        let db = self.database();
+        let size = |(_, key, value): &Change| key.len() + value.as_ref().map_or(0, Vec::len);
+        // The log and the bins must not take the room that parity-db's pending writes need.
+        db.admit(changes.iter().map(size).sum())?;
+        let is_unspooled = |(column, ..): &&Change| *column != self.column && db.is_hashed(*column);
+        let unspooled: Vec<Change> = changes.iter().filter(is_unspooled).cloned().collect();
+        if !unspooled.is_empty() {
+            db.commit(unspooled)?;
         }
-        let mut guard = self.waiting.write();
-        let (Some(waiting), Some(cycle)) = (&mut *guard, &mut writer.cycle) else { return Ok(()) };
-        for (_, key, value) in values {
-            let value = value.unwrap_or_default();
-            let position = db.position(&key);
-            waiting.bins[bin_of(position)].put(position, &key, &value).map_err(self.io_error())?;
-            cycle.pace.add_value(value.len());
+        if let Some(waiting) = &mut *self.waiting.write() {
+            for (_, key, value) in changes.iter().filter(|(column, ..)| *column == self.column) {
+                let value = value.as_deref().unwrap_or_default();
+                let position = db.position(key);
+                waiting.bins[bin_of(position)]
+                    .put(position, key, value)
+                    .map_err(self.io_error())?;
+                cycle.pace.add_value(value.len());
+            }
         }
-        waiting.records.apply(records);
-        cycle.pace.set_record_bytes(waiting.records.unsealed_bytes());
+        cycle.log.append(&changes).map_err(self.io_error())?;
+        cycle.pace.set_log_bytes(cycle.log.end().offset - cycle.progress.sealed.offset);
+        changes.retain(|(column, ..)| !db.is_hashed(*column));
+        if let Some(waiting) = &mut *self.waiting.write() {
+            waiting.records.apply(changes);
+            cycle.pace.set_record_bytes(waiting.records.unsealed_bytes());
+        }
         Ok(())
     }
 
-    /// Empties the next bin, and after the last one commits the cycle's records.
-    fn advance(&self, writer: &mut Writer) -> Result<(), Error> {
-        let Some(bin) = writer.cycle.as_ref().map(|cycle| cycle.next_bin) else { return Ok(()) };
-        if bin < BINS {
-            self.empty_bin(writer, bin)?;
-            if let Some(cycle) = &mut writer.cycle {
-                cycle.next_bin += 1;
-            }
-            return Ok(());
+    /// Commits the records from before the cycle began, and begins the next cycle.
+    fn end_cycle(&self, cycle: &mut FlushCycle, load: &mut LogLoad) -> Result<(), Error> {
+        cycle.log.start_segment().map_err(self.io_error())?;
+        let progress = Progress {
+            stored: cycle.progress.sealed,
+            sealed: cycle.log.end(),
+            next_bin: 0,
+            emptied: cycle.progress.emptied,
+        };
+        self.commit_records(load, Records::sealed, Some(&progress))?;
+        if let Some(waiting) = &mut *self.waiting.write() {
+            waiting.records.forget_sealed();
+            waiting.records.seal();
         }
-        // If this fails, the next cycle takes the same records again.
-        let committed = self.commit_records(&mut writer.load);
-        self.begin_cycle(writer);
-        committed
+        cycle.progress = progress;
+        cycle.pace = self.new_pace();
+        // A segment may go only once the database has all of it on disk.
+        self.database().reopen()?;
+        *load = LogLoad::default();
+        cycle.log.remove_before(cycle.progress.stored).map_err(self.io_error())
     }
 
-    fn commit_records(&self, load: &mut LogLoad) -> Result<(), Error> {
-        let bytes =
-            self.waiting.read().as_ref().map_or(0, |waiting| waiting.records.sealed_bytes());
+    /// Commits the records that `select` gives, and with them the progress, or its deletion.
+    fn commit_records(
+        &self,
+        load: &mut LogLoad,
+        select: fn(&Records) -> Vec<Change>,
+        progress: Option<&Progress>,
+    ) -> Result<(), Error> {
+        let bytes = self.waiting.read().as_ref().map_or(0, |waiting| waiting.records.bytes());
         // The records are in memory twice: in the commit and in the WAL.
         if load.add(0, 2 * bytes) {
             self.database().reopen()?;
         }
-        let records = self.waiting.read().as_ref().map(|waiting| waiting.records.sealed());
-        self.database().commit(records.unwrap_or_default())?;
-        if let Some(waiting) = &mut *self.waiting.write() {
-            waiting.records.forget_sealed();
-        }
-        Ok(())
+        let records = self.waiting.read().as_ref().map(|waiting| select(&waiting.records));
+        self.database()
+            .commit_with_spool_progress(records.unwrap_or_default(), progress.map(Progress::encode))
     }
 
-    fn empty_bin(&self, writer: &mut Writer, bin: usize) -> Result<(), Error> {
+    /// Commits the values in `bin`, and then the progress that says so.
+    fn empty_bin(
+        &self,
+        cycle: &mut FlushCycle,
+        bin: usize,
+        load: &mut LogLoad,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let db = self.database();
-        let Writer { buffer, load, .. } = writer;
         if let Some(waiting) = &*self.waiting.read() {
             waiting.bins[bin].read_all(buffer).map_err(self.io_error())?;
         }
@@ -258,6 +287,13 @@ impl Spooled {
                     .map(|(_, key, value)| (self.column, key.to_vec(), Some(value.to_vec()))),
             )?;
         }
+        let mut progress = cycle.progress.clone();
+        progress.emptied[bin] = cycle.log.end().offset;
+        if bin == progress.next_bin {
+            progress.next_bin += 1;
+        }
+        db.commit_with_spool_progress(Vec::new(), Some(progress.encode()))?;
+        cycle.progress = progress;
         if let Some(waiting) = &mut *self.waiting.write() {
             waiting.bins[bin].clear().map_err(self.io_error())?;
         }
@@ -271,16 +307,16 @@ impl Spooled {
 
     fn drain(&self, writer: &mut Writer) -> Result<(), Error> {
         writer.unspooled = 0;
-        if writer.cycle.is_none() {
-            return Ok(());
+        let Writer { cycle: Some(cycle), load, buffer, .. } = writer else { return Ok(()) };
+        for bin in 0..BINS {
+            self.empty_bin(cycle, bin, load, buffer)?;
         }
-        self.begin_cycle(writer);
-        for _ in 0..=BINS {
-            self.advance(writer)?;
-        }
+        self.commit_records(load, Records::all, None)?;
         *self.waiting.write() = None;
         *writer = Writer::default();
-        Ok(())
+        // The log may go only once the database has all of it on disk.
+        self.database().reopen()?;
+        log::remove(&self.database().spool_folder()).map_err(self.io_error())
     }
 
     /// As [`Database::close`].
@@ -303,8 +339,4 @@ impl Drop for Spooled {
             self.flush().ok();
         }
     }
-}
-
-fn bin_of(position: u64) -> usize {
-    (position >> (u64::BITS - BINS.ilog2())) as usize
 }

@@ -19,7 +19,9 @@ pub struct Limits {
     pub cycle_values: u64,
     /// Bytes of records in one flush cycle. The records of two cycles are in memory at once.
     pub cycle_record_bytes: usize,
-    /// The longest flush cycle. A crash loses at most one cycle's values and two cycles' records.
+    /// Bytes of the log in one flush cycle. That of two cycles is on disk, and read after a crash.
+    pub cycle_log_bytes: u64,
+    /// The longest flush cycle.
     pub cycle_time: Duration,
 }
 
@@ -30,6 +32,7 @@ impl Default for Limits {
             index_bits: 17,
             cycle_values: 7_000_000,
             cycle_record_bytes: 24 << 20,
+            cycle_log_bytes: 1 << 30,
             cycle_time: Duration::from_secs(180),
         }
     }
@@ -41,13 +44,21 @@ pub struct Pace {
     began: Instant,
     values: u64,
     record_bytes: usize,
+    log_bytes: u64,
+    /// The share of the cycle's time that had passed before a restart.
+    earlier_time: f64,
 }
 
 impl Pace {
     pub fn new(limits: &Limits, index_bits: u32, now: Instant) -> Self {
         let cycle_values = limits.cycle_values.min(VALUES_PER_PAGE << index_bits);
         let limits = Limits { cycle_values, ..limits.clone() };
-        Self { limits, began: now, values: 0, record_bytes: 0 }
+        Self { limits, began: now, values: 0, record_bytes: 0, log_bytes: 0, earlier_time: 0.0 }
+    }
+
+    /// Counts the time of the steps before `step` as passed, so that restarts prolong no cycle.
+    pub fn resume_at(&mut self, step: usize) {
+        self.earlier_time = step as f64 / BINS as f64;
     }
 
     pub fn add_value(&mut self, len: usize) {
@@ -58,12 +69,19 @@ impl Pace {
         self.record_bytes = bytes;
     }
 
+    pub fn set_log_bytes(&mut self, bytes: u64) {
+        self.log_bytes = bytes;
+    }
+
     /// Whether it is time for step number `step`: one for each bin, and then the records.
     pub fn is_due(&self, step: usize, now: Instant) -> bool {
         let by_values = self.values as f64 / self.limits.cycle_values as f64;
         let by_records = self.record_bytes as f64 / self.limits.cycle_record_bytes as f64;
-        let by_time = (now - self.began).div_duration_f64(self.limits.cycle_time);
-        by_values.max(by_records).max(by_time) * BINS as f64 >= (step + 1).min(BINS) as f64
+        let by_log = self.log_bytes as f64 / self.limits.cycle_log_bytes as f64;
+        let by_time =
+            self.earlier_time + (now - self.began).div_duration_f64(self.limits.cycle_time);
+        by_values.max(by_records).max(by_log).max(by_time) * BINS as f64
+            >= (step + 1).min(BINS) as f64
     }
 }
 

@@ -46,9 +46,17 @@ impl Records {
         changes.map(|((column, key), value)| (*column, key.clone(), value.clone())).collect()
     }
 
-    /// The approximate memory that the sealed changes take.
-    pub fn sealed_bytes(&self) -> usize {
-        self.sealed.iter().map(|((_, key), value)| size(key.len(), value)).sum()
+    /// The changes that bring the database up to date.
+    pub fn all(&self) -> Vec<Change> {
+        let sealed = self.sealed.iter().filter(|(key, _)| !self.unsealed.contains_key(key));
+        let changes = sealed.chain(&self.unsealed);
+        changes.map(|((column, key), value)| (*column, key.clone(), value.clone())).collect()
+    }
+
+    /// The approximate memory that all changes take.
+    pub fn bytes(&self) -> usize {
+        let sealed = self.sealed.iter().map(|((_, key), value)| size(key.len(), value));
+        sealed.sum::<usize>() + self.unsealed_bytes
     }
 
     /// Drops the sealed changes, once the database has them.
