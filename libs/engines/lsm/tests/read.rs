@@ -311,3 +311,44 @@ fn a_rewrite_refuses_damage_that_came_after_its_plan() {
     assert_eq!(refused.to_string(), Error::MoreDamage("000005.sst".into()).to_string());
     assert_eq!(files(folder.0.path()), before);
 }
+
+#[test]
+fn a_rewrite_takes_no_more_space_than_it_announces() {
+    // A deletion of a short key is the entry that grows most on its way from a WAL to a table.
+    let keys = (0..400_000_u32).map(|id| id.wrapping_mul(0x9e37_79b1).to_le_bytes());
+    let deletions: Vec<Vec<u8>> = keys.map(|key| [&[0, 4], &key[..]].concat()).collect();
+    for engine in ENGINES {
+        let (folder, output) = (Folder::copy_of(engine), tempfile::tempdir().unwrap());
+        fs::write(folder.log(), wal_of(&deletions)).unwrap();
+        edit(&folder.table(), |bytes| bytes[100] ^= 1);
+        let database = folder.open();
+        database.verify_tables(|_| true).unwrap();
+        let rewrite = Rewrite::plan(&database, &Layer::default(), &database.damage()).unwrap();
+        rewrite.write(output.path(), &CancellationToken::new()).unwrap();
+        let written: u64 = files(output.path()).values().map(|file| file.len() as u64).sum();
+        assert!((4_000_000..=rewrite.bytes()).contains(&written), "{engine}: {written}");
+    }
+}
+
+/// A WAL with one batch of encoded `operations`.
+fn wal_of(operations: &[Vec<u8>]) -> Vec<u8> {
+    const CHUNK_PAYLOAD: usize = (32 << 10) - 7;
+    let (sequence, count) = (1000_u64.to_le_bytes(), (operations.len() as u32).to_le_bytes());
+    let batch = [&sequence[..], &count, &operations.concat()].concat();
+    let last = batch.len().div_ceil(CHUNK_PAYLOAD) - 1;
+    let mut wal = Vec::new();
+    for (position, payload) in batch.chunks(CHUNK_PAYLOAD).enumerate() {
+        let kind = match (position == 0, position == last) {
+            (true, true) => 1,
+            (true, false) => 2,
+            (false, false) => 3,
+            (false, true) => 4,
+        };
+        let crc = crc32c::crc32c_append(crc32c::crc32c(&[kind]), payload);
+        wal.extend(crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes());
+        wal.extend((payload.len() as u16).to_le_bytes());
+        wal.push(kind);
+        wal.extend(payload);
+    }
+    wal
+}

@@ -16,9 +16,7 @@ func TestRewrite(t *testing.T) {
 				v := o.victim(t, round)
 				switch round {
 				case 0:
-					for _, table := range list(t, v.dir, "*.[sl][sd][tb]") {
-						v.flip(table, 0)
-					}
+					v.flipEveryTable()
 				case 1:
 					v.remove(v.manifest())
 				default:
@@ -36,6 +34,11 @@ func TestRewrite(t *testing.T) {
 				judge, err := e.open(v.dir, leastCache)
 				check(t, err)
 				defer judge.Close()
+				keys := make([][]byte, v.keys)
+				for id := range keys {
+					keys[id] = keyOf(id)
+				}
+				requireLookups(t, judge, keys, toMap(iterate(t, judge, nil, nil, 1<<30)))
 				check(t, judge.Compact(nil, nil))
 				if !isLogCut {
 					requireSame(t, "the compacted database", iterate(t, judge, nil, nil, 1<<30), survivors)

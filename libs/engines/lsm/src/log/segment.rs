@@ -53,6 +53,10 @@ impl Segment {
         self.file.number
     }
 
+    pub fn entry_count(&self) -> u64 {
+        self.slots.len() as u64
+    }
+
     /// Encodes a group as the rows of a block, without restart points.
     pub fn read_group(
         &self,

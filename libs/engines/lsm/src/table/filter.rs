@@ -1,5 +1,7 @@
 //! Bloom filters, which spare a lookup the tables that lack its key.
 
+use std::ops::Range;
+
 use crate::coding::u32_at;
 use crate::engine::Engine;
 
@@ -21,7 +23,13 @@ fn ask_pebble(filter: &[u8], hash: u32) -> Option<bool> {
     let (lines, [probes, line_count @ ..]) = filter.split_last_chunk::<5>()?;
     let line_count = u32::from_le_bytes(*line_count) as usize;
     let line_length = lines.len().checked_div(line_count)?;
-    probe(&lines[hash as usize % line_count * line_length..][..line_length], *probes, hash)
+    probe(&lines[pebble_line(hash, line_count, line_length)], *probes, hash)
+}
+
+/// The bytes of a Pebble filter that hold a key's bits.
+pub(crate) fn pebble_line(hash: u32, line_count: usize, line_length: usize) -> Range<usize> {
+    let start = hash as usize % line_count * line_length;
+    start..start + line_length
 }
 
 /// LevelDB has one filter for each span of file offsets.
@@ -41,13 +49,14 @@ fn probe(bits: &[u8], probes: u8, hash: u32) -> Option<bool> {
     Some(probed_bits(hash, probes, count).all(is_set))
 }
 
-fn probed_bits(hash: u32, probes: u8, bit_count: u32) -> impl Iterator<Item = u32> {
+pub(crate) fn probed_bits(hash: u32, probes: u8, bit_count: u32) -> impl Iterator<Item = u32> {
     let stride = hash.rotate_right(17);
     (0..u32::from(probes))
         .map(move |probe| hash.wrapping_add(probe.wrapping_mul(stride)) % bit_count)
 }
 
-fn hash(engine: Engine, key: &[u8]) -> u32 {
+/// The hash of a user key. The engines differ in whether its last bytes count as signed.
+pub(crate) fn hash(engine: Engine, key: &[u8]) -> u32 {
     const SEED: u32 = 0xbc9f_1d34;
     const MULTIPLIER: u32 = 0xc6a4_a793;
     let (words, tail) = key.as_chunks();

@@ -32,6 +32,9 @@ const KEYS_PER_POLL: u64 = 4096;
 /// A generous size for a table's entry in the manifest, and for all the small files together.
 const MANIFEST_ENTRY_BYTES: u64 = 512;
 const SMALL_FILES_BYTES: u64 = 1 << 20;
+/// What an entry takes in a table beyond its size in a WAL: its trailer, longer lengths, and its
+/// share of the restart points and the Bloom filter.
+const ROW_OVERHEAD_BYTES: u64 = 16;
 
 /// The plan for the new files. Making it writes nothing.
 pub struct Rewrite {
@@ -88,9 +91,16 @@ impl Rewrite {
         let present =
             self.replaced.iter().filter_map(|table| self.listing.tables.get(&table.number));
         let tables: u64 = present.map(|file| file.size).sum();
-        let segments = self.database.view.unflushed.segments.iter();
-        let logs: u64 = segments.map(|segment| segment.approximate_size(&[], &[])).sum();
+        let unflushed = &self.database.view.unflushed;
+        let mut logs = 0;
+        for segment in &unflushed.segments {
+            logs += segment.approximate_size(&[], &[]) + segment.entry_count() * ROW_OVERHEAD_BYTES;
+        }
+        for tombstone in unflushed.tombstones.fragments() {
+            logs += (tombstone.start.len() + tombstone.end.len()) as u64 + ROW_OVERHEAD_BYTES;
+        }
         let manifest = (self.sound.len() + self.replaced.len()) as u64 * MANIFEST_ENTRY_BYTES;
+        // The extra quarter covers the index, and a filter for a table that had none.
         (tables + logs) / 4 * 5 + self.patch.bytes() + manifest + SMALL_FILES_BYTES
     }
 

@@ -1,4 +1,4 @@
-//! Writes a table. It has no filter, which only slows lookups until the engine compacts it.
+//! Writes a table.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::block::BlockBuilder;
+use super::filter::FilterBuilder;
 use crate::checksum::checksum;
 use crate::coding::put_varint;
 use crate::database::Database;
 use crate::error::{At, Result};
 use crate::key::{COMPARER, InternalKey, Trailer, kind};
 use crate::table::block::{Handle, SNAPPY, UNCOMPRESSED};
+use crate::table::filter::{LEVELDB_FILTER, PEBBLE_FILTER};
 use crate::table::footer::{Footer, Magic};
 use crate::table::meta::{Bounds, TableMeta};
 use crate::table::open::{PROPERTIES, RANGE_DELETIONS};
@@ -22,6 +24,7 @@ use crate::tombstones::Tombstone;
 const BLOCK_SIZE: usize = 4096;
 const RESTART_INTERVAL: usize = 16;
 const WRITE_BUFFER: usize = 256 << 10;
+const PEBBLE_FILTER_POLICY: &[u8] = b"rocksdb.BuiltinBloomFilter";
 
 /// What Pebble plans its compactions by.
 #[derive(Default)]
@@ -41,6 +44,7 @@ pub(super) struct TableWriter {
     compressor: snap::raw::Encoder,
     data: BlockBuilder,
     index: BlockBuilder,
+    filter: Option<FilterBuilder>,
     key: Vec<u8>,
     bounds: Bounds,
     statistics: Statistics,
@@ -66,6 +70,7 @@ impl TableWriter {
             compressor: snap::raw::Encoder::new(),
             data: BlockBuilder::new(RESTART_INTERVAL),
             index: BlockBuilder::new(1),
+            filter: FilterBuilder::new(database.identity.engine, level),
             key: Vec::new(),
             bounds: Bounds::default(),
             statistics: Statistics::default(),
@@ -81,6 +86,9 @@ impl TableWriter {
         key.clone_into(&mut self.key);
         self.key.extend(trailer.0.to_le_bytes());
         self.data.add(&self.key, value);
+        if let Some(filter) = &mut self.filter {
+            filter.add(key, self.meta.size);
+        }
         self.bounds.add(key, trailer);
         self.statistics.entries += 1;
         self.statistics.deletions += u64::from(!trailer.is_value()?);
@@ -98,9 +106,14 @@ impl TableWriter {
         if self.data.size() > 0 || self.statistics.data_blocks == 0 {
             self.close_data_block()?;
         }
+        // goleveldb takes the filter's offset for the end of the data.
+        let filter = match self.filter.take() {
+            Some(filter) => Some(self.write_block(filter.finish(), UNCOMPRESSED)?),
+            None => None,
+        };
         let footer = match self.magic {
-            Magic::LevelDb => self.write_leveldb_metadata()?,
-            _ => self.write_pebble_metadata(tombstones)?,
+            Magic::LevelDb => self.write_leveldb_metadata(filter)?,
+            _ => self.write_pebble_metadata(filter, tombstones)?,
         };
         self.write(&footer.encode())?;
         self.file.flush().at(&self.path)?;
@@ -126,21 +139,26 @@ impl TableWriter {
         Ok(())
     }
 
-    fn write_leveldb_metadata(&mut self) -> Result<Footer> {
-        let metaindex = self.write_block(BlockBuilder::new(1).take(), UNCOMPRESSED)?;
+    fn write_leveldb_metadata(&mut self, filter: Option<Handle>) -> Result<Footer> {
+        let blocks = BTreeMap::from_iter(filter.map(|filter| (LEVELDB_FILTER, filter.encode())));
+        let metaindex = self.write_block(named_rows(&blocks), UNCOMPRESSED)?;
         let index = self.index.take();
         let index = self.write_block(index, UNCOMPRESSED)?;
         Ok(Footer { magic: self.magic, metaindex, index })
     }
 
-    fn write_pebble_metadata(&mut self, tombstones: &[Tombstone]) -> Result<Footer> {
+    fn write_pebble_metadata(
+        &mut self,
+        filter: Option<Handle>,
+        tombstones: &[Tombstone],
+    ) -> Result<Footer> {
         let index = self.index.take();
         let index = self.write_block(index, UNCOMPRESSED)?;
-        let mut blocks = BTreeMap::new();
+        let mut blocks = BTreeMap::from_iter(filter.map(|filter| (PEBBLE_FILTER, filter.encode())));
         if !tombstones.is_empty() {
             blocks.insert(RANGE_DELETIONS, self.write_tombstones(tombstones)?.encode());
         }
-        let properties = self.properties(index, tombstones.len() as u64);
+        let properties = self.properties(filter, index, tombstones.len() as u64);
         blocks.insert(PROPERTIES, self.write_block(properties, UNCOMPRESSED)?.encode());
         let metaindex = self.write_block(named_rows(&blocks), UNCOMPRESSED)?;
         Ok(Footer { magic: self.magic, metaindex, index })
@@ -156,11 +174,12 @@ impl TableWriter {
         self.write_block(block.take(), UNCOMPRESSED)
     }
 
-    fn properties(&self, index: Handle, range_deletions: u64) -> Vec<u8> {
+    fn properties(&self, filter: Option<Handle>, index: Handle, range_deletions: u64) -> Vec<u8> {
         let statistics = &self.statistics;
-        let numbers: [(&[u8], u64); 8] = [
-            (b"rocksdb.data.size", index.offset),
+        let numbers: [(&[u8], u64); 9] = [
+            (b"rocksdb.data.size", filter.unwrap_or(index).offset),
             (b"rocksdb.deleted.keys", statistics.deletions + range_deletions),
+            (b"rocksdb.filter.size", filter.map_or(0, |filter| filter.length)),
             (property::INDEX_SIZE, index.stored_length() as u64),
             (b"rocksdb.num.data.blocks", statistics.data_blocks),
             (b"rocksdb.num.entries", statistics.entries + range_deletions),
@@ -172,6 +191,11 @@ impl TableWriter {
             (property::COMPARER, COMPARER.as_bytes().to_vec()),
             (property::INDEX_TYPE, 0_u32.to_le_bytes().to_vec()),
         ]);
+        if filter.is_some() {
+            properties.insert(b"rocksdb.filter.policy", PEBBLE_FILTER_POLICY.to_vec());
+            // Pebble v1 notes that its filter holds whole keys, and not their prefixes.
+            properties.insert(b"rocksdb.block.based.table.whole.key.filtering", b"1".to_vec());
+        }
         for (name, number) in numbers {
             put_varint(properties.entry(name).or_default(), number);
         }
