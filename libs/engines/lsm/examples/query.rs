@@ -12,6 +12,7 @@
 //! | `cursor FROM TO` | None. It replaces the cursor, which at first has no ends |
 //! | `seek KEY`       | None                                                     |
 //! | `next COUNT`     | The cursor's next keys, each with its value              |
+//! | `digest KEY...`  | The CRC-32C of the entries from each key to the next     |
 //! | `size FROM TO`   | The range's approximate size                             |
 //! | `verify`         | None. It checks every checksum                           |
 //! | `damage`         | Kind, file, offset and any lost range of each fault met  |
@@ -62,6 +63,12 @@ fn run() -> Result<(), Box<dyn Error>> {
                     writeln!(output, "{} {}", encode(key), encode(value))?;
                 }
             }
+            ["digest", ref bounds @ ..] => {
+                let bounds: Result<Vec<_>, _> = bounds.iter().map(|word| decode(word)).collect();
+                for digest in digest_ranges(&database, &bounds?)? {
+                    writeln!(output, "{digest}")?;
+                }
+            }
             ["size", from, to] => {
                 writeln!(output, "{}", database.approximate_size(&decode(from)?, &decode(to)?))?;
             }
@@ -87,6 +94,23 @@ fn run() -> Result<(), Box<dyn Error>> {
         output.flush()?;
     }
     Ok(())
+}
+
+/// Scans all the ranges at once, each on its own thread.
+fn digest_ranges(database: &Database, bounds: &[Vec<u8>]) -> Result<Vec<u32>, reknit_lsm::Error> {
+    let digest = |range: &[Vec<u8>]| {
+        let mut cursor = database.cursor(&range[0], &range[1]);
+        let mut crc = 0;
+        while let Some((key, value)) = cursor.next()? {
+            crc = crc32c::crc32c_append(crc32c::crc32c_append(crc, key), value);
+        }
+        Ok(crc)
+    };
+    std::thread::scope(|scope| {
+        let scans: Vec<_> =
+            bounds.windows(2).map(|range| scope.spawn(move || digest(range))).collect();
+        scans.into_iter().map(|scan| scan.join().expect("a scan panicked")).collect()
+    })
 }
 
 fn print_damage(output: &mut impl Write, damage: &Damage) -> io::Result<()> {

@@ -41,7 +41,8 @@ pub(crate) fn recover(
     replay: Replay,
 ) -> Result<View> {
     let recovery = Recovery::begin(store, listing, identity)?;
-    let logs = Logs::read(&store.disk, listing, store.engine, recovery.manifest.first_log)?;
+    let logs =
+        Logs::read(&store.disk, &store.dir, listing, store.engine, recovery.manifest.first_log)?;
     if recovery.manifest.broken_at.is_some() || recovery.is_manifest_behind(&logs)? {
         recovery.rebuild(logs, replay)
     } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::key::{self, Trailer};
-use crate::log::segment::Segment;
+use crate::log::spill::GroupReader;
 use crate::table::block::{self, Row, Step};
 use crate::table::meta::TableMeta;
 use crate::table::store::Store;
@@ -39,9 +39,8 @@ enum Feed<'a> {
         window: Window,
     },
     Log {
-        segment: &'a Segment,
+        reader: GroupReader<'a>,
         next_group: usize,
-        scratch: Vec<u8>,
     },
 }
 
@@ -67,8 +66,8 @@ impl<'a> Source<'a> {
         })
     }
 
-    pub fn of_log(segment: &'a Segment) -> Self {
-        Self::new(Feed::Log { segment, next_group: 0, scratch: Vec::new() })
+    pub fn of_log(reader: GroupReader<'a>) -> Self {
+        Self::new(Feed::Log { reader, next_group: 0 })
     }
 
     fn new(feed: Feed<'a>) -> Self {
@@ -154,7 +153,7 @@ impl<'a> Source<'a> {
     fn separator(&self) -> &[u8] {
         match &self.feed {
             Feed::Tables { walk, .. } => walk.as_ref().map_or(&[], Walk::separator),
-            Feed::Log { segment, next_group, .. } => segment.groups.key(next_group - 1),
+            Feed::Log { reader, next_group } => reader.segment().groups.key(next_group - 1),
         }
     }
 
@@ -169,7 +168,7 @@ impl<'a> Source<'a> {
         self.row.rewind(0);
         self.is_last_block = false;
         match &mut self.feed {
-            Feed::Log { segment, next_group, .. } => *next_group = segment.groups.position(key),
+            Feed::Log { reader, next_group } => *next_group = reader.segment().groups.position(key),
             Feed::Tables { walk: Some(walk), .. } if !walk.meta.ends_before(key) => {
                 walk.seek(key)?
             }
@@ -190,13 +189,12 @@ impl<'a> Source<'a> {
             self.contents = Vec::new();
         }
         let rows_length = match &mut self.feed {
-            Feed::Log { segment, next_group, scratch } => {
+            Feed::Log { reader, next_group } => {
+                let segment = reader.segment();
                 if self.is_last_block || *next_group == segment.groups.len() {
                     return Ok(false);
                 }
-                segment.read_group(*next_group, &mut self.contents, scratch)?;
-                scratch.clear();
-                scratch.shrink_to(KEPT_CAPACITY);
+                reader.read(*next_group, &mut self.contents)?;
                 *next_group += 1;
                 self.file = segment.file_number();
                 Some(self.contents.len())

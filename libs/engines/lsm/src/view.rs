@@ -5,13 +5,14 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::key::{self, MAX_SEQUENCE, Trailer, kind};
 use crate::log::replay::Unflushed;
+use crate::log::spill::GroupReader;
 use crate::merge::Merge;
 use crate::source::{Scope, Source};
 use crate::table::lookup;
 use crate::table::meta::TableMeta;
 use crate::table::store::Store;
 
-/// The read buffers of one cursor, which its runs share.
+/// The read buffers of one cursor, which its runs and the segments of large WALs share.
 const CURSOR_BUFFERS: usize = 1 << 20;
 
 /// Tables of one level, in key order, that do not overlap.
@@ -116,9 +117,12 @@ impl View {
     pub fn sources<'a>(&'a self, store: &'a Store, from: &[u8], to: &[u8]) -> Vec<Source<'a>> {
         let runs = self.runs.iter().map(|run| run.overlapping(from, to));
         let runs: Vec<_> = runs.filter(|tables| !tables.is_empty()).collect();
-        let largest_read = CURSOR_BUFFERS / runs.len().max(1);
+        let Unflushed { segments, spill, .. } = &*self.unflushed;
+        let buffers = runs.len() + if spill.is_enabled() { segments.len() } else { 0 };
+        let largest_read = CURSOR_BUFFERS / buffers.max(1);
         let tables = runs.into_iter().map(|tables| Source::of_tables(store, tables, largest_read));
-        tables.chain(self.unflushed.segments.iter().map(Source::of_log)).collect()
+        let reader = |position| GroupReader::new(spill, segments, position, largest_read);
+        tables.chain((0..segments.len()).map(reader).map(Source::of_log)).collect()
     }
 
     pub fn merge<'a>(&'a self, store: &'a Store, from: &[u8], to: &[u8]) -> Merge<'a> {

@@ -146,15 +146,19 @@ func (r *reader) damage() (all []damage) {
 	return all
 }
 
+// count is the number after `label` in one of the reader's files in /proc.
+func (r *reader) count(file, label string) (number int) {
+	r.t.Helper()
+	text := read(r.t, fmt.Sprintf("/proc/%d/%s", r.process.Process.Pid, file))
+	_, rest, _ := strings.Cut(string(text), label)
+	_, err := fmt.Sscan(rest, &number)
+	check(r.t, err)
+	return number
+}
+
 func (r *reader) requireMemoryBelow(megabytes int) {
 	r.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.process.Process.Pid))
-	check(r.t, err)
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kilobytes int
-	_, err = fmt.Sscan(peak, &kilobytes)
-	check(r.t, err)
-	if kilobytes > megabytes<<10 {
+	if kilobytes := r.count("status", "VmHWM:"); kilobytes > megabytes<<10 {
 		r.t.Fatalf("the reader took %d MB, more than %d", kilobytes>>10, megabytes)
 	}
 }

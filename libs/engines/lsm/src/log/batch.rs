@@ -85,7 +85,6 @@ pub(crate) fn for_each(
                 return Ok(false);
             }
             let wanted = (2 * piece.len()).max(PIECE).min(remaining);
-            buffer.clear();
             file.read_payload(position, wanted, &mut buffer)?;
             piece = &buffer;
             continue;

@@ -1,5 +1,6 @@
 //! The bytes of a log, with the bits that were found flipped put back.
 
+use std::ops::Range;
 use std::path::Path;
 
 use parking_lot::RwLock;
@@ -34,6 +35,27 @@ impl Position {
         };
         Self { offset: self.offset + distance + headers * header, ..self }
     }
+
+    /// The bytes of the file that `length` bytes of payload take, with the headers among them.
+    pub fn span(self, length: usize) -> Range<u64> {
+        let start = self.advanced_by(0).offset;
+        match length.checked_sub(1) {
+            Some(last) => start..self.advanced_by(last as u64).offset + 1,
+            None => start..start,
+        }
+    }
+
+    /// Turns the bytes of a [`Self::span`] into its payload.
+    pub fn remove_headers(self, bytes: &mut Vec<u8>) {
+        let in_first_block = BLOCK_SIZE - self.advanced_by(0).offset as usize % BLOCK_SIZE;
+        let mut kept = in_first_block.min(bytes.len());
+        for block in (in_first_block..bytes.len()).step_by(BLOCK_SIZE) {
+            let payload = block + self.header_length..bytes.len().min(block + BLOCK_SIZE);
+            bytes.copy_within(payload.clone(), kept);
+            kept += payload.len();
+        }
+        bytes.truncate(kept);
+    }
 }
 
 pub(crate) struct LogFile {
@@ -60,6 +82,10 @@ impl LogFile {
 
     pub fn size(&self) -> u64 {
         self.file.size()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.held.is_some()
     }
 
     pub fn flips(&self) -> Vec<Flip> {
@@ -89,24 +115,17 @@ impl LogFile {
         Ok(is_whole)
     }
 
-    /// Appends `length` bytes of a payload to `output`, and tells whether all could be read.
+    /// Replaces `output` with `length` bytes of a payload, and tells whether all could be read.
     pub fn read_payload(
         &self,
         start: Position,
         length: usize,
         output: &mut Vec<u8>,
     ) -> Result<bool> {
-        let mut position = start.advanced_by(0);
-        let mut done = output.len();
-        let mut is_whole = true;
-        output.resize(done + length, 0);
-        while done < output.len() {
-            let room = BLOCK_SIZE - position.offset as usize % BLOCK_SIZE;
-            let piece = room.min(output.len() - done);
-            is_whole &= self.read(position.offset, &mut output[done..done + piece])?;
-            position = position.advanced_by(piece as u64);
-            done += piece;
-        }
+        let span = start.span(length);
+        output.resize((span.end - span.start) as usize, 0);
+        let is_whole = self.read(span.start, output)?;
+        start.remove_headers(output);
         Ok(is_whole)
     }
 }

@@ -5,3 +5,4 @@ pub(crate) mod file;
 pub(crate) mod records;
 pub(crate) mod replay;
 pub(crate) mod segment;
+pub(crate) mod spill;

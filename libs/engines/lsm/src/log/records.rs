@@ -11,6 +11,8 @@ use crate::error::Result;
 const LENGTH_OFFSET: usize = 4;
 /// The checksum covers everything from the chunk's type on.
 const TYPE_OFFSET: usize = 6;
+/// Bytes to read at a time, in whole blocks.
+const READ_AHEAD: u64 = 32 * BLOCK_SIZE as u64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Record {
@@ -71,6 +73,10 @@ pub(crate) struct Records<'a> {
     file: &'a LogFile,
     block: Vec<u8>,
     block_offset: u64,
+    /// The file's bytes from `ahead_offset` on, and whether all of them could be read.
+    ahead: Vec<u8>,
+    ahead_offset: u64,
+    is_ahead_whole: bool,
     position: usize,
     /// That of the first sound chunk. A file keeps to one framing.
     header_length: Option<usize>,
@@ -88,6 +94,9 @@ impl<'a> Records<'a> {
             file,
             block: Vec::new(),
             block_offset: 0,
+            ahead: Vec::new(),
+            ahead_offset: 0,
+            is_ahead_whole: true,
             position: 0,
             header_length: None,
             payload: Vec::new(),
@@ -150,9 +159,21 @@ impl<'a> Records<'a> {
     fn load_next_block(&mut self) -> Result<bool> {
         self.block_offset += self.block.len() as u64;
         self.position = 0;
-        let length = (self.file.size() - self.block_offset).min(BLOCK_SIZE as u64);
-        self.block.resize(length as usize, 0);
-        self.has_bad_sector |= !self.file.read(self.block_offset, &mut self.block)?;
+        let remaining = self.file.size() - self.block_offset;
+        if self.block_offset == self.ahead_offset + self.ahead.len() as u64 {
+            self.ahead.resize(remaining.min(READ_AHEAD) as usize, 0);
+            self.ahead_offset = self.block_offset;
+            self.is_ahead_whole = self.file.read(self.ahead_offset, &mut self.ahead)?;
+        }
+        let length = remaining.min(BLOCK_SIZE as u64) as usize;
+        self.block.resize(length, 0);
+        if self.is_ahead_whole {
+            let start = (self.block_offset - self.ahead_offset) as usize;
+            self.block.copy_from_slice(&self.ahead[start..][..length]);
+        } else {
+            // A bad sector counts only once its own block is reached. The log may end before that.
+            self.has_bad_sector |= !self.file.read(self.block_offset, &mut self.block)?;
+        }
         Ok(length > 0)
     }
 

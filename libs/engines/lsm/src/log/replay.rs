@@ -10,13 +10,14 @@ use super::batch::{self, Header, Operation};
 use super::file::LogFile;
 use super::records::{Event, Records};
 use super::segment::{Segment, SegmentBuilder};
+use super::spill::Spill;
 use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, Listing};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::tombstones::{Tombstone, Tombstones};
 
-/// Logs up to this size in all are kept in memory. Others cost a system call for each entry.
+/// Logs up to this size in all are kept in memory. Larger ones are scanned through a [`Spill`].
 const HELD_BYTES: u64 = 64 << 20;
 
 /// Which writes count, where a log has lost some.
@@ -61,6 +62,7 @@ pub(crate) struct Logs {
     engine: Engine,
     files: Vec<Arc<LogFile>>,
     stretches: Vec<Stretch>,
+    spill: Spill,
     /// Whether the writes before the first of these logs are lost.
     pub has_lost_start: bool,
 }
@@ -69,24 +71,32 @@ pub(crate) struct Logs {
 #[derive(Default)]
 pub(crate) struct Unflushed {
     pub segments: Vec<Segment>,
+    pub spill: Spill,
     pub tombstones: Arc<Tombstones>,
     /// Set if readable writes follow lost ones, whether or not they count here.
     pub gap: Option<LogGap>,
 }
 
 impl Logs {
-    pub fn read(disk: &Disk, listing: &Listing, engine: Engine, first_log: u64) -> Result<Self> {
+    pub fn read(
+        disk: &Disk,
+        dir: &Path,
+        listing: &Listing,
+        engine: Engine,
+        first_log: u64,
+    ) -> Result<Self> {
+        let sizes = listing.logs.range(first_log..).map(|(_, size)| *size);
+        let hold = sizes.fold(0, u64::saturating_add) <= HELD_BYTES;
+        let spill =
+            if hold { Spill::default() } else { Spill::outside(&[dir, &listing.log_folder]) };
         let mut logs =
-            Self { engine, files: Vec::new(), stretches: Vec::new(), has_lost_start: false };
-        let mut room = HELD_BYTES;
+            Self { engine, files: Vec::new(), stretches: Vec::new(), spill, has_lost_start: false };
         // A log is complete before the next one begins, so only the last can be torn. But LevelDB
         // creates the next, still empty, before it has finished recovering from a crash.
         let is_begun = |size: u64| size > 0 || engine == Engine::Pebble;
         let last = listing.logs.iter().rfind(|(_, size)| is_begun(**size));
         let last = last.map(|(number, _)| number);
-        for (number, size) in listing.logs.range(first_log..) {
-            let hold = *size <= room;
-            room -= if hold { *size } else { 0 };
+        for (number, _) in listing.logs.range(first_log..) {
             let path = listing.log_path(*number);
             match LogFile::open(disk, &path, *number, hold)? {
                 Some(file) => logs.index(Arc::new(file), &path, Some(number) == last)?,
@@ -246,6 +256,6 @@ impl Logs {
             tombstones.extend(stretch.tombstones);
         }
         let tombstones = Arc::new(Tombstones::fragment(tombstones));
-        Arc::new(Unflushed { segments, tombstones, gap })
+        Arc::new(Unflushed { segments, spill: self.spill, tombstones, gap })
     }
 }

@@ -23,6 +23,9 @@ const GROUP_BYTES: u64 = 16 << 10;
 
 /// The memory in which a segment is sorted. More would mean fewer segments to merge.
 const SORT_BUDGET: usize = 32 << 20;
+/// The most of a log that a segment covers, unless the log is held in memory. The sorted copy reads
+/// that much at once. An entry that is longer has a segment to itself.
+const SPAN_BUDGET: u64 = 32 << 20;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -43,6 +46,8 @@ pub(crate) struct Segment {
     file: Arc<LogFile>,
     path: PathBuf,
     first: (Position, u64),
+    /// The bytes of the log that hold its entries.
+    span: Range<u64>,
     slots: Vec<Slot>,
     /// A handle's offset is the group's first slot, and its length the group's bytes.
     pub groups: Index,
@@ -57,16 +62,45 @@ impl Segment {
         self.slots.len() as u64
     }
 
-    /// Encodes a group as the rows of a block, without restart points.
-    pub fn read_group(
+    /// Whether a group is one entry that is too large for any group.
+    pub fn is_oversized(&self, group: usize) -> bool {
+        self.groups.handle(group).length > GROUP_BYTES
+    }
+
+    /// Appends a group to `rows`, as the rows of a block. It reads each entry on its own.
+    pub fn read_group(&self, group: usize, rows: &mut Vec<u8>) -> Result<()> {
+        let mut scratch = Vec::new();
+        for slot in self.slots_of(group) {
+            let (key, value) = self.read(slot, &mut scratch)?;
+            block::put_row(rows, key, self.trailer(slot), value);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::read_group`], but from `span`, which it first fills with all of the segment's
+    /// bytes if it is empty.
+    pub fn read_group_through(
         &self,
+        span: &mut Vec<u8>,
         group: usize,
         rows: &mut Vec<u8>,
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
-        rows.clear();
+        if span.is_empty() {
+            let length = (self.span.end - self.span.start) as usize;
+            span.reserve_exact(length.max(SPAN_BUDGET as usize));
+            span.resize(length, 0);
+            if !self.file.read(self.span.start, span)? {
+                return self.changed();
+            }
+        }
         for slot in self.slots_of(group) {
-            let (key, value) = self.read(slot, scratch)?;
+            let position = self.position(slot);
+            let bytes = position.span(slot.length as usize);
+            let [start, end] = [bytes.start, bytes.end].map(|at| (at - self.span.start) as usize);
+            span[start..end].clone_into(scratch);
+            position.remove_headers(scratch);
+            let (key, value) = self.decode(scratch)?;
             block::put_row(rows, key, self.trailer(slot), value);
         }
         Ok(())
@@ -104,18 +138,30 @@ impl Segment {
         Trailer::new(self.first.1 + u64::from(slot.sequence), slot.kind)
     }
 
-    fn read<'a>(&self, slot: &Slot, scratch: &'a mut Vec<u8>) -> Result<(&'a [u8], &'a [u8])> {
+    fn position(&self, slot: &Slot) -> Position {
         let (first, _) = self.first;
-        let position = Position { offset: first.offset + u64::from(slot.offset), ..first };
-        scratch.clear();
-        let is_whole = self.file.read_payload(position, slot.length as usize, scratch)?;
-        match Encoded::parse(scratch) {
-            Some(encoded) if is_whole && encoded.length == scratch.len() => {
-                Ok((encoded.key, &scratch[encoded.value_start..]))
-            }
-            _ => Err(io::Error::new(ErrorKind::InvalidData, "changed while being read"))
-                .at(&self.path),
+        Position { offset: first.offset + u64::from(slot.offset), ..first }
+    }
+
+    fn read<'a>(&self, slot: &Slot, scratch: &'a mut Vec<u8>) -> Result<(&'a [u8], &'a [u8])> {
+        if !self.file.read_payload(self.position(slot), slot.length as usize, scratch)? {
+            return self.changed();
         }
+        self.decode(scratch)
+    }
+
+    /// An entry's key and value.
+    fn decode<'a>(&self, entry: &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
+        match Encoded::parse(entry) {
+            Some(encoded) if encoded.length == entry.len() => {
+                Ok((encoded.key, &entry[encoded.value_start..]))
+            }
+            _ => self.changed(),
+        }
+    }
+
+    fn changed<T>(&self) -> Result<T> {
+        Err(io::Error::new(ErrorKind::InvalidData, "changed while being read")).at(&self.path)
     }
 }
 
@@ -129,6 +175,8 @@ pub(crate) struct SegmentBuilder {
     file: Arc<LogFile>,
     path: PathBuf,
     first: Option<(Position, u64)>,
+    /// Where the last entry ends in the log.
+    end: u64,
     keys: Vec<u8>,
     entries: Vec<Unsorted>,
     segments: Vec<Segment>,
@@ -140,6 +188,7 @@ impl SegmentBuilder {
             file,
             path,
             first: None,
+            end: 0,
             keys: Vec::new(),
             entries: Vec::new(),
             segments: Vec::new(),
@@ -148,12 +197,16 @@ impl SegmentBuilder {
 
     pub fn add(&mut self, key: &[u8], trailer: Trailer, position: Position, length: u32) {
         let used = self.keys.len() + key.len() + self.entries.len() * size_of::<Unsorted>();
-        let distances = if used < SORT_BUDGET { self.distances(position, trailer) } else { None };
+        let end = position.span(length as usize).end;
+        let covered = self.first.map_or(0, |(first, _)| end - first.offset);
+        let fits = used < SORT_BUDGET && (covered <= SPAN_BUDGET || self.file.is_held());
+        let distances = if fits { self.distances(position, trailer) } else { None };
         let (offset, sequence) = distances.unwrap_or_else(|| {
             self.seal();
             self.first = Some((position, trailer.sequence()));
             (0, 0)
         });
+        self.end = end;
         let slot = Slot { offset, sequence, length, key_hash: key_hash(key), kind: trailer.kind() };
         let start = self.keys.len() as u32;
         self.keys.extend_from_slice(key);
@@ -196,7 +249,8 @@ impl SegmentBuilder {
         groups.shrink();
         let slots = self.entries.iter().map(|entry| entry.slot).collect();
         let (file, path) = (Arc::clone(&self.file), self.path.clone());
-        self.segments.push(Segment { file, path, first, slots, groups });
+        let span = first.0.offset..self.end;
+        self.segments.push(Segment { file, path, first, span, slots, groups });
         self.entries.clear();
         self.keys.clear();
     }
