@@ -10,8 +10,6 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-
 use super::frame::{self, Mark};
 use crate::database::Change;
 use crate::file::{directory_of, sync_directory};
@@ -81,6 +79,17 @@ impl Log {
         Ok(())
     }
 
+    /// Has the next append fail, as after a failed sync.
+    #[cfg(test)]
+    pub fn fail_next_append(&mut self) {
+        let sync = thread::spawn(|| Err(io::Error::other("the disk failed")));
+        while !sync.is_finished() {
+            thread::yield_now();
+        }
+        self.sync = Some(sync);
+        self.sync_began -= SYNC_INTERVAL;
+    }
+
     fn finish_sync(&mut self) -> io::Result<()> {
         let Some(sync) = self.sync.take() else { return Ok(()) };
         sync.join().map_err(|_| io::Error::other("syncing the spool panicked"))?
@@ -144,7 +153,14 @@ impl LogReader {
 
     /// Cuts the log after the last commit that was read, and opens it for appending.
     pub fn into_log(self) -> io::Result<Log> {
-        Log::open(&self.folder, self.segment_start, self.end)
+        Log::open(&self.folder, self.segment_start, self.end).map_err(|error| {
+            if reknit_disk::is_lost(&error) {
+                let advice = "Delete this folder, which loses only the last minutes of a heal";
+                io::Error::other(format!("{error}. {advice}"))
+            } else {
+                error
+            }
+        })
     }
 }
 
@@ -158,7 +174,7 @@ pub fn remove(folder: &Path) -> io::Result<()> {
 
 /// Whether a read met the end of the file or a bad sector.
 fn is_lost_data(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::UnexpectedEof || Errno::from_io_error(error) == Some(Errno::IO)
+    error.kind() == io::ErrorKind::UnexpectedEof || reknit_disk::is_lost(error)
 }
 
 fn segment_path(folder: &Path, start: u64) -> PathBuf {
@@ -168,7 +184,7 @@ fn segment_path(folder: &Path, start: u64) -> PathBuf {
 fn read_segment(folder: &Path, start: u64) -> io::Result<Option<BufReader<File>>> {
     match File::open(segment_path(folder, start)) {
         Ok(file) => Ok(Some(BufReader::with_capacity(READ_BUFFER_BYTES, file))),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if reknit_disk::is_lost(&error) => Ok(None),
         Err(error) => Err(error),
     }
 }

@@ -59,6 +59,8 @@ struct Writer {
     unspooled: u64,
     /// The running flush cycle. None while no write is held back.
     cycle: Option<FlushCycle>,
+    /// Whether a failed commit may have left values that can be read, and that the log lacks.
+    has_unlogged_values: bool,
     load: LogLoad,
     buffer: Vec<u8>,
 }
@@ -144,6 +146,10 @@ impl Spooled {
             self.drain(&mut writer)?;
             return self.database().commit(changes);
         }
+        // These records may count on such values, and must not be logged until those are stored.
+        if writer.has_unlogged_values {
+            self.drain(&mut writer)?;
+        }
         if writer.cycle.is_none() {
             let values = changes.iter().filter(|(column, ..)| *column == self.column).count();
             writer.unspooled += values as u64;
@@ -152,8 +158,11 @@ impl Spooled {
             }
             self.begin(&mut writer)?;
         }
-        let Writer { cycle: Some(cycle), load, buffer, .. } = &mut *writer else { return Ok(()) };
-        self.hold(cycle, changes)?;
+        let Writer { cycle: Some(cycle), has_unlogged_values, load, buffer, .. } = &mut *writer
+        else {
+            return Ok(());
+        };
+        self.hold(cycle, changes).inspect_err(|_| *has_unlogged_values = true)?;
         while cycle.pace.is_due(cycle.progress.next_bin, Instant::now()) {
             let bin = cycle.progress.next_bin;
             if bin < BINS {

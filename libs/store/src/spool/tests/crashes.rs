@@ -131,6 +131,18 @@ fn a_store_that_is_killed_after_every_commit_loses_none_and_ends_its_cycles() {
 }
 
 #[test]
+fn values_that_a_failed_commit_left_readable_outlast_a_kill_once_a_record_counts_on_them() {
+    let site = Site::killed_after(UNSPOOLED_COMMITS + 1);
+    let store = site.open();
+    store.writer.lock().cycle.as_mut().unwrap().log.fail_next_append();
+    let failed = changes(UNSPOOLED_COMMITS + 1);
+    assert!(store.commit(failed.clone()).is_err());
+    let records = failed.into_iter().filter(|(column, ..)| *column == ORDERED);
+    store.commit(records).unwrap();
+    assert_equals(&site.copy().open(), &Model::after(UNSPOOLED_COMMITS + 2));
+}
+
+#[test]
 fn a_cut_or_corrupt_log_keeps_the_commits_before_the_damage_and_takes_new_ones() {
     const COMMITS: u64 = 40;
     let killed = Site::killed_after(COMMITS);
