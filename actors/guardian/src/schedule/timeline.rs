@@ -40,11 +40,16 @@ pub(crate) struct TimelineFile {
     pub timelines: Vec<Timeline>,
 }
 
+/// A start, and an end unless it lasts for ever.
+type Interval = (Seconds, Option<Seconds>);
+
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Player {
     pub name: String,
-    pub online: Vec<(Seconds, Option<Seconds>)>,
+    /// In order, and none overlaps another.
+    #[serde(deserialize_with = "disjoint_intervals")]
+    pub online: Vec<Interval>,
     /// Null never finishes. It must be written out, so that a forgotten key is no silent lapse.
     #[serde(deserialize_with = "Option::deserialize")]
     pub turn: Option<Seconds>,
@@ -189,8 +194,27 @@ impl Timeline {
 
 impl Player {
     pub fn is_online(&self, now: Duration) -> bool {
-        self.online.iter().any(|(from, to)| from.0 <= now && to.is_none_or(|to| now < to.0))
+        let begun = self.online.partition_point(|(from, _)| from.0 <= now);
+        self.online[..begun].last().is_some_and(|(_, to)| to.is_none_or(|to| now < to.0))
     }
+}
+
+/// Sorts the intervals and joins those that overlap, so that a moment is found by a binary search.
+/// One that ends before it starts is kept as it is, for the timeline's check to name.
+fn disjoint_intervals<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Interval>, D::Error> {
+    let mut intervals: Vec<Interval> = Vec::deserialize(from)?;
+    intervals.sort_by_key(|(start, _)| start.0);
+    let mut joined: Vec<Interval> = Vec::new();
+    for (start, end) in intervals {
+        let is_valid = end.is_none_or(|end| start.0 <= end.0);
+        match joined.last_mut() {
+            Some((_, last_end)) if is_valid && last_end.is_none_or(|last| start.0 <= last.0) => {
+                *last_end = last_end.zip(end).map(|(a, b)| Seconds(a.0.max(b.0)));
+            }
+            _ => joined.push((start, end)),
+        }
+    }
+    Ok(joined)
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

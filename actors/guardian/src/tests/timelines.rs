@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep_until;
 
 use super::paused;
-use crate::schedule::timeline::Incident;
+use crate::schedule::timeline::{Incident, Player};
 use crate::testing::cluster::{Cluster, founded, key, signed};
 use crate::{Event, PublicKey, SimulatedPass, Timeline};
 
@@ -186,4 +186,14 @@ fn a_timeline_that_makes_no_sense_names_the_cause() {
     assert!(
         story(json!({})).simulate_within(10).unwrap_err().to_string().contains("too many probes")
     );
+}
+
+#[test]
+fn intervals_count_in_any_order_and_may_overlap() {
+    let online = json!([[20, null], [5, 6], [1, 10], [30, 31], [12, 12], [9, 11]]);
+    let player: Player =
+        serde_json::from_value(json!({"name": "A", "online": online, "turn": 1})).unwrap();
+    let seconds: Vec<u64> =
+        (0..40).filter(|second| player.is_online(Duration::from_secs(*second))).collect();
+    assert_eq!(seconds, (1..11).chain(20..40).collect::<Vec<_>>());
 }
