@@ -57,6 +57,8 @@ struct Recovery<'a> {
     manifest_name: String,
     /// The manifest is a stand-in for a lost one, so it may be any number of edits behind.
     is_stand_in: bool,
+    /// The database names another manifest, which is lost. So the stand-in is an older one.
+    is_outdated: bool,
 }
 
 impl<'a> Recovery<'a> {
@@ -67,7 +69,8 @@ impl<'a> Recovery<'a> {
         let newest = listing.manifests.keys().next_back().copied();
         let manifest_name =
             identity.manifest.or(newest).map_or("MANIFEST".into(), directory::manifest_name);
-        if is_stand_in && identity.manifest.is_some() {
+        let is_outdated = is_stand_in && identity.manifest.is_some();
+        if is_outdated {
             store.damage.note(&manifest_name, DamageKind::BadManifest, 0, None);
         }
         for number in listing.manifests.keys().rev() {
@@ -88,7 +91,7 @@ impl<'a> Recovery<'a> {
         if manifest.broken_at.is_none() {
             find_misplaced_tables(store, listing, &mut manifest)?;
         }
-        Ok(Self { store, listing, manifest, manifest_name, is_stand_in })
+        Ok(Self { store, listing, manifest, manifest_name, is_stand_in, is_outdated })
     }
 
     /// Whether the engine went on beyond the manifest's last edit.
@@ -102,11 +105,17 @@ impl<'a> Recovery<'a> {
         if !misses_writes && absent.is_empty() {
             return Ok(false);
         }
+        // The tables that a lost part of the manifest named may be cut or lost too, so they need not
+        // be whole to count.
+        let may_lack_edits = self.is_stand_in || self.manifest.is_torn;
+        if self.is_outdated || may_lack_edits && self.unlisted().next().is_some() {
+            return Ok(true);
+        }
         let finished = self.finished_unlisted()?;
         if finished.is_empty() {
             return Ok(false);
         }
-        if misses_writes || self.is_stand_in || self.manifest.is_torn {
+        if misses_writes {
             return Ok(true);
         }
         if absent.len() < 2 {

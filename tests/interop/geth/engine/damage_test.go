@@ -185,6 +185,24 @@ func TestLostRangeDeletions(t *testing.T) {
 }
 
 // Whatever happens to whichever files, no key changes outside the ranges that are reported lost.
+// An older manifest stands in for the lost one, and the only table that shows it to be outdated is
+// damaged too.
+func TestLostManifestAndNewestTable(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, e engine) {
+		o := newOriginal(t, e)
+		for _, isRemoved := range []bool{false, true} {
+			v := o.victim(t, 0)
+			v.remove(v.manifest())
+			if table := newest(t, v.dir, "*.[sl][sd][tb]"); isRemoved {
+				v.remove(table)
+			} else {
+				v.cut(table, v.size(table)-100)
+			}
+			v.examine()
+		}
+	})
+}
+
 func TestRandomDamage(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, e engine) {
 		o := newOriginal(t, e)
