@@ -21,12 +21,19 @@ type original struct {
 }
 
 func newOriginal(t *testing.T, e engine) original {
-	o := original{engine: e, dir: t.TempDir()}
-	w := newWorkload(8_000, 0)
-	session(t, e.openSmall, o.dir, w.batches(12_000)...)
-	session(t, e.openSmall, o.dir, w.batches(6_000)...)
-	session(t, e.openAsGeth, o.dir, w.batches(1_000)...)
-	o.levels = e.levels(t, o.dir)
+	o := original{engine: e}
+	// Compactions run in the background, and now and then leave a single level.
+	for tries := 0; len(o.levels) < 2; tries++ {
+		if tries == 10 {
+			t.Fatal("the engine keeps its tables in one level")
+		}
+		o.dir = t.TempDir()
+		w := newWorkload(8_000, 0)
+		session(t, e.openSmall, o.dir, w.batches(12_000)...)
+		session(t, e.openSmall, o.dir, w.batches(6_000)...)
+		session(t, e.openAsGeth, o.dir, w.batches(1_000)...)
+		o.levels = e.levels(t, o.dir)
+	}
 	o.removeObsoleteTables(t)
 	o.contents = contentsOf(t, e, o.dir)
 	return o
