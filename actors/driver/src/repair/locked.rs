@@ -42,6 +42,11 @@ impl LockedDatabase {
         &self.locks.location.database
     }
 
+    /// The client's name, as a sentence has it.
+    pub fn client_name(&self) -> &'static str {
+        self.locks.location.client_name
+    }
+
     /// The peers that the client has kept on disk, from which discovery can start.
     pub fn known_peers(&self) -> io::Result<Vec<Bootnode>> {
         self.client.known_peers(&self.locks.location)
@@ -102,7 +107,7 @@ impl LockedDatabase {
             return Err(Error::NothingToUndo(self.folder().to_owned()));
         };
         if exchange.is_outdated()? {
-            let client = self.locks.location.client_name;
+            let client = self.client_name();
             return Err(Error::WrittenSince { client, kept: exchange.folder().to_owned() });
         }
         Ok(exchange)

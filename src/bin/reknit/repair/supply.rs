@@ -74,8 +74,9 @@ fn bootnodes(app: &App, flags: &Flags, database: &LockedDatabase) -> Result<Vec<
     }
     ensure!(
         !bootnodes.is_empty(),
-        "--discover has nowhere to start, since the client has kept no peers beside {:?}: add \
+        "--discover has nowhere to start, since {} has kept no peers beside {:?}: add \
          --bootnode with any node or DNS list of the chain",
+        database.client_name(),
         database.folder()
     );
     Ok(bootnodes)
