@@ -139,6 +139,8 @@ fn values_that_a_failed_commit_left_readable_outlast_a_kill_once_a_record_counts
     assert!(store.commit(failed.clone()).is_err());
     let records = failed.into_iter().filter(|(column, ..)| *column == ORDERED);
     store.commit(records).unwrap();
+    // Waits for parity-db's queue, which a kill may otherwise lose with that record in it.
+    store.database().reopen().unwrap();
     assert_equals(&site.copy().open(), &Model::after(UNSPOOLED_COMMITS + 2));
 }
 
