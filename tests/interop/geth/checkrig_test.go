@@ -126,7 +126,7 @@ func (p patient) forgetGenesisState() {
 func generated(t *testing.T, engine, scheme string, accounts int) patient {
 	return patient{engine: engine, geth: fromTemplate(t, scheme, fmt.Sprint(engine, accounts), func() *geth {
 		g := emptyGeth(t, setup{scheme: scheme})
-		fixture.Write(g.dir, engine, scheme, accounts, 0, smallCacheMiB)
+		fixture.Write(g.dir, engine, scheme, fixture.Shape{Accounts: accounts}, fixture.Loss{}, smallCacheMiB)
 		return g
 	})}
 }

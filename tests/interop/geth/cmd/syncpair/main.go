@@ -35,7 +35,7 @@ func main() {
 		log.Fatal("give one directory")
 	}
 	server, client := filepath.Join(flag.Arg(0), "server"), filepath.Join(flag.Arg(0), "client")
-	state := fixture.Write(server, fixture.PebbleV2, rawdb.PathScheme, *accounts, 0, cacheMiB)
+	state := fixture.Write(server, fixture.PebbleV2, rawdb.PathScheme, fixture.Shape{Accounts: *accounts}, fixture.Loss{}, cacheMiB)
 	config := *params.AllEthashProtocolChanges
 	config.TerminalTotalDifficulty = common.Big0
 	blocks := emptyBlocks(&config, state.Root)
