@@ -34,7 +34,7 @@ impl Registry {
         };
         let (session, check) = scope.blocking("open database", open).await??;
         let mut report = check.run_to_report(&session).await?;
-        report.fault_list = session.close().await?;
+        report.fault_list = session.close_unchanged().await?;
         Ok(report)
     }
 

@@ -102,6 +102,17 @@ impl Session {
         Ok(())
     }
 
+    /// As [`Self::close`], when the files are as the check found them. A repair that follows soon
+    /// then takes its findings.
+    pub(crate) async fn close_unchanged(&self) -> Result<Option<PathBuf>, Error> {
+        let workspace = self.workspace.clone();
+        let close = move |_: &CancellationToken| {
+            workspace.keep_findings();
+            Ok(workspace.finish())
+        };
+        self.blocking("close workspace", close).await
+    }
+
     /// Empties the workspace, and gives the list of faults if there is one.
     pub async fn close(&self) -> Result<Option<PathBuf>, Error> {
         let workspace = self.workspace.clone();

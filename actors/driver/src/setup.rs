@@ -78,7 +78,7 @@ pub struct Setup {
     pub pruned_before: u64,
     /// Leaves out the other half.
     pub only: Option<Only>,
-    /// Start afresh even if an earlier check could be resumed.
+    /// Start afresh even if an earlier check could be resumed, or has just ended.
     pub rescan: bool,
     /// The settings.
     pub config: Config,

@@ -14,7 +14,7 @@ use reknit_store::{DataDir, PartLock, file};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
-use tracing::warn;
+use tracing::{debug, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::Error;
@@ -23,6 +23,9 @@ use crate::error::Error;
 const UNFINISHED: &str = "unfinished";
 const CHECKPOINT: &str = "checkpoint";
 const FAULT_LIST: &str = "faults.jsonl";
+/// A folder with the last checkpoint of a check that has ended, and its list of faults. It lies in
+/// `UNFINISHED` until it is known that the files stay as they are.
+const FINDINGS: &str = "findings";
 
 enum Folder {
     Kept(PartLock),
@@ -73,20 +76,41 @@ impl Workspace {
 
     /// The saved checkpoint, unless there is none or it is damaged.
     pub(crate) fn load_checkpoint<T: DeserializeOwned>(&self) -> Option<T> {
-        let stored = file::read(&self.unfinished().join(CHECKPOINT)).ok()??;
-        let (digest, json) = stored.split_first_chunk()?;
-        if u64::from_be_bytes(*digest) != xxh3_64(json) {
-            return None;
-        }
+        let checkpoint = load(&self.unfinished().join(CHECKPOINT))?;
         let sizes = self.lists().into_values().filter_map(|list| fs::metadata(list).ok());
         self.list_bytes.store(sizes.map(|list| list.len()).sum(), Ordering::Relaxed);
-        serde_json::from_slice(json).ok()
+        Some(checkpoint)
     }
 
     pub(crate) fn save_checkpoint(&self, checkpoint: &impl Serialize) -> Result<(), Error> {
-        let json = serde_json::to_vec(checkpoint).expect("a checkpoint has only plain fields");
-        let stored = [&xxh3_64(&json).to_be_bytes()[..], &json].concat();
-        Ok(file::replace(&self.unfinished().join(CHECKPOINT), &stored)?)
+        Ok(file::replace(&self.unfinished().join(CHECKPOINT), &with_digest(checkpoint))?)
+    }
+
+    /// Saves the findings of a check that has ended, for [`Self::keep_findings`]. A failure costs
+    /// only the time of another check.
+    pub(crate) fn set_findings_aside(&self, findings: &impl Serialize) {
+        let folder = self.unfinished().join(FINDINGS);
+        let save = || {
+            fs::create_dir(&folder)?;
+            if let Some(list) = self.join_lists()? {
+                fs::hard_link(list, folder.join(FAULT_LIST))?;
+            }
+            fs::write(folder.join(CHECKPOINT), with_digest(findings))
+        };
+        if self.is_kept()
+            && let Err(error) = save()
+        {
+            debug!(%error, "a repair will have to check again");
+        }
+    }
+
+    /// Offers the findings that were set aside to the next repair.
+    pub(crate) fn keep_findings(&self) {
+        fs::rename(self.unfinished().join(FINDINGS), self.path().join(FINDINGS)).ok();
+    }
+
+    pub(crate) fn load_findings<T: DeserializeOwned>(&self) -> Option<T> {
+        load(&self.path().join(FINDINGS).join(CHECKPOINT))
     }
 
     /// Has the next check start afresh, even after a power cut.
@@ -99,12 +123,31 @@ impl Workspace {
 
     /// Forgets every earlier check of this database.
     pub(crate) fn restart(&self) -> Result<(), Error> {
+        self.empty_unfinished()?;
+        self.forget_findings()
+    }
+
+    /// As [`Self::restart`], but the list of the kept findings becomes this run's. They serve once,
+    /// so that a repair that fails is followed by a new check.
+    pub(crate) fn restart_with_findings(&self) -> Result<(), Error> {
+        self.empty_unfinished()?;
+        let list = self.path().join(FINDINGS).join(FAULT_LIST);
+        unless_absent(fs::rename(&list, self.list(0))).map_err(Error::io(list))?;
+        self.forget_findings()
+    }
+
+    fn empty_unfinished(&self) -> Result<(), Error> {
         let unfinished = self.unfinished();
         unless_absent(fs::remove_dir_all(&unfinished)).map_err(Error::io(&unfinished))?;
         let list = self.path().join(FAULT_LIST);
         unless_absent(fs::remove_file(&list)).map_err(Error::io(&list))?;
         self.list_bytes.store(0, Ordering::Relaxed);
         fs::create_dir(&unfinished).map_err(Error::io(&unfinished))
+    }
+
+    fn forget_findings(&self) -> Result<(), Error> {
+        let findings = self.path().join(FINDINGS);
+        unless_absent(fs::remove_dir_all(&findings)).map_err(Error::io(findings))
     }
 
     /// Forgets the faults that are listed so far, so that those of a newer sweep take their place.
@@ -117,7 +160,7 @@ impl Workspace {
 
     /// Joins the lists of faults into one, and removes the scratch files.
     pub(crate) fn finish(&self) -> Option<PathBuf> {
-        let list = self.join_lists().unwrap_or_else(|error| {
+        let list = self.keep_list().unwrap_or_else(|error| {
             warn!(%error, "the list of faults cannot be kept");
             None
         });
@@ -128,10 +171,18 @@ impl Workspace {
         list
     }
 
-    fn join_lists(&self) -> io::Result<Option<PathBuf>> {
+    fn keep_list(&self) -> io::Result<Option<PathBuf>> {
         if !self.is_kept() {
             return Ok(None);
         }
+        let Some(joined) = self.join_lists()? else { return Ok(None) };
+        let path = self.path().join(FAULT_LIST);
+        fs::rename(joined, &path)?;
+        Ok(Some(path))
+    }
+
+    /// Appends all lists to the first, and gives that.
+    fn join_lists(&self) -> io::Result<Option<PathBuf>> {
         let mut lists = self.lists().into_values();
         let Some(first) = lists.next() else { return Ok(None) };
         let mut joined = File::options().append(true).open(&first)?;
@@ -139,9 +190,7 @@ impl Workspace {
             io::copy(&mut File::open(&list)?, &mut joined)?;
             fs::remove_file(list)?;
         }
-        let path = self.path().join(FAULT_LIST);
-        fs::rename(first, &path)?;
-        Ok(Some(path))
+        Ok(Some(first))
     }
 
     /// The list of one task's faults.
@@ -158,6 +207,21 @@ impl Workspace {
         };
         entries.filter_map(numbered).collect()
     }
+}
+
+fn with_digest(value: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::to_vec(value).expect("a checkpoint has only plain fields");
+    [&xxh3_64(&json).to_be_bytes()[..], &json].concat()
+}
+
+/// None if the file is absent or damaged.
+fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let stored = file::read(path).ok()??;
+    let (digest, json) = stored.split_first_chunk()?;
+    if u64::from_be_bytes(*digest) != xxh3_64(json) {
+        return None;
+    }
+    serde_json::from_slice(json).ok()
 }
 
 fn claim(datadir: &Path, dir: &Path, database: &Path) -> Result<PartLock, String> {

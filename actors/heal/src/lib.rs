@@ -44,6 +44,8 @@ pub use healer::{
 pub use journal::{current_root, unfinished_root};
 #[cfg(feature = "parity")]
 pub use parity::ParityStore;
+#[doc(hidden)]
+pub use range::{ProvedRange, request_for as range_request};
 pub use reknit_kv::{CancellationToken, StoreError};
 pub use reknit_trie::{B256, Item, Kind, Nibbles};
 pub use report::{Counts, Event, Heal, Outcome, PeerStatus, Report, Status};

@@ -1,128 +1,147 @@
-//! Finds the holes in a state that is keyed by hash, by the ordinary healer with no peer to ask.
+//! Finds the holes in a state that is keyed by hash, by a descent whose buckets run on shards.
 
-use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use reknit_driver::{Error, FaultList, Session};
-use reknit_heal::{
-    Heal, Healer, Healing, NodeReader, Outcome, Overlay, ParityStore, Report, Status,
-};
-use reknit_store::DataDir;
-use reknit_supervise::Scope;
-use reknit_sweep::{Defect, Fault};
-use reknit_trie::{B256, Item, Kind};
+use reknit_driver::{Error, FaultList, Job, Session, Workspace};
+use reknit_kv::{CancellationToken, KeyRange};
+use reknit_outline::{Descent, HashStore, Holes, Level, OutlineWriter, Outlines, Reached};
+use reknit_trie::{EMPTY_ROOT_HASH, Item, Kind};
 
 use crate::recorder::Recorder;
 use crate::tally::Tally;
 
-/// The holes that the healer names, at about 150 bytes each. It only counts the rest.
-const MAX_NAMED_HOLES: usize = 100_000;
-/// Far below the healer's defaults, which are for a process that has the machine to itself.
-const CHUNK_SIZE: usize = 8192;
-const VISITED_CAP: usize = 500_000;
-const STATUS_INTERVAL: Duration = Duration::from_millis(250);
+/// What a node takes in a database, roughly. It serves only to estimate the progress.
+const NODE_BYTES: u64 = 150;
 
-/// A healer over a state that it only reads. It must be closed.
-pub struct HoleFinder {
-    scope: Scope,
-    healer_scope: Scope,
-    healer: Healing,
-    /// Holds the queue. A value that is committed to it fills its hole in the next walk.
-    pub journal: Arc<ParityStore>,
+/// Where the outlines of the client's own files lie. They must show no value that a repair has
+/// found, since a repair may give that up again.
+pub fn outline_folder(workspace: &Workspace) -> PathBuf {
+    workspace.unfinished().join("outlines")
 }
 
-impl HoleFinder {
-    /// Opens the queue in the session's workspace, as an earlier finder has left it.
-    pub async fn open(session: &Session, state: Arc<dyn NodeReader>) -> Result<Self, Error> {
-        let (scope, folder) = (&session.scope, session.workspace.unfinished().join("walk"));
-        let open = move || Ok::<_, Error>(ParityStore::open(&DataDir::open(folder)?)?);
-        let journal = Arc::new(scope.blocking("open queue", open).await??);
-        let mut config = reknit_heal::Config::default();
-        config.readers = session.setup.config.worker_count();
-        config.chunk_size = CHUNK_SIZE;
-        config.visited_cap = VISITED_CAP;
-        config.report_limit = MAX_NAMED_HOLES;
-        // The check logs its own progress, of which this walk is only a part.
-        config.pulse_interval = Duration::from_secs(86_400);
-        let store = Arc::new(Overlay::new(state, journal.clone()));
-        let healer_scope = scope.child();
-        let healer = Healing::from(Healer::start(&healer_scope, store, config).map_err(failure)?);
-        Ok(Self { scope: scope.clone(), healer_scope, healer, journal })
-    }
-
-    /// Walks, or carries on from where the last walk ended or was interrupted.
-    pub async fn walk(
-        &self,
-        root: B256,
-        mut observe: impl FnMut(&Status),
-    ) -> Result<Report, Error> {
-        // Unlike a verification, a heal resumes. With no source it ends where fetching would begin.
-        let request = Heal::root(root).give_up_after(Duration::ZERO);
-        let mut healing = Box::pin(self.healer.heal(request));
-        let report = loop {
-            match tokio::time::timeout(STATUS_INTERVAL, &mut healing).await {
-                Ok(report) => break report.map_err(failure)?,
-                Err(_) => observe(&self.healer.status().await.map_err(failure)?),
-            }
-        };
-        match (report.outcome, report.holes_left) {
-            (Outcome::Complete, 0) | (Outcome::RootUnavailable, 1..) => Ok(report),
-            _ => Err(Error::INTERRUPTED),
+/// Writes the outlines of `store`, unless the check has left some.
+pub async fn ensure_outlines(session: &Session, store: Arc<dyn HashStore>) -> Result<(), Error> {
+    let folder = outline_folder(&session.workspace);
+    let plan = move |_: &CancellationToken| {
+        if !Outlines::open(&folder).is_empty() {
+            return Ok(Vec::new());
         }
-    }
-
-    /// Saves the queue. An interruption outranks whatever it made a walk fail with.
-    pub async fn close(self) -> Result<(), Error> {
-        let Self { scope, healer_scope, healer, journal } = self;
-        drop(healer);
-        healer_scope.shutdown().await;
-        let close = || Arc::into_inner(journal).map_or(Ok(()), ParityStore::close);
-        scope.blocking("close queue", close).await??;
-        if scope.is_cancelled() { Err(Error::INTERRUPTED) } else { Ok(()) }
-    }
-}
-
-fn failure(error: reknit_heal::Error) -> Error {
-    Error::Client(error.into())
-}
-
-/// The walk of a check: finds the holes below `root`, and saves its queue for a repair to go on from.
-pub async fn walk_for_check(
-    session: &Session,
-    state: Arc<dyn NodeReader>,
-    root: B256,
-    report_progress: &mut dyn FnMut(f64, u64),
-) -> Result<Report, Error> {
-    let finder = HoleFinder::open(session, state).await?;
-    let observe = |status: &Status| report_progress(status.percent, status.counts.nodes_read);
-    let walk = finder.walk(root, observe).await;
-    finder.close().await?;
-    walk
-}
-
-/// Records and visits a fault for each hole that `walk` names, and counts the others. Blocks.
-pub fn record_holes(
-    state: &dyn NodeReader,
-    walk: &Report,
-    list: FaultList,
-    mut visit: impl FnMut(&Fault),
-) -> Result<Tally, Error> {
-    let mut recorder = Recorder::new(list);
-    // The healer meets a value that accounts share once as a rule, but again after a restart.
-    let mut seen = HashSet::new();
-    for hole in walk.holes.iter().filter(|hole| seen.insert(hole.content())) {
-        let is_stored = state.values(&[*hole])?.pop().flatten().is_some();
-        let defect = if is_stored { Defect::Wrong } else { Defect::Missing };
-        let Item { hash, owner: account, path, .. } = *hole;
-        let fault = match hole.kind {
-            Kind::Node => Fault::Node { defect, hash, account, path },
-            Kind::Code => Fault::Code { defect, hash, account },
+        let store_bytes = store.size(Kind::Node, &KeyRange::ALL);
+        let job = |first_byte| OutlineJob {
+            store: store.clone(),
+            folder: folder.clone(),
+            store_bytes,
+            first_byte,
         };
-        visit(&fault);
-        recorder.record(fault);
+        Ok((0..=u8::MAX).map(job).collect())
+    };
+    let jobs = session.blocking("plan outlines", plan).await?;
+    session.run_jobs(jobs, async |()| {}).await
+}
+
+#[derive(Clone)]
+struct OutlineJob {
+    store: Arc<dyn HashStore>,
+    folder: PathBuf,
+    store_bytes: u64,
+    first_byte: u8,
+}
+
+impl Job for OutlineJob {
+    type Output = ();
+
+    fn run(&self, cancel: &CancellationToken) -> Result<(), Error> {
+        let mut outline = OutlineWriter::new(&self.folder, self.store_bytes);
+        self.store.scan(Kind::Node, &KeyRange::under(&[self.first_byte]), &mut |hash, node| {
+            outline.add(hash, node);
+            // A poll takes a mutex, so it is left to one hash in 256.
+            hash[31] != 0 || !cancel.is_cancelled()
+        })?;
+        outline.finish();
+        if cancel.is_cancelled() { Err(Error::INTERRUPTED) } else { Ok(()) }
     }
+}
+
+/// The holes below some nodes.
+pub struct Descended {
+    /// The holes.
+    pub holes: Holes,
+    /// The sound nodes that this run has visited.
+    pub nodes_read: u64,
+}
+
+/// Finds the holes at and below `tops`, from where an interrupted check stopped. `report_progress`
+/// takes an estimate in percent, and the nodes that it has visited.
+pub async fn find_holes(
+    session: &Session,
+    store: Arc<dyn HashStore>,
+    mut tops: Vec<Item>,
+    report_progress: &mut dyn FnMut(f64, u64),
+) -> Result<Descended, Error> {
+    tops.retain(|top| top.hash != EMPTY_ROOT_HASH);
+    let folder = session.workspace.unfinished().join("descent");
+    let (outlines, threads) =
+        (outline_folder(&session.workspace), session.setup.config.worker_count());
+    let own_folder = folder.clone();
+    let open = move |_: &CancellationToken| {
+        let expected = store.size(Kind::Node, &KeyRange::ALL) / NODE_BYTES + 1;
+        let descent = Descent::open(&own_folder, store, Outlines::open(&outlines), tops, threads);
+        Ok((descent.map_err(Error::io(own_folder))?, expected))
+    };
+    let (mut descent, expected) = session.blocking("open descent", open).await?;
+    let inherited = descent.nodes();
+    let mut report = |nodes: u64| {
+        report_progress((100.0 * nodes as f64 / expected as f64).min(99.0), nodes - inherited);
+    };
+    let mut ended: Option<Reached> = None;
+    loop {
+        let own_folder = folder.clone();
+        let step = move |_: &CancellationToken| {
+            let level = ended.map_or(Ok(()), |reached| descent.end_level(reached));
+            let level = level.and_then(|()| descent.begin_level());
+            Ok((level.map_err(Error::io(own_folder))?, descent))
+        };
+        let level;
+        (level, descent) = session.blocking("change level", step).await?;
+        report(descent.nodes());
+        let Some(level) = level.map(Arc::new) else { break };
+        let job = |bucket| BucketJob { level: level.clone(), folder: folder.clone(), bucket };
+        let reached = ended.insert(Reached::default());
+        let take = async |own: Reached| {
+            *reached += own;
+            report(descent.nodes() + reached.nodes);
+        };
+        session.run_jobs(level.buckets().into_iter().map(job), take).await?;
+    }
+    let nodes_read = descent.nodes() - inherited;
+    let finish = move |_: &CancellationToken| descent.finish().map_err(Error::io(folder));
+    Ok(Descended { holes: session.blocking("close descent", finish).await?, nodes_read })
+}
+
+#[derive(Clone)]
+struct BucketJob {
+    level: Arc<Level>,
+    folder: PathBuf,
+    bucket: usize,
+}
+
+impl Job for BucketJob {
+    type Output = Reached;
+
+    fn run(&self, cancel: &CancellationToken) -> Result<Reached, Error> {
+        self.level.visit(self.bucket, cancel).map_err(|error| match error {
+            reknit_outline::Error::Read(error) => error.into(),
+            reknit_outline::Error::Scratch(error) => Error::io(&self.folder)(error),
+        })
+    }
+}
+
+/// Records a fault for each hole that is named, and counts the others. Blocks.
+pub fn record_holes(holes: &Holes, list: FaultList) -> Tally {
+    let mut recorder = Recorder::new(list);
+    holes.named.iter().for_each(|hole| recorder.record(*hole));
     let mut tally = recorder.close();
-    tally.add_unnamed_holes(walk.holes_left.saturating_sub(walk.holes.len() as u64));
-    Ok(tally)
+    tally.add_unnamed_holes(holes.unnamed);
+    tally
 }

@@ -5,10 +5,13 @@
 
 mod advice;
 mod copies;
+mod fetched;
 mod finding;
 mod genesis;
 mod holes;
+mod patience;
 mod peers;
+mod ranges;
 mod recorder;
 mod suppliers;
 mod tally;
@@ -18,8 +21,9 @@ pub use advice::{FROM, SourcesTried, keep_stopped, suggest};
 pub use copies::{DatabaseCopy, open_store_copy};
 pub use finding::{Finding, describe_state, fault_lines, finding_lines};
 pub use genesis::{GenesisFile, GenesisState};
-pub use holes::{HoleFinder, record_holes, walk_for_check};
-pub use peers::{Peers, patiently};
+pub use holes::{Descended, ensure_outlines, find_holes, outline_folder, record_holes};
+pub use patience::patiently;
+pub use peers::Peers;
 pub use recorder::Recorder;
 pub use suppliers::Suppliers;
 pub use tally::Tally;

@@ -1,30 +1,32 @@
 //! Asks peers for what no local copy has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alloy_primitives::keccak256;
+use alloy_primitives::map::B256Map;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use reknit_devp2p::PeerTable;
 use reknit_driver::{Error, NewerRoot, Sources, Summary};
 use reknit_heal::{FetchError, NodeSource, Request};
 use reknit_supervise::Scope;
-use reknit_supervise::backoff::Backoff;
 use reknit_supervise::text::printable;
 use reknit_trie::{B256, Item, Kind};
-use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-const ITEMS_PER_REQUEST: usize = 256;
-const REPLY_TIME: Duration = Duration::from_secs(10);
-const RETRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
-/// The rest is asked for in the next round.
-const MAX_FETCHED_BYTES: usize = 64 << 20;
+use crate::fetched::Fetched;
+use crate::patience::patiently;
+use crate::ranges::fetch_ranges;
 
-#[derive(Default)]
-struct Fetched {
-    values: HashMap<B256, Vec<u8>>,
-    bytes: usize,
+const ITEMS_PER_REQUEST: usize = 256;
+const IN_FLIGHT: usize = 4;
+
+/// What one round asks for, in path order.
+struct Wanted {
+    items: Vec<Item>,
+    bare: Vec<Item>,
 }
 
 /// The peers of a repair, as far as they have not been given up.
@@ -85,21 +87,30 @@ impl Peers {
     }
 
     /// The values that any peer has for `wanted`, whose places are under `root`, by their hashes.
+    /// `bare` are those of them below which all is lost, and the nodes there come too.
     pub async fn fetch(
         &mut self,
         scope: &Scope,
         root: B256,
         wanted: &[Item],
-    ) -> Result<HashMap<B256, Vec<u8>>, Error> {
+        bare: &[Item],
+    ) -> Result<B256Map<Vec<u8>>, Error> {
+        let in_path_order = |items: &[Item]| {
+            let mut items = items.to_vec();
+            items.sort_by(Item::cmp_place);
+            items
+        };
+        let (items, bare) = (in_path_order(wanted), in_path_order(bare));
+        let wanted = &Wanted { items, bare };
         tokio::select! {
-            fetched = self.fetch_from_all(root, wanted) => Ok(fetched.values),
+            fetched = self.fetch_from_all(scope, root, wanted) => Ok(fetched.values),
             () = scope.cancelled() => Err(Error::INTERRUPTED),
         }
     }
 
-    async fn fetch_from_all(&mut self, root: B256, wanted: &[Item]) -> Fetched {
+    async fn fetch_from_all(&mut self, scope: &Scope, root: B256, wanted: &Wanted) -> Fetched {
         let mut fetched = Fetched::default();
-        if wanted.is_empty() || !self.has_any() {
+        if wanted.items.is_empty() || !self.has_any() {
             return fetched;
         }
         let mut roots = vec![root];
@@ -107,7 +118,7 @@ impl Peers {
             roots.extend(newer_root().await);
         }
         for source in std::mem::take(&mut self.sources) {
-            match self.fetch_from(&*source, &roots, wanted, &mut fetched).await {
+            match self.fetch_from(scope, &*source, &roots, wanted, &mut fetched).await {
                 Ok(()) => self.sources.push(source),
                 Err(error) => {
                     let trouble = printable(format!("{}: {error}", source.name()).chars());
@@ -117,7 +128,7 @@ impl Peers {
             }
         }
         if let Some(pool) = self.pool.clone()
-            && let Err(error) = self.fetch_from(&*pool, &roots, wanted, &mut fetched).await
+            && let Err(error) = self.fetch_from(scope, &*pool, &roots, wanted, &mut fetched).await
         {
             warn!("giving up on Ethereum peers: {}", printable(error.to_string().chars()));
             self.give_up_table();
@@ -127,69 +138,58 @@ impl Peers {
 
     async fn fetch_from(
         &self,
+        scope: &Scope,
         source: &dyn NodeSource,
         roots: &[B256],
-        wanted: &[Item],
+        wanted: &Wanted,
         fetched: &mut Fetched,
     ) -> Result<(), FetchError> {
         for kind in [Kind::Code, Kind::Node] {
-            let mut items: Vec<Item> =
-                wanted.iter().filter(|item| item.kind == kind).copied().collect();
-            items.sort_by(Item::cmp_place);
             for root in roots {
-                for batch in items.chunks(ITEMS_PER_REQUEST) {
-                    self.fetch_batch(source, *root, batch, fetched).await?;
+                if kind == Kind::Node {
+                    fetch_ranges(scope, source, *root, &wanted.bare, fetched).await?;
                 }
+                let mut lacking = wanted.items.clone();
+                lacking
+                    .retain(|item| item.kind == kind && !fetched.values.contains_key(&item.hash));
+                self.fetch_items(source, *root, &lacking, fetched).await?;
             }
         }
         Ok(())
     }
 
     /// A reply may be cut short, so it asks again for as long as that helps.
-    async fn fetch_batch(
+    async fn fetch_items(
         &self,
         source: &dyn NodeSource,
         root: B256,
-        batch: &[Item],
+        items: &[Item],
         fetched: &mut Fetched,
     ) -> Result<(), FetchError> {
-        loop {
-            let mut lacking = batch.to_vec();
-            lacking.retain(|item| !fetched.values.contains_key(&item.hash));
-            if lacking.is_empty() || fetched.bytes >= MAX_FETCHED_BYTES {
-                return Ok(());
-            }
-            let mut hashes: HashSet<B256> = lacking.iter().map(|item| item.hash).collect();
-            let known = fetched.values.len();
-            let request = Request::new(root, lacking);
-            for value in patiently(self.patience, || source.fetch(request.clone())).await? {
+        let ask = async |batch: Vec<Item>| {
+            let request = Request::new(root, batch);
+            let reply = patiently(self.patience, || source.fetch(request.clone())).await;
+            (request.items, reply)
+        };
+        let mut waiting = items.chunks(ITEMS_PER_REQUEST);
+        let mut asked = FuturesUnordered::new();
+        while !fetched.is_full() {
+            let room = IN_FLIGHT - asked.len();
+            asked.extend(waiting.by_ref().take(room).map(|batch| ask(batch.to_vec())));
+            let Some((mut batch, reply)) = asked.next().await else { break };
+            let mut hashes: HashSet<B256> = batch.iter().map(|item| item.hash).collect();
+            let count = batch.len();
+            for value in reply? {
                 let hash = keccak256(&value);
                 if hashes.remove(&hash) {
-                    fetched.bytes += value.len();
-                    fetched.values.insert(hash, value.to_vec());
+                    fetched.insert(hash, value.to_vec());
                 }
             }
-            if fetched.values.len() == known {
-                return Ok(());
+            batch.retain(|item| hashes.contains(&item.hash));
+            if (1..count).contains(&batch.len()) {
+                asked.push(ask(batch));
             }
         }
-    }
-}
-
-/// Asks again while the peer is unavailable, until `patience` is up.
-pub async fn patiently<T, F: Future<Output = Result<T, FetchError>>>(
-    patience: Duration,
-    ask: impl Fn() -> F,
-) -> Result<T, FetchError> {
-    let began = Instant::now();
-    let mut failures = 0;
-    loop {
-        let reply = timeout(REPLY_TIME, ask()).await;
-        let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
-        match reply.unwrap_or_else(|_| late()) {
-            Err(FetchError::Unavailable(_)) if began.elapsed() < patience => failures += 1,
-            result => return result,
-        }
-        sleep(RETRIES.after(failures)).await;
+        Ok(())
     }
 }

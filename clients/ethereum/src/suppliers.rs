@@ -32,7 +32,7 @@ impl Suppliers {
         let copies = self.copies.clone();
         let search = move |_: &CancellationToken| search_copies(&copies, wanted);
         let Searched { mut found, lacking } = session.blocking("search copies", search).await?;
-        let fetched = self.peers.fetch(&session.scope, root, &lacking).await?;
+        let fetched = self.peers.fetch(&session.scope, root, &lacking, &[]).await?;
         for item in lacking {
             if let Some(value) = fetched.get(&item.hash) {
                 found.push((item, value.clone()));

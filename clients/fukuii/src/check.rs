@@ -1,4 +1,5 @@
-//! The check of Fukuii's database: the checksums of every column family, then a walk of the state.
+//! The check of Fukuii's database: the checksums of every column family, then a descent
+//! of the state.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +11,13 @@ use reknit_driver::{
     Task, TaskContext, TaskOutput, Term, Walk, WalkContext,
 };
 use reknit_ethereum::{
-    Finding, FlatState, Tally, Unchecked, describe_state, fault_lines, record_holes, walk_for_check,
+    Descended, Finding, FlatState, Tally, Unchecked, describe_state, fault_lines, find_holes,
+    outline_folder, record_holes,
 };
+use reknit_heal::{Item, Kind};
 use reknit_kv::{CancellationToken, KeyRange};
-use reknit_sweep::Scheme;
+use reknit_outline::OutlineWriter;
+use reknit_sweep::{CancelPoller, Scheme};
 use serde::Serialize;
 use tracing::info;
 
@@ -23,9 +27,7 @@ use crate::inspect::{State, inspect};
 use crate::reader::Reader;
 
 /// A column family is scanned in parts of about this size, cut by the first byte of the keys.
-const SCAN_BYTES: u64 = 256 << 20;
-/// The walk costs about this many scans of the nodes.
-const WALK_PASSES: u64 = 8;
+const SCAN_BYTES: u64 = 64 << 20;
 
 /// What a check of Fukuii's database adds to the report.
 #[derive(Debug, Clone, Serialize)]
@@ -46,7 +48,8 @@ pub struct FukuiiCheck {
     state: Result<State, NoState>,
 }
 
-/// Verifies the checksums of one of `parts` equal shares of a column family.
+/// Verifies the checksums of one of `parts` equal shares of a column family, and outlines the nodes
+/// in it.
 #[derive(Clone, Copy, Serialize)]
 pub struct Scan {
     /// Its index among the database's families.
@@ -115,7 +118,7 @@ impl Check for FukuiiCheck {
         }
         let mut stages = vec![Stage::Tasks(scans)];
         if let Some((state, reader)) = self.readable_state() {
-            let cost = database.size(NODES).saturating_mul(WALK_PASSES).max(1);
+            let cost = database.size(NODES) / 2 + 1;
             stages.push(Stage::Walk(Box::new(StateWalk { reader, root: state.root, cost })));
         }
         Ok(stages)
@@ -139,8 +142,18 @@ impl Check for FukuiiCheck {
         context: TaskContext<'_, Tally>,
     ) -> Result<TaskOutput<Tally>, Error> {
         if let Ok(database) = &self.database {
-            let go_on = &mut |_: &[u8], _: &[u8]| !context.cancel.is_cancelled();
-            database.scan(&database.families[scan.family], &scan.range(), go_on)?;
+            let family = &database.families[scan.family];
+            let reader = self.readable_state().filter(|_| family == NODES);
+            let folder = outline_folder(context.workspace);
+            let mut outline = OutlineWriter::new(&folder, database.size(NODES));
+            let mut poller = CancelPoller::new(context.cancel);
+            database.scan(family, &scan.range(), &mut |key, stored| {
+                if let (Some((_, reader)), Ok(hash)) = (&reader, B256::try_from(key)) {
+                    outline.add(hash, reader.unwrap(Kind::Node, stored));
+                }
+                poller.step().is_ok()
+            })?;
+            outline.finish();
         }
         Ok(TaskOutput { findings: Tally::default(), nodes_read: 0 })
     }
@@ -217,10 +230,11 @@ impl Walk<Tally> for StateWalk {
         let WalkContext { session, fault_list, report_progress } = context;
         let reader = self.reader.clone();
         Box::pin(async move {
-            let walk = walk_for_check(session, reader.clone(), self.root, report_progress).await?;
+            let tops = vec![Item::root(self.root)];
+            let Descended { holes, nodes_read } =
+                find_holes(session, reader, tops, report_progress).await?;
             let record = move |_: &CancellationToken| {
-                let findings = record_holes(&*reader, &walk, fault_list, |_| {})?;
-                Ok(TaskOutput { findings, nodes_read: walk.counts.nodes_read })
+                Ok(TaskOutput { findings: record_holes(&holes, fault_list), nodes_read })
             };
             session.blocking("list holes", record).await
         })

@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use reknit_driver::{Damage, DamageKind, Error};
-use reknit_heal::Item;
 use reknit_heal::rocks::rocksdb::{
     self, AsColumnFamilyRef, BlockBasedOptions, Cache, DB, DBRecoveryMode, ErrorKind, LiveFile,
     Options, ReadOptions,
 };
-use reknit_heal::rocks::{Lookup, look_up};
 use reknit_kv::KeyRange;
 use reknit_supervise::text::printable;
 
@@ -102,12 +100,6 @@ impl Database {
         self.unless_damaged(self.db.get_cf(&self.family(family)?, key))
     }
 
-    /// What is stored for each of `items`, as [`Self::get`] would give it.
-    pub fn get_each(&self, items: &[Item]) -> Result<Vec<Option<Vec<u8>>>, Error> {
-        let values = look_up(&self.db, &self.family(NODES)?, &self.family(CODE)?, items);
-        values.into_iter().map(|value| self.unless_damaged(value)).collect()
-    }
-
     /// Visits the entries of a range until `visit` returns false, and verifies their checksums.
     /// From a damaged table, it skips to that table's end.
     pub fn scan(
@@ -150,7 +142,10 @@ impl Database {
         self.db.cf_handle(name).ok_or_else(absent)
     }
 
-    fn unless_damaged(&self, value: Lookup) -> Result<Option<Vec<u8>>, Error> {
+    fn unless_damaged(
+        &self,
+        value: Result<Option<Vec<u8>>, rocksdb::Error>,
+    ) -> Result<Option<Vec<u8>>, Error> {
         value.or_else(|error| self.note(error).map(|_| None))
     }
 

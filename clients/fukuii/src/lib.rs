@@ -1,6 +1,6 @@
 //! Checks and mends the RocksDB database of Fukuii, an Ethereum Classic client.
 //!
-//! RocksDB itself reads and writes the files. The state is keyed by hash, so the healer walks it.
+//! RocksDB itself reads and writes the files. The state is keyed by hash, so a descent finds its holes.
 //! Without the feature `rocksdb`, the database is recognised and refused.
 
 #[cfg(feature = "rocksdb")]
@@ -10,6 +10,8 @@ mod client;
 #[cfg(feature = "rocksdb")]
 mod database;
 mod error;
+#[cfg(feature = "rocksdb")]
+mod fill;
 #[cfg(feature = "rocksdb")]
 mod inspect;
 mod locate;

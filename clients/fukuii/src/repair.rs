@@ -1,28 +1,22 @@
 //! The repair of Fukuii's database: fills holes from copies and peers, and walks on below them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use alloy_primitives::B256;
 use futures::future::LocalBoxFuture;
 use reknit_driver::{
-    Details, Error, FaultCounts, FaultList, NamedCopy, Proposal, ReadBack, Session, Sources,
-    Summary,
+    Details, Error, FaultCounts, NamedCopy, Proposal, ReadBack, Session, Sources, Summary,
 };
 use reknit_ethereum::{
-    DatabaseCopy, Finding, GenesisFile, HoleFinder, Peers, SourcesTried, Suppliers, Tally,
-    finding_lines, keep_stopped, open_store_copy, record_holes, suggest,
+    DatabaseCopy, Finding, GenesisFile, Peers, SourcesTried, Suppliers, Tally, finding_lines,
+    keep_stopped, open_store_copy, suggest,
 };
 use reknit_exchange::{ChangeSet, Exchange};
-use reknit_heal::{Batch, Item, NodeStore, ParityStore};
 use reknit_kv::CancellationToken;
 use reknit_mend::RecoverySource;
 use serde::Serialize;
-use tracing::info;
 
 use crate::check::{FukuiiCheck, not_checked, only_for_geth};
-use crate::patch::Patch;
-use crate::reader::Reader;
+use crate::fill::fill_holes;
 use crate::write::NewTables;
 
 /// What a repair of Fukuii's database adds to the summary.
@@ -93,71 +87,6 @@ async fn open_check(session: &Session) -> Result<Arc<FukuiiCheck>, Error> {
     let (folder, setup) = (session.location.database.clone(), session.setup.clone());
     let open = move |_: &CancellationToken| FukuiiCheck::open(&folder, &setup);
     Ok(Arc::new(session.blocking("open database", open).await?))
-}
-
-/// Gives all that the suppliers have, and the faults that are left with that in place.
-async fn fill_holes(
-    session: &Session,
-    reader: Arc<Reader>,
-    root: B256,
-    suppliers: &mut Suppliers,
-) -> Result<(Patch, Tally), Error> {
-    let finder = HoleFinder::open(session, reader.clone()).await?;
-    let filled = fill_until_stuck(session, &finder, root, suppliers).await;
-    finder.close().await?;
-    let (patch, walk) = filled?;
-    let workspace = session.workspace.clone();
-    let record = move |_: &CancellationToken| {
-        workspace.drop_lists();
-        record_holes(&*reader, &walk, FaultList::new(&workspace, 0), |_| {})
-    };
-    Ok((patch, session.blocking("list holes", record).await?))
-}
-
-/// Each walk carries on from the holes of the one before it, and the first from the check's.
-async fn fill_until_stuck(
-    session: &Session,
-    finder: &HoleFinder,
-    root: B256,
-    suppliers: &mut Suppliers,
-) -> Result<(Patch, reknit_heal::Report), Error> {
-    let folder = session.workspace.unfinished();
-    let mut patch = Patch::new(&folder)?;
-    loop {
-        let walk = finder.walk(root, |_| {}).await?;
-        let found = patch.counts.nodes + patch.counts.codes;
-        if found > 0 {
-            info!("found {found} values so far, and {} holes are left", walk.holes_left);
-        }
-        let (journal, holes) = (finder.journal.clone(), walk.holes.clone());
-        let wanted =
-            session.blocking("sift holes", move |_| not_yet_found(&journal, holes)).await?;
-        let values = suppliers.gather(session, root, wanted).await?;
-        if values.is_empty() {
-            return Ok((patch, walk));
-        }
-        let (journal, folder) = (finder.journal.clone(), folder.clone());
-        let keep = move |_: &CancellationToken| {
-            patch.add(&values).map_err(Error::io(folder))?;
-            let mut batch = Batch::default();
-            batch.items = values;
-            journal.commit(batch).map_err(Error::Write)?;
-            Ok(patch)
-        };
-        patch = session.blocking("keep values", keep).await?;
-    }
-}
-
-/// One hole for each distinct value that no earlier round has found.
-fn not_yet_found(journal: &ParityStore, holes: Vec<Item>) -> Result<Vec<Item>, Error> {
-    let mut seen = HashSet::new();
-    let mut wanted: Vec<Item> = Vec::new();
-    for hole in holes {
-        if seen.insert(hole.content()) && journal.read(&hole)?.is_none() {
-            wanted.push(hole);
-        }
-    }
-    Ok(wanted)
 }
 
 fn describe_left(summary: &mut Summary, left: Tally, tried: SourcesTried) {

@@ -1,18 +1,27 @@
 //! Where faults lie, so that a repair reads nothing else again.
 
+use alloy_primitives::Bytes;
 use reknit_sweep::{Fault, Span, SpanSet};
+use reknit_trie::Item;
 use serde::{Deserialize, Serialize};
+
+/// About 8 MB of values. The place of any further one is swept again.
+const MAX_REBUILT: usize = 32_768;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FaultRanges {
     pub state: SpanSet,
     /// Among the stored codes, which sort by their own hashes.
     pub codes: SpanSet,
+    /// Whether `state` also covers stored nodes that nothing has checked yet.
+    pub is_unchecked: bool,
+    /// Nodes that were lost alone, each with its value. What lay below them has been checked.
+    pub rebuilt: Vec<(Item, Bytes)>,
 }
 
 impl FaultRanges {
     pub fn all() -> Self {
-        let mut ranges = Self::default();
+        let mut ranges = Self { is_unchecked: true, ..Self::default() };
         ranges.state.add(Span::ALL);
         ranges.codes.add(Span::ALL);
         ranges
@@ -25,12 +34,22 @@ impl FaultRanges {
         }
     }
 
+    pub fn add_rebuilt(&mut self, node: Item, value: Bytes) {
+        if self.rebuilt.len() < MAX_REBUILT {
+            self.rebuilt.push((node, value));
+        } else {
+            self.state.add(Span::below(node.owner, &node.path));
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.state.merge(&other.state);
+        self.is_unchecked |= other.is_unchecked;
         self.codes.merge(&other.codes);
+        other.rebuilt.iter().for_each(|(node, value)| self.add_rebuilt(*node, value.clone()));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.state.is_empty() && self.codes.is_empty()
+        self.state.is_empty() && self.codes.is_empty() && self.rebuilt.is_empty()
     }
 }

@@ -36,6 +36,9 @@ pub trait Files: Snapshot + Send + Sync + 'static {
     /// What reads have found wrong with the files so far.
     fn damage(&self) -> Vec<Damage>;
 
+    /// Takes what an earlier reader has found wrong with them.
+    fn recall(&self, _damage: &[Damage]) {}
+
     /// The shapes of the keys that cursors have met so far, and that no known client writes.
     fn unknown_keys(&self) -> BTreeSet<String> {
         BTreeSet::new()
@@ -53,9 +56,9 @@ pub trait Files: Snapshot + Send + Sync + 'static {
     /// Changes whenever the database is written to.
     fn fingerprint(&self) -> u64;
 
-    /// Which writes of a damaged WAL count.
-    fn replay(&self) -> Replay {
-        Replay::AsTheEngine
+    /// Which of the writes count that follow lost ones in a WAL. None if there are none.
+    fn replay(&self) -> Option<Replay> {
+        None
     }
 }
 
@@ -174,6 +177,10 @@ impl Files for GethFiles {
         if self.is_preview { Vec::new() } else { self.database.damage() }
     }
 
+    fn recall(&self, damage: &[Damage]) {
+        self.database.recall(damage);
+    }
+
     fn unknown_keys(&self) -> BTreeSet<String> {
         self.unknown_keys.shapes()
     }
@@ -205,7 +212,7 @@ impl Files for GethFiles {
         entries.filter_map(stamp).fold(self.database.fingerprint(), u64::wrapping_add)
     }
 
-    fn replay(&self) -> Replay {
-        self.replay
+    fn replay(&self) -> Option<Replay> {
+        self.database.log_gap().map(|_| self.replay)
     }
 }

@@ -21,6 +21,8 @@ pub enum Task {
     Checksums(Span),
     /// Reads such keys, to account for each and to sum up the indexes.
     Keys(Span),
+    /// The same in the hash scheme, where it also outlines the nodes among them.
+    Outline(Span),
     /// Hashes the stored codes.
     Codes(Span),
     /// The path scheme's trie, flat state and references to code.

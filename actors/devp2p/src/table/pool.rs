@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use reknit_heal::{FetchError, Item, Kind, NodeSource, Request};
+use reknit_heal::{FetchError, Item, Kind, NodeSource, RangeReply, RangeRequest, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::actor::Member;
@@ -92,6 +92,30 @@ impl Pool {
         }
     }
 
+    /// Asks one peer, since a range is large. If that one has none, single nodes are raced for.
+    async fn leaves(self, mut request: RangeRequest) -> Result<RangeReply, FetchError> {
+        let favourite = self.favourite.load(Ordering::Relaxed);
+        let connected = self.table.view.borrow().connected.clone();
+        let Some(member) = connected.into_iter().min_by_key(|member| member.id != favourite) else {
+            return Ok(RangeReply::default());
+        };
+        let search = async {
+            let reply = member.source.fetch_range(request.clone()).await?;
+            if reply.tries.iter().any(|leaves| !leaves.is_empty()) {
+                return Ok(reply);
+            }
+            request.root = member.head.served_block(&member.source).await?.root;
+            member.source.fetch_range(request).await
+        };
+        // One peer's fault is not that of the whole table.
+        search.await.or_else(|error| {
+            if let FetchError::Violation(why) = error {
+                self.table.judge(member.id, Conduct::Lied(why));
+            }
+            Ok(RangeReply::default())
+        })
+    }
+
     /// Tells the table how the peer did.
     async fn ask(&self, member: Member, request: &Request) -> Result<Vec<Bytes>, String> {
         let late = || Err(FetchError::Unavailable("it did not answer in time".into()));
@@ -162,6 +186,13 @@ impl NodeSource for Pool {
 
     fn fetch(&self, request: Request) -> BoxFuture<'static, Result<Vec<Bytes>, FetchError>> {
         self.clone().race(request).boxed()
+    }
+
+    fn fetch_range(
+        &self,
+        request: RangeRequest,
+    ) -> BoxFuture<'static, Result<RangeReply, FetchError>> {
+        self.clone().leaves(request).boxed()
     }
 
     fn paths_may_be_stale(&self) -> bool {

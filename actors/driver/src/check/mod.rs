@@ -1,5 +1,7 @@
 //! One check: a client's stages and tasks, the checkpoint that lets it resume, and the loop.
 
 pub mod checkpoint;
+mod recent;
 pub mod run;
 pub mod stage;
+mod start;

@@ -1,6 +1,7 @@
 //! Runs the stages of a check, saves its progress, and asks the client for the verdict.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::future::LocalBoxFuture;
 use reknit_kv::CancellationToken;
@@ -9,7 +10,9 @@ use tracing::{info, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpoint::Checkpoint;
+use super::recent::{self, Recent};
 use super::stage::{Check, Findings, Stage, Task, TaskContext, TaskOutput, Walk, WalkContext};
+use super::start::Start;
 use crate::counts::FaultCounts;
 use crate::details::Details;
 use crate::error::Error;
@@ -17,6 +20,7 @@ use crate::fault_list::FaultList;
 use crate::progress::{Progress, Work};
 use crate::report::Report;
 use crate::session::{Locks, Session};
+use crate::setup::Setup;
 use crate::shard::Job;
 use crate::workspace::Workspace;
 
@@ -39,8 +43,9 @@ impl<C: Check> Checkable for C {
 }
 
 impl Session {
-    /// Runs `check` to its verdict, from where an interrupted check of the same files stopped. Its
-    /// lists of faults and its scratch files stay in the workspace.
+    /// Runs `check` to its verdict, from where an interrupted check of the same files stopped. A
+    /// repair takes the findings of one that has just ended. The lists of faults and the scratch
+    /// files stay in the workspace.
     pub async fn check<C: Check>(&self, check: Arc<C>) -> Result<(Report, C::Diagnosis), Error> {
         let session = self.clone();
         let (mut run, stages) = self.blocking("plan check", |_| Run::open(session, check)).await?;
@@ -57,7 +62,10 @@ struct Run<C: Check> {
     /// Of the files when the run began.
     fingerprint: u64,
     checkpoint: Checkpoint<C::Findings>,
+    change_stamp: u64,
     is_resumed: bool,
+    /// When the check ended whose findings this run has taken over.
+    ended_earlier: Option<SystemTime>,
     work: Work,
     nodes_read: u64,
     began: Instant,
@@ -68,7 +76,7 @@ struct Run<C: Check> {
 impl<C: Check> Run<C> {
     /// Blocks.
     fn open(session: Session, check: Arc<C>) -> Result<(Self, Vec<Stage<C>>), Error> {
-        let fingerprint = check.fingerprint()?;
+        let (fingerprint, change_stamp) = (check.fingerprint()?, recent::change_stamp(&session));
         let stages = check.stages()?;
         let mut tasks: Vec<Task<Option<C::Task>>> = Vec::new();
         for stage in &stages {
@@ -81,24 +89,21 @@ impl<C: Check> Run<C> {
                 Stage::Walk(walk) => tasks.push(Task::new(None, walk.cost())),
             }
         }
-        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, check.subject(), &tasks);
+        let Setup { ancient, pruned_before, only, .. } = &session.setup;
+        let request = (ancient.as_ref().map(|folder| folder.as_os_str()), pruned_before, only);
+        let subject = (env!("CARGO_PKG_VERSION"), fingerprint, request, check.subject(), &tasks);
         let json = serde_json::to_vec(&subject).expect("a subject has only plain fields");
         drop(subject);
         let subject = xxh3_64(&json);
 
-        let stored: Option<Checkpoint<C::Findings>> = session.workspace.load_checkpoint();
-        let (checkpoint, is_resumed) = match stored {
-            Some(stored) if stored.subject == subject && !session.setup.rescan => (stored, true),
-            _ => {
-                session.workspace.restart()?;
-                (Checkpoint { subject, ..Checkpoint::default() }, false)
-            }
-        };
+        let Start { checkpoint, is_resumed, ended_earlier } =
+            Start::find(&session, subject, change_stamp)?;
+        check.recall(&checkpoint.damage);
         let total: f64 = tasks.iter().map(|task| task.cost as f64).sum();
         let finished = checkpoint.done.iter().filter_map(|number| tasks.get(*number));
         let done: f64 = finished.map(|task| task.cost as f64).sum();
         let work = Work { total, done, inherited: done };
-        if is_resumed {
+        if is_resumed && ended_earlier.is_none() {
             info!("resuming an interrupted check at {:.1}%", work.percent());
         }
         let now = Instant::now();
@@ -107,7 +112,9 @@ impl<C: Check> Run<C> {
             check,
             fingerprint,
             checkpoint,
+            change_stamp,
             is_resumed,
+            ended_earlier,
             work,
             nodes_read: 0,
             began: now,
@@ -119,6 +126,9 @@ impl<C: Check> Run<C> {
 
     async fn run_stages(&mut self, stages: Vec<Stage<C>>) -> Result<(), Error> {
         self.publish(self.work, self.nodes_read);
+        if self.ended_earlier.is_some() {
+            return Ok(());
+        }
         let mut next_number = 0;
         for stage in stages {
             match stage {
@@ -247,6 +257,7 @@ impl<C: Check> Run<C> {
 
     /// Gives the verdict, once every task is done. Blocks.
     fn conclude(mut self, cancel: &CancellationToken) -> Result<(Report, C::Diagnosis), Error> {
+        let findings_of_tasks = self.checkpoint.findings.clone();
         self.check.finish_reading(&mut self.checkpoint.findings, cancel)?;
         self.collect_from_reader();
         let workspace = self.session.workspace.clone();
@@ -257,7 +268,17 @@ impl<C: Check> Run<C> {
         {
             return Err(error);
         }
-        self.judge().inspect_err(|_| _ = workspace.finish())
+        let recent = Recent {
+            checkpoint: Checkpoint { findings: findings_of_tasks, ..self.checkpoint.clone() },
+            ended: self.ended_earlier.unwrap_or_else(SystemTime::now),
+            change_stamp: self.change_stamp,
+        };
+        let (report, diagnosis) = self.judge().inspect_err(|_| _ = workspace.finish())?;
+        // Whoever repairs a node that was just found sound doubts that finding.
+        if !report.is_complete() {
+            workspace.set_findings_aside(&recent);
+        }
+        Ok((report, diagnosis))
     }
 
     fn judge(self) -> Result<(Report, C::Diagnosis), Error> {
@@ -322,7 +343,8 @@ impl<C: Check> Job for TaskJob<C> {
         } else {
             FaultList::new(&self.workspace, self.number)
         };
-        let context = TaskContext { earlier: &*self.earlier, fault_list, cancel };
+        let context =
+            TaskContext { earlier: &*self.earlier, fault_list, workspace: &self.workspace, cancel };
         let output = self.check.run_task(self.task, context)?;
         // A scan that was cut short need not say so itself, and must not count as done.
         if cancel.is_cancelled() {

@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::fault_list::FaultList;
 use crate::report::Report;
 use crate::session::Session;
+use crate::workspace::Workspace;
 
 /// The check of one node's files, which are open. Its methods may block, but for `count_faults`,
 /// `damage` and `unknown_keys`.
@@ -47,6 +48,9 @@ pub trait Check: Send + Sync + Sized + 'static {
 
     /// What reads have found wrong with the engine's files so far.
     fn damage(&self) -> Vec<Damage>;
+
+    /// Takes the damage that an earlier run met in the parts that this one will not read.
+    fn recall(&self, _damage: &[Damage]) {}
 
     /// The kinds of keys that reads have met so far, and that no known client writes.
     fn unknown_keys(&self) -> BTreeSet<String> {
@@ -116,6 +120,8 @@ pub struct TaskContext<'a, F> {
     pub earlier: &'a F,
     /// Takes the faults that the operator should get one by one. The task closes it.
     pub fault_list: FaultList,
+    /// For scratch files.
+    pub workspace: &'a Workspace,
     /// Poll it often.
     pub cancel: &'a CancellationToken,
 }

@@ -35,7 +35,7 @@ impl Plan {
             summary.left = summary.found.faults;
             summary.start = summary.found.start.clone();
         }
-        summary.left_list = self.session.close().await?;
+        summary.left_list = self.session.close_unchanged().await?;
         Ok(summary)
     }
 

@@ -8,7 +8,7 @@ pub(super) const LAST_KEY: B256 = B256::repeat_byte(0xff);
 
 /// The request for all leaves below `holes`: either roots of storage tries, or nodes of one trie
 /// in path order. There is at least one.
-pub(crate) fn request_for(root: B256, holes: &[Item], max_bytes: u64) -> RangeRequest {
+pub fn request_for(root: B256, holes: &[Item], max_bytes: u64) -> RangeRequest {
     let mut accounts: Vec<B256> = holes.iter().filter_map(|hole| hole.owner).collect();
     accounts.dedup();
     let first = holes.first().map_or(B256::ZERO, |hole| packed(&hole.path));

@@ -7,9 +7,12 @@
 mod build;
 mod keys;
 mod proofs;
+mod proved;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use self::build::{RangeResult, Subtree};
-pub(crate) use self::keys::{last_key, request_for, share};
+pub use self::keys::request_for;
+pub(crate) use self::keys::{last_key, share};
 pub use self::proofs::fetch_by_proofs;
+pub use self::proved::ProvedRange;

@@ -57,4 +57,4 @@ pub use pointers::Pointer;
 pub use profile::{GETH, Profile};
 pub use receipts::stored_receipts;
 pub use schema::KeyKind;
-pub use state::GethState;
+pub use state::{GethState, column_cursor};

@@ -31,13 +31,21 @@ impl StateReader for GethState<'_> {
     }
 
     fn cursor<'a>(&'a self, column: Column, range: &KeyRange) -> Box<dyn Cursor + 'a> {
-        let range = range.with_prefix(&[state_keys::prefix(column)]);
-        Box::new(WithoutPrefix(self.snapshot.cursor(&range)))
+        column_cursor(self.snapshot, column, range)
     }
 
     fn decode_account<'v>(&self, stored: &'v [u8]) -> Option<Account<'v>> {
         Account::decode_slim(stored)
     }
+}
+
+/// The entries of `column` in `range`, both in the column's keys.
+pub fn column_cursor<'a>(
+    snapshot: &'a dyn Snapshot,
+    column: Column,
+    range: &KeyRange,
+) -> Box<dyn Cursor + 'a> {
+    Box::new(WithoutPrefix(snapshot.cursor(&range.with_prefix(&[state_keys::prefix(column)]))))
 }
 
 /// Drops the first byte of each key.

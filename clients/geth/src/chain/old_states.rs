@@ -136,18 +136,17 @@ pub fn compare(
         if item.hash == EMPTY_ROOT_HASH || theirs.contains(&item) {
             continue;
         }
-        let Item { hash, owner: account, path, .. } = item;
         if item.kind == Kind::Code {
-            judge_code(&code_of(files), hash)?
+            judge_code(&code_of(files), item.hash)?
                 .into_iter()
-                .for_each(|defect| visit(Fault::Code { defect, hash, account }));
+                .for_each(|defect| visit(Fault::of_item(&item, defect)));
             continue;
         }
         let Some(below) = children_of(files, &item)? else {
             let is_stored =
                 GethState { snapshot: files, scheme: Scheme::Hash }.item(&item)?.is_some();
             let defect = if is_stored { Defect::Wrong } else { Defect::Missing };
-            visit(Fault::Node { defect, hash, account, path });
+            visit(Fault::of_item(&item, defect));
             continue;
         };
         if let Some(same) = theirs.iter().position(|own| own.is_at(&item)) {

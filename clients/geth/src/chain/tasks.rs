@@ -37,7 +37,9 @@ impl ChainInspection {
             ChainFound { sums: IndexSums::besides(context.summed), ..ChainFound::default() };
         let sums = (&self.indexes, &mut found.sums);
         match (task, &self.chain, &self.path) {
-            (Task::Keys(span), ..) => self.sum_keys(files, &span.keys(), sums.1, cancel)?,
+            (Task::Keys(span), ..) => {
+                self.sum_keys(files, &span.keys(), sums.1, cancel, |_, _| {})?;
+            }
             (Task::Blocks(start, end), Some(chain), _) => {
                 found.blocks = chain.check(files, start..end, sums, cancel)?;
             }
@@ -84,12 +86,14 @@ impl ChainInspection {
         Some(OldStates { files, chain, proved: (self.state_block, state.root), cancel })
     }
 
-    fn sum_keys(
+    /// Sums up the indexes in `range`, and gives `visit` every key and its value.
+    pub fn sum_keys(
         &self,
         files: &dyn Files,
         range: &KeyRange,
         sums: &mut IndexSums,
         cancel: &CancellationToken,
+        mut visit: impl FnMut(&[u8], &[u8]),
     ) -> Result<(), Error> {
         let mut cursor = files.cursor(range);
         let mut count: u32 = 0;
@@ -101,6 +105,7 @@ impl ChainInspection {
             if KeyKind::of(key, self.profile) == KeyKind::Index {
                 self.indexes.add_entry(key, value, sums);
             }
+            visit(key, value);
         }
         Ok(())
     }

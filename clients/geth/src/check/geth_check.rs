@@ -49,7 +49,7 @@ impl Check for GethCheck {
     type Findings = Found;
     type Diagnosis = Diagnosis;
 
-    /// The codes and the chain come first, then the hash scheme's walk, and then the sweeps, which
+    /// The codes, the chain and the outlines come first, then the hash scheme's descent, and then the sweeps, which
     /// use the codes and the holes.
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
         let TaskRunner { files, state, chain, .. } = &*self.runner;
@@ -97,6 +97,10 @@ impl Check for GethCheck {
 
     fn damage(&self) -> Vec<Damage> {
         self.runner.files.damage()
+    }
+
+    fn recall(&self, damage: &[Damage]) {
+        self.runner.files.recall(damage);
     }
 
     fn unknown_keys(&self) -> BTreeSet<String> {

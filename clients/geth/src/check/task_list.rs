@@ -24,8 +24,8 @@ const ITEM_BYTES: u64 = 1024;
 // The time that a stored byte takes, roughly, in multiples of the time for its checksum.
 const KEYS_COST: u64 = 4;
 const SWEEP_COST: u64 = 12;
-const WALK_COST: u64 = 100;
-const REHASH_COST: u64 = 48;
+const WALK_COST: u64 = 10;
+const REHASH_COST: u64 = 36;
 /// For a byte of the flat state, if its nodes are looked up one by one.
 const COMPARE_COST: u64 = 500;
 
@@ -35,7 +35,7 @@ const FLAT_COLUMNS: [Column; 2] = [Column::Accounts, Column::Slots];
 /// The tasks of one check, each with its cost.
 pub struct TaskList {
     pub tasks: Vec<(Task, u64)>,
-    /// The cost of the healer's walk; 0 if there is none.
+    /// The cost of the hash scheme's descent; 0 if there is none.
     pub walk_cost: u64,
 }
 
@@ -53,12 +53,17 @@ impl TaskList {
             list.tasks.extend(parts.into_iter().map(costed));
         };
 
-        for gap in gaps(&prefixes_read(state)) {
-            let keys = |span: Span| vec![span.keys()];
-            if reads_keys {
-                add(Task::Keys, gap, KEYS_COST, &keys);
-            } else {
-                add(Task::Checksums, gap, 1, &keys);
+        let keys = |span: Span| vec![span.keys()];
+        if state.is_some_and(|state| state.scheme == Scheme::Hash) {
+            // Its nodes lie under every prefix.
+            add(Task::Outline, Span::ALL, SWEEP_COST, &keys);
+        } else {
+            for gap in gaps(&prefixes_read(state)) {
+                if reads_keys {
+                    add(Task::Keys, gap, KEYS_COST, &keys);
+                } else {
+                    add(Task::Checksums, gap, 1, &keys);
+                }
             }
         }
         let Some(state) = state else { return list };
@@ -157,13 +162,10 @@ fn size_of_all(files: &dyn Files, ranges: Vec<KeyRange>) -> u64 {
     ranges.iter().map(|range| files.size(range)).fold(0, u64::saturating_add)
 }
 
-/// The prefixes of which checking the state reads every key, in order.
+/// The prefixes of which checking the path scheme reads every key, in order.
 fn prefixes_read(state: Option<&State>) -> Vec<u8> {
     let Some(state) = state else { return Vec::new() };
-    let mut prefixes = vec![state_keys::CODE];
-    if state.scheme == Scheme::Path {
-        prefixes.extend([state_keys::ACCOUNT_NODE, state_keys::STORAGE_NODE]);
-    }
+    let mut prefixes = vec![state_keys::CODE, state_keys::ACCOUNT_NODE, state_keys::STORAGE_NODE];
     if state.flat.is_some() {
         prefixes.extend([state_keys::FLAT_ACCOUNT, state_keys::FLAT_SLOT]);
     }

@@ -5,13 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use reknit_chain::{GethState, IndexSums};
-use reknit_driver::{Error, TaskContext, TaskOutput};
-use reknit_ethereum::Recorder;
+use reknit_driver::{Error, TaskContext, TaskOutput, Workspace};
+use reknit_ethereum::{Recorder, outline_folder};
 use reknit_kv::{CancellationToken, Overlay};
+use reknit_outline::OutlineWriter;
 use reknit_sweep::{CodeIndex, Counts, Fault, Span, Sweep};
 use reknit_trie::B256;
 
 use super::found::Found;
+use super::isolated::IsolatedNodes;
 use crate::chain::inspection::ChainInspection;
 use crate::chain::report::ChainFound;
 use crate::chain::tasks::ChainTaskContext;
@@ -31,6 +33,7 @@ pub struct TaskRunner {
     /// Grows while the first stage scans the codes. The first sweep moves it to `codes`.
     scanned_codes: Mutex<CodeIndex>,
     codes: OnceLock<CodeIndex>,
+    all_bytes: OnceLock<u64>,
 }
 
 impl TaskRunner {
@@ -39,8 +42,8 @@ impl TaskRunner {
         state: Option<State>,
         chain: Option<ChainInspection>,
     ) -> Self {
-        let (holes, scanned_codes, codes) = Default::default();
-        Self { files, state, chain, holes, scanned_codes, codes }
+        let (holes, scanned_codes, codes, all_bytes) = Default::default();
+        Self { files, state, chain, holes, scanned_codes, codes, all_bytes }
     }
 
     pub fn run(
@@ -48,7 +51,7 @@ impl TaskRunner {
         task: Task,
         context: TaskContext<'_, Found>,
     ) -> Result<TaskOutput<Found>, Error> {
-        let TaskContext { earlier, fault_list, cancel } = context;
+        let TaskContext { earlier, fault_list, workspace, cancel } = context;
         let files = &*self.files;
         let mut recorder = Recorder::new(fault_list);
         let mut ranges = FaultRanges::default();
@@ -69,7 +72,8 @@ impl TaskRunner {
                 let codes = CodeIndex::scan(&code_of(files), span, cancel, record)?;
                 self.scanned_codes.lock().merge(codes);
             }
-            Task::Sweep(span) => counts = self.sweep(span, cancel, record)?,
+            Task::Sweep(span) => counts = self.sweep(span, cancel, &mut recorder, &mut ranges)?,
+            Task::Outline(span) => self.outline(span, workspace, &mut chain.sums, cancel)?,
             Task::Compare(span) => counts.hidden = self.compare(span, earlier, cancel, record)?,
             task => {
                 let inspection = self.chain.as_ref().expect("only a chain that is found has tasks");
@@ -88,7 +92,8 @@ impl TaskRunner {
         &self,
         span: Span,
         cancel: &CancellationToken,
-        record: &mut dyn FnMut(Fault),
+        recorder: &mut Recorder,
+        ranges: &mut FaultRanges,
     ) -> Result<Counts, Error> {
         let state = self.state.as_ref().expect("only a state that is found is swept");
         let codes = self.codes.get_or_init(|| std::mem::take(&mut self.scanned_codes.lock()));
@@ -98,7 +103,28 @@ impl TaskRunner {
             flat: state.flat.as_ref().map(|flat| &flat.extent),
             codes: Some(codes),
         };
-        Ok(sweep.run(span, cancel, record)?)
+        let mender = &mut IsolatedNodes { state: sweep.state, recorder, ranges };
+        Ok(sweep.run_with(span, cancel, mender)?)
+    }
+
+    /// Reads every key of `span` in the hash scheme, for the indexes and for the outline.
+    fn outline(
+        &self,
+        span: Span,
+        workspace: &Workspace,
+        sums: &mut IndexSums,
+        cancel: &CancellationToken,
+    ) -> Result<(), Error> {
+        let inspection = self.chain.as_ref().expect("only a chain names a state by hash");
+        let all_bytes = *self.all_bytes.get_or_init(|| self.files.size(&Span::ALL.keys()));
+        let mut outline = OutlineWriter::new(&outline_folder(workspace), all_bytes);
+        inspection.sum_keys(&*self.files, &span.keys(), sums, cancel, |key, value| {
+            if let Ok(hash) = B256::try_from(key) {
+                outline.add(hash, value);
+            }
+        })?;
+        outline.finish();
+        Ok(())
     }
 
     /// Compares the hash scheme's flat state with its trie. Gives the number of flat entries below

@@ -1,13 +1,13 @@
-//! The hash scheme's trie and code, which the healer walks as one stage of a check.
+//! The hash scheme's trie and code, which a descent walks as one stage of a check.
 
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_driver::{Error, TaskOutput, Walk, WalkContext};
-use reknit_ethereum::{record_holes, walk_for_check};
+use reknit_ethereum::{Descended, find_holes, record_holes};
 use reknit_kv::CancellationToken;
 use reknit_sweep::Span;
-use reknit_trie::B256;
+use reknit_trie::{B256, Item};
 
 use super::found::Found;
 use super::hash_reader::HashReader;
@@ -32,18 +32,20 @@ impl Walk<Found> for HashWalk {
         let runner = self.runner.clone();
         let reader = Arc::new(HashReader(runner.files.clone()));
         Box::pin(async move {
-            let walk = walk_for_check(session, reader.clone(), self.root, report_progress).await?;
+            let tops = vec![Item::root(self.root)];
+            let Descended { holes, nodes_read } =
+                find_holes(session, reader, tops, report_progress).await?;
             let record = move |_: &CancellationToken| {
-                let mut found = Found::default();
-                found.tally =
-                    record_holes(&*reader, &walk, fault_list, |fault| found.ranges.add(fault))?;
-                let has_unnamed_holes = walk.holes_left > walk.holes.len() as u64;
-                if has_unnamed_holes {
+                let mut found =
+                    Found { tally: record_holes(&holes, fault_list), ..Found::default() };
+                holes.named.iter().for_each(|hole| found.ranges.add(hole));
+                if holes.unnamed > 0 {
                     found.ranges.state.add(Span::ALL);
                 } else {
-                    runner.holes.get_or_init(|| walk.holes.iter().map(|hole| hole.hash).collect());
+                    let hashes = holes.named.iter().filter_map(|hole| Some(hole.item()?.hash));
+                    runner.holes.get_or_init(|| hashes.collect());
                 }
-                Ok(TaskOutput { findings: found, nodes_read: walk.counts.nodes_read })
+                Ok(TaskOutput { findings: found, nodes_read })
             };
             session.blocking("list holes", record).await
         })

@@ -43,7 +43,7 @@ pub struct Flat {
 }
 
 impl State {
-    /// Whether hashing the flat state should give the root that the healer walks.
+    /// Whether hashing the flat state should give the root that the descent starts from.
     pub fn can_rehash(&self) -> bool {
         let is_of_root = |flat: &Flat| flat.root == self.root && flat.extent == FlatExtent::Whole;
         self.flat.as_ref().is_some_and(is_of_root)

@@ -38,12 +38,15 @@ pub fn finish(
     let has_lost_writes = checked.damage.iter().any(|damage| {
         matches!(damage.kind, DamageKind::BadLog | DamageKind::LostLog) && damage.lost.is_some()
     });
-    let keeps_later_writes =
-        files.database.log_gap().is_some() && files.replay() != Replay::UpToFirstLoss;
+    let keeps_later_writes = files.replay().is_some_and(|replay| replay != Replay::UpToFirstLoss);
     summary.is_log_cut = has_lost_writes && !keeps_later_writes;
     verdict.details.steps = draft.steps;
     verdict.details.reset = draft.reset.into_iter().collect();
-    *touched = Touched { passes: outcome.passes, recheck: draft.to_read_back, planned: draft.left };
+    *touched = Touched {
+        passes: outcome.into_touched(),
+        recheck: draft.to_read_back,
+        planned: draft.left,
+    };
 
     let engine = Rewrite::plan(&files.database, &draft.state.patch.flush()?, &checked.damage)?;
     let note = Note {

@@ -3,38 +3,67 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use reknit_chain::state_keys;
 use reknit_driver::{Error, FaultCounts};
 use reknit_kv::{Changes, StoreError};
-use reknit_lsm::{Database, Layer, LayerWriter};
+use reknit_lsm::{Database, Layer, LayerWriter, WriteBuffer};
 use reknit_mend::StateWriter;
 use reknit_sweep::Scheme;
 use reknit_trie::{Account, B256, Item, Kind};
 
+/// What a writer gathers before it takes the patch's lock.
+const LOCAL_BYTES: usize = 256 << 10;
+
 /// Any thread may add to it. Its methods block.
 #[derive(Clone)]
-pub struct Patch(Arc<Mutex<LayerWriter>>);
+pub struct Patch(Arc<Staging>);
+
+/// Two locks, so that the next buffer fills while one is written. They are taken in this order.
+struct Staging {
+    buffer: Mutex<WriteBuffer>,
+    writer: Mutex<LayerWriter>,
+}
 
 impl Patch {
     /// Its tables go to `folder`.
     pub fn new(database: &Database, folder: &Path) -> Self {
-        Self(Arc::new(Mutex::new(LayerWriter::new(database, folder))))
+        let writer = Mutex::new(LayerWriter::new(database, folder));
+        Self(Arc::new(Staging { buffer: Mutex::default(), writer }))
     }
 
     /// An empty value deletes the key.
     pub fn put(&self, key: &[u8], value: &[u8]) -> Result<(), Error> {
-        self.0.lock().put(key, value).map_err(|error| Error::Write(error.into()))
+        let mut writes = WriteBuffer::default();
+        writes.put(key, value);
+        self.append(&mut writes)
     }
 
     /// Gives all that has been put so far.
     pub fn flush(&self) -> Result<Layer, Error> {
-        self.0.lock().flush().cloned().map_err(|error| Error::Write(error.into()))
+        self.write_out(self.0.buffer.lock())
     }
 
     /// Forgets all that was put since [`Self::flush`] gave `layer`.
     pub fn roll_back(&self, layer: Layer) {
-        self.0.lock().roll_back(layer);
+        *self.0.buffer.lock() = WriteBuffer::default();
+        self.0.writer.lock().roll_back(layer);
+    }
+
+    fn append(&self, writes: &mut WriteBuffer) -> Result<(), Error> {
+        let mut buffer = self.0.buffer.lock();
+        buffer.append(writes);
+        if buffer.size() >= LayerWriter::BUFFER_BYTES {
+            self.write_out(buffer)?;
+        }
+        Ok(())
+    }
+
+    fn write_out(&self, mut buffer: MutexGuard<'_, WriteBuffer>) -> Result<Layer, Error> {
+        let mut writer = self.0.writer.lock();
+        let writes = std::mem::take(&mut *buffer);
+        drop(buffer);
+        writer.write(writes).cloned().map_err(|error| Error::Write(error.into()))
     }
 }
 
@@ -45,45 +74,59 @@ pub struct PatchWriter<'a> {
     /// What a journal lays over the database. A write below one of these keys would mend nothing,
     /// and would spoil the state on disk.
     journal: &'a Changes,
-    pub written: FaultCounts,
-    /// Set when a write is left out for that reason.
-    pub has_met_journal: bool,
+    writes: WriteBuffer,
+    written: FaultCounts,
 }
 
 impl<'a> PatchWriter<'a> {
     pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a Changes) -> Self {
-        Self { patch, scheme, journal, written: FaultCounts::default(), has_met_journal: false }
+        let (writes, written) = Default::default();
+        Self { patch, scheme, journal, writes, written }
     }
 
-    /// Gives the number of values that it wrote: 1 or 0.
-    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<u64, Error> {
+    /// Puts the last values in the patch, and gives the count of all.
+    pub fn finish(mut self) -> Result<FaultCounts, Error> {
+        self.patch.append(&mut self.writes)?;
+        Ok(self.written)
+    }
+
+    /// Returns false if the journal has the key.
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
         if self.journal.contains_key(key) {
-            self.has_met_journal = true;
-            return Ok(0);
+            return Ok(false);
         }
-        self.patch.put(key, value)?;
-        Ok(1)
+        self.writes.put(key, value);
+        if self.writes.size() >= LOCAL_BYTES {
+            self.patch.append(&mut self.writes)?;
+        }
+        Ok(true)
     }
 }
 
 impl StateWriter for PatchWriter<'_> {
-    fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<(), StoreError> {
-        let count = self.put(&state_keys::item(self.scheme, item), value)?;
+    fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<bool, StoreError> {
+        let is_written = self.put(&state_keys::item(self.scheme, item), value)?;
         match item.kind {
-            Kind::Node => self.written.nodes += count,
-            Kind::Code => self.written.codes += count,
+            Kind::Node => self.written.nodes += u64::from(is_written),
+            Kind::Code => self.written.codes += u64::from(is_written),
         }
-        Ok(())
+        Ok(is_written)
     }
 
-    fn put_account(&mut self, key: B256, account: Option<&Account<'_>>) -> Result<(), StoreError> {
+    fn put_account(
+        &mut self,
+        key: B256,
+        account: Option<&Account<'_>>,
+    ) -> Result<bool, StoreError> {
         let slim = account.map(Account::encode_slim).unwrap_or_default();
-        self.written.flat += self.put(&state_keys::flat_account(key), &slim)?;
-        Ok(())
+        let is_written = self.put(&state_keys::flat_account(key), &slim)?;
+        self.written.flat += u64::from(is_written);
+        Ok(is_written)
     }
 
-    fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<(), StoreError> {
-        self.written.flat += self.put(&state_keys::flat_slot(account, slot), value)?;
-        Ok(())
+    fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<bool, StoreError> {
+        let is_written = self.put(&state_keys::flat_slot(account, slot), value)?;
+        self.written.flat += u64::from(is_written);
+        Ok(is_written)
     }
 }

@@ -1,34 +1,34 @@
 //! One sweep of the ranges where faults lie, which mends each fault as it meets it.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use reknit_chain::{GethState, state_keys};
+use alloy_primitives::{Bytes, keccak256};
+use reknit_chain::GethState;
 use reknit_driver::{Error, FaultCounts, FaultList, Findings, Job, Session, Workspace};
 use reknit_ethereum::{Recorder, Tally};
-use reknit_kv::{CancellationToken, Overlay, ReadError};
-use reknit_mend::{NodeRebuilder, RecoverySource};
-use reknit_sweep::{CodeIndex, Column, Fault, Span, Sweep};
-use reknit_trie::{B256, Item};
+use reknit_kv::{CancellationToken, Overlay};
+use reknit_mend::{NodeRebuilder, Outcome, RecoverySource, StateWriter, Supply};
+use reknit_sweep::{CodeIndex, Defect, Fault, Mender, Span, StateReader, Sweep};
+use reknit_trie::Item;
 
 use super::passes::Pass;
 use super::patch::{Patch, PatchWriter};
+use super::shares::Shares;
+use super::versions::Versions;
 use crate::fault_ranges::FaultRanges;
-use crate::files::{Files, GethFiles};
+use crate::files::GethFiles;
 
 /// How many holes a round remembers by name. Later rounds get to the rest as these are filled.
 const MAX_WANTED: usize = 16_384;
-/// Most spans hold one fault, which is too little work for an actor, so small ones are grouped.
-const SPANS_PER_JOB: usize = 32;
-const MAX_JOB_BYTES: u64 = 64 << 20;
+/// One code or node is too little work for an actor.
+const CODES_PER_JOB: usize = 32;
+const NODES_PER_JOB: usize = 1024;
+/// Above this depth of the account trie, a node has too much below it to read all of that back.
+const TOP_LEVELS: usize = 3;
 
 /// Where a round takes its values from, and where it puts them.
-pub struct Supply {
-    pub sources: Vec<Arc<dyn RecoverySource>>,
-    /// What peers sent for the last round's `wanted`, by hash.
-    pub fetched: HashMap<B256, Vec<u8>>,
-    /// What the last round found in no source, and so is not searched for again.
-    pub hopeless: HashSet<Item>,
+pub struct Mending {
+    pub supply: Supply,
     pub patch: Patch,
 }
 
@@ -39,8 +39,12 @@ pub struct RoundResult {
     pub left: Tally,
     /// The nodes and codes among them, to ask peers for.
     pub wanted: Vec<Item>,
+    /// Those of them below which all is lost.
+    pub bare: Vec<Item>,
     /// Where those faults lie, and the mended nodes below which nothing has been checked yet.
     pub open: FaultRanges,
+    /// Every place that had a fault.
+    pub touched: FaultRanges,
 }
 
 impl RoundResult {
@@ -49,22 +53,49 @@ impl RoundResult {
         self.left.merge(other.left);
         self.wanted.extend(other.wanted);
         self.wanted.truncate(MAX_WANTED);
+        self.bare.extend(other.bare);
+        self.bare.truncate(MAX_WANTED);
         self.open.merge(&other.open);
+        self.touched.merge(&other.touched);
+    }
+
+    fn note(&mut self, fault: Fault, outcome: Outcome, recorder: &mut Recorder) {
+        let is_at_top =
+            matches!(fault, Fault::Node { account: None, path, .. } if path.len() < TOP_LEVELS);
+        if outcome == Outcome::Uncovered || outcome == Outcome::Mended && is_at_top {
+            let first = fault.span().first;
+            self.touched.state.add(Span { first, last: first });
+        } else {
+            self.touched.add(&fault);
+        }
+        if outcome != Outcome::Mended {
+            self.open.add(&fault);
+            self.open.is_unchecked |= outcome == Outcome::Uncovered;
+        }
+        if matches!(outcome, Outcome::Left | Outcome::Bare) {
+            recorder.record(fault);
+            if self.wanted.len() < MAX_WANTED {
+                self.wanted.extend(fault.item());
+                self.bare.extend(fault.item().filter(|_| outcome == Outcome::Bare));
+            }
+        }
     }
 }
 
-/// Runs a round on `files`, which show all that earlier rounds have written. With no `supply` it
+/// Runs a round on `files`, which show all that earlier rounds have written. With no `mending` it
 /// only checks. The faults that it leaves replace those that were listed before.
 pub async fn run_round(
     session: &Session,
     files: GethFiles,
     pass: Pass,
-    supply: Option<Supply>,
+    mending: Option<Mending>,
 ) -> Result<RoundResult, Error> {
-    let round = Arc::new(Round { files, pass, workspace: session.workspace.clone(), supply });
+    let (workspace, spans) = (session.workspace.clone(), pass.ranges.state.spans());
+    let round = Arc::new(Round { files, pass, spans, workspace, mending });
+    let workers = session.setup.config.worker_count();
     let cut_up = move |_: &CancellationToken| {
         round.workspace.drop_lists();
-        Ok(round.jobs())
+        Ok(round.jobs(workers))
     };
     let jobs = session.blocking("plan round", cut_up).await?;
     let mut result = RoundResult::default();
@@ -75,8 +106,10 @@ pub async fn run_round(
 struct Round {
     files: GethFiles,
     pass: Pass,
+    /// The pass's spans of the state, in order.
+    spans: Vec<Span>,
     workspace: Arc<Workspace>,
-    supply: Option<Supply>,
+    mending: Option<Mending>,
 }
 
 /// The part of a round that one actor does.
@@ -84,61 +117,31 @@ struct Round {
 struct RoundJob {
     round: Arc<Round>,
     number: usize,
-    spans: Spans,
+    places: Places,
 }
 
 #[derive(Clone)]
-enum Spans {
+enum Places {
     OfState(Vec<Span>),
     /// Among the stored codes, which sort by their own hashes.
     OfCodes(Vec<Span>),
+    /// Nodes that the check has rebuilt, and below which it has looked.
+    Rebuilt(Vec<(Item, Bytes)>),
 }
 
 impl Round {
-    fn jobs(self: Arc<Self>) -> Vec<RoundJob> {
-        let columns = [Column::AccountNodes, Column::StorageNodes, Column::Accounts, Column::Slots];
-        let size = |span: Span| {
-            columns.iter().map(|column| self.files.size(&state_keys::range(*column, span))).sum()
-        };
-        let mut groups: Vec<Spans> = Vec::new();
-        let mut small: Vec<Span> = Vec::new();
-        for span in self.pass.ranges.state.spans() {
-            if span.first == span.last {
-                small.push(span);
-                continue;
-            }
-            for (part, bytes) in span.split(MAX_JOB_BYTES, size) {
-                if bytes > MAX_JOB_BYTES / SPANS_PER_JOB as u64 {
-                    groups.push(Spans::OfState(vec![part]));
-                } else {
-                    small.push(part);
-                }
-            }
-        }
-        groups.extend(small.chunks(SPANS_PER_JOB).map(|spans| Spans::OfState(spans.to_vec())));
-        let codes = self.pass.ranges.codes.spans();
-        groups.extend(codes.chunks(SPANS_PER_JOB).map(|spans| Spans::OfCodes(spans.to_vec())));
-        let job = |(number, spans)| RoundJob { round: self.clone(), number, spans };
+    fn jobs(self: Arc<Self>, workers: usize) -> Vec<RoundJob> {
+        let mut copies: Vec<Arc<dyn RecoverySource>> =
+            vec![Arc::new(Versions(self.files.database.clone()))];
+        copies.extend(self.mending.iter().flat_map(|mending| mending.supply.sources.clone()));
+        let shares = Shares::of(&self.spans, &copies, self.pass.scheme, workers);
+        let mut groups: Vec<Places> = shares.into_iter().map(Places::OfState).collect();
+        let FaultRanges { codes, rebuilt, .. } = &self.pass.ranges;
+        let codes = codes.spans();
+        groups.extend(codes.chunks(CODES_PER_JOB).map(|spans| Places::OfCodes(spans.to_vec())));
+        groups.extend(rebuilt.chunks(NODES_PER_JOB).map(|nodes| Places::Rebuilt(nodes.to_vec())));
+        let job = |(number, places)| RoundJob { round: self.clone(), number, places };
         groups.into_iter().enumerate().map(job).collect()
-    }
-
-    /// Mends one fault if there is a supply, and counts what that writes in `written`.
-    fn mend(
-        &self,
-        sweep: Sweep<'_>,
-        (fault, leaf): (Fault, &[u8]),
-        written: &mut FaultCounts,
-        cancel: &CancellationToken,
-    ) -> Result<bool, ReadError> {
-        let Some(Supply { sources, fetched, hopeless, patch }) = &self.supply else {
-            return Ok(false);
-        };
-        let mut writer = PatchWriter::new(patch, self.pass.scheme, &self.pass.changes);
-        let mut rebuilder =
-            NodeRebuilder { sweep, sources, fetched, hopeless, cancel, writer: &mut writer };
-        let is_rebuilt = rebuilder.mend(fault, leaf)?;
-        *written += writer.written;
-        Ok(is_rebuilt && !writer.has_met_journal)
     }
 }
 
@@ -146,47 +149,89 @@ impl Job for RoundJob {
     type Output = RoundResult;
 
     fn run(&self, cancel: &CancellationToken) -> Result<RoundResult, Error> {
-        let Round { files, pass, workspace, .. } = &*self.round;
+        let Round { files, pass, spans, workspace, mending } = &*self.round;
         let snapshot = &Overlay { store: files, changes: &pass.changes };
         let state = &GethState { snapshot, scheme: pass.scheme };
         let codes = &CodeIndex::default();
         let sweep = Sweep { state, root: pass.root, flat: pass.flat.as_ref(), codes: Some(codes) };
         let mut result = RoundResult::default();
         let mut recorder = Recorder::new(FaultList::new(workspace, self.number));
+        let note = &mut |fault, outcome| result.note(fault, outcome, &mut recorder);
 
-        // A sweep's callback cannot fail, so a failure to mend stops the sweep through this token.
-        let stop = cancel.child_token();
-        let mut failure: Option<ReadError> = None;
-        let mut on_fault = |fault: Fault, leaf: &[u8]| {
-            if failure.is_some() {
-                return;
-            }
-            match self.round.mend(sweep, (fault, leaf), &mut result.written, cancel) {
-                Ok(true) if matches!(fault, Fault::Node { .. }) => result.open.add(&fault),
-                Ok(true) => {}
-                Ok(false) => {
-                    recorder.record(fault);
-                    result.open.add(&fault);
-                    if result.wanted.len() < MAX_WANTED {
-                        result.wanted.extend(fault.item());
+        let mut written = FaultCounts::default();
+        if let Some(Mending { supply, patch }) = mending {
+            let mut writer = PatchWriter::new(patch, pass.scheme, &pass.changes);
+            if let Places::Rebuilt(nodes) = &self.places {
+                for (node, value) in nodes {
+                    if keccak256(value) != node.hash || !writer.put_item(node, value)? {
+                        note(Fault::of_item(node, Defect::Missing), Outcome::Left);
                     }
                 }
-                Err(error) => {
-                    failure = Some(error);
-                    stop.cancel();
+            } else {
+                let rebuilder = NodeRebuilder::new(sweep, spans, supply, cancel, &mut writer, note);
+                self.mend(state, rebuilder, cancel)?;
+            }
+            written = writer.finish()?;
+        } else {
+            self.check(sweep, cancel, &mut |fault| note(fault, Outcome::Left))?;
+        }
+        Ok(RoundResult { written, left: recorder.close(), ..result })
+    }
+}
+
+impl RoundJob {
+    fn mend(
+        &self,
+        state: &dyn StateReader,
+        mut rebuilder: NodeRebuilder<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<(), Error> {
+        match &self.places {
+            Places::OfState(spans) => spans.iter().try_for_each(|span| rebuilder.run(*span))?,
+            Places::OfCodes(spans) => {
+                let mut mended = Ok(());
+                let mend = &mut |fault| {
+                    if mended.is_ok() {
+                        mended = rebuilder.take_fault(fault, &[]);
+                    }
+                };
+                for span in spans {
+                    CodeIndex::scan(state, *span, cancel, mend)?;
+                }
+                mended?;
+            }
+            Places::Rebuilt(_) => {}
+        }
+        Ok(())
+    }
+
+    fn check(
+        &self,
+        sweep: Sweep<'_>,
+        cancel: &CancellationToken,
+        on_fault: &mut dyn FnMut(Fault),
+    ) -> Result<(), Error> {
+        match &self.places {
+            Places::OfState(spans) => {
+                for span in spans {
+                    sweep.run(*span, cancel, on_fault)?;
                 }
             }
-        };
-        let swept = match &self.spans {
-            Spans::OfState(spans) => spans
-                .iter()
-                .try_for_each(|span| sweep.run_with_leaves(*span, &stop, &mut on_fault).map(drop)),
-            Spans::OfCodes(spans) => spans.iter().try_for_each(|span| {
-                CodeIndex::scan(state, *span, &stop, &mut |fault| on_fault(fault, &[])).map(drop)
-            }),
-        };
-        failure.map_or(swept, Err)?;
-        result.left = recorder.close();
-        Ok(result)
+            Places::OfCodes(spans) => {
+                for span in spans {
+                    CodeIndex::scan(sweep.state, *span, cancel, on_fault)?;
+                }
+            }
+            Places::Rebuilt(nodes) => {
+                for (node, _) in nodes {
+                    match sweep.state.item(node)? {
+                        Some(stored) if keccak256(&stored) == node.hash => {}
+                        Some(_) => on_fault(Fault::of_item(node, Defect::Wrong)),
+                        None => on_fault(Fault::of_item(node, Defect::Missing)),
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl StateDiffFetcher {
                 self.waiting.extend(children(item, value).unwrap_or_default());
             }
         }
-        self.written += writer.written;
+        self.written += writer.finish()?;
         Ok(())
     }
 }

@@ -1,18 +1,21 @@
 //! Runs rounds until a state has no fault left that any source can mend.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use alloy_primitives::map::B256Map;
 use reknit_driver::{Error, FaultCounts, Session};
 use reknit_ethereum::Suppliers;
 use reknit_kv::CancellationToken;
 use reknit_lsm::Layer;
+use reknit_mend::Supply;
 use reknit_sweep::Scheme;
 use tracing::info;
 
 use super::passes::{self, Pass};
 use super::patch::Patch;
-use super::round::{RoundResult, Supply, run_round};
+use super::round::{Mending, RoundResult, run_round};
+use super::survey::narrow;
 use super::versions::Replaced;
 use crate::fault_ranges::FaultRanges;
 use crate::files::GethFiles;
@@ -27,6 +30,12 @@ pub struct RepairOutcome {
 }
 
 impl RepairOutcome {
+    /// Each state, with the places that had a fault.
+    pub fn into_touched(self) -> Vec<Pass> {
+        let touched = |(pass, result): (Pass, RoundResult)| Pass { ranges: result.touched, ..pass };
+        self.passes.into_iter().zip(self.results).map(touched).collect()
+    }
+
     pub fn is_whole(&self) -> bool {
         self.results.iter().all(|result| result.left.counts().is_zero())
     }
@@ -75,7 +84,9 @@ impl StateRepair {
             let old_values = session.blocking("read old values", decode).await?;
             self.suppliers.copies.insert(0, Arc::new(Replaced(old_values)));
             let ranges = results[0].open.clone();
-            results[0] = self.mend(session, Pass { ranges, ..disk.clone() }).await?;
+            let mut result = self.mend(session, Pass { ranges, ..disk.clone() }).await?;
+            result.touched.merge(&results[0].touched);
+            results[0] = result;
         }
 
         let files = self.files.with(&self.layer);
@@ -89,30 +100,52 @@ impl StateRepair {
         Ok(RepairOutcome { passes, results })
     }
 
-    /// Runs rounds, and asks the peers between them. Gives the last, which found all that is left.
+    /// Runs rounds, and asks the peers between them. Gives the last, which found all that is left,
+    /// with the places that any of them touched.
     pub async fn mend(&mut self, session: &Session, mut pass: Pass) -> Result<RoundResult, Error> {
-        let mut fetched = HashMap::new();
-        let mut hopeless = HashSet::new();
+        let mut touched = FaultRanges::default();
+        // These come first and alone, so that no sweep mends them once more.
+        touched.rebuilt = std::mem::take(&mut pass.ranges.rebuilt);
+        if !touched.is_empty() {
+            let rebuilt = Pass { ranges: touched.clone(), ..pass.clone() };
+            pass.ranges.merge(&self.run_round(session, rebuilt, Supply::default()).await?.open);
+        }
+        let (mut fetched, mut hopeless) = (B256Map::default(), HashSet::new());
         loop {
+            if pass.ranges.is_unchecked {
+                let patched = self.files.with(&self.layer);
+                pass.ranges.state = narrow(session, self.files.clone(), patched, &pass).await?;
+            }
             let had_fetched = !fetched.is_empty();
-            let (sources, patch) = (self.suppliers.copies.clone(), self.patch.clone());
-            let supply = Supply { sources, fetched, hopeless, patch };
-            let files = self.files.with(&self.layer);
-            let result = run_round(session, files, pass.clone(), Some(supply)).await?;
-            self.written += result.written;
-            self.flush(session).await?;
-            fetched = self.suppliers.peers.fetch(&session.scope, pass.root, &result.wanted).await?;
+            let supply = Supply { sources: self.suppliers.copies.clone(), fetched, hopeless };
+            let result = self.run_round(session, pass.clone(), supply).await?;
+            touched.merge(&result.touched);
+            let peers = &mut self.suppliers.peers;
+            fetched = peers.fetch(&session.scope, pass.root, &result.wanted, &result.bare).await?;
             // If this round could not write what was fetched for it, the next cannot either.
             let has_news = !fetched.is_empty() && !had_fetched;
             let is_stuck = result.written.is_zero() && !has_news;
             if is_stuck || result.open.is_empty() {
-                return Ok(result);
+                return Ok(RoundResult { touched, ..result });
             }
             let FaultCounts { nodes, codes, flat, .. } = self.written;
             info!(nodes, codes, flat, fetched = fetched.len(), "values found so far");
             hopeless = result.wanted.into_iter().collect();
             pass.ranges = result.open;
         }
+    }
+
+    async fn run_round(
+        &mut self,
+        session: &Session,
+        pass: Pass,
+        supply: Supply,
+    ) -> Result<RoundResult, Error> {
+        let mending = Mending { supply, patch: self.patch.clone() };
+        let result = run_round(session, self.files.with(&self.layer), pass, Some(mending)).await?;
+        self.written += result.written;
+        self.flush(session).await?;
+        Ok(result)
     }
 
     pub async fn flush(&mut self, session: &Session) -> Result<(), Error> {

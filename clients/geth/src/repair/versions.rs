@@ -1,8 +1,8 @@
 //! The older values that a geth's own files still hold, as sources for a repair.
 
 use alloy_primitives::keccak256;
-use reknit_chain::state_keys;
-use reknit_kv::{Changes, KeyRange, StoreError};
+use reknit_chain::{column_cursor, state_keys};
+use reknit_kv::{Changes, Cursor, KeyRange, StoreError};
 use reknit_lsm::Database;
 use reknit_mend::RecoverySource;
 use reknit_sweep::{Column, Scheme};
@@ -13,9 +13,16 @@ pub struct Versions(pub Database);
 
 impl RecoverySource for Versions {
     fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        let mut found = None;
         // The bare hash is the hash scheme's key of a node, and an old database's key of a code.
-        for key in [&state_keys::item(Scheme::Path, item)[..], item.hash.as_slice()] {
+        let keys = [&state_keys::item(Scheme::Path, item)[..], item.hash.as_slice()];
+        // The newest version is the likeliest, and a lookup costs far less than a search.
+        for key in keys {
+            if let Some(value) = self.0.get(key)?.filter(|value| keccak256(value) == item.hash) {
+                return Ok(Some(value));
+            }
+        }
+        let mut found = None;
+        for key in keys {
             let range = KeyRange::only(key);
             self.0.for_each_version(&range.from, &range.to, &mut |_, value| {
                 if keccak256(value) == item.hash {
@@ -36,6 +43,15 @@ impl RecoverySource for Versions {
         let range = range.with_prefix(&[state_keys::prefix(column)]);
         let visit = &mut |key: &[u8], value: &[u8]| visit(key.get(1..).unwrap_or_default(), value);
         Ok(self.0.for_each_version(&range.from, &range.to, visit)?)
+    }
+
+    fn cursor<'a>(&'a self, column: Column, range: &KeyRange) -> Option<Box<dyn Cursor + 'a>> {
+        Some(column_cursor(&self.0, column, range))
+    }
+
+    fn size(&self, column: Column, range: &KeyRange) -> u64 {
+        let range = range.with_prefix(&[state_keys::prefix(column)]);
+        self.0.approximate_size(&range.from, &range.to)
     }
 }
 

@@ -257,6 +257,13 @@ impl Database {
         self.store.damage.all()
     }
 
+    /// Takes the damage that another reader has met in the same files, as if this one had.
+    pub fn recall(&self, damage: &[Damage]) {
+        for Damage { file, kind, offset, lost } in damage {
+            self.store.damage.note(file, *kind, *offset, lost.clone());
+        }
+    }
+
     /// A digest of the names, sizes and times of modification of the engine's files as they are
     /// now. It is the same in every process, and 0 if the folder cannot be listed.
     pub fn fingerprint(&self) -> u64 {

@@ -46,5 +46,6 @@ pub use engine::Engine;
 pub use error::Error;
 pub use lock::{Lock, is_locked};
 pub use log::replay::{LogGap, Replay};
+pub use write::buffer::WriteBuffer;
 pub use write::layer::{Layer, LayerWriter};
 pub use write::rewrite::Rewrite;

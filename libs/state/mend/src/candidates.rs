@@ -116,7 +116,7 @@ impl Copies<'_> {
 
 fn leaf_candidate(origin: Origin, leaf: &Leaf<'_>) -> Option<Candidate> {
     let path = Nibbles::unpack(leaf.key);
-    Some(Candidate { path, origin, node: Node::leaf(path, &leaf.value)? })
+    Some(Candidate { path, origin, node: Node::leaf_at(path, path, &leaf.value)? })
 }
 
 fn node_candidate(

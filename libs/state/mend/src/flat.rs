@@ -23,12 +23,18 @@ pub fn flat_leaf<'a>(
     (key, value): Entry<'a>,
     decode_account: impl FnOnce(&'a [u8]) -> Option<Account<'a>>,
 ) -> Option<Leaf<'a>> {
-    if value.is_empty() {
+    let key = if owner.is_some() { key.get(B256::len_bytes()..)? } else { key };
+    Some(Leaf { key: B256::try_from(key).ok()?, value: leaf_value(owner, value, decode_account)? })
+}
+
+/// The value in the trie that a stored flat value stands for.
+pub fn leaf_value<'a>(
+    owner: Option<B256>,
+    stored: &'a [u8],
+    decode_account: impl FnOnce(&'a [u8]) -> Option<Account<'a>>,
+) -> Option<Cow<'a, [u8]>> {
+    if stored.is_empty() {
         return None;
     }
-    if owner.is_some() {
-        let slot = B256::try_from(key.get(B256::len_bytes()..)?).ok()?;
-        return Some(Leaf { key: slot, value: value.into() });
-    }
-    Some(Leaf { key: B256::try_from(key).ok()?, value: decode_account(value)?.encode().into() })
+    Some(if owner.is_some() { stored.into() } else { decode_account(stored)?.encode().into() })
 }

@@ -11,13 +11,18 @@
 
 mod candidates;
 mod direct;
+mod finder;
 mod flat;
 mod node;
 mod rebuilder;
 mod search;
 mod source;
+mod source_reader;
+mod subtree;
 mod writer;
 
-pub use rebuilder::NodeRebuilder;
+pub use direct::rebuild_alone;
+pub use finder::Supply;
+pub use rebuilder::{NodeRebuilder, Outcome};
 pub use source::{RecoverySource, find_value};
 pub use writer::StateWriter;

@@ -26,9 +26,12 @@ impl Node {
         Self { value: value.into(), hash: keccak256(value) }
     }
 
-    /// A leaf node at the full depth of its key. [`Self::above`] moves it up to its real place.
-    pub fn leaf(key: Nibbles, value: &[u8]) -> Option<Self> {
-        let mut builder = TrieBuilder::below(None, key);
+    /// The leaf node at `path`. [`Self::above`] can move it further up.
+    pub fn leaf_at(path: Nibbles, key: Nibbles, value: &[u8]) -> Option<Self> {
+        let mut builder = TrieBuilder::below(None, path);
+        if !builder.accepts(&key) {
+            return None;
+        }
         add(&mut builder, key, Part::Leaf(value));
         builder.into_top().map(|top| Self::new(&top))
     }

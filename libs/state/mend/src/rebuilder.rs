@@ -1,98 +1,140 @@
-//! Mends one fault, from the cheapest source that has its value.
-
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+//! Sweeps spans, writes the right value for each fault, and goes on below the nodes that it mends.
 
 use reknit_kv::{CancellationToken, ReadError};
-use reknit_sweep::{Defect, Fault, Sweep};
-use reknit_trie::{Account, B256, Item, Kind, for_each_child};
+use reknit_sweep::{Defect, Fault, FlatBelow, Hole, Mender, Scheme, Span, StateReader, Sweep};
+use reknit_trie::{Account, Item, children};
 
-use crate::candidates::Copies;
-use crate::direct;
-use crate::search::search;
-use crate::source::{RecoverySource, find_value};
+use crate::direct::is_sound;
+use crate::finder::{Effort, Finder, Supply};
 use crate::writer::StateWriter;
 
-/// Mends the faults that a sweep reports.
-///
-/// Its writes need not show in the sweep's state. A later sweep of the result finds the faults that
-/// were hidden below the mended nodes.
-pub struct NodeRebuilder<'a> {
-    /// The sweep whose faults it mends.
-    pub sweep: Sweep<'a>,
-    /// Other copies of the state, the most trusted first.
-    pub sources: &'a [Arc<dyn RecoverySource>],
-    /// Values from peers, by their hashes.
-    pub fetched: &'a HashMap<B256, Vec<u8>>,
-    /// Items that an earlier round found in no local copy. They are not searched for again.
-    pub hopeless: &'a HashSet<Item>,
-    /// Stops the work.
-    pub cancel: &'a CancellationToken,
-    /// Takes the mended values.
-    pub writer: &'a mut dyn StateWriter,
+/// The children that are looked at, to guess whether all below a node is lost.
+const PROBED_CHILDREN: usize = 2;
+
+/// What has become of a fault.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// Nothing has its value.
+    Left,
+    /// Nothing has the node's value, and all below it is lost too.
+    Bare,
+    /// It is mended, and this round sweeps all that it hid.
+    Mended,
+    /// The node is mended, but a later round must sweep what lies below it.
+    Uncovered,
 }
 
-impl NodeRebuilder<'_> {
-    /// Mends a fault that [`Sweep::run_with_leaves`] reported. Returns whether that was possible.
-    pub fn mend(&mut self, fault: Fault, leaf: &[u8]) -> Result<bool, ReadError> {
-        match fault {
-            // The state itself names this value, so no other value can replace it.
-            Fault::Node { defect: Defect::Malformed, .. } => return Ok(false),
-            Fault::FlatAccount { account, .. } => {
-                self.writer.put_account(account, Account::decode(leaf).as_ref())?;
-            }
-            Fault::FlatSlot { account, slot, .. } => self.writer.put_slot(account, slot, leaf)?,
-            _ => return fault.item().map_or(Ok(false), |item| self.recover(&item)),
-        }
-        Ok(true)
+/// Mends the faults that a sweep meets. Its writes need not show in the sweep's state.
+pub struct NodeRebuilder<'a> {
+    sweep: Sweep<'a>,
+    finder: Finder<'a>,
+    cancel: &'a CancellationToken,
+    writer: &'a mut dyn StateWriter,
+    report: &'a mut dyn FnMut(Fault, Outcome),
+    /// All that this round sweeps, in order, and the part that is under way here.
+    round: &'a [Span],
+    span: Span,
+}
+
+impl<'a> NodeRebuilder<'a> {
+    /// `round` has the spans that this rebuilder and others sweep between them, in order.
+    pub fn new(
+        sweep: Sweep<'a>,
+        round: &'a [Span],
+        supply: &'a Supply,
+        cancel: &'a CancellationToken,
+        writer: &'a mut dyn StateWriter,
+        report: &'a mut dyn FnMut(Fault, Outcome),
+    ) -> Self {
+        let finder = Finder::new(sweep.state, supply, cancel);
+        Self { sweep, finder, cancel, writer, report, round, span: Span::ALL }
     }
 
-    /// Finds and writes `lost`. Returns whether it was found.
-    fn recover(&mut self, lost: &Item) -> Result<bool, ReadError> {
-        let Self { sweep: Sweep { state, .. }, sources, fetched, cancel, .. } = *self;
-        if cancel.is_cancelled() {
-            return Err(ReadError::Cancelled);
-        }
-        if let Some(value) = fetched.get(&lost.hash) {
-            self.write_with_children(lost, value)?;
-            return Ok(true);
-        }
-        if self.hopeless.contains(lost) {
-            return Ok(false);
-        }
-        if lost.kind == Kind::Node {
-            if let Some(node) = direct::from_children(state, lost)? {
-                self.writer.put_item(lost, &node.value)?;
-                return Ok(true);
-            }
-            if direct::from_flat(state, lost, cancel, self.writer)? {
-                return Ok(true);
-            }
-        }
-        if let Some(value) = find_value(sources, lost)? {
-            self.write_with_children(lost, &value)?;
-            return Ok(true);
-        }
-        if lost.kind == Kind::Node
-            && let Some(node) = search(&Copies { target: state, sources, cancel }, lost)?
-        {
-            self.write_with_children(lost, &node.value)?;
-            return Ok(true);
-        }
-        Ok(false)
+    /// Sweeps and mends `span`. Spans must come in order.
+    pub fn run(&mut self, span: Span) -> Result<(), ReadError> {
+        self.span = span;
+        let sweep = self.sweep;
+        sweep.run_with(span, self.cancel, self).map(drop)
     }
 
-    /// Writes `lost`, then recovers those of its children that are lost too.
-    fn write_with_children(&mut self, lost: &Item, value: &[u8]) -> Result<(), ReadError> {
-        self.writer.put_item(lost, value)?;
-        let mut children = Vec::new();
-        // If the value is not a valid node, the next sweep reports it.
-        for_each_child(lost, value, |child| children.push(child)).ok();
-        for child in &children {
-            if !direct::is_sound(self.sweep.state, child)? {
-                self.recover(child)?;
+    /// Whether all below a node is swept in this round, given that this span goes on below it.
+    fn is_covered(&self, subtree: &Span, effort: Effort) -> bool {
+        let around = self.round.get(self.round.partition_point(|span| span.last < subtree.last));
+        self.span.encloses(subtree)
+            || effort == Effort::Lookup && around.is_some_and(|span| span.encloses(subtree))
+    }
+}
+
+impl Mender for NodeRebuilder<'_> {
+    fn take_fault(&mut self, fault: Fault, leaf: &[u8]) -> Result<(), ReadError> {
+        let is_mended = match (fault, fault.item()) {
+            (Fault::FlatAccount { account, .. }, _) => {
+                self.writer.put_account(account, Account::decode(leaf).as_ref())?
             }
-        }
+            (Fault::FlatSlot { account, slot, .. }, _) => {
+                self.writer.put_slot(account, slot, leaf)?
+            }
+            (_, Some(code)) => match self.finder.find_code(&code)? {
+                Some(value) => self.writer.put_item(&code, &value)?,
+                None => false,
+            },
+            (_, None) => false,
+        };
+        (self.report)(fault, if is_mended { Outcome::Mended } else { Outcome::Left });
         Ok(())
     }
+
+    fn take_hole(&mut self, hole: &Hole<'_>, value: &mut Vec<u8>) -> Result<bool, ReadError> {
+        let lost = hole.node;
+        // The state itself names a malformed value, so no other can replace it.
+        let mut effort = None;
+        if hole.defect != Defect::Malformed {
+            effort = self.finder.find_node(hole, value)?;
+        }
+        if effort.is_some() && hole.is_in_span && !self.writer.put_item(lost, value)? {
+            effort = None;
+        }
+        let goes_on = match effort {
+            Some(Effort::SmallSubtree) => true,
+            Some(_) => is_worth_entering(self.sweep.state, lost, value)?,
+            None => false,
+        };
+        if hole.is_in_span {
+            let subtree = Span::below(lost.owner, &lost.path);
+            let outcome = match effort {
+                Some(effort) if goes_on && self.is_covered(&subtree, effort) => Outcome::Mended,
+                Some(_) => Outcome::Uncovered,
+                None if is_bare(self.sweep.state, hole) => Outcome::Bare,
+                None => Outcome::Left,
+            };
+            (self.report)(hole.fault(), outcome);
+        }
+        Ok(goes_on)
+    }
+}
+
+/// In the hash scheme, only the flat state shows what lies below a hole.
+fn is_bare(state: &dyn StateReader, hole: &Hole<'_>) -> bool {
+    match hole.flat {
+        FlatBelow::Empty => !hole.may_have_nodes,
+        FlatBelow::NotCompared => !hole.may_have_nodes && state.scheme() == Scheme::Path,
+        FlatBelow::Unknown | FlatBelow::First(..) => false,
+    }
+}
+
+/// In the hash scheme a sweep looks up each node. That is too slow for a subtree of unknown size,
+/// unless its nodes are lost and must be found one by one anyway.
+fn is_worth_entering(
+    state: &dyn StateReader,
+    node: &Item,
+    value: &[u8],
+) -> Result<bool, ReadError> {
+    if state.scheme() == Scheme::Hash {
+        for child in children(node, value).unwrap_or_default().iter().rev().take(PROBED_CHILDREN) {
+            if is_sound(state, child)? {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alloy_primitives::keccak256;
-use reknit_kv::{KeyRange, StoreError};
+use reknit_kv::{Cursor, KeyRange, StoreError};
 use reknit_sweep::Column;
 use reknit_trie::{Account, Item};
 
@@ -25,6 +25,17 @@ pub trait RecoverySource: Send + Sync {
         Ok(())
     }
 
+    /// The newest entries of `column` in `range`, in order, if the source keeps them so. Many lost
+    /// nodes in a row are then read in one scan.
+    fn cursor<'a>(&'a self, _column: Column, _range: &KeyRange) -> Option<Box<dyn Cursor + 'a>> {
+        None
+    }
+
+    /// About how many bytes it has of `column` in `range`, by which work is shared out.
+    fn size(&self, _column: Column, _range: &KeyRange) -> u64 {
+        0
+    }
+
     /// Decodes a value that this source gave for [`Column::Accounts`]. The source does so and not
     /// the target, because they may be of different clients.
     ///
@@ -40,11 +51,17 @@ pub fn find_value(
     item: &Item,
 ) -> Result<Option<Vec<u8>>, StoreError> {
     for source in sources {
-        if let Some(value) = source.value(item)?
-            && keccak256(&value) == item.hash
-        {
+        if let Some(value) = checked_value(&**source, item)? {
             return Ok(Some(value));
         }
     }
     Ok(None)
+}
+
+/// What `source` has for `item`, if that has the item's hash.
+pub(crate) fn checked_value(
+    source: &dyn RecoverySource,
+    item: &Item,
+) -> Result<Option<Vec<u8>>, StoreError> {
+    Ok(source.value(item)?.filter(|value| keccak256(value) == item.hash))
 }

@@ -1,17 +1,18 @@
 //! Damages seeded states in memory, and requires the very keys and values of before.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reknit_kv::{CancellationToken, KeyRange, StoreError};
-use reknit_mend::{NodeRebuilder, RecoverySource, StateWriter};
+use reknit_kv::{CancellationToken, Cursor, KeyRange, StoreError};
+use reknit_mend::{NodeRebuilder, Outcome, RecoverySource, StateWriter, Supply};
 use reknit_sweep::testing::{
-    Key, MemoryState, State, account_key, code_key, empty_account, slot_key,
+    Key, MemoryState, State, account_key, code_key, cursor_over, empty_account, slot_key,
 };
-use reknit_sweep::{CodeIndex, Column, FlatExtent, Scheme, Span, StateReader, Sweep};
+use reknit_sweep::{
+    CodeIndex, Column, Fault, FlatExtent, Position, Scheme, Span, SpanSet, StateReader, Sweep,
+};
 use reknit_trie::{Account, B256, Item, Nibbles};
 
 const SCHEMES: [Scheme; 2] = [Scheme::Path, Scheme::Hash];
@@ -32,6 +33,10 @@ impl RecoverySource for Backup {
         self.0.range(column, range.clone()).all(|(key, value)| visit(key, value));
         Ok(())
     }
+
+    fn cursor<'a>(&'a self, column: Column, range: &KeyRange) -> Option<Box<dyn Cursor + 'a>> {
+        Some(cursor_over(self.0.range(column, range.clone())))
+    }
 }
 
 /// The writes of one round, in order. An empty value is a deletion.
@@ -41,23 +46,37 @@ struct Writes<'a> {
 }
 
 impl StateWriter for Writes<'_> {
-    fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<(), StoreError> {
+    fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<bool, StoreError> {
         self.entries.push((self.target.key_of(item), value.to_vec()));
-        Ok(())
+        Ok(true)
     }
 
-    fn put_account(&mut self, key: B256, account: Option<&Account>) -> Result<(), StoreError> {
+    fn put_account(&mut self, key: B256, account: Option<&Account>) -> Result<bool, StoreError> {
         self.entries.push((account_key(key), account.map(Account::encode).unwrap_or_default()));
-        Ok(())
+        Ok(true)
     }
 
-    fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<(), StoreError> {
+    fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<bool, StoreError> {
         self.entries.push((slot_key(account, slot), value.to_vec()));
-        Ok(())
+        Ok(true)
     }
 }
 
-/// Sweeps and mends until nothing changes. Counts the faults that are left, and the writes.
+/// Cuts `span` at some accounts and slots, as the jobs of a round are.
+fn cut(span: Span, state: &State) -> Vec<Span> {
+    let slots = state.slots.iter().step_by(97);
+    let mut cuts: Vec<_> = slots.map(|&(account, slot)| Position { account, slot }).collect();
+    cuts.extend(
+        state.accounts.keys().step_by(71).map(|&account| Position { account, ..Position::MAX }),
+    );
+    cuts.retain(|cut| span.first <= *cut && *cut < span.last);
+    cuts.sort();
+    let firsts = [span.first].into_iter().chain(cuts.iter().map(|cut| cut.next().unwrap()));
+    let lasts = cuts.iter().copied().chain([span.last]);
+    firsts.zip(lasts).map(|(first, last)| Span { first, last }).collect()
+}
+
+/// Sweeps again only what each round leaves open. Counts the faults that are left, and the writes.
 fn mend(
     state: &State,
     store: &mut MemoryState,
@@ -65,22 +84,23 @@ fn mend(
 ) -> (usize, usize) {
     let cancel = &CancellationToken::new();
     let codes = Some(&CodeIndex::default());
-    let mut written = 0;
+    let supply = &Supply { sources: sources.to_vec(), ..Supply::default() };
+    let (mut round, mut written) = (vec![Span::ALL], 0);
     loop {
         let mut writes = Writes { target: store, entries: Vec::new() };
         let sweep = Sweep { state: store, root: state.root, flat: Some(&FlatExtent::Whole), codes };
-        let mut rebuilder = NodeRebuilder {
-            sweep,
-            sources,
-            fetched: &HashMap::new(),
-            hopeless: &HashSet::new(),
-            cancel,
-            writer: &mut writes,
+        let (mut left, mut open) = (0, SpanSet::default());
+        let report = &mut |fault: Fault, outcome| {
+            left += usize::from(matches!(outcome, Outcome::Left | Outcome::Bare));
+            if outcome != Outcome::Mended {
+                open.add(fault.span());
+            }
         };
-        let mut left = 0;
-        let on_fault =
-            &mut |fault, leaf: &[u8]| left += usize::from(!rebuilder.mend(fault, leaf).unwrap());
-        sweep.run_with_leaves(Span::ALL, cancel, on_fault).unwrap();
+        for span in round.iter().flat_map(|span| cut(*span, state)) {
+            let mut rebuilder =
+                NodeRebuilder::new(sweep, &round, supply, cancel, &mut writes, report);
+            rebuilder.run(span).unwrap();
+        }
         let entries = writes.entries;
         if entries.is_empty() {
             return (left, written);
@@ -88,6 +108,7 @@ fn mend(
         written += entries.len();
         store.entries.extend(entries);
         store.entries.retain(|_, value| !value.is_empty());
+        round = open.spans();
     }
 }
 
@@ -206,4 +227,27 @@ fn code_comes_from_a_source_only_with_its_own_hash() {
     liar.put(key, "other code");
     assert_eq!(mend(&state, &mut store, &[Arc::new(Backup(liar))]).1, 0);
     assert_mends(&state, store, &[Arc::new(Backup(state.store.clone()))], 3);
+}
+
+#[test]
+fn a_state_of_which_little_is_left_comes_back_from_a_backup_that_has_holes_too() {
+    for (seed, scheme) in (0..20).zip(SCHEMES.into_iter().cycle()) {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        let state = State::generate(seed, 300, scheme);
+        let (mut store, mut backup) = (state.store.clone(), state.store.clone());
+        for key in state.store.entries.keys() {
+            let loser = if rng.random_ratio(1, 20) { &mut backup } else { &mut store };
+            loser.remove(key);
+        }
+        assert_mends(&state, store, &[Arc::new(Backup(backup))], seed);
+    }
+}
+
+#[test]
+fn a_trie_that_is_too_large_to_keep_is_rebuilt_in_parts() {
+    let state = State::generate(4, 12_000, Scheme::Path);
+    let mut store = state.store.clone();
+    state.nodes.iter().for_each(|node| drop(store.remove(&state.store.key_of(node))));
+    assert_eq!(mend(&state, &mut store, &[]), (0, state.nodes.len()));
+    assert!(store.entries == state.store.entries);
 }

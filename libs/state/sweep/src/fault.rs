@@ -1,13 +1,9 @@
 //! What can be wrong with a state.
 
-use reknit_trie::{B256, Item, Nibbles};
+use reknit_trie::{B256, Item, Kind, Nibbles};
 use serde::{Deserialize, Serialize};
 
 use crate::span::{Position, Span};
-
-/// A callback for each fault. Its second argument is the trie's leaf if the flat entry is missing
-/// or wrong, and is empty otherwise.
-pub type OnFault<'a> = dyn FnMut(Fault, &[u8]) + 'a;
 
 /// How a stored value differs from what the state calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -68,6 +64,15 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The fault of a node or a code.
+    pub fn of_item(item: &Item, defect: Defect) -> Self {
+        let Item { hash, owner: account, path, .. } = *item;
+        match item.kind {
+            Kind::Node => Self::Node { defect, hash, account, path },
+            Kind::Code => Self::Code { defect, hash, account },
+        }
+    }
+
     /// The span whose sweep finds it, and all that it hides. For a code without an account, that
     /// is a span of the stored codes.
     pub fn span(&self) -> Span {
@@ -91,6 +96,11 @@ impl Fault {
             Self::Code { hash, account, .. } => Some(Item::code(hash, account.unwrap_or_default())),
             Self::FlatAccount { .. } | Self::FlatSlot { .. } => None,
         }
+    }
+
+    /// Whether the state itself names the faulty value, so that no other can replace it.
+    pub fn is_malformed(&self) -> bool {
+        matches!(self, Self::Node { defect: Defect::Malformed, .. })
     }
 
     /// The one account that it affects, unless it affects many or that is not known.

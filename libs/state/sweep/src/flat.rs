@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::cancel::CancelPoller;
 use crate::column::Column;
-use crate::fault::{Defect, Fault, OnFault};
+use crate::fault::{Defect, Fault};
+use crate::mender::{FlatBelow, Mender};
 use crate::reader::StateReader;
 use crate::span::Span;
 
@@ -55,13 +56,32 @@ impl<'a> FlatCursors<'a> {
         &mut self,
         hole: Span,
         is_in_storage: bool,
-        on_fault: &mut OnFault<'_>,
+        mender: &mut dyn Mender,
     ) -> Result<u64, ReadError> {
-        let mut hidden = self.slots.skip(&hole.first.bytes(), &hole.last.bytes(), on_fault)?;
+        let mut hidden = self.slots.skip(&hole.first.bytes(), &hole.last.bytes(), mender)?;
         if !is_in_storage {
-            hidden += self.accounts.skip(&hole.first.account.0, &hole.last.account.0, on_fault)?;
+            hidden += self.accounts.skip(&hole.first.account.0, &hole.last.account.0, mender)?;
         }
         Ok(hidden)
+    }
+
+    /// The first entry below a faulty node, whose subtree lies wholly in the span.
+    pub fn first_below(
+        &mut self,
+        hole: Span,
+        is_in_storage: bool,
+        mender: &mut dyn Mender,
+    ) -> Result<FlatBelow<'_>, ReadError> {
+        if is_in_storage {
+            self.slots.first_in(&hole.first.bytes(), &hole.last.bytes(), mender)
+        } else {
+            self.accounts.first_in(&hole.first.account.0, &hole.last.account.0, mender)
+        }
+    }
+
+    /// Whether the client reads all of `span` from the flat state.
+    pub fn covers(&self, span: &Span) -> bool {
+        self.slots.extent.covers(&span.last.bytes())
     }
 
     /// Counts the remaining entries, but stops once the count exceeds `limit`.
@@ -77,9 +97,9 @@ impl<'a> FlatCursors<'a> {
     }
 
     /// Reports all that is left as extra.
-    pub fn finish(mut self, on_fault: &mut OnFault<'_>) -> Result<(), ReadError> {
-        self.accounts.finish(on_fault)?;
-        self.slots.finish(on_fault)
+    pub fn finish(mut self, mender: &mut dyn Mender) -> Result<(), ReadError> {
+        self.accounts.finish(mender)?;
+        self.slots.finish(mender)
     }
 }
 
@@ -116,18 +136,17 @@ impl<'a, const N: usize> FlatCursor<'a, N> {
         key: &[u8; N],
         leaf: &[u8],
         agrees: impl FnOnce(&[u8]) -> bool,
-        on_fault: &mut OnFault<'_>,
+        mender: &mut dyn Mender,
     ) -> Result<(), ReadError> {
         if !self.extent.covers(key) {
             return Ok(());
         }
-        if !self.advance_to(key, on_fault)? {
-            on_fault(fault(Defect::Missing, key), leaf);
-            return Ok(());
+        if !self.advance_to(key, mender)? {
+            return mender.take_fault(fault(Defect::Missing, key), leaf);
         }
         self.ahead = None;
         if !agrees(&self.value) {
-            on_fault(fault(Defect::Wrong, key), leaf);
+            mender.take_fault(fault(Defect::Wrong, key), leaf)?;
         }
         Ok(())
     }
@@ -142,13 +161,26 @@ impl<'a, const N: usize> FlatCursor<'a, N> {
         Ok(self.ahead.take_if(|key| is_wanted(key)).map(|key| (key, &self.value[..])))
     }
 
+    fn first_in(
+        &mut self,
+        first: &[u8; N],
+        last: &[u8; N],
+        mender: &mut dyn Mender,
+    ) -> Result<FlatBelow<'_>, ReadError> {
+        self.advance_to(first, mender)?;
+        Ok(match self.ahead.filter(|key| key <= last) {
+            Some(key) => FlatBelow::First(B256::from_slice(&key[N - 32..]), &self.value),
+            None => FlatBelow::Empty,
+        })
+    }
+
     fn skip(
         &mut self,
         first: &[u8; N],
         last: &[u8; N],
-        on_fault: &mut OnFault<'_>,
+        mender: &mut dyn Mender,
     ) -> Result<u64, ReadError> {
-        self.advance_to(first, on_fault)?;
+        self.advance_to(first, mender)?;
         let mut skipped = 0;
         while self.peek()?.is_some_and(|key| key <= last) {
             self.ahead = None;
@@ -157,9 +189,9 @@ impl<'a, const N: usize> FlatCursor<'a, N> {
         Ok(skipped)
     }
 
-    fn finish(&mut self, on_fault: &mut OnFault<'_>) -> Result<(), ReadError> {
+    fn finish(&mut self, mender: &mut dyn Mender) -> Result<(), ReadError> {
         while let Some(key) = self.peek()? {
-            on_fault(fault(Defect::Extra, key), &[]);
+            mender.take_fault(fault(Defect::Extra, key), &[])?;
             self.ahead = None;
         }
         Ok(())
@@ -167,14 +199,10 @@ impl<'a, const N: usize> FlatCursor<'a, N> {
 
     /// Reports the entries before `wanted` as extra, and says whether it is there itself.
     #[inline]
-    fn advance_to(
-        &mut self,
-        wanted: &[u8; N],
-        on_fault: &mut OnFault<'_>,
-    ) -> Result<bool, ReadError> {
+    fn advance_to(&mut self, wanted: &[u8; N], mender: &mut dyn Mender) -> Result<bool, ReadError> {
         while let Some(key) = self.peek()? {
             match key.cmp(wanted) {
-                Ordering::Less => on_fault(fault(Defect::Extra, key), &[]),
+                Ordering::Less => mender.take_fault(fault(Defect::Extra, key), &[])?,
                 order => return Ok(order == Ordering::Equal),
             }
             self.ahead = None;

@@ -8,16 +8,23 @@ use crate::cancel::CancelPoller;
 /// Bytes read ahead: enough to keep the SIMD lanes of the hasher busy, and few enough to stay in
 /// the processor's cache.
 const BATCH_BYTES: usize = 48 << 10;
+/// Batches double from this size on, since a reader may want only a few entries.
+const FIRST_BATCH_BYTES: usize = 3 << 10;
 
+/// An entry, and the hash of its value.
 pub struct HashedEntry<'a> {
+    /// Its key.
     pub key: &'a [u8],
+    /// Its value, which is not empty.
     pub value: &'a [u8],
+    /// The Keccak-256 of that.
     pub hash: &'a B256,
 }
 
 /// Where an entry's key begins in the batch, where its value does, and where that ends.
 type Offsets = [usize; 3];
 
+/// Gives the entries of a cursor with their hashes.
 pub struct HashedCursor<'a> {
     cursor: Box<dyn Cursor + 'a>,
     poller: CancelPoller<'a>,
@@ -28,6 +35,7 @@ pub struct HashedCursor<'a> {
 }
 
 impl<'a> HashedCursor<'a> {
+    /// It reads nothing until its first [`Self::peek`].
     pub fn new(cursor: Box<dyn Cursor + 'a>, cancel: &'a CancellationToken) -> Self {
         Self {
             cursor,
@@ -58,10 +66,11 @@ impl<'a> HashedCursor<'a> {
     }
 
     fn refill(&mut self) -> Result<(), ReadError> {
+        let batch_bytes = (2 * self.bytes.len()).clamp(FIRST_BATCH_BYTES, BATCH_BYTES);
         self.bytes.clear();
         self.entries.clear();
         self.current = 0;
-        while self.bytes.len() < BATCH_BYTES
+        while self.bytes.len() < batch_bytes
             && let Some((key, value)) = self.cursor.next()?
         {
             self.poller.step()?;

@@ -50,6 +50,13 @@ impl<'a> NodeCursors<'a> {
         Ok(check_hash(*entry.hash, node.hash))
     }
 
+    /// Whether anything may be stored below `node`, which was the last to be taken.
+    pub fn may_have_nodes_below(&mut self, node: &Item) -> Result<bool, ReadError> {
+        let Some(cursors) = &mut self.cursors else { return Ok(false) };
+        let next = cursors[usize::from(node.owner.is_some())].peek()?;
+        Ok(next.is_some_and(|key| key.starts_with(&self.key)))
+    }
+
     /// As [`Self::take`], for any node at any time.
     pub fn look_up(&self, node: &Item, value: &mut Vec<u8>) -> Result<Option<Defect>, ReadError> {
         let Some(stored) = self.state.item(node)? else {

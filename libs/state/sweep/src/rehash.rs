@@ -4,14 +4,12 @@
 //! the trie names for a subtree, and none of that subtree's nodes is a hole, it would find nothing.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 
 use reknit_kv::{CancellationToken, ReadError};
-use reknit_trie::{
-    Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, Sink, TrieBuilder, for_each_part, packed,
-};
+use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_part, packed};
 
 use crate::flat::{FlatCursors, FlatExtent};
+use crate::flat_hasher::FlatHasher;
 use crate::nodes::NodeCursors;
 use crate::reader::{Scheme, StateReader};
 use crate::span::{Position, Span};
@@ -63,7 +61,7 @@ pub fn hash_flat_state(
     cancel: &CancellationToken,
 ) -> Result<Option<B256>, ReadError> {
     let mut flat = FlatCursors::new(state, Span::below(None, &top), &FlatExtent::Whole, cancel);
-    hash_accounts(state, &mut flat, top, &mut 0, &mut |_, _| Ok(()))
+    FlatHasher::new(&mut flat, &mut |_, _| Ok(())).hash_accounts(state, top)
 }
 
 struct Rehash<'a> {
@@ -148,58 +146,16 @@ impl Rehash<'_> {
             has_hole |= self.holes.contains(&item.hash);
             Ok(())
         };
-        let mut entries = 0;
+        let mut hasher = FlatHasher::new(&mut flat, sink);
         let hash = match node.owner {
-            Some(owner) => Some(hash_slots(&mut flat, owner, node.path, &mut entries, sink)?),
-            None => hash_accounts(self.sweep.state, &mut flat, node.path, &mut entries, sink)?,
+            Some(owner) => Some(hasher.hash_slots(owner, node.path)?),
+            None => hasher.hash_accounts(self.sweep.state, node.path)?,
         };
+        let mut entries = hasher.entries;
         if hash.is_none() {
             // Hashing stopped early, so some entries are not counted yet.
             entries += flat.count_left(FEW_ENTRIES)?;
         }
         Ok(Hashed { is_proven: hash == Some(node.hash) && !has_hole, entries })
     }
-}
-
-/// Hashes the flat accounts below `top`. `None` if an account and its slots disagree.
-fn hash_accounts(
-    state: &dyn StateReader,
-    flat: &mut FlatCursors<'_>,
-    top: Nibbles,
-    entries: &mut u64,
-    sink: &mut Sink<'_, Infallible>,
-) -> Result<Option<B256>, ReadError> {
-    let mut trie = TrieBuilder::below(None, top);
-    while let Some((key, stored)) = flat.accounts.next_if(|_| true)? {
-        *entries += 1;
-        let key = B256::new(key);
-        let Some(account) = state.decode_account(stored) else { return Ok(None) };
-        let storage_root = account.storage_root;
-        let Ok(()) = trie.add(key, &account.encode(), sink);
-        if hash_slots(flat, key, Nibbles::new(), entries, sink)? != storage_root {
-            return Ok(None);
-        }
-    }
-    // A slot that is left over has no account. The cursor stopped at it.
-    if flat.slots.next_if(|_| true)?.is_some() {
-        return Ok(None);
-    }
-    let Ok(hash) = trie.finish(sink);
-    Ok(Some(hash))
-}
-
-fn hash_slots(
-    flat: &mut FlatCursors<'_>,
-    owner: B256,
-    top: Nibbles,
-    entries: &mut u64,
-    sink: &mut Sink<'_, Infallible>,
-) -> Result<B256, ReadError> {
-    let mut trie = TrieBuilder::below(Some(owner), top);
-    while let Some((key, value)) = flat.slots.next_if(|key| key.starts_with(&owner.0))? {
-        *entries += 1;
-        let Ok(()) = trie.add(B256::from_slice(&key[32..]), value, sink);
-    }
-    let Ok(hash) = trie.finish(sink);
-    Ok(hash)
 }

@@ -85,11 +85,18 @@ impl Span {
         }
     }
 
+    /// The share of all hashed addresses that it reaches over, roughly.
+    pub fn share_of_accounts(&self) -> f64 {
+        let top = |position: Position| u64::from_be_bytes(position.account.0.as_chunks().0[0]);
+        top(self.last).saturating_sub(top(self.first)) as f64 / u64::MAX as f64
+    }
+
     pub(crate) fn holds(&self, position: Position) -> bool {
         self.first <= position && position <= self.last
     }
 
-    pub(crate) fn encloses(&self, other: &Self) -> bool {
+    /// Whether it holds all of `other`.
+    pub fn encloses(&self, other: &Self) -> bool {
         self.first <= other.first && other.last <= self.last
     }
 

@@ -14,6 +14,10 @@ pub struct SpanSet(Vec<Span>);
 impl SpanSet {
     /// Adds a span.
     pub fn add(&mut self, span: Span) {
+        // A sweep meets the faults below a node right after that node's own.
+        if self.0.last().is_some_and(|last| last.encloses(&span)) {
+            return;
+        }
         self.0.push(span);
         if self.0.len() >= 2 * MAX_SPANS {
             self.0 = self.spans();

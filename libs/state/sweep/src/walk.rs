@@ -7,8 +7,9 @@ use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_
 
 use crate::cancel::CancelPoller;
 use crate::code::{CodeChecker, CodeIndex};
-use crate::fault::{Defect, Fault, OnFault};
+use crate::fault::{Defect, Fault};
 use crate::flat::{FlatCursors, FlatExtent};
+use crate::mender::{FlatBelow, Hole, Mender, Reporter};
 use crate::nodes::NodeCursors;
 use crate::reader::StateReader;
 use crate::span::{Position, Span};
@@ -57,15 +58,15 @@ impl Sweep<'_> {
         cancel: &CancellationToken,
         on_fault: &mut dyn FnMut(Fault),
     ) -> Result<Counts, ReadError> {
-        self.run_with_leaves(span, cancel, &mut |fault, _| on_fault(fault))
+        self.run_with(span, cancel, &mut Reporter(on_fault))
     }
 
-    /// As [`Self::run`], for a caller that mends the flat state.
-    pub fn run_with_leaves(
+    /// As [`Self::run`], for a caller that may know the right values.
+    pub fn run_with(
         &self,
         span: Span,
         cancel: &CancellationToken,
-        on_fault: &mut OnFault<'_>,
+        mender: &mut dyn Mender,
     ) -> Result<Counts, ReadError> {
         let mut walk = Walk {
             state: self.state,
@@ -74,7 +75,7 @@ impl Sweep<'_> {
             flat: self.flat.map(|extent| FlatCursors::new(self.state, span, extent, cancel)),
             codes: self.codes.map(|index| CodeChecker::new(self.state, index)),
             poller: CancelPoller::new(cancel),
-            on_fault,
+            mender,
             buffers: Vec::new(),
             counts: Counts::default(),
         };
@@ -83,7 +84,7 @@ impl Sweep<'_> {
         }
         walk.nodes.finish()?;
         if let Some(flat) = walk.flat {
-            flat.finish(walk.on_fault)?;
+            flat.finish(walk.mender)?;
         }
         Ok(walk.counts)
     }
@@ -116,7 +117,7 @@ struct Walk<'a> {
     flat: Option<FlatCursors<'a>>,
     codes: Option<CodeChecker<'a>>,
     poller: CancelPoller<'a>,
-    on_fault: &'a mut OnFault<'a>,
+    mender: &'a mut dyn Mender,
     /// Spare buffers. A node is copied to one, because it outlives its cursor's batch.
     buffers: Vec<Vec<u8>>,
     counts: Counts,
@@ -139,23 +140,31 @@ impl Walk<'_> {
         }
 
         let mut value = self.buffers.pop().unwrap_or_default();
-        let mut defect = if is_in_span {
+        let defect = if is_in_span {
             self.nodes.take(node, &mut value)?
         } else {
             // The node only leads to the span. An earlier span counts it and reports its fault.
             self.nodes.look_up(node, &mut value)?
         };
-        if defect.is_none() {
-            self.counts.nodes += u64::from(is_in_span);
+        let mut is_open = true;
+        match defect {
+            None => self.counts.nodes += u64::from(is_in_span),
+            Some(defect) => is_open = self.offer_hole(node, defect, overlap, &mut value)?,
+        }
+        if is_open {
             match self.visit_parts(node, &value, overlap) {
                 Ok(()) => {}
-                Err(Stop::Malformed) => defect = Some(Defect::Malformed),
+                Err(Stop::Malformed) => {
+                    self.offer_hole(node, Defect::Malformed, overlap, &mut value)?;
+                    is_open = false;
+                }
                 Err(Stop::Failed(error)) => return Err(error),
             }
         }
         self.buffers.push(value);
-        if let Some(defect) = defect {
-            self.skip_hole(node, defect, is_in_span)?;
+        if !is_open && let Some(flat) = &mut self.flat {
+            let hole = Span::below(node.owner, &node.path);
+            self.counts.hidden += flat.skip_hole(hole, node.owner.is_some(), self.mender)?;
         }
         Ok(())
     }
@@ -204,16 +213,14 @@ impl Walk<'_> {
             if let Some(flat) = &mut self.flat {
                 let agrees =
                     |stored: &[u8]| self.state.decode_account(stored).as_ref() == Some(account);
-                flat.accounts.compare(&key.0, leaf, agrees, self.on_fault)?;
+                flat.accounts.compare(&key.0, leaf, agrees, self.mender)?;
             }
             if let Some(codes) = &mut self.codes
                 && account.has_code()
                 && let Some(defect) = codes.judge(account.code_hash)?
             {
-                (self.on_fault)(
-                    Fault::Code { defect, hash: account.code_hash, account: Some(key) },
-                    &[],
-                );
+                let fault = Fault::Code { defect, hash: account.code_hash, account: Some(key) };
+                self.mender.take_fault(fault, &[])?;
             }
         }
         if account.has_storage() {
@@ -235,29 +242,34 @@ impl Walk<'_> {
                     &position.bytes(),
                     value,
                     |stored| stored == value,
-                    self.on_fault,
+                    self.mender,
                 )?;
             }
         }
         Ok(())
     }
 
-    /// Reports a faulty node, and skips the flat entries below it.
+    /// Gives a faulty node to the mender. Returns whether `value` now holds the right one.
     #[cold]
-    fn skip_hole(
+    fn offer_hole(
         &mut self,
         node: &Item,
         defect: Defect,
-        is_in_span: bool,
-    ) -> Result<(), ReadError> {
-        let Item { hash, owner, path, .. } = *node;
-        if let Some(flat) = &mut self.flat {
-            let hole = Span::below(owner, &path);
-            self.counts.hidden += flat.skip_hole(hole, owner.is_some(), self.on_fault)?;
-        }
-        if is_in_span {
-            (self.on_fault)(Fault::Node { defect, hash, account: owner, path }, &[]);
-        }
-        Ok(())
+        overlap: Overlap,
+        value: &mut Vec<u8>,
+    ) -> Result<bool, ReadError> {
+        let subtree = Span::below(node.owner, &node.path);
+        // The cursors tell only of the span, and have moved on within a malformed node.
+        let is_in_sight = overlap == Overlap::Full && defect != Defect::Malformed;
+        let flat = match self.flat.as_mut().filter(|flat| flat.covers(&subtree)) {
+            Some(flat) if is_in_sight => {
+                flat.first_below(subtree, node.owner.is_some(), self.mender)?
+            }
+            Some(_) => FlatBelow::Unknown,
+            None => FlatBelow::NotCompared,
+        };
+        let may_have_nodes = !is_in_sight || self.nodes.may_have_nodes_below(node)?;
+        let is_in_span = self.span.holds(subtree.first);
+        self.mender.take_hole(&Hole { node, defect, is_in_span, may_have_nodes, flat }, value)
     }
 }

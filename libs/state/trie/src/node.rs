@@ -77,6 +77,45 @@ pub fn children(item: &Item, value: &[u8]) -> Result<Vec<Item>, Malformed> {
     Ok(children)
 }
 
+/// What a node is, as far as that shows without its place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape<'a> {
+    /// A branch or an extension.
+    Inner,
+    /// A leaf of a storage trie.
+    Slot,
+    /// A leaf of the account trie.
+    Account(Account<'a>),
+}
+
+/// Takes apart a node whose place is not known. `visit` gets the hash of each child in its own
+/// trie, in the order of [`for_each_child`].
+#[inline]
+pub fn shape_of(mut node: &[u8], mut visit: impl FnMut(B256)) -> Result<Shape<'_>, Malformed> {
+    let (Field::List(fields), []) = (next_field(&mut node)?, node) else {
+        return Err(Malformed("it is not one RLP list"));
+    };
+    let mut rest = fields;
+    let (first, second) = (next_field(&mut rest)?, next_field(&mut rest)?);
+    let mut references = fields;
+    if rest.is_empty() {
+        match (first, second) {
+            (Field::Bytes([0x20..0x40, ..]), Field::Bytes(value)) => {
+                return Ok(Account::decode(value).map_or(Shape::Slot, Shape::Account));
+            }
+            (Field::Bytes([..0x20, ..]), _) => _ = next_field(&mut references)?,
+            _ => return Err(Malformed("its path is not in compact form")),
+        }
+    }
+    while !references.is_empty() {
+        // An inline child is too small to hold a hash.
+        if let Field::Bytes(hash @ [_, ..]) = next_field(&mut references)? {
+            visit(B256::try_from(hash).map_err(|_| Malformed("a child is not a hash"))?);
+        }
+    }
+    Ok(Shape::Inner)
+}
+
 /// The first key that starts with `path`.
 #[inline]
 pub fn packed(path: &Nibbles) -> B256 {

@@ -11,8 +11,7 @@ use reknit_trie::{Item, Kind};
 pub use rocksdb;
 use rocksdb::{AsColumnFamilyRef, DB, IteratorMode, Options, ReadOptions, WriteBatch};
 
-#[doc(hidden)]
-pub use self::lookup::{Lookup, look_up};
+use self::lookup::look_up;
 use super::node_store::{Batch, Keying, NodeStore, Record, Table};
 
 /// A store keyed by hash, in three column families of a RocksDB database.

@@ -1,4 +1,4 @@
-//! Finds one key in a table. No blocks are cached, since geth's lookups are by hash.
+//! Finds one key in a table.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(crate) fn find(
     let mut walk = Walk::of_open_table(store, meta, table, key)?;
     while let Some(handle) = walk.next()? {
         if filter::block_may_contain(store.engine, filter, handle.offset, key) {
-            let contents = store.read_block(meta, handle)?;
+            let contents = store.recent_block(meta, handle)?;
             match contents.map_or(Search::BadBlock, |contents| search(&contents, key)) {
                 Search::Found(trailer, value) => return Ok(Some((trailer, value))),
                 Search::Absent => {}

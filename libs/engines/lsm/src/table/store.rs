@@ -26,6 +26,8 @@ const LARGE_TABLE_CACHE: usize = 32 << 20;
 const PARTITION_CACHE: usize = 24 << 20;
 /// Salvaging a table again reads all of it.
 const SALVAGE_CACHE: usize = 16 << 20;
+/// Lookups of a node's children or ancestors meet the same few blocks again and again.
+const BLOCK_CACHE: usize = 1 << 20;
 /// Filters are never evicted: loading one costs more than hundreds of the reads that it spares.
 const FILTER_BUDGET: u64 = 24 << 20;
 /// Enough locks that a check's threads seldom meet at one.
@@ -41,6 +43,7 @@ pub(crate) struct Store {
     pub(super) large_tables: Cache<Table>,
     pub(super) partitions: Cache<Index>,
     pub(super) salvaged: Cache<Salvage>,
+    blocks: Cache<Vec<u8>>,
     filters: RwLock<HashMap<u64, Arc<[u8]>>>,
     filter_room: AtomicU64,
 }
@@ -57,6 +60,7 @@ impl Store {
             large_tables: Cache::new(LARGE_TABLE_CACHE, 1),
             partitions: Cache::new(PARTITION_CACHE, SHARDS),
             salvaged: Cache::new(SALVAGE_CACHE, 1),
+            blocks: Cache::new(BLOCK_CACHE, SHARDS),
             filters: RwLock::default(),
             filter_room: AtomicU64::new(FILTER_BUDGET),
         }
@@ -120,6 +124,18 @@ impl Store {
         let is_sound =
             self.check(meta, handle, &mut stored) && block::unpack(&stored, &mut contents)?;
         Ok(if is_sound { Some(contents) } else { None })
+    }
+
+    /// As [`Self::read_block`], for a lookup.
+    pub fn recent_block(&self, meta: &TableMeta, handle: Handle) -> Result<Option<Arc<Vec<u8>>>> {
+        let place = (meta.number, handle.offset);
+        if let Some(contents) = self.blocks.get(place) {
+            return Ok(Some(contents));
+        }
+        Ok(self.read_block(meta, handle)?.map(|contents| {
+            let weight = contents.len();
+            self.blocks.insert(place, contents, weight)
+        }))
     }
 
     /// Whether a stored block is sound, once a flipped bit is put back and noted.

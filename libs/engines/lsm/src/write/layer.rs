@@ -1,9 +1,9 @@
 //! New values over a database, as tables of level 0 in a folder of their own.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::buffer::WriteBuffer;
 use super::table::TableWriter;
 use crate::database::Database;
 use crate::error::Error;
@@ -11,9 +11,6 @@ use crate::key::{Trailer, kind};
 use crate::table::meta::TableMeta;
 use crate::view::Run;
 
-/// The memory in which writes are sorted.
-const BUFFER_BYTES: usize = 32 << 20;
-const ENTRY_OVERHEAD: usize = 100;
 /// From this size on, a table ends where the first byte of its keys changes. Each kind of key is
 /// written in order, so such tables seldom overlap, and the engine has little to compact.
 const MIN_TABLE_BYTES: u64 = 1 << 20;
@@ -45,12 +42,14 @@ pub struct LayerWriter {
     database: Database,
     folder: PathBuf,
     sequence: u64,
-    buffer: BTreeMap<Vec<u8>, Vec<u8>>,
-    buffered: usize,
+    buffer: WriteBuffer,
     layer: Layer,
 }
 
 impl LayerWriter {
+    /// The memory in which writes are sorted.
+    pub const BUFFER_BYTES: usize = 24 << 20;
+
     /// A database takes one layer, since each numbers its writes from the same start.
     pub fn new(database: &Database, folder: &Path) -> Self {
         Self {
@@ -58,17 +57,15 @@ impl LayerWriter {
             folder: folder.to_owned(),
             // A rewrite may need the number in between.
             sequence: database.view.last_sequence + 2,
-            buffer: BTreeMap::new(),
-            buffered: 0,
+            buffer: WriteBuffer::default(),
             layer: Layer::default(),
         }
     }
 
     /// An empty value deletes the key. Of two writes to a key, the later one counts.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), Error> {
-        self.buffer.insert(key.to_vec(), value.to_vec());
-        self.buffered += key.len() + value.len() + ENTRY_OVERHEAD;
-        if self.buffered >= BUFFER_BYTES {
+        self.buffer.put(key, value);
+        if self.buffer.size() >= Self::BUFFER_BYTES {
             self.flush()?;
         }
         Ok(())
@@ -76,20 +73,31 @@ impl LayerWriter {
 
     /// Forgets all that was put since [`Self::flush`] gave `layer`.
     pub fn roll_back(&mut self, layer: Layer) {
-        self.buffer.clear();
-        self.buffered = 0;
+        self.buffer = WriteBuffer::default();
         self.layer = layer;
     }
 
     /// Gives all that has been put so far.
     pub fn flush(&mut self) -> Result<&Layer, Error> {
-        self.buffered = 0;
-        let mut entries = std::mem::take(&mut self.buffer).into_iter().peekable();
+        let buffer = std::mem::take(&mut self.buffer);
+        self.write_tables(buffer)?;
+        Ok(&self.layer)
+    }
+
+    /// Writes `buffer` out, as newer than all that has been put so far.
+    pub fn write(&mut self, buffer: WriteBuffer) -> Result<&Layer, Error> {
+        self.flush()?;
+        self.write_tables(buffer)?;
+        Ok(&self.layer)
+    }
+
+    fn write_tables(&mut self, mut buffer: WriteBuffer) -> Result<(), Error> {
+        let mut entries = buffer.sorted().peekable();
         while entries.peek().is_some() {
             let mut table = TableWriter::create(&self.database, &self.folder, 0)?;
             while let Some((key, value)) = entries.next() {
                 let kind = if value.is_empty() { kind::DELETE } else { kind::SET };
-                table.add(&key, Trailer::new(self.sequence, kind), &value)?;
+                table.add(key, Trailer::new(self.sequence, kind), value)?;
                 let ends_kind = entries.peek().is_some_and(|(next, _)| next.first() != key.first());
                 if ends_kind && table.size() >= MIN_TABLE_BYTES {
                     break;
@@ -98,6 +106,6 @@ impl LayerWriter {
             self.layer.tables.extend(table.finish(&[])?.map(Arc::new));
             self.sequence += 1;
         }
-        Ok(&self.layer)
+        Ok(())
     }
 }
