@@ -12,7 +12,7 @@ use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
 
-const MEMORY_LIMIT_MB: f64 = 256.0;
+pub const MEMORY_LIMIT_MB: f64 = 256.0;
 const FAULTS: u64 = 1000;
 
 pub fn beside_the_limit(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {

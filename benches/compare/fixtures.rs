@@ -17,6 +17,7 @@ const GENESIS: &str = r#"{"config": {"chainId": 1337, "terminalTotalDifficulty":
 pub struct Fixtures {
     dir: PathBuf,
     pub accounts: u64,
+    pub seed: u8,
 }
 
 pub struct State {
@@ -32,9 +33,9 @@ impl State {
 }
 
 impl Fixtures {
-    pub fn new(dir: PathBuf, accounts: u64) -> Result<Self> {
+    pub fn new(dir: PathBuf, accounts: u64, seed: u8) -> Result<Self> {
         fs::create_dir_all(&dir)?;
-        Ok(Self { dir: dir.canonicalize()?, accounts })
+        Ok(Self { dir: dir.canonicalize()?, accounts, seed })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

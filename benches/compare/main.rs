@@ -8,6 +8,7 @@ mod contest;
 mod evictor;
 mod fixtures;
 mod geth_node;
+mod harms;
 mod ranges;
 mod relay;
 mod report;
@@ -34,6 +35,9 @@ struct Flags {
     /// The size of the main state; the default gives about 10M nodes
     #[arg(long, default_value_t = 3_500_000)]
     accounts: u64,
+    /// Which state the groups of harms use
+    #[arg(long, default_value_t = 1)]
+    seed: u8,
     /// Where states and results are kept between runs; it needs about 55 GB
     #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/compare"))]
     dir: PathBuf,
@@ -58,7 +62,7 @@ fn main() -> Result<()> {
     if let Some(worker) = flags.worker {
         return actix_rt::System::new().block_on(worker.run());
     }
-    let fixtures = Fixtures::new(flags.dir, flags.accounts)?;
+    let fixtures = Fixtures::new(flags.dir, flags.accounts, flags.seed)?;
     let groups = if flags.groups.is_empty() { Group::value_variants() } else { &flags.groups };
     let stored = |group: &Group| fixtures.path(&format!("{group:?}.json"));
     for group in groups {

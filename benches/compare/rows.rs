@@ -12,7 +12,7 @@ use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::ranges;
 use crate::report::{Row, Series};
-use crate::{chain, check, sorted};
+use crate::{chain, check, harms, sorted};
 
 const HOLES: u64 = 1000;
 const HEAL_MEMORY_MB: f64 = 512.0;
@@ -25,6 +25,9 @@ pub enum Group {
     ScaleCheck,
     Chain,
     Repair,
+    PathHarms,
+    HashHarms,
+    LargeContract,
     Walk,
     ColdWalk,
     SortedGeth,
@@ -76,6 +79,9 @@ impl Group {
             Self::ScaleCheck => check::scale(fixtures, runs),
             Self::Chain => chain::beside_the_limit(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
+            Self::PathHarms => harms::path_scheme(fixtures, runs),
+            Self::HashHarms => harms::hash_scheme(fixtures, runs),
+            Self::LargeContract => harms::large_contract(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {
                 let state = &main_state()?;

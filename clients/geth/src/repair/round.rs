@@ -8,7 +8,7 @@ use reknit_driver::{Error, FaultCounts, FaultList, Findings, Job, Session, Works
 use reknit_ethereum::{Recorder, Tally};
 use reknit_kv::{CancellationToken, Overlay};
 use reknit_mend::{NodeRebuilder, Outcome, RecoverySource, StateWriter, Supply};
-use reknit_sweep::{CodeIndex, Defect, Fault, Mender, Span, StateReader, Sweep};
+use reknit_sweep::{CodeIndex, Defect, Fault, Mender, Scheme, Span, StateReader, Sweep};
 use reknit_trie::Item;
 
 use super::passes::Pass;
@@ -16,7 +16,7 @@ use super::patch::{Patch, PatchWriter};
 use super::shares::Shares;
 use super::versions::Versions;
 use crate::fault_ranges::FaultRanges;
-use crate::files::GethFiles;
+use crate::files::{GethFiles, code_of};
 
 /// How many holes a round remembers by name. Later rounds get to the rest as these are filled.
 const MAX_WANTED: usize = 16_384;
@@ -25,6 +25,8 @@ const CODES_PER_JOB: usize = 32;
 const NODES_PER_JOB: usize = 1024;
 /// Above this depth of the account trie, a node has too much below it to read all of that back.
 const TOP_LEVELS: usize = 3;
+/// For this share of the accounts, hashing all codes in one scan is cheaper than looking theirs up.
+const MIN_SHARE_TO_SCAN_CODES: f64 = 0.25;
 
 /// Where a round takes its values from, and where it puts them.
 pub struct Mending {
@@ -91,11 +93,16 @@ pub async fn run_round(
     mending: Option<Mending>,
 ) -> Result<RoundResult, Error> {
     let (workspace, spans) = (session.workspace.clone(), pass.ranges.state.spans());
-    let round = Arc::new(Round { files, pass, spans, workspace, mending });
     let workers = session.setup.config.worker_count();
-    let cut_up = move |_: &CancellationToken| {
-        round.workspace.drop_lists();
-        Ok(round.jobs(workers))
+    let cut_up = move |cancel: &CancellationToken| {
+        workspace.drop_lists();
+        let mut codes = CodeIndex::default();
+        if pass.scheme == Scheme::Path
+            && spans.iter().map(Span::share_of_accounts).sum::<f64>() >= MIN_SHARE_TO_SCAN_CODES
+        {
+            codes = CodeIndex::scan(&code_of(&files), Span::ALL, cancel, &mut drop)?;
+        }
+        Ok(Arc::new(Round { files, pass, spans, codes, workspace, mending }).jobs(workers))
     };
     let jobs = session.blocking("plan round", cut_up).await?;
     let mut result = RoundResult::default();
@@ -108,6 +115,7 @@ struct Round {
     pass: Pass,
     /// The pass's spans of the state, in order.
     spans: Vec<Span>,
+    codes: CodeIndex,
     workspace: Arc<Workspace>,
     mending: Option<Mending>,
 }
@@ -149,10 +157,9 @@ impl Job for RoundJob {
     type Output = RoundResult;
 
     fn run(&self, cancel: &CancellationToken) -> Result<RoundResult, Error> {
-        let Round { files, pass, spans, workspace, mending } = &*self.round;
+        let Round { files, pass, spans, codes, workspace, mending } = &*self.round;
         let snapshot = &Overlay { store: files, changes: &pass.changes };
         let state = &GethState { snapshot, scheme: pass.scheme };
-        let codes = &CodeIndex::default();
         let sweep = Sweep { state, root: pass.root, flat: pass.flat.as_ref(), codes: Some(codes) };
         let mut result = RoundResult::default();
         let mut recorder = Recorder::new(FaultList::new(workspace, self.number));

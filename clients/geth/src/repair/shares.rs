@@ -50,7 +50,7 @@ impl<'a> Shares<'a> {
             let (lower, upper) = spans.split_at(spans.len() / 2);
             self.add(lower);
             self.add(upper);
-        } else if self.scheme == Scheme::Path && bytes <= spans.len() as u64 * SPAN_BYTES {
+        } else if self.scheme == Scheme::Path && has_narrow_gaps(spans, hull, bytes) {
             self.jobs.push(vec![hull]);
         } else {
             self.jobs.push(spans.to_vec());
@@ -65,6 +65,13 @@ impl<'a> Shares<'a> {
 
 fn hull(spans: &[Span]) -> Option<Span> {
     Some(Span { first: spans.first()?.first, last: spans.last()?.last })
+}
+
+/// Whether sweeping the gaps between `spans` costs less than reaching each of them.
+fn has_narrow_gaps(spans: &[Span], hull: Span, hull_bytes: u64) -> bool {
+    let covered: f64 = spans.iter().map(Span::share_of_accounts).sum();
+    let gaps = 1.0 - covered / hull.share_of_accounts().max(f64::MIN_POSITIVE);
+    gaps * hull_bytes as f64 <= (spans.len() as u64 * SPAN_BYTES) as f64
 }
 
 fn bytes_in(copy: &dyn RecoverySource, span: Span) -> u64 {

@@ -31,9 +31,8 @@ pub struct NodeRebuilder<'a> {
     cancel: &'a CancellationToken,
     writer: &'a mut dyn StateWriter,
     report: &'a mut dyn FnMut(Fault, Outcome),
-    /// All that this round sweeps, in order, and the part that is under way here.
+    /// All that this round sweeps, in order.
     round: &'a [Span],
-    span: Span,
 }
 
 impl<'a> NodeRebuilder<'a> {
@@ -47,21 +46,23 @@ impl<'a> NodeRebuilder<'a> {
         report: &'a mut dyn FnMut(Fault, Outcome),
     ) -> Self {
         let finder = Finder::new(sweep.state, supply, cancel);
-        Self { sweep, finder, cancel, writer, report, round, span: Span::ALL }
+        Self { sweep, finder, cancel, writer, report, round }
     }
 
     /// Sweeps and mends `span`. Spans must come in order.
     pub fn run(&mut self, span: Span) -> Result<(), ReadError> {
-        self.span = span;
         let sweep = self.sweep;
         sweep.run_with(span, self.cancel, self).map(drop)
     }
 
     /// Whether all below a node is swept in this round, given that this span goes on below it.
-    fn is_covered(&self, subtree: &Span, effort: Effort) -> bool {
+    fn is_covered(&self, hole: &Hole<'_>, effort: Effort) -> bool {
+        if hole.is_enclosed || effort != Effort::Lookup {
+            return hole.is_enclosed;
+        }
+        let subtree = Span::below(hole.node.owner, &hole.node.path);
         let around = self.round.get(self.round.partition_point(|span| span.last < subtree.last));
-        self.span.encloses(subtree)
-            || effort == Effort::Lookup && around.is_some_and(|span| span.encloses(subtree))
+        around.is_some_and(|span| span.encloses(&subtree))
     }
 }
 
@@ -100,9 +101,8 @@ impl Mender for NodeRebuilder<'_> {
             None => false,
         };
         if hole.is_in_span {
-            let subtree = Span::below(lost.owner, &lost.path);
             let outcome = match effort {
-                Some(effort) if goes_on && self.is_covered(&subtree, effort) => Outcome::Mended,
+                Some(effort) if goes_on && self.is_covered(hole, effort) => Outcome::Mended,
                 Some(_) => Outcome::Uncovered,
                 None if is_bare(self.sweep.state, hole) => Outcome::Bare,
                 None => Outcome::Left,

@@ -33,7 +33,7 @@ pub struct Descent {
     ground: Arc<Ground>,
     saved: Saved,
     /// By region.
-    frontiers: [Arc<Frontier>; 3],
+    frontiers: Vec<Arc<Frontier>>,
     /// The file of the level that is under way. Until it ends, a resumed descent needs that.
     running: Option<PathBuf>,
 }
@@ -43,8 +43,8 @@ pub struct Descent {
 struct Saved {
     buckets: usize,
     /// By region: how many of its levels have begun, and the length of the next one's file.
-    depths: [u32; 3],
-    lengths: [u64; 3],
+    depths: [u32; Region::ALL.len()],
+    lengths: [u64; Region::ALL.len()],
     nodes: u64,
     holes: Vec<Fault>,
     unnamed_holes: u64,
@@ -85,8 +85,8 @@ impl Descent {
     }
 
     fn at(folder: &Path, ground: &Arc<Ground>, saved: Saved) -> io::Result<Self> {
-        let [accounts, storage, codes] = Region::ALL.map(|region| saved.open(folder, region));
-        let frontiers = [accounts?, storage?, codes?];
+        let frontiers = Region::ALL.iter().map(|region| saved.open(folder, *region));
+        let frontiers = frontiers.collect::<io::Result<_>>()?;
         for hole in &saved.holes {
             ground.add_hole(*hole);
         }

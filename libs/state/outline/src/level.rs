@@ -14,7 +14,7 @@ use crate::condenser::Condenser;
 use crate::error::Error;
 use crate::frontier::{Frontier, split_entry};
 use crate::id::{Id, Tagged};
-use crate::reader::Outlines;
+use crate::reader::{OutlineSet, Outlines};
 use crate::record::{Record, Region};
 use crate::route::{Arrival, Follower, MAX_ROUTE_BYTES};
 use crate::store::HashStore;
@@ -79,7 +79,7 @@ pub struct Level {
     pub(crate) region: Region,
     pub(crate) frontier: Arc<Frontier>,
     /// For the children, by region.
-    pub(crate) next: [Arc<Frontier>; 3],
+    pub(crate) next: Vec<Arc<Frontier>>,
 }
 
 impl Level {
@@ -120,11 +120,15 @@ impl Batch<'_> {
         let Level { ground, region, .. } = self.level;
         let mut wanted = self.sorted();
         let count = wanted.len() as u64;
+        if let Some(leaves) = region.leaves() {
+            let rest = self.take_outlined(&ground.outlines.parents, &wanted)?;
+            for wanted in &rest {
+                self.level.next[leaves as usize].push(wanted.id(), self.route(*wanted), &[])?;
+            }
+            return Ok(Reached { nodes: count - rest.len() as u64, unnamed_holes: 0 });
+        }
         if region.kind() == Kind::Node {
-            wanted = self.take_found(&wanted, |visit| {
-                ground.outlines.find(&wanted, &mut |index, record| visit(index, record));
-                Ok(())
-            })?;
+            wanted = self.take_outlined(&ground.outlines.leaves, &wanted)?;
         }
         // A client may keep other data among its nodes, each kind under a first byte of its own.
         let mut missed: Vec<Tagged> = Vec::new();
@@ -160,6 +164,13 @@ impl Batch<'_> {
         split_entry(&self.entries[wanted.tag() as usize..]).map_or(&[], |(_, route, _)| route)
     }
 
+    fn take_outlined(&self, set: &OutlineSet, wanted: &[Tagged]) -> Result<Vec<Tagged>, Error> {
+        self.take_found(wanted, |visit| {
+            set.find(wanted, &mut |index, record| visit(index, record));
+            Ok(())
+        })
+    }
+
     /// Queues the children of each record that `search` finds, and gives the rest of `wanted`.
     fn take_found(
         &self,
@@ -173,13 +184,12 @@ impl Batch<'_> {
             if !record.fits(region) || queued.is_err() {
                 return;
             }
-            let mut children = record.children(region).peekable();
-            if children.peek().is_some() {
+            if record.has_children() {
                 let route = self.route(wanted[index]);
                 if route.len() >= MAX_ROUTE_BYTES {
                     return;
                 }
-                queued = self.queue(route, children);
+                queued = self.queue(route, record.children(region));
             }
             is_found[index] = true;
         })?;
@@ -196,7 +206,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// As [`Outlines::find`], from the store itself, unless `wanted` lie too far apart.
+    /// As [`OutlineSet::find`], from the store itself, unless `wanted` lie too far apart.
     fn scan_store(
         &self,
         wanted: &[Tagged],

@@ -7,6 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::id::{ID_BYTES, Id};
 
+/// The folders of the nodes that have children, and of those that have none.
+pub const PARENTS: &str = "parents";
+pub const LEAVES: &str = "leaves";
+
 /// Small, so that a level with few nodes reads little.
 pub const PAGE_BYTES: usize = 4096;
 const ENTRY_BYTES: usize = ID_BYTES + 8;

@@ -7,18 +7,36 @@ use std::path::{Path, PathBuf};
 use alloy_primitives::hex;
 
 use crate::id::{Id, Tagged};
-use crate::pages::{self, Page};
+use crate::pages::{self, LEAVES, PARENTS, Page};
 use crate::record::Record;
 
 /// Adjoining pages that are read in one call.
 const PAGES_PER_READ: usize = 32;
 
-/// The files of a folder, each by its first id. Any of them may be absent or damaged.
-pub struct Outlines(Vec<(Id, PathBuf)>);
+/// What `OutlineWriter`s have left in a folder. Any of its files may be absent or damaged.
+pub struct Outlines {
+    pub(crate) parents: OutlineSet,
+    pub(crate) leaves: OutlineSet,
+}
 
 impl Outlines {
-    /// Lists what `OutlineWriter`s have left in `folder`.
+    /// Lists the files.
     pub fn open(folder: &Path) -> Self {
+        let [parents, leaves] = [PARENTS, LEAVES].map(|name| OutlineSet::open(&folder.join(name)));
+        Self { parents, leaves }
+    }
+
+    /// Whether there is no outline at all.
+    pub fn is_empty(&self) -> bool {
+        self.parents.0.is_empty() && self.leaves.0.is_empty()
+    }
+}
+
+/// Files, each by its first id.
+pub(crate) struct OutlineSet(Vec<(Id, PathBuf)>);
+
+impl OutlineSet {
+    fn open(folder: &Path) -> Self {
         let named = |entry: fs::DirEntry| {
             let first = hex::decode_to_array(entry.file_name().to_str()?).ok()?;
             Some((Id::from_bytes(&first), entry.path()))
@@ -29,13 +47,8 @@ impl Outlines {
         Self(files)
     }
 
-    /// Whether there is no outline at all.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Visits the record of each of `wanted` that has one, with its index. `wanted` is in order.
-    pub(crate) fn find(&self, wanted: &[Tagged], visit: &mut impl FnMut(usize, Record<'_>)) {
+    pub fn find(&self, wanted: &[Tagged], visit: &mut impl FnMut(usize, Record<'_>)) {
         let mut search = Search { wanted, next: 0, bytes: Vec::new() };
         while let Some(id) = search.next_id() {
             let after = self.0.partition_point(|(first, _)| *first <= id);

@@ -10,17 +10,23 @@ const SLOT: u8 = 0x20;
 const ACCOUNT: u8 = 0x40;
 const HAS_CODE: u8 = 0x80;
 
-/// The three parts of a state, in the order in which a descent takes them. All storage tries begin
-/// on one level, so that those which accounts share are walked once.
+/// The parts of a state, in the order in which a descent takes them.
+///
+/// All storage tries begin on one level, so that those which accounts share are walked once. Most
+/// nodes have no children: a level that misses one leaves it to a last level of leaves, so that
+/// their outline is read only once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Region {
     Accounts,
+    AccountLeaves,
     Storage,
+    StorageLeaves,
     Codes,
 }
 
 impl Region {
-    pub const ALL: [Self; 3] = [Self::Accounts, Self::Storage, Self::Codes];
+    pub const ALL: [Self; 5] =
+        [Self::Accounts, Self::AccountLeaves, Self::Storage, Self::StorageLeaves, Self::Codes];
 
     pub fn of(kind: Kind, owner: Option<B256>) -> Self {
         match (kind, owner) {
@@ -32,6 +38,20 @@ impl Region {
 
     pub fn kind(self) -> Kind {
         if self == Self::Codes { Kind::Code } else { Kind::Node }
+    }
+
+    /// Where the nodes go that have no children, as far as the outline shows.
+    pub fn leaves(self) -> Option<Self> {
+        match self {
+            Self::Accounts => Some(Self::AccountLeaves),
+            Self::Storage => Some(Self::StorageLeaves),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn is_in_account_trie(self) -> bool {
+        matches!(self, Self::Accounts | Self::AccountLeaves)
     }
 }
 
@@ -53,10 +73,15 @@ impl<'a> Record<'a> {
         Some(Self { id: Id::from_bytes(id), shape, children: children.as_chunks().0 })
     }
 
+    #[inline]
+    pub fn has_children(&self) -> bool {
+        !self.children.is_empty()
+    }
+
     /// Whether such a node can lie in `region`.
     #[inline]
     pub fn fits(&self, region: Region) -> bool {
-        let foreign_leaf = if region == Region::Accounts { SLOT } else { ACCOUNT };
+        let foreign_leaf = if region.is_in_account_trie() { SLOT } else { ACCOUNT };
         self.shape & foreign_leaf == 0
     }
 
@@ -65,8 +90,8 @@ impl<'a> Record<'a> {
     pub fn children(&self, region: Region) -> impl Iterator<Item = (Region, Id)> {
         let shape = self.shape;
         let region_of = move |index: usize| {
-            if shape & ACCOUNT == 0 {
-                region
+            if shape & ACCOUNT == 0 && region.is_in_account_trie() {
+                Region::Accounts
             } else if index == 0 && shape & HAS_CODE != 0 {
                 Region::Codes
             } else {

@@ -1,4 +1,4 @@
-//! Writes the outline of one range of a store, as a file that is named after its first id.
+//! Writes the outline of one range of a store, in files that are named after their first ids.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -10,7 +10,8 @@ use tempfile::NamedTempFile;
 
 use crate::condenser::Condenser;
 use crate::id::{ID_BYTES, Id};
-use crate::pages::{self, PAGE_BYTES};
+use crate::pages::{self, LEAVES, PAGE_BYTES, PARENTS};
+use crate::record::Record;
 
 const WRITE_BUFFER: usize = 256 << 10;
 /// A file ends at this size, which bounds its index.
@@ -23,21 +24,21 @@ const MIN_RESERVE_BYTES: u64 = 256 << 20;
 /// store.
 pub struct OutlineWriter {
     condenser: Condenser,
-    /// None once it has given up.
-    files: Option<OutlineFiles>,
+    /// For the nodes without children, and for those with some. None once it has given up.
+    files: Option<[OutlineFiles; 2]>,
 }
 
 impl OutlineWriter {
     /// `store_bytes` is the size of the whole store, of which this writer sees a part.
     pub fn new(folder: &Path, store_bytes: u64) -> Self {
-        let files = OutlineFiles {
-            folder: folder.to_owned(),
+        let files = [LEAVES, PARENTS].map(|name| OutlineFiles {
+            folder: folder.join(name),
             reserve: MIN_RESERVE_BYTES.max(store_bytes / RESERVE_SHARE),
             file: None,
             page: Vec::new(),
             index: Vec::new(),
             last: None,
-        };
+        });
         Self { condenser: Condenser::new(Kind::Node), files: Some(files) }
     }
 
@@ -49,18 +50,20 @@ impl OutlineWriter {
         }
     }
 
-    /// Puts the last file in place. Nothing is synced, since every page has a digest.
+    /// Puts the last files in place. Nothing is synced, since every page has a digest.
     pub fn finish(mut self) {
         self.drain();
-        if let Some(mut files) = self.files {
+        for mut files in self.files.into_iter().flatten() {
             files.end_file().ok();
         }
     }
 
     fn drain(&mut self) {
         let Some(files) = &mut self.files else { return };
-        let mut records = self.condenser.drain();
-        if records.try_for_each(|(record, bytes)| files.add(record.id, bytes)).is_err() {
+        let add = |(record, bytes): (Record<'_>, &[u8])| {
+            files[usize::from(record.has_children())].add(record.id, bytes)
+        };
+        if self.condenser.drain().try_for_each(add).is_err() {
             self.files = None;
         }
     }

@@ -150,7 +150,8 @@ fn the_same_holes_are_found_with_whole_outlines_with_damaged_ones_and_with_none(
             store.outline(&folder.path().join("outlines"));
         }
         if seed % 3 > 1 {
-            spoil_a_file(&folder.path().join("outlines"), rng);
+            spoil_a_file(&folder.path().join("outlines/parents"), rng);
+            spoil_a_file(&folder.path().join("outlines/leaves"), rng);
         }
         assert_finds(&descend(&store, root, folder.path(), None).unwrap(), &expected, seed);
     }

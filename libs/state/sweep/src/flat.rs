@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use reknit_kv::{CancellationToken, Cursor, ReadError};
-use reknit_trie::B256;
+use reknit_trie::{B256, Item};
 use serde::Serialize;
 
 use crate::cancel::CancelPoller;
@@ -68,20 +68,27 @@ impl<'a> FlatCursors<'a> {
     /// The first entry below a faulty node, whose subtree lies wholly in the span.
     pub fn first_below(
         &mut self,
-        hole: Span,
-        is_in_storage: bool,
+        node: &Item,
         mender: &mut dyn Mender,
     ) -> Result<FlatBelow<'_>, ReadError> {
-        if is_in_storage {
-            self.slots.first_in(&hole.first.bytes(), &hole.last.bytes(), mender)
+        let hole = || Span::below(node.owner, &node.path);
+        // Where all is lost, every node asks this of a cursor that has ended.
+        if node.owner.is_some() && self.slots.peek()?.is_some() {
+            let Span { first, last } = hole();
+            self.slots.first_in(&first.bytes(), &last.bytes(), mender)
+        } else if node.owner.is_none() && self.accounts.peek()?.is_some() {
+            let Span { first, last } = hole();
+            self.accounts.first_in(&first.account.0, &last.account.0, mender)
         } else {
-            self.accounts.first_in(&hole.first.account.0, &hole.last.account.0, mender)
+            Ok(FlatBelow::Empty)
         }
     }
 
-    /// Whether the client reads all of `span` from the flat state.
-    pub fn covers(&self, span: &Span) -> bool {
-        self.slots.extent.covers(&span.last.bytes())
+    /// Whether the client reads all below `node` from the flat state.
+    pub fn covers(&self, node: &Item) -> bool {
+        let extent = self.slots.extent;
+        *extent == FlatExtent::Whole
+            || extent.covers(&Span::below(node.owner, &node.path).last.bytes())
     }
 
     /// Counts the remaining entries, but stops once the count exceeds `limit`.

@@ -24,6 +24,8 @@ pub struct Hole<'a> {
     pub defect: Defect,
     /// If false, the node only leads to the span, and its fault is an earlier span's.
     pub is_in_span: bool,
+    /// Whether all below it lies in the span too.
+    pub is_enclosed: bool,
     /// False if no node is stored below it by path.
     pub may_have_nodes: bool,
     /// The flat entries below it.

@@ -1,5 +1,7 @@
 //! Parts of a state, and the keys that hold them.
 
+use std::cmp::Ordering;
+
 use alloy_primitives::{U256, U512};
 use reknit_kv::KeyRange;
 use reknit_trie::{B256, Nibbles, packed};
@@ -12,12 +14,32 @@ const AFTER_LAST_ACCOUNT: [u8; 33] = [0xff; 33];
 
 /// A place in the order of a sweep. An account is at its slot zero, and a node at the lowest
 /// position that its path allows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// A hashed address.
     pub account: B256,
     /// A hashed slot.
     pub slot: B256,
+}
+
+impl Ord for Position {
+    /// As the bytes compare, but with no call to `memcmp`.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let words = |position: &Self| {
+            let halves = [position.account.0, position.slot.0];
+            let words = halves.as_flattened().as_chunks().0;
+            std::array::from_fn::<u128, 4, _>(|index| u128::from_be_bytes(words[index]))
+        };
+        words(self).cmp(&words(other))
+    }
+}
+
+impl PartialOrd for Position {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Position {

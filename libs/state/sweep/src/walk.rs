@@ -258,18 +258,17 @@ impl Walk<'_> {
         overlap: Overlap,
         value: &mut Vec<u8>,
     ) -> Result<bool, ReadError> {
-        let subtree = Span::below(node.owner, &node.path);
+        let is_enclosed = overlap == Overlap::Full;
+        let is_in_span = is_enclosed || self.span.holds(Span::below(node.owner, &node.path).first);
         // The cursors tell only of the span, and have moved on within a malformed node.
-        let is_in_sight = overlap == Overlap::Full && defect != Defect::Malformed;
-        let flat = match self.flat.as_mut().filter(|flat| flat.covers(&subtree)) {
-            Some(flat) if is_in_sight => {
-                flat.first_below(subtree, node.owner.is_some(), self.mender)?
-            }
+        let is_in_sight = is_enclosed && defect != Defect::Malformed;
+        let flat = match self.flat.as_mut().filter(|flat| flat.covers(node)) {
+            Some(flat) if is_in_sight => flat.first_below(node, self.mender)?,
             Some(_) => FlatBelow::Unknown,
             None => FlatBelow::NotCompared,
         };
         let may_have_nodes = !is_in_sight || self.nodes.may_have_nodes_below(node)?;
-        let is_in_span = self.span.holds(subtree.first);
-        self.mender.take_hole(&Hole { node, defect, is_in_span, may_have_nodes, flat }, value)
+        let hole = Hole { node, defect, is_in_span, is_enclosed, may_have_nodes, flat };
+        self.mender.take_hole(&hole, value)
     }
 }

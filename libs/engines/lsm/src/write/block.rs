@@ -26,7 +26,7 @@ impl BlockBuilder {
     pub fn add(&mut self, key: &[u8], value: &[u8]) {
         let mut shared = 0;
         if !self.count.is_multiple_of(self.restart_interval) {
-            shared = key.iter().zip(&self.last_key).take_while(|(new, old)| new == old).count();
+            shared = common_prefix(key, &self.last_key);
         } else if self.count > 0 {
             self.restarts.push(self.rows.len() as u32);
         }
@@ -55,4 +55,11 @@ impl BlockBuilder {
         rows.extend((restarts.len() as u32).to_le_bytes());
         rows
     }
+}
+
+/// Keys of one contract share over 32 bytes, so whole words are compared first.
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let known = 8 * words.take_while(|(a, b)| a == b).count();
+    known + a[known..].iter().zip(&b[known..]).take_while(|(a, b)| a == b).count()
 }
