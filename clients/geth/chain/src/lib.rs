@@ -11,6 +11,7 @@
 
 mod ancient;
 mod blocks;
+mod blooms;
 mod body;
 mod chain;
 mod check;

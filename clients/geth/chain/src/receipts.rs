@@ -1,18 +1,16 @@
 //! Judges a block's receipts by its header. They are stored without their types and Bloom filters.
 
-use alloy_primitives::map::HashMap;
 use alloy_primitives::{B256, Bloom};
 use alloy_rlp::Encodable;
-use reknit_trie::{hash_each, list_root};
+use reknit_trie::{ListValue, list_root};
 
+use crate::blooms::blooms;
 use crate::body::{ARBITRUM_LEGACY_TYPE, Body};
 use crate::header::Header;
 use crate::part::Verdict;
 use crate::profile::{Profile, ReceiptForm};
 use crate::rlp::{Item, write_list};
 
-/// How many addresses and topics are hashed side by side.
-const BATCH: usize = 4096;
 const DEPOSIT_TYPE: u8 = 0x7e;
 
 /// The fields of a stored receipt that its hash covers.
@@ -117,70 +115,49 @@ fn root(
     }
     let blooms = blooms(receipts.iter().map(|receipt| receipt.logs), topic_counts)?;
 
-    let mut encoded =
-        Vec::with_capacity(receipts.iter().map(|own| own.logs.encoded.len() + 320).sum());
-    let mut ends = Vec::with_capacity(receipts.len());
-    let mut bloom_field = Vec::new();
-    for ((receipt, bloom), kind) in receipts.iter().zip(blooms).zip(types) {
-        let start = encoded.len();
+    let mut hashed = Vec::with_capacity(receipts.len());
+    for ((receipt, bloom), kind) in receipts.iter().zip(&blooms).zip(types) {
         let is_wrapped_legacy =
             profile.receipts == ReceiptForm::Arbitrum && *kind == ARBITRUM_LEGACY_TYPE;
-        if *kind != 0 && !is_wrapped_legacy {
-            encoded.push(*kind);
-        }
-        bloom_field.clear();
-        bloom.encode(&mut bloom_field);
+        let kind = if *kind == 0 || is_wrapped_legacy { None } else { Some(*kind) };
+        hashed.push(Hashed::new(kind, receipt, bloom));
+    }
+    Some(list_root(&hashed))
+}
+
+/// A receipt as it is hashed.
+struct Hashed<'a> {
+    /// None for a legacy transaction.
+    kind: Option<u8>,
+    list: alloy_rlp::Header,
+    receipt: &'a Receipt<'a>,
+    bloom: &'a Bloom,
+}
+
+impl<'a> Hashed<'a> {
+    fn new(kind: Option<u8>, receipt: &'a Receipt<'a>, bloom: &'a Bloom) -> Self {
         let Receipt { status, gas, logs, suffix: [nonce, version], .. } = receipt;
-        let fields = [status.encoded, gas.encoded, &bloom_field, logs.encoded, nonce, version];
-        write_list(&fields, &mut encoded);
-        ends.push(start..encoded.len());
+        let stored = [status.encoded, gas.encoded, logs.encoded, nonce, version];
+        let payload_length = bloom.length() + stored.iter().map(|own| own.len()).sum::<usize>();
+        Self { kind, list: alloy_rlp::Header { list: true, payload_length }, receipt, bloom }
     }
-    Some(list_root(&ends.into_iter().map(|bytes| &encoded[bytes]).collect::<Vec<_>>()))
 }
 
-/// The filter of each list of logs.
-fn blooms<'a>(
-    all_logs: impl ExactSizeIterator<Item = Item<'a>>,
-    topic_counts: &mut Vec<u8>,
-) -> Option<Vec<Bloom>> {
-    let mut blooms = vec![Bloom::ZERO; all_logs.len()];
-    let mut inputs = Vec::new();
-    for (receipt, logs) in all_logs.enumerate() {
-        let mut rest = logs.list_payload()?;
-        while !rest.is_empty() {
-            let [address, topics, _data] = Item::take(&mut rest)?.fields()?;
-            inputs.push((address.payload, receipt));
-            topic_counts.push((topics.payload.len() / 33) as u8);
-            let mut topics = topics.list_payload()?;
-            while !topics.is_empty() {
-                inputs.push((Item::take(&mut topics)?.payload, receipt));
-                if inputs.len() >= BATCH {
-                    accrue(&mut inputs, &mut blooms);
-                }
-            }
-        }
+impl ListValue for Hashed<'_> {
+    fn length(&self) -> usize {
+        usize::from(self.kind.is_some()) + self.list.length_with_payload()
     }
-    accrue(&mut inputs, &mut blooms);
-    Some(blooms)
-}
 
-/// Takes addresses and topics, each with its receipt's index. Most recur, and are hashed once.
-fn accrue(inputs: &mut Vec<(&[u8], usize)>, blooms: &mut [Bloom]) {
-    let mut places: HashMap<&[u8], usize> = HashMap::default();
-    places.reserve(inputs.len());
-    let mut distinct = Vec::with_capacity(inputs.len());
-    let mut uses = Vec::with_capacity(inputs.len());
-    for (input, receipt) in inputs.drain(..) {
-        let place = *places.entry(input).or_insert(distinct.len());
-        if place == distinct.len() {
-            distinct.push(input);
+    fn write(&self, out: &mut Vec<u8>) {
+        let Receipt { status, gas, logs, suffix: [nonce, version], .. } = self.receipt;
+        out.extend(self.kind);
+        self.list.encode(out);
+        out.extend_from_slice(status.encoded);
+        out.extend_from_slice(gas.encoded);
+        self.bloom.encode(out);
+        for field in [logs.encoded, nonce, version] {
+            out.extend_from_slice(field);
         }
-        uses.push((place, receipt));
-    }
-    let mut hashes = vec![B256::ZERO; distinct.len()];
-    hash_each(distinct.into_iter(), &mut hashes);
-    for (place, receipt) in uses {
-        blooms[receipt].m3_2048_hashed(&hashes[place]);
     }
 }
 

@@ -6,14 +6,35 @@ use keccak::{Backend, BackendClosure, Keccak, ParState1600, State1600};
 /// The bytes that Keccak-256 absorbs between two permutations.
 const RATE: usize = 136;
 const RATE_WORDS: usize = RATE / 8;
+/// About one transaction or receipt in ten is longer.
+const LONG_BYTES: usize = 12 * RATE;
 
 /// Sets each of `hashes` to the hash of the value at the same index.
 pub fn hash_each<'a>(values: impl Iterator<Item = &'a [u8]>, hashes: &mut [B256]) {
     Keccak::new().with_backend(Batch(values.zip(hashes)));
 }
 
+/// As [`hash_each`], for few values of very different lengths. The long ones go first, since one
+/// that came last would leave the other lanes idle.
+pub(crate) fn hash_long_first<'a>(values: impl Iterator<Item = &'a [u8]>, hashes: &mut [B256]) {
+    let mut pairs: Vec<_> = values.zip(hashes).collect();
+    let mut long_count = 0;
+    for index in 0..pairs.len() {
+        if pairs[index].0.len() > LONG_BYTES {
+            pairs.swap(index, long_count);
+            long_count += 1;
+        }
+    }
+    Keccak::new().with_backend(Batch(pairs.into_iter()));
+}
+
 /// Values, each with the place for its hash.
 struct Batch<I>(I);
+
+/// Keeps the states, and the permutation's stack frame below them, from straddling two pages. Where
+/// they happen to, AVX2 takes up to a third longer.
+#[repr(align(4096))]
+struct PageAligned<T>(T);
 
 struct Lane<'a, 'h> {
     /// What is still to be absorbed; none once the padding has been.
@@ -25,7 +46,7 @@ impl<'a, 'h, I: Iterator<Item = (&'a [u8], &'h mut B256)>> BackendClosure for Ba
     fn call_once<B: Backend>(self) {
         let permute = B::get_par_f1600();
         let mut waiting = self.0.map(|(value, hash)| Lane { rest: Some(value), hash }).fuse();
-        let mut states = ParState1600::<B>::from_fn(|_| [0; 25]);
+        let PageAligned(states) = &mut PageAligned(ParState1600::<B>::from_fn(|_| [0; 25]));
         let mut lanes: Vec<_> = states.iter().map(|_| waiting.next()).collect();
         loop {
             let mut is_busy = false;
@@ -44,7 +65,7 @@ impl<'a, 'h, I: Iterator<Item = (&'a [u8], &'h mut B256)>> BackendClosure for Ba
             if !is_busy {
                 return;
             }
-            permute(&mut states);
+            permute(states);
         }
     }
 }
@@ -52,18 +73,24 @@ impl<'a, 'h, I: Iterator<Item = (&'a [u8], &'h mut B256)>> BackendClosure for Ba
 /// Absorbs one block, and gives what follows it, or none if it was the padded last one.
 #[inline]
 fn absorb<'a>(state: &mut State1600, bytes: &'a [u8]) -> Option<&'a [u8]> {
-    let (block, rest) = bytes.split_at(bytes.len().min(RATE));
-    let (words, tail) = block.as_chunks::<8>();
-    for (word, bytes) in state.iter_mut().zip(words) {
-        *word ^= u64::from_le_bytes(*bytes);
-    }
-    if block.len() == RATE {
+    // With a length that is known here, the compiler takes several words at a time.
+    if let Some((block, rest)) = bytes.split_first_chunk::<RATE>() {
+        add_words(state, block.as_chunks().0);
         return Some(rest);
     }
+    let (words, tail) = bytes.as_chunks();
+    add_words(state, words);
     let padded_tail = tail.iter().rev().fold(0x01, |word, byte| word << 8 | u64::from(*byte));
     state[words.len()] ^= padded_tail;
     state[RATE_WORDS - 1] ^= 0x80 << 56;
     None
+}
+
+#[inline]
+fn add_words(state: &mut State1600, words: &[[u8; 8]]) {
+    for (word, bytes) in state.iter_mut().zip(words) {
+        *word ^= u64::from_le_bytes(*bytes);
+    }
 }
 
 #[inline]

@@ -16,7 +16,7 @@ pub use alloy_trie::{EMPTY_ROOT_HASH, KECCAK_EMPTY, Nibbles};
 pub use builder::{Sink, TrieBuilder};
 pub use item::{Content, Item, Kind, PLACE_KEY_LEN};
 pub use lanes::hash_each;
-pub use list::list_root;
+pub use list::{ListValue, list_root};
 pub use node::{
     KEY_NIBBLES, Malformed, Part, children, decode_compact, for_each_child, for_each_part, packed,
 };
