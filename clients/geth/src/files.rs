@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reknit_chain::{Ancient, GethState, HistoryKind};
-use reknit_disk::Disk;
+use reknit_disk::{Disk, ScratchFolder};
 use reknit_driver::{Error, Location, Setup};
 use reknit_kv::{CancellationToken, Cursor, KeyRange, Snapshot, StoreError};
 use reknit_lsm::{Damage, Database, Engine, Layer, Replay};
@@ -62,6 +62,11 @@ pub trait Files: Snapshot + Send + Sync + 'static {
 /// A reader for contract code alone, which has the same keys in both schemes.
 pub fn code_of(snapshot: &dyn Snapshot) -> GethState<'_> {
     GethState { snapshot, scheme: Scheme::Hash }
+}
+
+/// A place for temporary files, away from the database.
+pub fn scratch_for(files: &dyn Files) -> ScratchFolder {
+    ScratchFolder::outside(&[files.folder()])
 }
 
 /// How to open a database.

@@ -11,6 +11,7 @@ mod explain;
 mod fault_ranges;
 mod files;
 mod inspect;
+mod journal;
 mod locate;
 mod note;
 mod peering;

@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use alloy_primitives::hex;
 use reknit_chain::{Ancient, HistoryKind};
@@ -11,6 +10,8 @@ use reknit_disk::Disk;
 use reknit_driver::Error;
 use reknit_lsm::{Database, Replay, is_database, is_engine_file};
 use serde::{Serialize, Serializer};
+
+use crate::journal::stored::{Journal, JournalCache};
 
 pub const JOURNAL_FOLDER: &str = "triedb";
 pub const JOURNAL_FILE: &str = "merkle.journal";
@@ -41,7 +42,7 @@ pub enum JournalFile {
     /// Here, or in the key-value store if there is no such file.
     At(PathBuf),
     /// In a file with these contents, once a repair has written it.
-    Planned(Arc<Vec<u8>>),
+    Planned(Journal),
     /// In the key-value store, if anywhere.
     #[default]
     None,
@@ -52,6 +53,8 @@ pub enum JournalFile {
 pub struct Surroundings {
     pub disk: Disk,
     pub journal: JournalFile,
+    /// Spares each inspection of a repair another pass over the journal.
+    pub journal_cache: JournalCache,
     /// Whether the folder above the database is recognisably geth's.
     pub has_instance_folder: bool,
     pub side_files: Vec<SideFile>,

@@ -31,8 +31,14 @@ pub enum Task {
     Blocks(u64, u64),
     /// The same for the items of a history.
     History(HistoryKind, u64, u64),
-    /// Proves each state in the journal, and those below it that a reorg may need.
-    Journal,
+    /// Proves what each state in the journal has in this span.
+    Journal(Span),
+    /// Compares the id of the journal's write buffer with the database's record of it.
+    JournalId,
+    /// Reports the damaged codes that the proofs of the journal have met in its sound layers.
+    JournalCodes,
+    /// Proves the states below the journal that a reorg may need.
+    Rollback,
     /// The hash scheme's other states, among the blocks from the first number up to the second.
     OldStates(u64, u64),
     /// The hash scheme's state below the flat state's journal.
@@ -44,7 +50,7 @@ pub enum Task {
 impl Task {
     /// Whether it comes after all that do not.
     pub fn reads_state(self) -> bool {
-        matches!(self, Self::Sweep(_) | Self::Compare(_))
+        matches!(self, Self::Sweep(_) | Self::Compare(_) | Self::JournalCodes)
     }
 }
 

@@ -273,13 +273,24 @@ pub fn fuzz(input: &[u8]) {
     }
     files.ancient = ancient_of(&files.freezer);
     let journal = TrieJournal::read(&files).expect("memory can be read");
-    journal.old_values();
-    journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO, &mut |_, _| {});
+    let changes = journal.changes(journal.disk_root().unwrap_or_default(), B256::ZERO);
+    for view in changes.transpose().into_iter().chain([journal.old_values()]) {
+        let view = view.expect("likewise");
+        let mut cursor = view.cursor(&KeyRange::ALL);
+        while cursor.next().expect("likewise").is_some() {}
+    }
     // An input may have a newer version, or two chains.
     let Ok(contents) = inspect(&files, None) else { return };
     if let Some(chain) = contents.chain {
         let history = Task::History(HistoryKind::State, 0, 8);
-        let of_states = [Task::Journal, Task::OldStates(0, 8), Task::FlatBase, Task::FlatHash(0)];
+        let of_states = [
+            Task::Journal(Span::ALL),
+            Task::JournalId,
+            Task::Rollback,
+            Task::OldStates(0, 8),
+            Task::FlatBase,
+            Task::FlatHash(0),
+        ];
         for task in
             [Task::Keys(Span::ALL), Task::Blocks(0, 8), history].into_iter().chain(of_states)
         {
@@ -287,6 +298,7 @@ pub fn fuzz(input: &[u8]) {
             let work = ChainTaskContext {
                 files: &files,
                 summed,
+                earlier: &Default::default(),
                 cancel: &CancellationToken::new(),
                 record: &mut drop,
             };

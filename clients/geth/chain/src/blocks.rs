@@ -88,6 +88,11 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// The reader of each of the freezer's tables.
+    pub(crate) fn readers(&mut self) -> impl Iterator<Item = (&Part, &mut Reader<'a>)> {
+        self.readers.iter_mut()
+    }
+
     /// The hash that is stored for a height.
     pub fn canonical(&mut self, number: u64) -> Result<Option<B256>, StoreError> {
         let stored = self.get(Part::Hash, BlockId { number, hash: B256::ZERO })?;

@@ -136,6 +136,11 @@ impl Chain {
         }
     }
 
+    /// Whether the freezer should have this part of this block.
+    pub(crate) fn has_frozen(&self, part: Part, number: u64) -> bool {
+        (self.first..self.frozen).contains(&number) && self.needs(part, number)
+    }
+
     /// Whether the client needs this part before it can freeze the block.
     ///
     /// BSC freezes no block after Cancun without a record of its blobs, even if it has none.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::blocks::Blocks;
 use crate::body::Body;
 use crate::chain::Chain;
+use crate::digests::{ItemDigests, digest};
 use crate::header::Header;
 use crate::indexes::claims::{BlockSummer, Indexes};
 use crate::indexes::sums::IndexSums;
@@ -47,6 +48,10 @@ impl BlockFaults {
     /// Whether this part of this block is faulty.
     pub fn has(&self, part: Part, number: u64) -> bool {
         self.parts.get(&part).is_some_and(|numbers| numbers.contains(number))
+    }
+
+    fn is_proved(&self, number: u64) -> bool {
+        !self.unproven.contains(number) && !self.parts.values().any(|own| own.contains(number))
     }
 
     /// The blocks with any fault.
@@ -102,12 +107,13 @@ impl Height {
 
 impl Chain {
     /// Checks every part of the blocks in `numbers`, and adds to `sums` what the indexes should
-    /// have for them.
+    /// have for them, and to `digests` their frozen items.
     pub fn check(
         &self,
         store: &dyn Snapshot,
         numbers: Range<u64>,
         (indexes, sums): (&Indexes, &mut IndexSums),
+        digests: &mut ItemDigests,
         cancel: &CancellationToken,
     ) -> Result<BlockFaults, ReadError> {
         let mut faults = BlockFaults::default();
@@ -118,6 +124,8 @@ impl Chain {
             if cancel.is_cancelled() {
                 return Err(ReadError::Cancelled);
             }
+            // Here each reader has this block in its window, so these are the bytes that are proved.
+            let items = self.digest_items(blocks, number)?;
             let height = next;
             next = Height::read(blocks, number + 1)?;
             let claim =
@@ -127,8 +135,25 @@ impl Chain {
             if self.needs(Part::Body, number) {
                 self.check_contents(blocks, block, header.as_ref(), summer, &mut faults)?;
             }
+            if faults.is_proved(number) {
+                items.into_iter().for_each(|(part, digest)| digests.add(part, number, digest));
+            } else {
+                digests.leave_out(number);
+            }
         }
         Ok(faults)
+    }
+
+    fn digest_items(
+        &self,
+        blocks: &mut Blocks<'_>,
+        number: u64,
+    ) -> Result<Vec<(Part, u64)>, StoreError> {
+        let mut items = Vec::new();
+        for (part, reader) in blocks.readers().filter(|(part, _)| self.has_frozen(**part, number)) {
+            items.extend(digest(reader, number)?.map(|digest| (*part, digest)));
+        }
+        Ok(items)
     }
 
     /// Checks all but the body and the receipts. Gives the block, and its header if that is sound.

@@ -24,6 +24,7 @@ pub struct Item<'a> {
 
 impl<'a> Item<'a> {
     /// The first item of `input`, which it consumes.
+    #[inline(always)]
     pub fn take(input: &mut &'a [u8]) -> Option<Self> {
         let start = *input;
         let header = Header::decode(input).ok()?;
@@ -32,6 +33,7 @@ impl<'a> Item<'a> {
     }
 
     /// The one item that `input` consists of.
+    #[inline]
     pub fn whole(mut input: &'a [u8]) -> Option<Self> {
         let item = Self::take(&mut input)?;
         if input.is_empty() { Some(item) } else { None }
@@ -51,6 +53,7 @@ impl<'a> Item<'a> {
     }
 
     /// The items of a list that has exactly `N`.
+    #[inline]
     pub fn fields<const N: usize>(self) -> Option<[Self; N]> {
         let mut rest = self.list_payload()?;
         let mut fields = [self; N];
@@ -86,7 +89,7 @@ pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Takes a map as geth's journals write it: `[key, …], [value, …]`.
-pub fn take_pairs<K: Decodable>(input: &mut &[u8], mut visit: impl FnMut(K, &[u8])) -> Option<()> {
+fn take_pairs<K: Decodable>(input: &mut &[u8], mut visit: impl FnMut(K, &[u8])) -> Option<()> {
     let keys = &mut take_list(input)?;
     let values = &mut take_list(input)?;
     while !keys.is_empty() {

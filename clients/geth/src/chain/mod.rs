@@ -1,5 +1,6 @@
 //! All of a check but the state on disk: blocks, notes, indexes, histories, journal and old states.
 
+pub mod copied_items;
 pub mod faults;
 pub mod inspection;
 pub mod old_states;
@@ -9,3 +10,4 @@ pub mod recheck;
 pub mod report;
 pub mod rollback;
 pub mod tasks;
+pub mod written_nodes;

@@ -9,7 +9,8 @@ use serde::Serialize;
 use crate::files::Files;
 use crate::inspect::by_path;
 use crate::inspect::records::Records;
-use crate::inspect::trie_journal::{Outline, TrieJournal};
+use crate::inspect::trie_journal::TrieJournal;
+use crate::journal::outline::Outline;
 use crate::start::model::States;
 
 /// What geth will make of its journal.
@@ -58,10 +59,10 @@ impl PathScheme {
         journal: &TrieJournal,
         disk_root: B256,
     ) -> Result<Self, Error> {
-        journal.ensure_known_version(disk_root)?;
+        journal.stored.ensure_known_version(disk_root)?;
         let stored_id = Records(files).disk_state_id()?;
         let disk_id = by_path::find_id(files, disk_root, stored_id)?;
-        let outline = journal.outline(disk_root, disk_id);
+        let outline = journal.outline(disk_root, disk_id)?;
         let journal_state = match &outline {
             None if !journal.exists() => JournalState::Absent,
             Some(outline) if !outline.is_broken && outline.is_current() => JournalState::Usable,
@@ -93,6 +94,16 @@ impl PathScheme {
     /// The journal, if geth will use it. It has at least the write buffer.
     pub fn usable_journal(&self) -> Option<&Outline> {
         self.journal.as_ref().filter(|journal| !journal.is_broken)
+    }
+
+    /// Whether a proof of the one's journal, or a rollback from it, holds for the other too.
+    pub fn has_same_states(&self, other: &Self) -> bool {
+        let has_same_journal = match (&self.journal, &other.journal) {
+            (Some(own), Some(other)) => own.is_same_as(other),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        let top = |path: &Self| (path.state_history().needed(), path.state_history().root);
+        has_same_journal && self.disk_root == other.disk_root && top(self) == top(other)
     }
 
     pub fn state_history(&self) -> &History {

@@ -2,77 +2,173 @@
 //!
 //! The journal has no checksum, and geth takes any that decodes. One flipped bit in it becomes a
 //! wrong state.
+//!
+//! A proof covers one span of the state through all layers. It needs no other entries than those in
+//! the span and the nodes above its start, so that spans are proved side by side.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use alloy_primitives::keccak256;
+use alloy_primitives::map::{B256Set, HashMap};
 use reknit_chain::{state_id, state_keys};
 use reknit_driver::Error;
-use reknit_kv::{CancellationToken, Changes};
-use reknit_sweep::{Fault, judge_code};
-use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Item, Nibbles, Part, for_each_part};
+use reknit_kv::{CancellationToken, KeyRange};
+use reknit_sweep::{Column, Span, judge_code};
+use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Nibbles, Part, for_each_part, hash_each};
+use serde::{Deserialize, Serialize};
 
 use crate::files::{Files, code_of};
-use crate::inspect::trie_journal::{Outline, TrieJournal};
+use crate::journal::contents::Side;
+use crate::journal::index::{COLUMNS, Version, has_owner, is_of_nodes};
+use crate::journal::outline::Outline;
 
-/// The index of the first layer with a value that its roots contradict. `record` takes each code
-/// that an account of a sound layer has, and the database lacks.
-pub fn first_wrong_layer(
-    files: &dyn Files,
-    (journal, outline): (&TrieJournal, &Outline),
-    disk: B256,
-    cancel: &CancellationToken,
-    record: &mut dyn FnMut(Fault),
-) -> Result<Option<usize>, Error> {
-    let buffer_id = outline.layers.first().map(|buffer| state_id(files, buffer.root));
-    if outline.id > 0 && buffer_id.transpose()?.flatten().is_some_and(|id| id != outline.id) {
-        return Ok(Some(0));
-    }
-    let mut all = Changes::new();
-    let mut previous_root = disk;
-    let mut judged_codes = HashSet::new();
-    for (index, layer) in outline.layers.iter().enumerate() {
-        // In the order of a map, each key shares most of its way with the one before.
-        let (mut new, mut old) = (Changes::new(), Changes::new());
-        journal.layer_changes(
-            outline,
-            index,
-            &mut |key, value| _ = new.insert(key, value.to_vec()),
-            &mut |key, value| _ = old.insert(key, value.to_vec()),
-        );
-        if !new.contains_key(&[state_keys::ACCOUNT_NODE][..]) && layer.root != previous_root {
-            return Ok(Some(index));
-        }
-        // The old values become state history. geth records no old node for some that it rewrites.
-        old.retain(|key, value| !is_node(key) || !value.is_empty());
-        if !Prover::new(files, &all, previous_root).accepts_all(old.iter(), cancel)? {
-            return Ok(Some(index));
-        }
-        let written: Vec<Vec<u8>> = new.keys().cloned().collect();
-        all.extend(new);
-        let values = written.iter().map(|key| (key, &all[key]));
-        if !Prover::new(files, &all, layer.root).accepts_all(values.clone(), cancel)? {
-            return Ok(Some(index));
-        }
-        for (key, value) in values.filter(|(key, _)| key[0] == state_keys::FLAT_ACCOUNT) {
-            if let Some(contract) = Account::decode_slim(value).filter(Account::has_code)
-                && judged_codes.insert(contract.code_hash)
-                && let Some(defect) = judge_code(&code_of(files), contract.code_hash)?
-            {
-                let account = Some(B256::from_slice(&key[1..]));
-                record(Fault::Code { defect, hash: contract.code_hash, account });
-            }
-        }
-        previous_root = layer.root;
-    }
-    Ok(None)
+/// The first layer and account that have a code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CodeUse {
+    pub layer: usize,
+    pub account: B256,
 }
 
-fn is_node(key: &[u8]) -> bool {
-    [state_keys::ACCOUNT_NODE, state_keys::STORAGE_NODE].contains(&key[0])
+/// What the proof of one span has found.
+#[derive(Default)]
+pub struct Proof {
+    /// The first layer with a value that its roots contradict.
+    pub wrong_layer: Option<usize>,
+    /// Whether a hole on disk has kept any value from being proved.
+    pub has_met_hole: bool,
+    /// The codes that accounts of the layers before the wrong one have, and the database lacks.
+    pub damaged_codes: BTreeMap<B256, CodeUse>,
+}
+
+/// Whether the database knows the write buffer's state by another id than the journal does.
+pub fn has_wrong_id(files: &dyn Files, outline: &Outline) -> Result<bool, Error> {
+    let Some(buffer) = outline.layers.first() else { return Ok(false) };
+    Ok(outline.id > 0 && state_id(files, buffer.root)?.is_some_and(|id| id != outline.id))
+}
+
+/// Proves the values in `span`, layer by layer, on top of the state with the root `disk`.
+pub fn prove(
+    files: &dyn Files,
+    outline: &Outline,
+    (disk, span): (B256, Span),
+    cancel: &CancellationToken,
+) -> Result<Proof, Error> {
+    let layers = load(outline, span)?;
+    let mut proof = Proof::default();
+    let mut prover = Prover::new(files, disk);
+    let mut judged_codes = B256Set::default();
+    for (index, (entries, layer)) in layers.iter().zip(&outline.layers).enumerate() {
+        if cancel.is_cancelled() {
+            return Err(Error::INTERRUPTED);
+        }
+        if !prover.accepts_layer(entries, layer.root)? {
+            proof.wrong_layer = Some(index);
+            break;
+        }
+        for entry in entries.new.iter().filter(|entry| entry.column == Column::Accounts) {
+            if let Some(contract) = Account::decode_slim(&entry.value).filter(Account::has_code)
+                && judged_codes.insert(contract.code_hash)
+                && judge_code(&code_of(files), contract.code_hash)?.is_some()
+            {
+                let account = B256::from_slice(&entry.key[1..]);
+                proof.damaged_codes.insert(contract.code_hash, CodeUse { layer: index, account });
+            }
+        }
+    }
+    proof.has_met_hole = prover.has_met_hole;
+    Ok(proof)
+}
+
+/// A node or a flat value. An empty value is a deletion.
+struct Entry {
+    column: Column,
+    key: Vec<u8>,
+    value: Vec<u8>,
+    /// Of the value, if it is a node.
+    hash: B256,
+}
+
+impl Entry {
+    fn of(column: Column, Version { key, value, .. }: Version) -> Self {
+        Self { column, key, value, hash: B256::ZERO }
+    }
+
+    fn place(&self) -> (Option<B256>, Nibbles) {
+        let (owner, rest) = self.key[1..].split_at(if has_owner(self.column) { 32 } else { 0 });
+        let path = if is_of_nodes(self.column) {
+            Nibbles::from_nibbles(rest)
+        } else {
+            Nibbles::unpack(rest)
+        };
+        (B256::try_from(owner).ok(), path)
+    }
+
+    /// In this order, each entry shares most of its way from the root with the one before.
+    fn walk_order(&self) -> (Nibbles, Option<Nibbles>, bool) {
+        let is_flat = !is_of_nodes(self.column);
+        match self.place() {
+            (Some(owner), path) => (Nibbles::unpack(owner), Some(path), is_flat),
+            (None, path) => (path, None, is_flat),
+        }
+    }
+}
+
+/// What one layer has for a span.
+#[derive(Default)]
+struct LayerEntries {
+    new: Vec<Entry>,
+    old: Vec<Entry>,
+    /// New nodes that lead into the span, and that an earlier span proves.
+    above: Vec<Entry>,
+}
+
+fn load(outline: &Outline, span: Span) -> Result<Vec<LayerEntries>, Error> {
+    let mut layers: Vec<LayerEntries> = outline.layers.iter().map(|_| Default::default()).collect();
+    for column in COLUMNS {
+        let range = state_keys::range(column, span);
+        for (layer, version) in outline.versions(Side::New, column, &range)? {
+            layers[layer].new.push(Entry::of(column, version));
+        }
+        for (layer, version) in outline.versions(Side::Old, column, &range)? {
+            layers[layer].old.push(Entry::of(column, version));
+        }
+    }
+    for (owner, start) in [(None, span.first.account), (Some(span.first.account), span.first.slot)]
+    {
+        let (column, path) = (Column::of_nodes(owner), Nibbles::unpack(start));
+        let range = state_keys::range(column, span);
+        let keys = (0..=path.len()).map(|depth| state_keys::node(owner, &path.slice(..depth)));
+        for key in keys.take_while(|key| *key < range.from) {
+            for (layer, version) in outline.versions(Side::New, column, &KeyRange::only(&key))? {
+                layers[layer].above.push(Entry::of(column, version));
+            }
+        }
+    }
+    for LayerEntries { new, old, above } in &mut layers {
+        for entries in [&mut *new, &mut *old, above] {
+            // geth keeps the last of two entries with one key.
+            entries.reverse();
+            entries.sort_by_cached_key(Entry::walk_order);
+            entries.dedup_by(|later, kept| later.key == kept.key);
+        }
+        // geth records no old node for some that it rewrites.
+        old.retain(|entry| !is_of_nodes(entry.column) || !entry.value.is_empty());
+    }
+    hash_nodes(&mut layers);
+    Ok(layers)
+}
+
+fn hash_nodes(layers: &mut [LayerEntries]) {
+    let lists = layers.iter_mut().flat_map(|LayerEntries { new, old, above }| [new, old, above]);
+    let nodes: Vec<&mut Entry> = lists.flatten().filter(|own| is_of_nodes(own.column)).collect();
+    let mut hashes = vec![B256::ZERO; nodes.len()];
+    hash_each(nodes.iter().map(|node| &node.value[..]), &mut hashes);
+    nodes.into_iter().zip(hashes).for_each(|(node, hash)| node.hash = hash);
 }
 
 /// What a state has at a path.
+#[derive(Clone)]
 enum Found {
     Node(B256),
     Leaf(Vec<u8>),
@@ -83,91 +179,118 @@ enum Found {
     Hole,
 }
 
+/// A node that is proved from the root.
+struct Step<'a> {
+    owner: Option<B256>,
+    path: Nibbles,
+    hash: B256,
+    node: Cow<'a, [u8]>,
+}
+
+/// The state after the layers that it has accepted.
 struct Prover<'a> {
     files: &'a dyn Files,
-    changes: &'a Changes,
+    /// The nodes that those layers have written, by key.
+    nodes: HashMap<&'a [u8], &'a Entry>,
     root: B256,
-    /// The proved nodes on the last way down the account trie, and down a storage trie.
-    ways: [Vec<(Item, Vec<u8>)>; 2],
+    /// The last way down the account trie, and down a storage trie.
+    ways: [Vec<Step<'a>>; 2],
+    /// The account whose storage was entered last, with its storage root or why it has none.
+    last_owner: Option<(B256, Result<B256, Found>)>,
+    has_met_hole: bool,
 }
 
 impl<'a> Prover<'a> {
-    fn new(files: &'a dyn Files, changes: &'a Changes, root: B256) -> Self {
-        Self { files, changes, root, ways: Default::default() }
+    fn new(files: &'a dyn Files, root: B256) -> Self {
+        let (nodes, ways) = Default::default();
+        Self { files, nodes, root, ways, last_owner: None, has_met_hole: false }
     }
 
-    fn accepts_all<'v>(
-        &mut self,
-        values: impl Iterator<Item = (&'v Vec<u8>, &'v Vec<u8>)>,
-        cancel: &CancellationToken,
-    ) -> Result<bool, Error> {
-        for (key, value) in values {
-            if cancel.is_cancelled() {
-                return Err(Error::INTERRUPTED);
-            }
-            if !self.accepts(key, value)? {
+    /// Proves a layer's old values, which become state history, then goes on to its `root` and
+    /// proves its new ones.
+    fn accepts_layer(&mut self, layer: &'a LayerEntries, root: B256) -> Result<bool, Error> {
+        let written = || layer.new.iter().chain(&layer.above);
+        let has_root_node = written().any(|entry| entry.key == [state_keys::ACCOUNT_NODE]);
+        if !has_root_node && root != self.root || !self.accepts_all(&layer.old)? {
+            return Ok(false);
+        }
+        let nodes = written().filter(|entry| is_of_nodes(entry.column));
+        self.nodes.extend(nodes.map(|entry| (&entry.key[..], entry)));
+        self.ways.iter_mut().for_each(Vec::clear);
+        (self.root, self.last_owner) = (root, None);
+        self.accepts_all(&layer.new)
+    }
+
+    fn accepts_all(&mut self, entries: &[Entry]) -> Result<bool, Error> {
+        for entry in entries {
+            if !self.accepts(entry)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// An empty value is a deletion.
-    fn accepts(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
-        let is_node = is_node(key);
-        let (owner, rest) = match key[0] {
-            state_keys::ACCOUNT_NODE | state_keys::FLAT_ACCOUNT => (None, &key[1..]),
-            _ => (Some(B256::from_slice(&key[1..33])), &key[33..]),
-        };
-        let path = if is_node { Nibbles::from_nibbles(rest) } else { Nibbles::unpack(rest) };
-        Ok(match self.find(owner, path, is_node)? {
-            Found::Node(hash) => keccak256(value) == hash,
-            Found::Hole => true,
+    fn accepts(&mut self, entry: &Entry) -> Result<bool, Error> {
+        let (owner, path) = entry.place();
+        Ok(match self.find(owner, path, is_of_nodes(entry.column))? {
+            Found::Node(hash) => entry.hash == hash,
+            Found::Hole => {
+                self.has_met_hole = true;
+                true
+            }
             Found::Contradiction => false,
-            Found::Nothing => value.is_empty(),
-            Found::Leaf(leaf) if owner.is_some() => leaf == value,
-            Found::Leaf(leaf) => Account::decode(&leaf) == Account::decode_slim(value),
+            Found::Nothing => entry.value.is_empty(),
+            Found::Leaf(leaf) if owner.is_some() => leaf == entry.value,
+            Found::Leaf(leaf) => Account::decode(&leaf) == Account::decode_slim(&entry.value),
         })
     }
 
+    fn storage_root(&mut self, owner: B256) -> Result<Result<B256, Found>, Error> {
+        if let Some((_, root)) = self.last_owner.as_ref().filter(|(last, _)| *last == owner) {
+            return Ok(root.clone());
+        }
+        let root = match self.find(None, Nibbles::unpack(owner), false)? {
+            Found::Leaf(leaf) => {
+                Ok(Account::decode(&leaf).map_or(EMPTY_ROOT_HASH, |own| own.storage_root))
+            }
+            other => Err(other),
+        };
+        self.last_owner = Some((owner, root.clone()));
+        Ok(root)
+    }
+
     fn find(&mut self, owner: Option<B256>, path: Nibbles, is_node: bool) -> Result<Found, Error> {
-        let root = match owner {
+        let root = match owner.map(|owner| self.storage_root(owner)).transpose()? {
             None => self.root,
-            Some(owner) => match self.find(None, Nibbles::unpack(owner), false)? {
-                Found::Leaf(leaf) => {
-                    Account::decode(&leaf).map_or(EMPTY_ROOT_HASH, |own| own.storage_root)
-                }
-                other => return Ok(other),
-            },
+            Some(Ok(root)) => root,
+            Some(Err(found)) => return Ok(found),
         };
         if root == EMPTY_ROOT_HASH {
             return Ok(Found::Nothing);
         }
         let way = &mut self.ways[usize::from(owner.is_some())];
-        way.retain(|(item, _)| item.owner == owner && path.starts_with(&item.path));
-        let mut next =
-            if way.is_empty() { Some(Item::node(root, owner, Nibbles::new())) } else { None };
+        while way.pop_if(|step| step.owner != owner || !path.starts_with(&step.path)).is_some() {}
+        let mut next = if way.is_empty() { Some((Nibbles::new(), root)) } else { None };
         loop {
-            if let Some(item) = next.take() {
-                let key = state_keys::node(owner, &item.path);
-                let (node, failure) = match self.changes.get(&key) {
-                    Some(node) => (node.clone(), Found::Contradiction),
-                    None => (self.files.get(&key)?.unwrap_or_default(), Found::Hole),
+            if let Some((path, hash)) = next.take() {
+                let key = state_keys::node(owner, &path);
+                let node = match self.nodes.get(&key[..]) {
+                    Some(entry) if entry.hash == hash => Cow::Borrowed(&entry.value[..]),
+                    Some(_) => return Ok(Found::Contradiction),
+                    None => match self.files.get(&key)? {
+                        Some(node) if keccak256(&node) == hash => Cow::Owned(node),
+                        _ => return Ok(Found::Hole),
+                    },
                 };
-                if keccak256(&node) != item.hash {
-                    return Ok(failure);
-                }
-                way.push((item, node));
+                way.push(Step { owner, path, hash, node });
             }
-            let (item, node) = &way[way.len() - 1];
-            if is_node && item.path == path {
-                return Ok(Found::Node(item.hash));
+            let step = &way[way.len() - 1];
+            if is_node && step.path == path {
+                return Ok(Found::Node(step.hash));
             }
             let mut found = Found::Nothing;
-            let decoded = for_each_part(item.path, node, |at, part| match part {
-                Part::Child(hash) if path.starts_with(&at) => {
-                    next = Some(Item::node(hash, owner, at))
-                }
+            let decoded = for_each_part(step.path, &step.node, |at, part| match part {
+                Part::Child(hash) if path.starts_with(&at) => next = Some((at, hash)),
                 Part::Leaf(leaf) if at == path && !is_node => found = Found::Leaf(leaf.to_vec()),
                 _ => {}
             });

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use reknit_chain::{HistoryKind, IndexSums};
+use reknit_chain::{HistoryKind, IndexSums, Part};
 use reknit_driver::{Error, Job, Session};
-use reknit_freezer::Numbers;
+use reknit_freezer::{Numbers, Rewrite};
 use reknit_kv::CancellationToken;
+use reknit_sweep::Span;
 
+use super::copied_items::CopiedItems;
 use super::inspection::ChainInspection;
 use super::report::ChainFound;
 use super::tasks::ChainTaskContext;
@@ -22,8 +24,12 @@ const JOINED_GAP: u64 = 256;
 #[derive(Clone, Default)]
 pub struct Recheck {
     pub blocks: Numbers,
+    /// Only a read-back looks at these, since a preview reads them from the old files.
+    pub copied: CopiedItems,
     pub histories: BTreeMap<HistoryKind, Numbers>,
     pub old_states: Numbers,
+    /// Where to prove the journal.
+    pub journal: Vec<Span>,
     pub others: Vec<Task>,
 }
 
@@ -42,6 +48,7 @@ impl Job for RecheckJob {
         let context = ChainTaskContext {
             files: &*self.files,
             summed: &self.summed,
+            earlier: &ChainFound::default(),
             cancel,
             record: &mut drop,
         };
@@ -50,12 +57,26 @@ impl Job for RecheckJob {
 }
 
 impl Recheck {
+    /// Adds what shows whether a table of the chain's freezer was written well.
+    pub fn add_rewrite(&mut self, part: Part, rewrite: &Rewrite) {
+        let copied = rewrite.copied();
+        self.blocks.merge(&rewrite.to_read_back().without(&copied));
+        self.copied.entry(part).or_default().merge(&copied);
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.blocks.merge(&other.blocks);
+        for (part, numbers) in &other.copied {
+            self.copied.entry(*part).or_default().merge(numbers);
+        }
         for (kind, numbers) in &other.histories {
             self.histories.entry(*kind).or_default().merge(numbers);
         }
         self.old_states.merge(&other.old_states);
+        self.journal.extend(&other.journal);
+        if self.journal.contains(&Span::ALL) {
+            self.journal = vec![Span::ALL];
+        }
         for task in &other.others {
             if !self.others.contains(task) {
                 self.others.push(*task);
@@ -77,6 +98,10 @@ impl Recheck {
             tasks.extend(blocks.map(|range| Task::Blocks(range.start, range.end)));
             let states = ranges(&self.old_states, chain.numbers());
             tasks.extend(states.map(|range| Task::OldStates(range.start, range.end)));
+        }
+        if let Some(journal) = inspection.path.as_ref().and_then(|path| path.journal.as_ref()) {
+            let spans = self.journal.iter().flat_map(|span| journal.split(*span));
+            tasks.extend(spans.map(|(span, _)| Task::Journal(span)));
         }
         for history in inspection.histories() {
             let Some(numbers) = self.histories.get(&history.kind) else { continue };

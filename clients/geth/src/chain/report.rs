@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use reknit_chain::{BlockFaults, Chain, HistoryFaults, HistoryKind, Index, IndexSums, Pointer};
+use reknit_chain::{
+    BlockFaults, Chain, HistoryFaults, HistoryKind, Index, IndexSums, ItemDigests, Pointer,
+};
 use reknit_driver::FaultCounts;
 use reknit_ethereum::Unchecked;
 use reknit_freezer::Numbers;
+use reknit_sweep::Span;
 use reknit_trie::B256;
 use serde::{Deserialize, Serialize};
 
 use super::faults::ChainFault;
 use super::inspection::ChainInspection;
 use super::path_scheme::JournalState;
+use super::proof::CodeUse;
 use crate::start::prediction::Hazard;
 
 /// Of each kind.
@@ -45,8 +49,17 @@ pub struct ChainReport {
 #[serde(default)]
 pub struct ChainFound {
     pub blocks: BlockFaults,
+    pub digests: ItemDigests,
     pub histories: BTreeMap<HistoryKind, HistoryFaults>,
+    /// The journal's first layer that is proved wrong.
     pub wrong_layer: Option<usize>,
+    /// The spans in which the journal is wrong or rests on a hole. The proof of any other holds
+    /// whatever a repair writes, since it consists of hashes.
+    pub doubted_spans: Vec<Span>,
+    /// The codes that accounts in the journal have, and the database lacks.
+    pub journal_codes: BTreeMap<B256, CodeUse>,
+    /// Whether a rollback has gone through all the items that a reorg may need.
+    pub is_rollback_proved: bool,
     /// In the hash scheme, the first block of each damaged old state.
     pub old_states: Numbers,
     pub is_flat_base_damaged: bool,
@@ -60,10 +73,18 @@ pub struct ChainFound {
 impl ChainFound {
     pub fn merge(&mut self, other: &Self) {
         self.blocks.merge(&other.blocks);
+        self.digests.merge(&other.digests);
         for (kind, faults) in &other.histories {
             self.histories.entry(*kind).or_default().merge(faults);
         }
-        self.wrong_layer = self.wrong_layer.or(other.wrong_layer);
+        self.wrong_layer = self.wrong_layer.into_iter().chain(other.wrong_layer).min();
+        self.doubted_spans.extend(&other.doubted_spans);
+        self.doubted_spans.sort_unstable_by_key(|span| span.first);
+        for (hash, first_use) in &other.journal_codes {
+            let own = self.journal_codes.entry(*hash).or_insert(*first_use);
+            *own = (*own).min(*first_use);
+        }
+        self.is_rollback_proved |= other.is_rollback_proved;
         self.old_states.merge(&other.old_states);
         self.is_flat_base_damaged |= other.is_flat_base_damaged;
         self.flat_hashes.extend(&other.flat_hashes);

@@ -4,20 +4,19 @@ use std::convert::Infallible;
 
 use reknit_chain::{GethState, History, HistoryKind, Index, IndexSums, KeyKind, state_keys};
 use reknit_driver::Error;
-use reknit_kv::{CancellationToken, Changes, KeyRange};
-use reknit_sweep::{Defect, Fault, FlatExtent, Scheme, Span, Sweep, hash_flat_state};
+use reknit_kv::{CancellationToken, KeyRange};
+use reknit_sweep::{Defect, Fault, FlatExtent, Scheme, Span, Sweep, hash_flat_state, judge_code};
 use reknit_trie::{B256, EMPTY_ROOT_HASH, Nibbles, Part, TrieBuilder};
 
 use super::inspection::ChainInspection;
 use super::old_states;
 use super::old_states::OldStates;
 use super::path_scheme::PathScheme;
-use super::proof::first_wrong_layer;
+use super::proof;
 use super::report::ChainFound;
-use super::rollback::first_wrong_item;
+use super::rollback::{Rollback, roll_back};
 use crate::error::Unknown;
-use crate::files::Files;
-use crate::inspect::trie_journal::TrieJournal;
+use crate::files::{Files, code_of};
 use crate::task::Task;
 
 /// One task, and what it runs with.
@@ -25,6 +24,8 @@ pub struct ChainTaskContext<'a> {
     pub files: &'a dyn Files,
     /// The blocks and items that earlier tasks have summed up.
     pub summed: &'a IndexSums,
+    /// What the tasks of the earlier stages have found.
+    pub earlier: &'a ChainFound,
     pub cancel: &'a CancellationToken,
     /// Takes the codes that only the journal needs, and that are damaged.
     pub record: &'a mut dyn FnMut(Fault),
@@ -39,14 +40,31 @@ impl ChainInspection {
         match (task, &self.chain, &self.path) {
             (Task::Keys(span), ..) => self.sum_keys(files, &span.keys(), sums.1, cancel)?,
             (Task::Blocks(start, end), Some(chain), _) => {
-                found.blocks = chain.check(files, start..end, sums, cancel)?;
+                found.blocks = chain.check(files, start..end, sums, &mut found.digests, cancel)?;
             }
             (Task::History(kind, start, end), _, Some(_)) => {
                 if let Some(history) = self.history(kind) {
                     found.histories.insert(kind, history.check(files, start..end, sums, cancel)?);
                 }
             }
-            (Task::Journal, _, Some(path)) => check_newest_states(path, context, &mut found)?,
+            (
+                Task::Journal(span),
+                _,
+                Some(PathScheme { journal: Some(journal), disk_root, .. }),
+            ) => {
+                let proof = proof::prove(files, journal, (*disk_root, span), cancel)?;
+                if proof.has_met_hole || proof.wrong_layer.is_some() {
+                    found.doubted_spans.push(span);
+                }
+                (found.wrong_layer, found.journal_codes) = (proof.wrong_layer, proof.damaged_codes);
+            }
+            (Task::JournalId, _, Some(PathScheme { journal: Some(journal), .. }))
+                if proof::has_wrong_id(files, journal)? =>
+            {
+                found.wrong_layer = Some(0);
+            }
+            (Task::JournalCodes, ..) => report_journal_codes(context)?,
+            (Task::Rollback, _, Some(path)) => check_rollback(files, path, cancel, &mut found)?,
             (Task::OldStates(start, end), ..) => {
                 if let Some(states) = self.old_states(files, cancel) {
                     states
@@ -168,26 +186,36 @@ impl ChainInspection {
     }
 }
 
-/// The journal's states, and the history that a reorg needs once a crash has taken those.
-fn check_newest_states(
-    path: &PathScheme,
-    context: ChainTaskContext<'_>,
-    found: &mut ChainFound,
-) -> Result<(), Error> {
-    let ChainTaskContext { files, cancel, record, .. } = context;
-    let mut buffer = Changes::new();
-    if let Some(outline) = &path.journal {
-        let journal = TrieJournal::read(files)?;
-        found.wrong_layer =
-            first_wrong_layer(files, (&journal, outline), path.disk_root, cancel, record)?;
-        if !outline.is_broken {
-            let keep = &mut |key: Vec<u8>, value: &[u8]| _ = buffer.insert(key, value.to_vec());
-            journal.layer_changes(outline, 0, keep, &mut |_, _| {});
+/// A code counts only if a sound layer needs it, which no proof of a single span can tell.
+fn report_journal_codes(context: ChainTaskContext<'_>) -> Result<(), Error> {
+    let ChainTaskContext { files, earlier, record, .. } = context;
+    let mut codes: Vec<_> = earlier.journal_codes.iter().collect();
+    codes.sort_unstable_by_key(|(_, first_use)| **first_use);
+    for (hash, first_use) in codes {
+        if earlier.wrong_layer.is_none_or(|wrong| first_use.layer < wrong)
+            && let Some(defect) = judge_code(&code_of(files), *hash)?
+        {
+            record(Fault::Code { defect, hash: *hash, account: Some(first_use.account) });
         }
     }
+    Ok(())
+}
+
+/// The history that a reorg needs once a crash has taken the journal's states.
+fn check_rollback(
+    files: &dyn Files,
+    path: &PathScheme,
+    cancel: &CancellationToken,
+    found: &mut ChainFound,
+) -> Result<(), Error> {
+    let buffer = path.usable_journal().map(|journal| journal.changes_up_to(0)).unwrap_or_default();
     let history = path.state_history();
-    if let Some(number) = first_wrong_item(files, history, buffer, cancel)? {
-        history.blame_values(number, found.histories.entry(history.kind).or_default());
+    match roll_back(files, history, &buffer, cancel)? {
+        Rollback::Proved => found.is_rollback_proved = true,
+        Rollback::Blocked => {}
+        Rollback::Wrong(number) => {
+            history.blame_values(number, found.histories.entry(history.kind).or_default());
+        }
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use reknit_kv::KeyRange;
 use reknit_sweep::{Column, Position, Scheme, Span};
 
 use crate::chain::inspection::ChainInspection;
+use crate::chain::path_scheme::PathScheme;
 use crate::files::Files;
 use crate::inspect::state::State;
 use crate::task::{TASKS, Task, shares};
@@ -104,12 +105,7 @@ impl TaskList {
                     &history.tables.iter().collect::<Vec<_>>(),
                 )?;
             }
-            let bytes = path
-                .journal
-                .as_ref()
-                .and_then(|journal| journal.layers.last())
-                .map_or(0, |last| last.end);
-            self.tasks.push((Task::Journal, bytes as u64 * SWEEP_COST * 8));
+            self.add_journal(path);
         }
         if !inspection.checks_state {
             return Ok(());
@@ -128,6 +124,20 @@ impl TaskList {
             self.tasks.push((Task::FlatBase, 0));
         }
         Ok(())
+    }
+
+    /// These tasks come first, while the page cache still has the journal from its scan. The
+    /// rollback leads, since it cannot be cut up.
+    fn add_journal(&mut self, path: &PathScheme) {
+        let spans = path.journal.as_ref().map_or(Vec::new(), |journal| journal.split(Span::ALL));
+        let bytes: u64 = spans.iter().map(|(_, bytes)| bytes).sum();
+        let mut tasks = vec![(Task::Rollback, bytes * SWEEP_COST)];
+        if !spans.is_empty() {
+            tasks.extend([(Task::JournalId, 0), (Task::JournalCodes, 0)]);
+        }
+        let proof = |(span, bytes): (Span, u64)| (Task::Journal(span), bytes * SWEEP_COST * 2);
+        tasks.extend(spans.into_iter().map(proof));
+        self.tasks.splice(..0, tasks);
     }
 
     fn add_items(

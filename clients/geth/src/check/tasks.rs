@@ -73,9 +73,9 @@ impl TaskRunner {
             Task::Compare(span) => counts.hidden = self.compare(span, earlier, cancel, record)?,
             task => {
                 let inspection = self.chain.as_ref().expect("only a chain that is found has tasks");
-                let summed = &IndexSums::default();
-                chain =
-                    inspection.check(task, ChainTaskContext { files, summed, cancel, record })?;
+                let (summed, earlier) = (&IndexSums::default(), &earlier.chain);
+                chain = inspection
+                    .check(task, ChainTaskContext { files, summed, earlier, cancel, record })?;
             }
         }
         let mut tally = recorder.close();
@@ -112,7 +112,7 @@ impl TaskRunner {
     ) -> Result<u64, Error> {
         let state = self.state.as_ref().expect("only a state that is found is compared");
         let flat = state.flat.as_ref().expect("and only one with a flat state");
-        let snapshot = &Overlay { store: &*self.files, changes: &flat.changes };
+        let snapshot = &Overlay { store: &*self.files, changes: &*flat.changes };
         let sweep = Sweep {
             state: &GethState { snapshot, scheme: state.scheme },
             root: flat.root,

@@ -137,7 +137,7 @@ fn root_with_id(files: &dyn Files, id: u64) -> Result<Option<B256>, Error> {
 
 /// Whether a journal or a state history shows the scheme of a database that has lost all its keys.
 fn has_only_path_files(files: &dyn Files, journal: &TrieJournal) -> Result<bool, Error> {
-    if journal.bytes.is_empty() && state_history(files).iter().all(Table::is_unused) {
+    if journal.stored.is_empty() && state_history(files).iter().all(Table::is_unused) {
         return Ok(false);
     }
     let genesis = Blocks::anywhere(files, &files.ancient().chain).canonical_header(0)?;

@@ -1,9 +1,9 @@
 //! The new files outside the engine: the freezers' tables, the journal, and side files that go.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{fs, io};
 
 use reknit_chain::{Ancient, HistoryKind, Part};
 use reknit_exchange::NewFiles;
@@ -11,6 +11,7 @@ use reknit_freezer::Rewrite;
 use reknit_kv::CancellationToken;
 
 use crate::files::{Files, GethFiles};
+use crate::journal::stored::Journal;
 use crate::surroundings::{JOURNAL_FILE, JOURNAL_FOLDER, JournalFile};
 
 pub struct ExternalFiles {
@@ -18,7 +19,7 @@ pub struct ExternalFiles {
     /// Each with the position of its table.
     pub histories: BTreeMap<HistoryKind, Vec<(usize, Rewrite)>>,
     /// What is to be in the journal's file. If that is nothing, the file goes.
-    pub journal: Option<Arc<Vec<u8>>>,
+    pub journal: Option<Journal>,
     /// Files and folders that are moved aside.
     pub removed: Vec<PathBuf>,
     /// The size of the values that replace items of the chain's freezer, and of each history.
@@ -56,8 +57,8 @@ impl ExternalFiles {
         let surroundings = files.surroundings_mut();
         surroundings.journal = match &self.journal {
             None => JournalFile::At(self.journal_folder.join(JOURNAL_FILE)),
-            Some(bytes) if bytes.is_empty() => JournalFile::None,
-            Some(bytes) => JournalFile::Planned(bytes.clone()),
+            Some(journal) if journal.size() == 0 => JournalFile::None,
+            Some(journal) => JournalFile::Planned(journal.clone()),
         };
         surroundings.side_files.retain(|file| !self.removed.contains(&file.path));
     }
@@ -127,7 +128,7 @@ impl NewFiles for NewTables {
 /// The journal's file. With no contents, it goes.
 struct NewJournal {
     folder: PathBuf,
-    contents: Arc<Vec<u8>>,
+    contents: Journal,
 }
 
 impl NewFiles for NewJournal {
@@ -136,12 +137,12 @@ impl NewFiles for NewJournal {
     }
 
     fn bytes(&self) -> u64 {
-        self.contents.len() as u64
+        self.contents.size().into()
     }
 
     fn write(&self, staging: &Path, _: &CancellationToken) -> io::Result<BTreeSet<String>> {
-        if !self.contents.is_empty() {
-            fs::write(staging.join(JOURNAL_FILE), &*self.contents)?;
+        if self.contents.size() > 0 {
+            self.contents.copy_to(&mut File::create(staging.join(JOURNAL_FILE))?)?;
         }
         Ok(BTreeSet::from([JOURNAL_FILE.to_owned()]))
     }

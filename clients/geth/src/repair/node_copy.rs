@@ -54,7 +54,11 @@ impl NodeCopy {
             return Ok(None);
         }
         let no_sums = (&Indexes::default(), &mut IndexSums::default());
-        if !chain.check(files, newer.clone(), no_sums, cancel)?.blocks().is_empty() {
+        if !chain
+            .check(files, newer.clone(), no_sums, &mut Default::default(), cancel)?
+            .blocks()
+            .is_empty()
+        {
             return Ok(None);
         }
         Ok(blocks.last_canonical(newer)?)

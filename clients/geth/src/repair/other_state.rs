@@ -10,7 +10,7 @@ use reknit_chain::{
 };
 use reknit_driver::{Discard, Error};
 use reknit_freezer::Numbers;
-use reknit_kv::{CancellationToken, Snapshot};
+use reknit_kv::{CancellationToken, Changes, Snapshot};
 use reknit_mend::{RecoverySource, find_value};
 use reknit_sweep::Scheme;
 use reknit_trie::{B256, Item};
@@ -298,5 +298,5 @@ async fn mend_whole(draft: &mut Draft, pass: Pass) -> Result<Option<RepairOutcom
 }
 
 fn whole(scheme: Scheme, root: B256) -> Pass {
-    Pass { scheme, root, flat: None, changes: Arc::default(), ranges: FaultRanges::all() }
+    Pass { scheme, root, flat: None, changes: Arc::new(Changes::new()), ranges: FaultRanges::all() }
 }

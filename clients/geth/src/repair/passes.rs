@@ -1,12 +1,12 @@
 //! The states that a repair goes through. The last is the one that geth will start from.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use alloy_primitives::keccak256;
 use reknit_chain::{BlockId, Blocks, GethState, Pointer, state_keys};
 use reknit_driver::Error;
-use reknit_kv::Changes;
+use reknit_kv::{Changes, KeyRange, Snapshot};
 use reknit_sweep::{Fault, FlatExtent, Scheme, StateReader, judge_code};
 use reknit_trie::{Account, B256, Item};
 
@@ -22,7 +22,7 @@ pub struct Pass {
     pub root: B256,
     pub flat: Option<FlatExtent>,
     /// What a journal lays over the database. A repair never writes these keys.
-    pub changes: Arc<Changes>,
+    pub changes: Arc<dyn Snapshot + Send + Sync>,
     /// Where to look.
     pub ranges: FaultRanges,
 }
@@ -30,7 +30,8 @@ pub struct Pass {
 /// The state on disk, after that of the flat state if that is another.
 pub fn on_disk(state: &State, ranges: &FaultRanges) -> Vec<Pass> {
     let State { scheme, root, .. } = *state;
-    let trie = Pass { scheme, root, flat: None, changes: Arc::default(), ranges: ranges.clone() };
+    let changes = Arc::new(Changes::new());
+    let trie = Pass { scheme, root, flat: None, changes, ranges: ranges.clone() };
     let Some(flat) = state.flat.clone() else { return vec![trie] };
     let with_flat =
         Pass { root: flat.root, flat: Some(flat.extent), changes: flat.changes, ..trie.clone() };
@@ -53,32 +54,37 @@ pub fn at_head(
     }
     let Some(root) = head_root(files)? else { return Ok(None) };
 
-    let mut code_hashes = BTreeMap::new();
-    let note_code = &mut |key: Vec<u8>, value: &[u8]| {
-        if let Some((&state_keys::FLAT_ACCOUNT, account)) = key.split_first() {
-            let contract = Account::decode_slim(value).filter(Account::has_code);
-            code_hashes
-                .insert(B256::from_slice(account), contract.map(|contract| contract.code_hash));
-        }
-    };
-    if journal.changes(disk.root, root, note_code).is_none() {
-        return Ok(None);
-    }
+    let Some(changes) = journal.changes(disk.root, root)? else { return Ok(None) };
     let mut ranges = left.clone();
-    for (account, hash) in code_hashes {
-        if let Some(hash) = hash
-            && let Some(defect) = judge_code(&code_of(files), hash)?
-        {
-            ranges.add(&Fault::Code { defect, hash, account: Some(account) });
-        }
-    }
+    add_damaged_codes(files, &changes, &mut ranges)?;
     if ranges.is_empty() {
         return Ok(None);
     }
-
-    let mut changes = Changes::new();
-    journal.changes(disk.root, root, &mut |key, value| _ = changes.insert(key, value.to_vec()));
     Ok(Some(Pass { root, changes: Arc::new(changes), ranges, ..disk.clone() }))
+}
+
+/// Adds each account among `changes` whose code the database lacks.
+fn add_damaged_codes(
+    files: &dyn Files,
+    changes: &dyn Snapshot,
+    ranges: &mut FaultRanges,
+) -> Result<(), Error> {
+    let mut defects = HashMap::new();
+    let mut accounts = changes.cursor(&KeyRange::under(&[state_keys::FLAT_ACCOUNT]));
+    while let Some((key, value)) = accounts.next()? {
+        let Some(contract) = Account::decode_slim(value).filter(Account::has_code) else {
+            continue;
+        };
+        let hash = contract.code_hash;
+        let defect = match defects.get(&hash) {
+            Some(known) => *known,
+            None => *defects.entry(hash).or_insert(judge_code(&code_of(files), hash)?),
+        };
+        if let Some(defect) = defect {
+            ranges.add(&Fault::Code { defect, hash, account: Some(B256::from_slice(&key[1..])) });
+        }
+    }
+    Ok(())
 }
 
 fn head_root(files: &dyn Files) -> Result<Option<B256>, Error> {

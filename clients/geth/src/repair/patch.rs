@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use reknit_chain::state_keys;
 use reknit_driver::{Error, FaultCounts};
-use reknit_kv::{Changes, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 use reknit_lsm::{Database, Layer, LayerWriter};
 use reknit_mend::StateWriter;
 use reknit_sweep::Scheme;
@@ -44,20 +44,20 @@ pub struct PatchWriter<'a> {
     scheme: Scheme,
     /// What a journal lays over the database. A write below one of these keys would mend nothing,
     /// and would spoil the state on disk.
-    journal: &'a Changes,
+    journal: &'a dyn Snapshot,
     pub written: FaultCounts,
     /// Set when a write is left out for that reason.
     pub has_met_journal: bool,
 }
 
 impl<'a> PatchWriter<'a> {
-    pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a Changes) -> Self {
+    pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a dyn Snapshot) -> Self {
         Self { patch, scheme, journal, written: FaultCounts::default(), has_met_journal: false }
     }
 
     /// Gives the number of values that it wrote: 1 or 0.
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<u64, Error> {
-        if self.journal.contains_key(key) {
+        if self.journal.get(key)?.is_some() {
             self.has_met_journal = true;
             return Ok(0);
         }

@@ -13,11 +13,12 @@ use super::passes::Pass;
 use super::round::{RoundResult, run_round};
 use super::verdict::Verdict;
 use super::{saved_blocks, summary};
+use crate::chain::copied_items::unconfirmed_blocks;
 use crate::chain::inspection::{ChainInspection, inspect};
 use crate::chain::recheck::Recheck;
 use crate::chain::report::ChainFound;
 use crate::error::NoState;
-use crate::files::{GethFiles, Options};
+use crate::files::{Files, GethFiles, Options};
 use crate::inspect::records::Records;
 
 /// What a plan has touched, and so must be read from the new files.
@@ -53,7 +54,10 @@ impl ReadBack for GethReadBack {
         Box::pin(async move {
             let is_written = exchange.is_some();
             if let Some(exchange) = exchange {
+                let journal_cache = self.files.surroundings().journal_cache.clone();
                 self.files = reopen(&session, exchange).await?;
+                // A journal that the repair has not replaced is not scanned again.
+                self.files.surroundings_mut().journal_cache = journal_cache;
                 self.judge_new_files(&session).await?;
             }
             if summary.saves_blocks {
@@ -108,6 +112,11 @@ impl GethReadBack {
         inspection: &ChainInspection,
     ) -> Result<ChainFound, Error> {
         let Touched { recheck, planned, .. } = &self.touched;
+        let mut recheck = recheck.clone();
+        if let Some(chain) = &inspection.chain {
+            let blocks = unconfirmed_blocks(session, chain, &recheck.copied, &planned.digests);
+            recheck.blocks.merge(&blocks.await?);
+        }
         let files = Arc::new(self.files.clone());
         let mut found = recheck.run(session, files.clone(), inspection, &planned.sums).await?;
         found.flat_hashes = planned.flat_hashes.clone();

@@ -133,7 +133,7 @@ impl Round {
         let Some(Supply { sources, fetched, hopeless, patch }) = &self.supply else {
             return Ok(false);
         };
-        let mut writer = PatchWriter::new(patch, self.pass.scheme, &self.pass.changes);
+        let mut writer = PatchWriter::new(patch, self.pass.scheme, &*self.pass.changes);
         let mut rebuilder =
             NodeRebuilder { sweep, sources, fetched, hopeless, cancel, writer: &mut writer };
         let is_rebuilt = rebuilder.mend(fault, leaf)?;
@@ -147,7 +147,7 @@ impl Job for RoundJob {
 
     fn run(&self, cancel: &CancellationToken) -> Result<RoundResult, Error> {
         let Round { files, pass, workspace, .. } = &*self.round;
-        let snapshot = &Overlay { store: files, changes: &pass.changes };
+        let snapshot = &Overlay { store: files, changes: &*pass.changes };
         let state = &GethState { snapshot, scheme: pass.scheme };
         let codes = &CodeIndex::default();
         let sweep = Sweep { state, root: pass.root, flat: pass.flat.as_ref(), codes: Some(codes) };

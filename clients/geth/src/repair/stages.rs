@@ -43,7 +43,7 @@ pub async fn run(
     }
     if draft.inspection.checks_chain {
         mend_disk_state_id(draft, draft.inspection.checks_state && mended.is_whole()).await?;
-        mend_journal(draft).await?;
+        mend_journal(draft, checked.inspection.path.as_ref()).await?;
         mend_histories(draft, checked.inspection.histories()).await?;
         // An item that is found again may be what tells the id.
         mend_disk_state_id(draft, false).await?;

@@ -66,12 +66,12 @@ impl StateRepair {
             results.push(self.mend(session, pass.clone()).await?);
         }
 
-        // The journal's old values are a source too. They take long to decode, so they come last.
+        // The journal's old values are a source too. They seldom help, so they come last.
         let journal = Arc::new(journal);
         let disk = passes[0].clone();
         if !results[0].open.is_empty() && journal.exists() {
             let journal = journal.clone();
-            let decode = move |_: &CancellationToken| Ok(journal.old_values());
+            let decode = move |_: &CancellationToken| journal.old_values();
             let old_values = session.blocking("read old values", decode).await?;
             self.suppliers.copies.insert(0, Arc::new(Replaced(old_values)));
             let ranges = results[0].open.clone();

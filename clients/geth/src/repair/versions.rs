@@ -2,11 +2,13 @@
 
 use alloy_primitives::keccak256;
 use reknit_chain::state_keys;
-use reknit_kv::{Changes, KeyRange, StoreError};
+use reknit_kv::{KeyRange, Snapshot, StoreError};
 use reknit_lsm::Database;
 use reknit_mend::RecoverySource;
 use reknit_sweep::{Column, Scheme};
 use reknit_trie::Item;
+
+use crate::journal::view::View;
 
 /// Every value that a database still has in any of its files, in either scheme.
 pub struct Versions(pub Database);
@@ -40,11 +42,11 @@ impl RecoverySource for Versions {
 }
 
 /// The values that the blocks in geth's journal have replaced.
-pub struct Replaced(pub Changes);
+pub struct Replaced(pub View);
 
 impl RecoverySource for Replaced {
     fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.0.get(&state_keys::item(Scheme::Path, item)).cloned())
+        self.0.get(&state_keys::item(Scheme::Path, item))
     }
 
     fn entries(
@@ -54,11 +56,10 @@ impl RecoverySource for Replaced {
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StoreError> {
         let range = range.with_prefix(&[state_keys::prefix(column)]);
-        for (key, value) in self.0.range(range.from.clone()..) {
-            if !range.contains(key) || !visit(&key[1..], value) {
-                break;
-            }
-        }
+        let mut cursor = self.0.cursor(&range);
+        while let Some((key, value)) = cursor.next()?
+            && visit(&key[1..], value)
+        {}
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! No harm to a block goes unseen, and a sound copy mends each.
 
-use reknit_chain::{BlockId, Blocks, Mender, Offer, Part, Pointer, Supplier, keys};
+use reknit_chain::{BlockId, Blocks, ItemDigests, Mender, Offer, Part, Pointer, Supplier, keys};
 use reknit_driver::Error;
 use reknit_kv::{CancellationToken, StoreError};
 use reknit_sweep::Scheme;
@@ -34,6 +34,7 @@ fn checked(files: &MemoryFiles) -> (ChainInspection, ChainFound) {
         let work = ChainTaskContext {
             files,
             summed,
+            earlier: &Default::default(),
             cancel: &CancellationToken::new(),
             record: &mut drop,
         };
@@ -93,6 +94,27 @@ fn assert_found_and_mended(sound: &MemoryFiles, harmed: &MemoryFiles, harm: &str
     assert!(mender.mend(&found.blocks).unwrap().blocks().is_empty(), "{harm}");
     drop(mender);
     assert!(changed.iter().all(|change| written.contains(change)), "{harm}");
+}
+
+#[test]
+fn only_frozen_items_that_are_as_the_check_proved_them_are_confirmed() {
+    let confirmed = |found: &ChainFound, files: &MemoryFiles| {
+        let chain = inspect(files, None).unwrap().chain.unwrap().chain.unwrap();
+        let stripe = ItemDigests::stripes(&(0..FROZEN).into()).remove(0);
+        let numbers = found.digests.confirm(&chain, Part::Body, stripe, &CancellationToken::new());
+        numbers.unwrap().runs().flatten().collect::<Vec<_>>()
+    };
+    let (sound, mut harmed) = (sound(), sound());
+    harmed.edit_freezer("bodies.0000.cdat", |bodies| {
+        let in_block_2 = bodies.len() / 2;
+        bodies[in_block_2] ^= 1;
+    });
+
+    let (_, of_sound) = checked(&sound);
+    assert_eq!(confirmed(&of_sound, &sound), [0, 1, 2, 3, 4]);
+    assert!(confirmed(&of_sound, &harmed).is_empty(), "a bad copy was taken");
+    assert_eq!(confirmed(&checked(&harmed).1, &sound), [0, 1, 3, 4]);
+    assert!(confirmed(&ChainFound::default(), &sound).is_empty());
 }
 
 #[test]

@@ -1,3 +1,4 @@
 mod chain;
 mod inspection;
+mod journal;
 mod runs;

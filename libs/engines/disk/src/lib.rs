@@ -4,6 +4,8 @@
 //! can take seconds over each attempt, and gets worse with each, so a [`Disk`] remembers the sectors
 //! that have failed and never asks for them again.
 
+mod scratch;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -14,6 +16,8 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
+
+pub use self::scratch::ScratchFolder;
 
 const SECTOR_BYTES: u64 = 4096;
 

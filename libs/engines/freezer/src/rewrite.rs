@@ -121,6 +121,15 @@ impl Rewrite {
         numbers
     }
 
+    /// The items that it copies to new data files as they are, or leaves blank there.
+    pub fn copied(&self) -> Numbers {
+        let mut numbers = Numbers::default();
+        for piece in self.pieces.iter().filter(|piece| !piece.is_kept) {
+            numbers.insert_range(piece.items.clone());
+        }
+        numbers.without(&self.planned.replaced)
+    }
+
     /// The files that have no place in the new table, whether they exist or not.
     pub fn outdated(&self) -> BTreeSet<String> {
         let layout = self.table.layout;

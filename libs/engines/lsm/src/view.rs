@@ -121,7 +121,7 @@ impl View {
         let buffers = runs.len() + if spill.is_enabled() { segments.len() } else { 0 };
         let largest_read = CURSOR_BUFFERS / buffers.max(1);
         let tables = runs.into_iter().map(|tables| Source::of_tables(store, tables, largest_read));
-        let reader = |position| GroupReader::new(spill, segments, position, largest_read);
+        let reader = |position| GroupReader::new(spill, segments, position, to, largest_read);
         tables.chain((0..segments.len()).map(reader).map(Source::of_log)).collect()
     }
 

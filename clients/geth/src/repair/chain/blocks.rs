@@ -66,7 +66,12 @@ pub async fn mend_blocks(
     draft.unrestored = if restores_pruned { mended.unrestored } else { 0 };
     draft.external.replaced_block_bytes += mended.replaced_bytes;
     recheck.blocks.merge(&mended.written);
-    mended.rewrites.values().for_each(|rewrite| recheck.blocks.merge(&rewrite.to_read_back()));
+    for (part, rewrite) in &mended.rewrites {
+        recheck.add_rewrite(*part, rewrite);
+        // A table that grows brings back items that the check has not seen.
+        let seen = draft.inspection.chain.as_ref().map_or(0..0, |own| own.items_of(*part));
+        recheck.blocks.merge(&rewrite.copied().without(&seen.into()));
+    }
     draft.external.chain = mended.rewrites;
     for name in &mended.chain.bad_pointers {
         let block = mended.chain.target_of(*name);

@@ -62,7 +62,7 @@ async fn recheck(
     items.runs().for_each(|run| widened.insert_range(run.start.saturating_sub(1)..run.end + 1));
     let mut recheck = Recheck { histories: [(kind, widened)].into(), ..Recheck::default() };
     if kind == HistoryKind::State {
-        recheck.others.push(Task::Journal);
+        recheck.others.push(Task::Rollback);
     }
     let mut inspection = draft.inspection.clone();
     if let Some((path, guessed)) = inspection.path.as_mut().zip(guessed) {

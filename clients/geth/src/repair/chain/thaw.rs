@@ -58,7 +58,7 @@ pub async fn thaw(draft: &mut Draft) -> Result<(), Error> {
                     Rewrite::plan(table, items, &Numbers::default(), Arc::new(|_| Ok(Vec::new())))?
                 }
             };
-            draft.to_read_back.blocks.merge(&rewrite.to_read_back());
+            draft.to_read_back.add_rewrite(*part, &rewrite);
             draft.external.chain.insert(*part, rewrite);
         }
     }

@@ -9,9 +9,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use reknit_disk::ScratchFolder;
 
 use super::segment::Segment;
 use crate::checksum::checksum;
@@ -20,17 +22,15 @@ use crate::error::Result;
 /// Groups for each segment that scans read from the WAL before the copy is made. A few short scans
 /// cost less than the copy would.
 const GROUPS_BEFORE_COPY: usize = 16;
-/// The default place for the copy. `/tmp` is often held in memory.
-const TEMPORARY_DIRECTORY: &str = "/var/tmp";
-/// Free space that the copy must leave, since the disk may be the one that a repair needs.
-const RESERVED_BYTES: u64 = 1 << 30;
 const WRITE_BUFFER: usize = 1 << 20;
+/// What a scan reads of the copy at first, and how much more with each further read in order.
+const FIRST_READ: usize = 16 << 10;
+const READ_GROWTH: usize = 4;
 
 /// The sorted copy of a database's WALs, made when it is first needed.
 #[derive(Default)]
 pub(crate) struct Spill {
-    /// Where to make it. `None` if none is to be made.
-    directory: Option<PathBuf>,
+    folder: ScratchFolder,
     groups_read: AtomicUsize,
     /// Holds `None` if the attempt failed.
     copy: OnceLock<Option<SortedCopy>>,
@@ -39,26 +39,22 @@ pub(crate) struct Spill {
 impl Spill {
     /// Makes no copy if the temporary directory lies in one of the `protected` ones.
     pub fn outside(protected: &[&Path]) -> Self {
-        let chosen = std::env::var_os("TMPDIR").filter(|path| !path.is_empty());
-        let chosen = PathBuf::from(chosen.unwrap_or(TEMPORARY_DIRECTORY.into()));
-        let is_outside = |directory: &PathBuf| {
-            let mut protected = protected.iter().map(|path| path.canonicalize());
-            protected.all(|path| path.is_ok_and(|path| !directory.starts_with(path)))
-        };
-        Self { directory: chosen.canonicalize().ok().filter(is_outside), ..Self::default() }
+        Self { folder: ScratchFolder::outside(protected), ..Self::default() }
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.directory.is_some()
+        self.folder.is_set()
     }
 
     /// Counts a group that a scan wants. One scan makes the copy, and the others wait for it.
     fn copy_if_due(&self, segments: &[Segment]) -> Option<&SortedCopy> {
-        let directory = self.directory.as_ref()?;
+        if !self.is_enabled() {
+            return None;
+        }
         if self.groups_read.fetch_add(1, Ordering::Relaxed) < GROUPS_BEFORE_COPY * segments.len() {
             return None;
         }
-        self.copy.get_or_init(|| SortedCopy::write(directory, segments).ok()).as_ref()
+        self.copy.get_or_init(|| SortedCopy::write(&self.folder, segments).ok()).as_ref()
     }
 }
 
@@ -83,14 +79,10 @@ impl CopiedGroup {
 }
 
 impl SortedCopy {
-    fn write(directory: &Path, segments: &[Segment]) -> io::Result<Self> {
-        let space = rustix::fs::statvfs(directory)?;
+    fn write(folder: &ScratchFolder, segments: &[Segment]) -> io::Result<Self> {
         let wal_bytes: u64 = segments.iter().map(|own| own.approximate_size(&[], &[])).sum();
         // Rows are longer than the WAL's entries, by their trailers.
-        if space.f_bavail.saturating_mul(space.f_frsize) < 2 * wal_bytes + RESERVED_BYTES {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
-        let mut file = BufWriter::with_capacity(WRITE_BUFFER, tempfile::tempfile_in(directory)?);
+        let mut file = BufWriter::with_capacity(WRITE_BUFFER, folder.file(2 * wal_bytes)?);
         let (mut span, mut rows, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
         let mut groups = Vec::new();
         let mut offset = 0;
@@ -122,6 +114,8 @@ pub(crate) struct GroupReader<'a> {
     segments: &'a [Segment],
     /// The position of its own among `segments`.
     position: usize,
+    /// The last group that the scan can need. It reads no further ahead.
+    last_group: usize,
     /// Bytes of the copy, from `buffer_offset` on.
     buffer: Vec<u8>,
     buffer_offset: u64,
@@ -129,13 +123,25 @@ pub(crate) struct GroupReader<'a> {
 }
 
 impl<'a> GroupReader<'a> {
+    /// For a scan that ends before the key `to`. An empty one means no end.
     pub fn new(
         spill: &'a Spill,
         segments: &'a [Segment],
         position: usize,
+        to: &[u8],
         largest_read: usize,
     ) -> Self {
-        Self { spill, segments, position, buffer: Vec::new(), buffer_offset: 0, largest_read }
+        let groups = &segments[position].groups;
+        let last_group = if to.is_empty() { groups.len() } else { groups.position(to) };
+        Self {
+            spill,
+            segments,
+            position,
+            last_group,
+            buffer: Vec::new(),
+            buffer_offset: 0,
+            largest_read,
+        }
     }
 
     pub fn segment(&self) -> &'a Segment {
@@ -164,11 +170,13 @@ impl<'a> GroupReader<'a> {
         let wanted = groups[group].bytes();
         let buffered = self.buffer_offset..self.buffer_offset + self.buffer.len() as u64;
         if wanted.start < buffered.start || wanted.end > buffered.end {
-            // Reads double while the scan goes on in order, since many want only a few keys.
+            // Reads grow only while the scan goes on in order, since many want only a few keys.
             let is_in_order = (buffered.start..=buffered.end).contains(&wanted.start);
-            let ahead = if is_in_order { self.largest_read.min(2 * self.buffer.len()) } else { 0 };
-            let end = (wanted.start + ahead as u64).clamp(wanted.end, groups.last()?.bytes().end);
-            self.buffer = vec![0; (end - wanted.start) as usize];
+            let grown = if is_in_order { READ_GROWTH * self.buffer.len() } else { 0 };
+            let ahead = grown.max(FIRST_READ).min(self.largest_read);
+            let last = groups.get(self.last_group).or(groups.last())?.bytes().end;
+            let end = (wanted.start + ahead as u64).min(last).max(wanted.end);
+            self.buffer.resize((end - wanted.start) as usize, 0);
             self.buffer_offset = wanted.start;
             if copy.file.read_exact_at(&mut self.buffer, wanted.start).is_err() {
                 self.buffer.clear();
@@ -218,7 +226,7 @@ mod tests {
     }
 
     fn scan(spill: &Spill, segments: &[Segment]) -> Vec<Vec<u8>> {
-        let mut reader = GroupReader::new(spill, segments, 0, 16 << 10);
+        let mut reader = GroupReader::new(spill, segments, 0, &[0x80], 16 << 10);
         let read = |group| {
             let mut rows = Vec::new();
             reader.read(group, &mut rows).unwrap();
@@ -233,14 +241,17 @@ mod tests {
         let segments = segments_in(directory.path());
         let expected = scan(&Spill::default(), &segments);
 
-        let spill = Spill { directory: Some(directory.path().into()), ..Spill::default() };
+        let spill = Spill { folder: ScratchFolder::at(directory.path()), ..Spill::default() };
         assert_eq!(scan(&spill, &segments), expected);
         let copy = &spill.copy.get().unwrap().as_ref().unwrap().file;
         copy.write_all_at(b"corruption", 10_000).unwrap();
         copy.set_len(100_000).unwrap();
         assert_eq!(scan(&spill, &segments), expected);
 
-        let spill = Spill { directory: Some(directory.path().join("absent")), ..Spill::default() };
+        let spill = Spill {
+            folder: ScratchFolder::at(&directory.path().join("absent")),
+            ..Spill::default()
+        };
         assert_eq!(scan(&spill, &segments), expected);
         assert!(spill.copy.get().unwrap().is_none());
     }
