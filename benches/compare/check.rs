@@ -12,7 +12,7 @@ use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
 
-const MEMORY_LIMIT_MB: f64 = 256.0;
+pub const MEMORY_LIMIT_MB: f64 = 256.0;
 const FAULTS: u64 = 1000;
 
 pub fn beside_the_limit(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
@@ -133,7 +133,7 @@ pub fn timed(command: &mut Command) -> Result<Sample> {
     timed_exit(command, 0)
 }
 
-fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
+pub fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     let began = Instant::now();
     let sample = measure_exit(command, exit_code)?;
     Ok(Sample { seconds: began.elapsed().as_secs_f64(), ..sample })

@@ -24,6 +24,8 @@ pub struct Sample {
 pub struct Usage {
     pub cpu_seconds: f64,
     pub read_calls: u64,
+    /// What read calls have returned, from the page cache or the disk.
+    pub requested_bytes: u64,
     /// From and to the disk, not the page cache.
     pub read_bytes: u64,
     pub written_bytes: u64,
@@ -40,6 +42,7 @@ impl Usage {
         Some(Self {
             cpu_seconds: ticks / TICKS_PER_SECOND,
             read_calls: count("syscr: ")?,
+            requested_bytes: count("rchar: ")?,
             read_bytes: count("read_bytes: ")?,
             written_bytes: count("write_bytes: ")?,
         })

@@ -5,6 +5,7 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod costs;
 mod evictor;
 mod fixtures;
 mod geth_node;
@@ -13,6 +14,7 @@ mod relay;
 mod report;
 mod rows;
 mod sorted;
+mod unflushed;
 mod workers;
 
 use std::path::PathBuf;

@@ -12,7 +12,7 @@ use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::ranges;
 use crate::report::{Row, Series};
-use crate::{chain, check, sorted};
+use crate::{chain, check, sorted, unflushed};
 
 const HOLES: u64 = 1000;
 const HEAL_MEMORY_MB: f64 = 512.0;
@@ -24,6 +24,9 @@ pub enum Group {
     ColdCheck,
     ScaleCheck,
     Chain,
+    ChainRepair,
+    Journal,
+    Logs,
     Repair,
     Walk,
     ColdWalk,
@@ -75,6 +78,9 @@ impl Group {
             Self::ColdCheck => check::cold(fixtures, runs),
             Self::ScaleCheck => check::scale(fixtures, runs),
             Self::Chain => chain::beside_the_limit(fixtures, runs),
+            Self::ChainRepair => chain::bad_sector(fixtures, runs),
+            Self::Journal => unflushed::journal(fixtures, runs),
+            Self::Logs => unflushed::logs(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {
