@@ -13,7 +13,7 @@ use super::stream::{Stop, Stream};
 pub const VERSION: u64 = 3;
 /// More layers, tries and entries than the largest journal can really have. Tiny ones would
 /// otherwise take several times their size in memory.
-const MAX_ENTRIES: usize = 1 << 25;
+const MAX_ENTRIES: usize = 1 << 26;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Layer {

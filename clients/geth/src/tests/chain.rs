@@ -105,10 +105,8 @@ fn only_frozen_items_that_are_as_the_check_proved_them_are_confirmed() {
         numbers.unwrap().runs().flatten().collect::<Vec<_>>()
     };
     let (sound, mut harmed) = (sound(), sound());
-    harmed.edit_freezer("bodies.0000.cdat", |bodies| {
-        let in_block_2 = bodies.len() / 2;
-        bodies[in_block_2] ^= 1;
-    });
+    // Each data file has two blocks.
+    harmed.edit_freezer("bodies.0001.cdat", |bodies| bodies[2] ^= 1);
 
     let (_, of_sound) = checked(&sound);
     assert_eq!(confirmed(&of_sound, &sound), [0, 1, 2, 3, 4]);
