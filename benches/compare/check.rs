@@ -133,7 +133,7 @@ pub fn timed(command: &mut Command) -> Result<Sample> {
     timed_exit(command, 0)
 }
 
-fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
+pub fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     let began = Instant::now();
     let sample = measure_exit(command, exit_code)?;
     Ok(Sample { seconds: began.elapsed().as_secs_f64(), ..sample })

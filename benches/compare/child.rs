@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 pub struct Sample {
@@ -19,11 +19,13 @@ pub struct Sample {
     pub result: Value,
 }
 
-/// What a process had used when it was last seen, up to 20 ms before its end.
+/// What a process has used.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu_seconds: f64,
     pub read_calls: u64,
+    /// What read calls have returned, from the page cache or the disk.
+    pub requested_bytes: u64,
     /// From and to the disk, not the page cache.
     pub read_bytes: u64,
     pub written_bytes: u64,
@@ -40,6 +42,7 @@ impl Usage {
         Some(Self {
             cpu_seconds: ticks / TICKS_PER_SECOND,
             read_calls: count("syscr: ")?,
+            requested_bytes: count("rchar: ")?,
             read_bytes: count("read_bytes: ")?,
             written_bytes: count("write_bytes: ")?,
         })
@@ -76,7 +79,7 @@ pub fn measure(command: &mut Command) -> Result<Sample> {
 pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
     let mut log = tempfile::tempfile()?;
     let began = Instant::now();
-    let child = command.stdout(Stdio::piped()).stderr(log.try_clone()?).spawn()?;
+    let mut child = command.stdout(Stdio::piped()).stderr(log.try_clone()?).spawn()?;
     let (pid, (running, ended)) = (child.id(), mpsc::channel::<()>());
     let watcher = std::thread::spawn(move || {
         let (mut peak, mut usage) = (0, Usage::default());
@@ -86,20 +89,20 @@ pub fn measure_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
         }
         (peak, usage)
     });
-    let output = child.wait_with_output()?;
+    let mut stdout = Vec::new();
+    child.stdout.take().context("no stdout")?.read_to_end(&mut stdout)?;
+    // Its stdout closes as it exits, and its counts can be read until it is waited for.
+    let final_usage = Usage::of(pid);
+    let status = child.wait()?;
     let elapsed = began.elapsed().as_secs_f64();
     drop(running);
     let mut stderr = String::new();
     log.rewind().and_then(|()| log.read_to_string(&mut stderr))?;
-    ensure!(
-        output.status.code() == Some(exit_code),
-        "{command:?} ended with {}:\n{stderr}",
-        output.status
-    );
-    let result = serde_json::from_slice(&output.stdout).unwrap_or(Value::String(stderr));
+    ensure!(status.code() == Some(exit_code), "{command:?} ended with {}:\n{stderr}", status);
+    let result = serde_json::from_slice(&stdout).unwrap_or(Value::String(stderr));
     let seconds = result["seconds"].as_f64().unwrap_or(elapsed);
     let (peak_anon_bytes, usage) = watcher.join().unwrap_or_default();
-    Ok(Sample { seconds, peak_anon_bytes, usage, result })
+    Ok(Sample { seconds, peak_anon_bytes, usage: final_usage.unwrap_or(usage), result })
 }
 
 /// RSS would count the page cache behind parity-db's mapped files.

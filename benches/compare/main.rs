@@ -5,6 +5,7 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod costs;
 mod evictor;
 mod fixtures;
 mod geth_node;
@@ -14,6 +15,7 @@ mod relay;
 mod report;
 mod rows;
 mod sorted;
+mod unflushed;
 mod workers;
 
 use std::path::PathBuf;

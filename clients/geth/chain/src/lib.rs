@@ -11,11 +11,13 @@
 
 mod ancient;
 mod blocks;
+mod blooms;
 mod body;
 mod chain;
 mod check;
 mod config;
 mod difficulty;
+mod digests;
 mod era;
 mod flipped_bit;
 mod header;
@@ -42,6 +44,7 @@ pub use blocks::Blocks;
 pub use chain::{Chain, Hints};
 pub use check::BlockFaults;
 pub use config::ChainConfig;
+pub use digests::ItemDigests;
 pub use era::EraFolder;
 pub use flipped_bit::FlippedBits;
 pub use header::Header;

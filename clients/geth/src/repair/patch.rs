@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use reknit_chain::state_keys;
 use reknit_driver::{Error, FaultCounts};
-use reknit_kv::{Changes, StoreError};
+use reknit_kv::{Snapshot, StoreError};
 use reknit_lsm::{Database, Layer, LayerWriter, WriteBuffer};
 use reknit_mend::StateWriter;
 use reknit_sweep::Scheme;
@@ -73,13 +73,13 @@ pub struct PatchWriter<'a> {
     scheme: Scheme,
     /// What a journal lays over the database. A write below one of these keys would mend nothing,
     /// and would spoil the state on disk.
-    journal: &'a Changes,
+    journal: &'a dyn Snapshot,
     writes: WriteBuffer,
     written: FaultCounts,
 }
 
 impl<'a> PatchWriter<'a> {
-    pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a Changes) -> Self {
+    pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a dyn Snapshot) -> Self {
         let (writes, written) = Default::default();
         Self { patch, scheme, journal, writes, written }
     }
@@ -92,7 +92,7 @@ impl<'a> PatchWriter<'a> {
 
     /// Returns false if the journal has the key.
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
-        if self.journal.contains_key(key) {
+        if self.journal.get(key)?.is_some() {
             return Ok(false);
         }
         self.writes.put(key, value);

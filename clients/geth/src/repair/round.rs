@@ -158,7 +158,7 @@ impl Job for RoundJob {
 
     fn run(&self, cancel: &CancellationToken) -> Result<RoundResult, Error> {
         let Round { files, pass, spans, codes, workspace, mending } = &*self.round;
-        let snapshot = &Overlay { store: files, changes: &pass.changes };
+        let snapshot = &Overlay { store: files, changes: &*pass.changes };
         let state = &GethState { snapshot, scheme: pass.scheme };
         let sweep = Sweep { state, root: pass.root, flat: pass.flat.as_ref(), codes: Some(codes) };
         let mut result = RoundResult::default();
@@ -167,7 +167,7 @@ impl Job for RoundJob {
 
         let mut written = FaultCounts::default();
         if let Some(Mending { supply, patch }) = mending {
-            let mut writer = PatchWriter::new(patch, pass.scheme, &pass.changes);
+            let mut writer = PatchWriter::new(patch, pass.scheme, &*pass.changes);
             if let Places::Rebuilt(nodes) = &self.places {
                 for (node, value) in nodes {
                     if keccak256(value) != node.hash || !writer.put_item(node, value)? {

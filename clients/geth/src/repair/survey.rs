@@ -91,7 +91,7 @@ impl Job for RehashJob {
 
     fn run(&self, cancel: &CancellationToken) -> Result<Vec<Span>, Error> {
         let Rehash { files, pass, holes } = &*self.rehash;
-        let snapshot = &Overlay { store: &**files, changes: &pass.changes };
+        let snapshot = &Overlay { store: &**files, changes: &*pass.changes };
         let state = &GethState { snapshot, scheme: Scheme::Hash };
         let sweep = Sweep { state, root: pass.root, flat: pass.flat.as_ref(), codes: None };
         Ok(sweep.unproven(self.span, holes, cancel)?)

@@ -18,7 +18,7 @@ pub use batch::{Batch, Pending};
 pub use builder::{Sink, TrieBuilder};
 pub use item::{Content, Item, Kind, PLACE_KEY_LEN};
 pub use lanes::hash_each;
-pub use list::list_root;
+pub use list::{ListValue, list_root};
 pub use node::{
     KEY_NIBBLES, Malformed, Part, Shape, children, decode_compact, for_each_child, for_each_part,
     packed, shape_of,
