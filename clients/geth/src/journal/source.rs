@@ -67,3 +67,25 @@ impl Source {
         Ok(buffer.len())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_value_leaves_memory_where_it_can_and_reads_the_same() {
+        let value = [1, 2, 3].repeat(HELD_BYTES / 3 + 1);
+        let folder = tempfile::tempdir().unwrap();
+        let held = Source::of_value(value.clone(), &ScratchFolder::default());
+        assert!(matches!(held, Source::Memory(_)));
+        let scratch = ScratchFolder::at(folder.path());
+        let has_room = scratch.file(value.len() as u64).is_ok();
+        let moved = Source::of_value(value.clone(), &scratch);
+        assert_eq!(matches!(moved, Source::Scratch(..)), has_room);
+        for source in [held, moved] {
+            let mut end = [0; 4];
+            assert_eq!(source.read(source.size() - 4, &mut end).unwrap(), 4);
+            assert_eq!(end, [3, 1, 2, 3]);
+        }
+    }
+}
