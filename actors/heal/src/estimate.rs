@@ -67,9 +67,9 @@ impl Shape {
         while !items.is_empty() {
             let mut next_items = Vec::new();
             let mut next_weights = Vec::new();
-            store.read_each(&items, |index, value| {
+            store.check_each(&items, |index, held| {
                 let (item, weight) = (&items[index], weights[index]);
-                let Held::Sound(value) = Held::judge(item, value) else { return Ok(()) };
+                let Held::Sound(value) = held else { return Ok(()) };
                 let mut children = Vec::new();
                 let account =
                     reknit_trie::for_each_child(item, value, |child| children.push(child))

@@ -72,7 +72,7 @@ impl Chunk {
             items.clear();
             items.extend(entries.iter().map(|entry| entry.item));
             self.store
-                .read_each(&items, |index, value| self.visit(&entries[index], value, &mut scan))?;
+                .check_each(&items, |index, held| self.visit(&entries[index], held, &mut scan))?;
             scan.records_read += records.len();
             if scan.is_full() || cancel.is_cancelled() {
                 break;
@@ -82,9 +82,10 @@ impl Chunk {
     }
 
     #[inline]
-    fn visit(&self, entry: &Entry, value: Option<&[u8]>, scan: &mut Scan) -> Result<(), Error> {
-        scan.nodes_read += u64::from(value.is_some() && entry.item.kind == Kind::Node);
-        match Held::judge(&entry.item, value) {
+    fn visit(&self, entry: &Entry, held: Held<&[u8]>, scan: &mut Scan) -> Result<(), Error> {
+        scan.nodes_read +=
+            u64::from(!matches!(held, Held::Missing) && entry.item.kind == Kind::Node);
+        match held {
             Held::Missing => scan.holes.push((*entry, Held::Missing)),
             Held::Corrupt => scan.holes.push((*entry, Held::Corrupt)),
             Held::Sound(value) => {

@@ -1,9 +1,9 @@
 //! The trait that a host's database implements, and the checked reads that the healer builds on it.
 
-use alloy_primitives::keccak256;
 use reknit_kv::{CancellationToken, StoreError};
 use reknit_trie::Item;
 
+use super::held::{Held, Lanes};
 use crate::error::Error;
 
 /// A bookkeeping record's key and value. Both are opaque to the store.
@@ -95,32 +95,6 @@ pub trait NodeStore: Send + Sync + 'static {
     }
 }
 
-/// A value read from a store, judged by its hash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Held<T> {
-    Sound(T),
-    Missing,
-    Corrupt,
-}
-
-impl<T: AsRef<[u8]>> Held<T> {
-    #[inline]
-    pub fn judge(item: &Item, value: Option<T>) -> Self {
-        match value {
-            Some(value) if keccak256(&value) == item.hash => Self::Sound(value),
-            Some(_) => Self::Corrupt,
-            None => Self::Missing,
-        }
-    }
-
-    pub fn sound(self) -> Option<T> {
-        match self {
-            Self::Sound(value) => Some(value),
-            Self::Missing | Self::Corrupt => None,
-        }
-    }
-}
-
 impl dyn NodeStore + '_ {
     pub(crate) fn sorts_levels(&self) -> bool {
         self.prefers_hash_order() && self.keying() == Keying::Hash
@@ -131,16 +105,17 @@ impl dyn NodeStore + '_ {
     }
 
     /// Calls `visit` with each index of `items` and its value, and fails if the store skips one.
-    pub(crate) fn read_each(
+    pub(crate) fn check_each(
         &self,
         items: &[Item],
-        mut visit: impl FnMut(usize, Option<&[u8]>) -> Result<(), Error>,
+        mut visit: impl FnMut(usize, Held<&[u8]>) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        let mut lanes = Lanes::new(items);
         let mut answered = 0;
         let mut result = Ok(());
         self.read_many(items, &mut |value| {
             if result.is_ok() && answered < items.len() {
-                result = visit(answered, value);
+                result = lanes.push(value, &mut visit);
             }
             answered += 1;
         })
@@ -151,7 +126,7 @@ impl dyn NodeStore + '_ {
                 items.len()
             )));
         }
-        result
+        result.and_then(|()| lanes.flush(&mut visit))
     }
 
     pub(crate) fn record(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {

@@ -48,9 +48,9 @@ impl Walker {
     ) -> Result<(), Error> {
         entries.retain(|entry| self.admit(*entry, changes));
         let items: Vec<Item> = entries.iter().map(|entry| entry.item).collect();
-        self.view().read_each(&items, |index, value| {
+        self.view().check_each(&items, |index, held| {
             let entry = entries[index];
-            match Held::judge(&entry.item, value) {
+            match held {
                 Held::Sound(_) => changes.queued.push(entry),
                 Held::Missing => {
                     if entry.item.hangs_from_account() {

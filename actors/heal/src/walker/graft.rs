@@ -73,9 +73,9 @@ impl Walker {
             nodes.retain(|(item, _)| batched.insert(item.hash));
         }
         let items: Vec<Item> = nodes.iter().map(|(item, _)| *item).collect();
-        self.view().read_each(&items, |index, stored| {
+        self.view().check_each(&items, |index, held| {
             let item = items[index];
-            match Held::judge(&item, stored) {
+            match held {
                 Held::Sound(_) => {
                     self.counts.nodes_read += 1;
                     verdict.held += 1;

@@ -93,8 +93,8 @@ impl Walker {
             let mut changes = Changes::default();
             let mut holes = Vec::with_capacity(entries.len());
             // Another place may have had the same hash fetched since this one was found.
-            store.read_each(&items, |index, value| {
-                match Held::judge(&items[index], value) {
+            store.check_each(&items, |index, held| {
+                match held {
                     Held::Sound(_) => changes.queued.push(entries[index]),
                     Held::Missing | Held::Corrupt => holes.push(entries[index]),
                 }
