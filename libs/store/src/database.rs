@@ -1,5 +1,6 @@
 //! One parity-db database per part.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -13,6 +14,10 @@ use tokio_util::sync::CancellationToken;
 use crate::audit::{self, Watch};
 use crate::datadir::{DataDir, PartLock};
 use crate::error::Error;
+use crate::ingest::{self, Ingest};
+use crate::parity_files::index::MIN_BITS;
+use crate::parity_files::key::{self, SaltedKey};
+use crate::parity_files::listing::{Listing, Name};
 use crate::reserve::Reserve;
 use crate::{exchange, file};
 
@@ -22,12 +27,6 @@ const OWN_COLUMN: u8 = 0;
 const SEAL_KEY: &[u8] = b"seal";
 /// How much of the spool's log the database has. Absent while nothing is spooled.
 const SPOOL_KEY: &[u8] = b"spool";
-
-/// parity-db's index has 2^bits pages of 64 keys, and grows when any one page is full.
-const KEYS_PER_INDEX_PAGE: u64 = 30;
-const MIN_INDEX_BITS: u32 = 16;
-/// Two billion keys, in a sparse file of 32 GiB.
-const MAX_INDEX_BITS: u32 = 26;
 
 /// How a column is indexed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -156,31 +155,61 @@ impl Database {
     /// Left alone, parity-db doubles it again and again, rewrites every entry each time, and
     /// looks each key up in all sizes until that is done.
     pub fn make_room(&self, column: u8, keys: u64) -> Result<(), Error> {
-        let bits =
-            (keys / KEYS_PER_INDEX_PAGE).clamp(1, 1 << MAX_INDEX_BITS).next_power_of_two().ilog2();
+        let bits = ingest::bits_for(keys);
         if bits <= self.index_bits(column) {
             return Ok(());
         }
-        // On opening, parity-db takes the largest index file as the current one, and sizes it.
-        let index = self.index_file(column, bits);
-        self.while_closed(|| fs::File::create_new(&index).map(drop).map_err(Error::io(&index)))
+        let folder = &self.options.path;
+        let resize = || ingest::resize_index(folder, column + 1, bits).map_err(Error::io(folder));
+        self.while_closed(|| Ok(resize()))?.map(drop)
+    }
+
+    /// Has `fill` add values to a hashed column, all or none, and durably. Reads wait meanwhile.
+    ///
+    /// Their keys lie within `positions`. The index gets room for `coming` more keys.
+    pub(crate) fn ingest(
+        &self,
+        column: u8,
+        positions: RangeInclusive<u64>,
+        coming: u64,
+        fill: impl FnOnce(&mut Ingest) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let folder = &self.options.path;
+        let write = || {
+            let mut ingest = Ingest::begin(folder, column + 1, positions, coming)?;
+            fill(&mut ingest)?;
+            ingest.finish()
+        };
+        // After a failure, such as a full disk, the database opens again as it was.
+        self.while_closed(|| {
+            let written = write();
+            if written.is_err() {
+                let undone = ingest::roll_back(folder).and_then(|()| file::sync_directory(folder));
+                undone.map_err(Error::io(folder))?;
+            }
+            Ok(written)
+        })?
     }
 
     /// A hashed column's index has two to this power of pages.
-    pub(crate) fn index_bits(&self, column: u8) -> u32 {
-        let exists = |bits: &u32| self.index_file(column, *bits).exists();
-        (MIN_INDEX_BITS..2 * MIN_INDEX_BITS).rfind(exists).unwrap_or(MIN_INDEX_BITS)
+    pub(crate) fn index_bits(&self, column: u8) -> u8 {
+        let exists = |bits: &u8| {
+            let name = Name::Index { column: column + 1, bits: *bits };
+            self.options.path.join(name.to_string()).exists()
+        };
+        (MIN_BITS..2 * MIN_BITS).rfind(exists).unwrap_or(MIN_BITS)
     }
 
-    fn index_file(&self, column: u8, bits: u32) -> PathBuf {
-        self.options.path.join(format!("index_{:02}_{bits}", column + 1))
+    /// `key` as a hashed column has it.
+    pub(crate) fn salted(&self, key: &[u8; 32]) -> SaltedKey {
+        SaltedKey::new(&self.hasher, key)
     }
 
     /// Where a hashed column's index has `key`: the first bits are its page.
     ///
     /// The spool's stored progress groups keys by this, so it is part of the stored format.
     pub(crate) fn position(&self, key: &[u8]) -> u64 {
-        self.hasher.hash(key).h1.swap_bytes()
+        key::position(&self.hasher, key)
     }
 
     pub(crate) fn is_hashed(&self, column: u8) -> bool {
@@ -193,13 +222,15 @@ impl Database {
     }
 
     /// Closing and opening again must lose no commit in silence, so this is a full `close`.
-    fn while_closed(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    fn while_closed<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         self.watch.look()?;
         self.check_not_failed()?;
         let mut db = self.db.write();
         let open = db.take().ok_or(parity_db::Error::DatabaseNotFound);
-        *db = Some(seal(open.map_err(failure(&self.options.path))?, &self.options, work)?);
-        Ok(())
+        let open = open.map_err(failure(&self.options.path))?;
+        let (reopened, result) = seal(open, &self.options, || self.watch.pause(work))?;
+        *db = Some(reopened);
+        Ok(result)
     }
 
     /// How many values a hashed column has. It reads them all, and misses those still in the log.
@@ -318,15 +349,23 @@ impl Drop for Database {
 }
 
 /// Closes `db`, does `work`, and opens it once more to see that its last commit is there.
-fn seal(db: Db, options: &Options, work: impl FnOnce() -> Result<(), Error>) -> Result<Db, Error> {
+fn seal<T>(
+    db: Db,
+    options: &Options,
+    work: impl FnOnce() -> Result<T, Error>,
+) -> Result<(Db, T), Error> {
     let failed = failure(&options.path);
     let seal = format!("{:?}", SystemTime::now()).into_bytes();
     db.commit([(OWN_COLUMN, SEAL_KEY, Some(seal.clone()))]).map_err(&failed)?;
     drop(db);
-    work()?;
+    // Closing may leave a part of the WAL, which must not be replayed over what `work` writes.
+    if Listing::read(&options.path).map_err(Error::io(&options.path))?.has_logs {
+        drop(Db::open_read_only(options).map_err(&failed)?);
+    }
+    let result = work()?;
     let db = Db::open(options).map_err(&failed)?;
     if db.get(OWN_COLUMN, SEAL_KEY).map_err(&failed)? == Some(seal) {
-        return Ok(db);
+        return Ok((db, result));
     }
     let cause = "its last writes did not reach the disk, which may be full".into();
     Err(Error::Database { path: options.path.clone(), cause })

@@ -9,6 +9,8 @@ mod error;
 mod exchange;
 #[doc(hidden)]
 pub mod file;
+mod ingest;
+mod numbers;
 mod parity_files;
 mod part;
 #[cfg(target_os = "linux")]

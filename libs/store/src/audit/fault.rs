@@ -28,6 +28,9 @@ impl From<io::Error> for Fault {
         if is_bad_sector || error.kind() == io::ErrorKind::UnexpectedEof {
             return Self::Damage(format!("a file cannot be read: {error}"));
         }
+        if error.kind() == io::ErrorKind::InvalidData {
+            return Self::Damage(error.to_string());
+        }
         Self::Io(error)
     }
 }

@@ -20,6 +20,8 @@ use self::fault::{Fault, ensure};
 use self::inventory::Inventory;
 pub use self::watch::Watch;
 use crate::error::Error;
+use crate::ingest;
+use crate::parity_files::index::Layout;
 use crate::parity_files::listing::{Listing, Name};
 use crate::parity_files::node::Tables;
 
@@ -54,6 +56,7 @@ pub fn note_closed(folder: &Path) -> Result<(), Error> {
 
 fn inspect(options: &Options, depth: Depth) -> Result<Listing, Fault> {
     let folder = &options.path;
+    ingest::roll_back(folder)?;
     let mut listing = Listing::read(folder)?;
     let inventory = Inventory::load(folder);
     inventory.check_presence(&listing)?;
@@ -99,7 +102,7 @@ fn check_layout(options: &Options, listing: &Listing) -> Result<(), Fault> {
 fn has_right_size(name: Name, len: u64) -> bool {
     match name {
         Name::Metadata => true,
-        Name::Index { bits, .. } => index::file_len(bits) == Some(len),
+        Name::Index { bits, .. } => Layout::new(bits).map(Layout::file_len) == Some(len),
         Name::Table { .. } => len.is_multiple_of(crate::parity_files::table::GROWTH_BYTES),
     }
 }

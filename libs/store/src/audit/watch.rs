@@ -50,6 +50,12 @@ impl Watch {
         if is_recent() { self.verdict() } else { self.look_unless(is_recent) }
     }
 
+    /// Runs `work`, which may replace an index. A look meanwhile could miss both the old and the new.
+    pub fn pause<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _inventory = self.inventory.lock();
+        work()
+    }
+
     /// Runs `work` on parity-db, unless the database is damaged. It is, if parity-db panics.
     pub fn guard<T>(
         &self,

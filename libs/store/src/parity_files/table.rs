@@ -69,6 +69,11 @@ pub struct Header {
     pub filled: u64,
 }
 
+impl Header {
+    /// Where the file has `filled`.
+    pub const FILLED_OFFSET: u64 = 8;
+}
+
 pub struct Table {
     pub name: Name,
     file: File,
@@ -82,9 +87,8 @@ impl Table {
         let name = Name::Table { column, tier };
         let file = File::open(folder.join(name.to_string()))?;
         let len = file.metadata()?.len();
-        let size = SLOT_BYTES.get(usize::from(tier));
-        let slot_bytes = usize::from(*size.unwrap_or(&CHAINED_SLOT_BYTES));
-        Ok(Self { name, file, len, slot_bytes, is_chained: size.is_none() })
+        let is_chained = usize::from(tier) == SLOT_BYTES.len();
+        Ok(Self { name, file, len, slot_bytes: slot_bytes(tier), is_chained })
     }
 
     pub fn file_len(&self) -> u64 {
@@ -172,6 +176,16 @@ impl Table {
     }
 }
 
+pub fn slot_bytes(tier: u8) -> usize {
+    usize::from(*SLOT_BYTES.get(usize::from(tier)).unwrap_or(&CHAINED_SLOT_BYTES))
+}
+
+/// The tier in which parity-db puts `len` bytes of key and value. None if they need a chain.
+pub fn tier_for(len: usize) -> Option<u8> {
+    let tier = SLOT_BYTES.partition_point(|slot| usize::from(*slot) < size_of::<u16>() + len);
+    (tier < SLOT_BYTES.len()).then_some(tier as u8)
+}
+
 /// Well above the largest record, which is a page of evidence.
 pub const MAX_VALUE_BYTES: u64 = 256 << 20;
 
@@ -183,4 +197,8 @@ pub fn split_number(bytes: &[u8]) -> Option<(u64, &[u8])> {
 /// The tier and the index that an address names.
 pub fn split_address(address: u64) -> (u8, u64) {
     (address as u8, address >> 8)
+}
+
+pub fn join_address(tier: u8, index: u64) -> u64 {
+    index << 8 | u64::from(tier)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -17,13 +18,35 @@ pub struct Bin {
     written: usize,
     tail: Vec<u8>,
     /// From 32 bits of a key's position to its entry. If those are taken, the next number is used.
-    offsets: HashMap<u32, u32>,
+    offsets: HashMap<u32, u32, BuildHasherDefault<Spread>>,
+}
+
+/// Repeats a u32 in both halves. Positions are salted hashes already, so nobody can choose them.
+#[derive(Default)]
+struct Spread(u64);
+
+impl Hasher for Spread {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |number, byte| number << 8 | u64::from(*byte));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 << 32 | self.0
+    }
 }
 
 impl Bin {
     pub fn new(folder: &Path) -> io::Result<Self> {
         let file = tempfile::tempfile_in(folder)?;
-        Ok(Self { file, written: 0, tail: Vec::new(), offsets: HashMap::new() })
+        Ok(Self { file, written: 0, tail: Vec::new(), offsets: HashMap::default() })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.written + self.tail.len()
+    }
+
+    pub fn value_count(&self) -> u64 {
+        self.offsets.len() as u64
     }
 
     pub fn put(&mut self, position: u64, key: &[u8], value: &[u8]) -> io::Result<()> {
@@ -34,7 +57,7 @@ impl Bin {
         }
         let key: &[u8; KEY_LEN] = key.try_into().map_err(io::Error::other)?;
         let length = u32::try_from(value.len()).map_err(io::Error::other)?;
-        let offset = u32::try_from(self.written + self.tail.len()).map_err(io::Error::other)?;
+        let offset = u32::try_from(self.bytes()).map_err(io::Error::other)?;
         self.tail.extend_from_slice(key);
         self.tail.extend_from_slice(&length.to_le_bytes());
         self.tail.extend_from_slice(value);
@@ -76,7 +99,7 @@ impl Bin {
     /// Replaces the contents of `buffer` with all [`entries`].
     pub fn read_all(&self, buffer: &mut Vec<u8>) -> io::Result<()> {
         buffer.clear();
-        buffer.reserve_exact(self.written + self.tail.len());
+        buffer.reserve_exact(self.bytes());
         buffer.resize(self.written, 0);
         self.file.read_exact_at(buffer, 0)?;
         buffer.extend_from_slice(&self.tail);
@@ -86,16 +109,16 @@ impl Bin {
     pub fn clear(&mut self) -> io::Result<()> {
         self.written = 0;
         self.tail.clear();
-        self.offsets = HashMap::new();
+        self.offsets = HashMap::default();
         self.file.set_len(0)
     }
 }
 
 /// Each key and value, the oldest first.
-pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8; KEY_LEN], &[u8])> {
     std::iter::from_fn(move || {
         let (key, length) = parse_head(bytes.split_off(..HEAD_LEN)?)?;
-        Some((key, bytes.split_off(..length)?))
+        Some((key.try_into().ok()?, bytes.split_off(..length)?))
     })
 }
 

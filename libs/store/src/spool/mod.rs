@@ -1,8 +1,9 @@
-//! Reorders the writes to a large hashed column into the order of its index.
+//! Reorders a long run of writes to a hashed column into the order of its index.
 //!
 //! In random order, each key dirties an index page of its own, and parity-db writes out a page for
 //! every key. So values wait in bins, one for each range of the index, and the bins are flushed
-//! in turn. One pass over all bins is a *flush cycle*, which writes each page once.
+//! in turn, several to an [`ingest`](crate::ingest). One pass over all bins is a *flush cycle*,
+//! which writes each page once.
 //!
 //! The records of the ordered columns say which values are stored, so they must not reach the disk
 //! first. The records from before a cycle began are committed together when it ends.
@@ -14,7 +15,9 @@
 
 mod bin;
 mod cycle;
+mod flush;
 mod frame;
+mod load;
 mod log;
 mod pace;
 mod progress;
@@ -25,25 +28,25 @@ mod tests;
 mod waiting;
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
+use self::bin::Bin;
 use self::cycle::FlushCycle;
+use self::load::LogLoad;
 use self::log::Log;
-use self::pace::{BINS, Limits, LogLoad, Pace};
+use self::pace::{BINS, Limits, Pace};
 use self::progress::Progress;
 use self::records::Records;
 use self::waiting::{Waiting, bin_of};
 use crate::database::{Change, Database, Record};
 use crate::error::Error;
 
-/// Values in one commit of the database.
-const COMMIT_LEN: usize = 8192;
-
 /// A [`Database`] whose hashed columns hold values that do no harm if they are stored early.
 ///
-/// Commits are visible at once. Writes are held back only in a long run of them to a large index.
+/// Commits are visible at once. Writes are held back only in a long run of them.
 pub struct Spooled {
     /// The database, until it is closed.
     db: Option<Database>,
@@ -62,7 +65,6 @@ struct Writer {
     /// Whether a failed commit may have left values that can be read, and that the log lacks.
     has_unlogged_values: bool,
     load: LogLoad,
-    buffer: Vec<u8>,
 }
 
 impl fmt::Debug for Spooled {
@@ -153,33 +155,25 @@ impl Spooled {
         if writer.cycle.is_none() {
             let values = changes.iter().filter(|(column, ..)| *column == self.column).count();
             writer.unspooled += values as u64;
-            if !self.is_worth_spooling(&mut writer) {
+            if writer.unspooled < self.limits.unspooled_values {
                 return self.database().commit(changes);
             }
             self.begin(&mut writer)?;
         }
-        let Writer { cycle: Some(cycle), has_unlogged_values, load, buffer, .. } = &mut *writer
-        else {
+        let Writer { cycle: Some(cycle), has_unlogged_values, load, .. } = &mut *writer else {
             return Ok(());
         };
-        self.hold(cycle, changes).inspect_err(|_| *has_unlogged_values = true)?;
-        while cycle.pace.is_due(cycle.progress.next_bin, Instant::now()) {
-            let bin = cycle.progress.next_bin;
-            if bin < BINS {
-                self.empty_bin(cycle, bin, load, buffer)?;
-            } else {
-                self.end_cycle(cycle, load)?;
-            }
+        self.hold(cycle, load, changes).inspect_err(|_| *has_unlogged_values = true)?;
+        let now = Instant::now();
+        if cycle.pace.is_due(BINS, now) {
+            self.empty_all(cycle, cycle.progress.next_bin..BINS, load)?;
+            return self.end_cycle(cycle, load);
+        }
+        let due_end = (0..BINS).take_while(|bin| cycle.pace.is_due(*bin, now)).count();
+        while let Some(bins) = self.worth_a_flush(cycle.progress.next_bin..due_end) {
+            self.empty_bins(cycle, bins, load)?;
         }
         Ok(())
-    }
-
-    fn is_worth_spooling(&self, writer: &mut Writer) -> bool {
-        if writer.unspooled < self.limits.unspooled_values {
-            return false;
-        }
-        writer.unspooled = 0;
-        self.database().index_bits(self.column) >= self.limits.index_bits
     }
 
     fn begin(&self, writer: &mut Writer) -> Result<(), Error> {
@@ -199,15 +193,19 @@ impl Spooled {
     }
 
     /// Holds `changes` back. The values come first, so that a failure leaves no record without them.
-    fn hold(&self, cycle: &mut FlushCycle, mut changes: Vec<Change>) -> Result<(), Error> {
+    fn hold(
+        &self,
+        cycle: &mut FlushCycle,
+        load: &mut LogLoad,
+        mut changes: Vec<Change>,
+    ) -> Result<(), Error> {
         let db = self.database();
-        let size = |(_, key, value): &Change| key.len() + value.as_ref().map_or(0, Vec::len);
         // The log and the bins must not take the room that parity-db's pending writes need.
-        db.admit(changes.iter().map(size).sum())?;
+        db.admit(load::bytes_of(&changes))?;
         let is_unspooled = |(column, ..): &&Change| *column != self.column && db.is_hashed(*column);
         let unspooled: Vec<Change> = changes.iter().filter(is_unspooled).cloned().collect();
         if !unspooled.is_empty() {
-            db.commit(unspooled)?;
+            load.commit(db, unspooled)?;
         }
         if let Some(waiting) = &mut *self.waiting.write() {
             for (_, key, value) in changes.iter().filter(|(column, ..)| *column == self.column) {
@@ -260,51 +258,52 @@ impl Spooled {
     ) -> Result<(), Error> {
         let bytes = self.waiting.read().as_ref().map_or(0, |waiting| waiting.records.bytes());
         // The records are in memory twice: in the commit and in the WAL.
-        if load.add(0, 2 * bytes) {
-            self.database().reopen()?;
-        }
+        load.make_room(self.database(), 0, 2 * bytes)?;
         let records = self.waiting.read().as_ref().map(|waiting| select(&waiting.records));
         self.database()
             .commit_with_spool_progress(records.unwrap_or_default(), progress.map(Progress::encode))
     }
 
-    /// Commits the values in `bin`, and then the progress that says so.
-    fn empty_bin(
+    /// The first of `bins` that are enough for one flush.
+    fn worth_a_flush(&self, bins: Range<usize>) -> Option<Range<usize>> {
+        self.waiting.read().as_ref()?.first_holding(bins, self.limits.flush_bytes)
+    }
+
+    /// Flushes `bins` in several steps, so that a kill loses only one.
+    fn empty_all(
         &self,
         cycle: &mut FlushCycle,
-        bin: usize,
+        mut bins: Range<usize>,
         load: &mut LogLoad,
-        buffer: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        while !bins.is_empty() {
+            let step = self.worth_a_flush(bins.clone()).unwrap_or(bins.clone());
+            bins.start = step.end;
+            self.empty_bins(cycle, step, load)?;
+        }
+        Ok(())
+    }
+
+    /// Stores the values in `bins`, and then commits the progress that says so.
+    fn empty_bins(
+        &self,
+        cycle: &mut FlushCycle,
+        bins: Range<usize>,
+        load: &mut LogLoad,
     ) -> Result<(), Error> {
         let db = self.database();
         if let Some(waiting) = &*self.waiting.read() {
-            waiting.bins[bin].read_all(buffer).map_err(self.io_error())?;
-        }
-        let entries = bin::entries(buffer).map(|(key, value)| (db.position(key), key, value));
-        let mut entries: Vec<_> = entries.collect();
-        // The sort is stable, so the newest value of a key is still written last.
-        entries.sort_by_key(|(position, ..)| *position);
-        let page_shift = u64::BITS - db.index_bits(self.column);
-        for part in entries.chunks(COMMIT_LEN) {
-            let pages = part.chunk_by(|a, b| a.0 >> page_shift == b.0 >> page_shift).count();
-            let bytes = part.iter().map(|(_, key, value)| key.len() + value.len()).sum();
-            if load.add(pages, bytes) {
-                db.reopen()?;
-            }
-            db.commit(
-                part.iter()
-                    .map(|(_, key, value)| (self.column, key.to_vec(), Some(value.to_vec()))),
-            )?;
+            flush::store_bins(db, self.column, waiting, bins.clone(), load)?;
         }
         let mut progress = cycle.progress.clone();
-        progress.emptied[bin] = cycle.log.end().offset;
-        if bin == progress.next_bin {
-            progress.next_bin += 1;
+        progress.emptied[bins.clone()].fill(cycle.log.end().offset);
+        if bins.contains(&progress.next_bin) {
+            progress.next_bin = bins.end;
         }
         db.commit_with_spool_progress(Vec::new(), Some(progress.encode()))?;
         cycle.progress = progress;
         if let Some(waiting) = &mut *self.waiting.write() {
-            waiting.bins[bin].clear().map_err(self.io_error())?;
+            waiting.bins[bins].iter_mut().try_for_each(Bin::clear).map_err(self.io_error())?;
         }
         Ok(())
     }
@@ -316,10 +315,8 @@ impl Spooled {
 
     fn drain(&self, writer: &mut Writer) -> Result<(), Error> {
         writer.unspooled = 0;
-        let Writer { cycle: Some(cycle), load, buffer, .. } = writer else { return Ok(()) };
-        for bin in 0..BINS {
-            self.empty_bin(cycle, bin, load, buffer)?;
-        }
+        let Writer { cycle: Some(cycle), load, .. } = writer else { return Ok(()) };
+        self.empty_all(cycle, 0..BINS, load)?;
         self.commit_records(load, Records::all, None)?;
         *self.waiting.write() = None;
         *writer = Writer::default();

@@ -1,4 +1,4 @@
-//! Decides when the next bin is flushed, and when parity-db's WAL must be written out.
+//! Decides when the next bin is flushed.
 
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,9 @@ const USUAL_VALUE_BYTES: usize = 600;
 pub struct Limits {
     /// Values to write directly before spooling starts. A shorter run would gain nothing from it.
     pub unspooled_values: u64,
-    /// The smallest index that is worth spooling for. A smaller one is cheap to write out whole.
-    pub index_bits: u32,
+    /// Bytes that the due bins must hold before they are flushed. Each flush reopens the database
+    /// and syncs its tables, but reads wait for it, and a kill loses it.
+    pub flush_bytes: usize,
     /// Values in one flush cycle. Half of them wait at any time, at about 15 bytes of memory each.
     pub cycle_values: u64,
     /// Bytes of records in one flush cycle. The records of two cycles are in memory at once.
@@ -29,9 +30,9 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             unspooled_values: 50_000,
-            index_bits: 17,
-            cycle_values: 7_000_000,
-            cycle_record_bytes: 24 << 20,
+            flush_bytes: 64 << 20,
+            cycle_values: 3_500_000,
+            cycle_record_bytes: 12 << 20,
             cycle_log_bytes: 1 << 30,
             cycle_time: Duration::from_secs(180),
         }
@@ -50,7 +51,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(limits: &Limits, index_bits: u32, now: Instant) -> Self {
+    pub fn new(limits: &Limits, index_bits: u8, now: Instant) -> Self {
         let cycle_values = limits.cycle_values.min(VALUES_PER_PAGE << index_bits);
         let limits = Limits { cycle_values, ..limits.clone() };
         Self { limits, began: now, values: 0, record_bytes: 0, log_bytes: 0, earlier_time: 0.0 }
@@ -82,32 +83,5 @@ impl Pace {
             self.earlier_time + (now - self.began).div_duration_f64(self.limits.cycle_time);
         by_values.max(by_records).max(by_log).max(by_time) * BINS as f64
             >= (step + 1).min(BINS) as f64
-    }
-}
-
-/// An estimate of the memory that parity-db's WAL takes.
-///
-/// parity-db keeps a copy of its WAL in memory, with 540 bytes for each index page that it touches.
-/// It retires the WAL only at a fixed size, by when that copy takes up to 700 MB.
-#[derive(Default)]
-pub struct LogLoad {
-    pages: usize,
-    bytes: usize,
-}
-
-impl LogLoad {
-    /// Index pages that fit in the WAL's hash table at 35 MB. One more would double the table.
-    const MAX_PAGES: usize = 56_000;
-    const MAX_BYTES: usize = 48 << 20;
-
-    /// Counts a commit, and says whether the WAL must be retired before it.
-    pub fn add(&mut self, pages: usize, bytes: usize) -> bool {
-        let is_full = self.pages + pages > Self::MAX_PAGES || self.bytes + bytes > Self::MAX_BYTES;
-        if is_full {
-            *self = Self::default();
-        }
-        self.pages += pages;
-        self.bytes += bytes;
-        is_full
     }
 }

@@ -2,10 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::frame::Mark;
 use super::pace::BINS;
+use crate::numbers;
 
 /// It is stored in the database, after the writes that it describes. A crash keeps a prefix of the
 /// database's commits, so it never claims too much, and no sync is needed for that.
@@ -44,19 +43,12 @@ impl Progress {
         let Self { stored, sealed, next_bin, emptied } = *self;
         let head =
             [stored.offset, stored.checksum, sealed.offset, sealed.checksum, next_bin as u64];
-        let mut bytes: Vec<u8> =
-            head.into_iter().chain(emptied).flat_map(u64::to_le_bytes).collect();
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        bytes
+        numbers::encode(head.into_iter().chain(emptied))
     }
 
     /// None if it is corrupt.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (body, checksum) = bytes.split_last_chunk()?;
-        if u64::from_le_bytes(*checksum) != xxh3_64(body) {
-            return None;
-        }
-        let mut numbers = body.as_chunks().0.iter().map(|number| u64::from_le_bytes(*number));
+        let mut numbers = numbers::decode(bytes)?;
         Some(Self {
             stored: Mark { offset: numbers.next()?, checksum: numbers.next()? },
             sealed: Mark { offset: numbers.next()?, checksum: numbers.next()? },

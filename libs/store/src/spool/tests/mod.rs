@@ -2,7 +2,6 @@ mod crashes;
 mod rig;
 
 use self::rig::{COLUMNS, Model, ORDERED, changes, key, open};
-use super::bin::Bin;
 use super::*;
 use crate::datadir::DataDir;
 
@@ -97,4 +96,22 @@ fn a_position_names_the_page_that_parity_db_writes() {
     let index = std::fs::read(dir.path().join("part/db/index_01_16")).unwrap();
     let mut pages = index[INDEX_HEADER..].chunks(PAGE);
     assert_eq!(pages.position(|page| page != [0; PAGE]), Some(page));
+}
+
+#[test]
+fn values_that_an_ingest_refuses_are_stored_too() {
+    let dir = tempfile::tempdir().unwrap();
+    let datadir = DataDir::open(dir.path()).unwrap();
+    let store = open(&datadir);
+    // The first round is not spooled. The second replaces it, with some values too long for a slot.
+    let value = |round: u64, number: u64| vec![round as u8; (1 + round * number * 1000) as usize];
+    for (round, count) in [(0, 20), (1, 40)] {
+        let changes = (0..count).map(|number| (0, key(number), Some(value(round, number))));
+        store.commit(changes).unwrap();
+    }
+    assert!(store.waiting.read().is_some());
+    store.close().unwrap();
+    let store = open(&datadir);
+    assert!((0..40).all(|number| store.get(0, &key(number)).unwrap() == Some(value(1, number))));
+    assert_eq!(store.database().count(0).unwrap(), 40);
 }

@@ -14,7 +14,7 @@ pub const ORDERED: u8 = 2;
 pub fn open(datadir: &DataDir) -> Spooled {
     let limits = Limits {
         unspooled_values: 30,
-        index_bits: 16,
+        flush_bytes: 100 << 10,
         cycle_values: 700,
         cycle_record_bytes: 1 << 20,
         cycle_log_bytes: 1 << 30,
