@@ -4,7 +4,8 @@
 //! levels are missing but nearly all below them is stored. So where most children of one node are
 //! holes, a small range is fetched as a *probe*. If the store lacked most of a range's nodes, the
 //! holes that the range leaves count as bare. These guesses are not stored, and a wrong one costs
-//! only traffic.
+//! only traffic. A walk that has fetched most of what it has seen resumes with the guess that all its
+//! holes are bare.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroUsize;
@@ -87,6 +88,8 @@ pub(super) struct BareHoles {
     /// The budget for probes, in fetched nodes. See [`PROBE_COST`].
     credit: usize,
     probes_in_flight: usize,
+    /// Whether every hole counts as bare. The first range that the store mostly held ends that.
+    presumes_bare: bool,
 }
 
 impl Default for BareHoles {
@@ -98,6 +101,7 @@ impl Default for BareHoles {
             expected: LruCache::sparse(EXPECTED_CAP),
             credit: FIRST_CREDIT,
             probes_in_flight: 0,
+            presumes_bare: false,
         }
     }
 }
@@ -107,14 +111,25 @@ impl BareHoles {
         self.tries.is_empty() && self.parts.is_empty() && self.sibling_groups.is_empty()
     }
 
+    /// Takes up a walk that has fetched `healed` of the `done` items that it is done with.
+    ///
+    /// Probes alone would not do for the many holes that its ranges have left: they use up the
+    /// budget, and the rest of the state then comes node by node.
+    pub fn resume(&mut self, healed: u64, done: u64) {
+        self.presumes_bare = healed >= PROBE_COST as u64 && healed > done / 2;
+    }
+
     /// Keeps those of `holes` that are bare or may be, and returns the others.
     pub fn sift(&mut self, mut holes: Vec<Item>) -> Vec<Item> {
         holes.retain(|hole| {
             if hole.kind != Kind::Node {
                 return true;
             }
-            let Some(trie_bytes) = self.expected.pop(&hole.hash) else { return true };
-            self.insert(*hole, trie_bytes);
+            let trie_bytes = self.expected.pop(&hole.hash);
+            if trie_bytes.is_none() && !self.presumes_bare {
+                return true;
+            }
+            self.insert(*hole, trie_bytes.unwrap_or_default());
             false
         });
         let mut singles = Vec::new();
@@ -139,7 +154,11 @@ impl BareHoles {
             self.probes_in_flight -= 1;
         }
         if held * 2 > nodes {
-            return unreached;
+            let mut singles = unreached;
+            if std::mem::take(&mut self.presumes_bare) {
+                singles.extend(self.take_all());
+            }
+            return singles;
         }
         self.earn(nodes - held);
         // A probe that was cut short has found a large bare subtree, so two more are allowed.

@@ -13,6 +13,11 @@ use super::table::SourceId;
 const MAX_BYTES_ASKED: u64 = 4 << 20;
 
 impl Planner {
+    /// Tells a new run what its walk has done before. See [`super::bare::BareHoles::resume`].
+    pub fn resume(&mut self, healed: u64, done: u64) {
+        self.bare.resume(healed, done);
+    }
+
     /// As [`Self::want`], for holes that may have whole subtrees missing below them.
     pub fn want_subtrees(&mut self, items: Vec<Item>, now: Instant) {
         if !items.is_empty() {

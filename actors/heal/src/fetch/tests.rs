@@ -98,3 +98,40 @@ fn besus_empty_trie_is_not_had_and_no_lie() {
     let code = Item::code(alloy_primitives::keccak256([0x80]), B256::ZERO);
     assert_eq!(Matched::new(&[code], vec![vec![0x80].into()]).values, [Some(vec![0x80])]);
 }
+
+/// Says whether the next request is for a range.
+fn asks_by_range(planner: &mut Planner, now: Instant) -> bool {
+    planner.next_assignment(now).unwrap().range.is_some()
+}
+
+/// A planner with one peer, whose walk resumes with a hole in each of two storage tries.
+fn resumed(healed: u64, done: u64, now: Instant) -> Planner {
+    let mut planner = Planner::new(&Config::default());
+    planner.peers_mut().add("peer".into(), false);
+    planner.resume(healed, done);
+    let path = reknit_trie::Nibbles::from_nibbles([3]);
+    let hole = |byte| Item::node(B256::repeat_byte(byte), Some(B256::repeat_byte(byte)), path);
+    planner.want_subtrees([1, 2].map(hole).into(), now);
+    planner
+}
+
+#[test]
+fn only_a_walk_that_fetched_most_of_a_large_part_resumes_by_ranges() {
+    let now = Instant::now();
+    let walks = [(90_000, 100_000), (40_000, 100_000), (90, 100), (0, 0)];
+    let by_range = walks.map(|(healed, done)| asks_by_range(&mut resumed(healed, done, now), now));
+    assert_eq!(by_range, [true, false, false, false]);
+}
+
+#[test]
+fn a_resumed_walk_goes_back_to_single_nodes_once_the_store_held_a_range() {
+    let now = Instant::now();
+    for (held, goes_on) in [(1, true), (9, false)] {
+        let mut planner = resumed(90_000, 100_000, now);
+        assert!(asks_by_range(&mut planner, now));
+        let mut verdict = Verdict::new(Vec::new(), 0.0, false);
+        (verdict.nodes, verdict.held) = (10, held);
+        planner.learn(verdict, now);
+        assert_eq!(asks_by_range(&mut planner, now), goes_on);
+    }
+}

@@ -69,6 +69,7 @@ impl<W, A> Scheduler<W, A> {
         run.input.fault_reported = self.faults > 0;
         self.cached = Cached::Unknown;
         self.planner.begin_run(matches!(request.mode, Mode::Below(_)));
+        self.planner.resume(run.progress.healed_by_walk, run.progress.done);
         self.enter(Phase::Running(Box::new(run)));
         self.actions.push_back(Action::StartWorkers);
     }
