@@ -8,6 +8,7 @@ use actix::{Actor, Addr, Handler, Message, Recipient, Supervised};
 use futures::future::BoxFuture;
 use reknit_kv::CancellationToken;
 use reknit_supervise::{Ctx, Scope};
+use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::error::Error;
@@ -20,6 +21,10 @@ use crate::store::NodeStore;
 /// How often cool-downs, patience and the rate are looked at.
 const TICK: Duration = Duration::from_millis(100);
 
+/// Replies that are checked at once, over all peers. Two keep the one walker busy, and the others
+/// wait as they came, in a tenth of the memory.
+const CHECKS_AT_ONCE: usize = 2;
+
 /// All that works for one run, in one scope.
 pub struct Workers {
     scope: Scope,
@@ -28,6 +33,7 @@ pub struct Workers {
     reading: Scope,
     /// Each is started when its source is first asked.
     fetchers: BTreeMap<SourceId, (Addr<PeerFetcher>, Scope)>,
+    checks: Arc<Semaphore>,
     request_timeout: Duration,
 }
 
@@ -37,6 +43,7 @@ impl Workers {
             readers: (0..config.readers).map(|_| scope.supervise(LevelReader)).collect(),
             reading: scope.child(),
             fetchers: BTreeMap::new(),
+            checks: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
             request_timeout: config.request_timeout,
             scope,
         }
@@ -82,7 +89,11 @@ impl Workers {
     pub fn fetch(&mut self, id: SourceId, source: &Arc<dyn NodeSource>, fetch: Fetch) {
         let (fetcher, _) = self.fetchers.entry(id).or_insert_with(|| {
             let scope = self.scope.child();
-            let fetcher = PeerFetcher { source: source.clone(), timeout: self.request_timeout };
+            let fetcher = PeerFetcher {
+                source: source.clone(),
+                checks: self.checks.clone(),
+                timeout: self.request_timeout,
+            };
             (scope.supervise(fetcher), scope)
         });
         fetcher.do_send(fetch);
@@ -152,6 +163,7 @@ impl Handler<ReadChunk> for LevelReader {
 /// Sends one source's requests, times them and checks what comes back.
 struct PeerFetcher {
     source: Arc<dyn NodeSource>,
+    checks: Arc<Semaphore>,
     timeout: Duration,
 }
 
@@ -196,13 +208,18 @@ impl PeerFetcher {
         ctx: &mut Ctx<Self>,
     ) {
         let scope = ctx.scope().clone();
+        let checks = self.checks.clone();
         let fetch = tokio::time::timeout(self.timeout, fetch);
         ctx.scope().spawn(async move {
             match fetch.await {
                 Err(_) => reply.send(Answer::TimedOut),
                 Ok(Err(error)) => reply.send(Answer::Failed(error)),
                 Ok(Ok(sent)) => {
-                    let _started = scope.blocking("match reply", move || reply.send(check(sent)));
+                    let permit = checks.acquire_owned().await;
+                    let _started = scope.blocking("match reply", move || {
+                        reply.send(check(sent));
+                        drop(permit);
+                    });
                 }
             }
         });

@@ -17,6 +17,9 @@ use crate::source::RangeReply;
 
 type Leaf = (B256, Bytes);
 
+/// A little above the mean in the account trie.
+const USUAL_NODE_BYTES: usize = 128;
+
 /// A hole's node, and as much of its trie below it as one reply gave.
 pub(crate) struct Subtree {
     /// The nodes in path order, so the hole's own node comes first.
@@ -39,6 +42,8 @@ pub(crate) struct RangeResult {
     pub leaf_bytes: u64,
     /// The size of all leaves of the reply's last trie, estimated from the part that was sent.
     pub trie_bytes: f64,
+    /// The approximate memory that its nodes take.
+    pub node_bytes: usize,
 }
 
 enum Flaw {
@@ -52,7 +57,7 @@ impl RangeResult {
     /// Verifies `reply`, which answers the request that `request_for` made for `holes`.
     pub fn new(holes: &[Item], reply: &RangeReply) -> Self {
         let mut result = Self::default();
-        let mut pool = Pool::default();
+        let mut pool = Pool::for_reply(reply);
         for node in &reply.proof {
             pool.insert(keccak256(node), node);
         }
@@ -63,17 +68,13 @@ impl RangeResult {
             result.add_trie(holes, leaves, may_be_cut, &mut pool);
         }
         result.is_invalid |= tries.len() > 0;
+        let nodes = result.subtrees.iter().flat_map(|subtree| &subtree.nodes);
+        result.node_bytes = nodes.map(|node| size_of_val(node) + node.1.len()).sum();
         result
     }
 
     pub fn node_count(&self) -> usize {
         self.subtrees.iter().map(|subtree| subtree.nodes.len()).sum()
-    }
-
-    /// The approximate memory that its nodes take.
-    pub fn bytes(&self) -> usize {
-        let nodes = self.subtrees.iter().flat_map(|subtree| &subtree.nodes);
-        nodes.map(|node| size_of_val(node) + node.1.len()).sum()
     }
 
     fn add_trie(&mut self, holes: &[Item], leaves: &[Leaf], may_be_cut: bool, pool: &mut Pool) {
@@ -106,6 +107,11 @@ impl RangeResult {
     }
 }
 
+/// Enough for nearly any trie whose keys are hashes.
+fn likely_nodes(leaves: usize) -> usize {
+    leaves * 3 / 2
+}
+
 fn leaves_below<'a>(hole: &Item, leaves: &'a [Leaf]) -> &'a [Leaf] {
     let first = packed(&hole.path);
     let last = last_key(&hole.path);
@@ -115,13 +121,19 @@ fn leaves_below<'a>(hole: &Item, leaves: &'a [Leaf]) -> &'a [Leaf] {
 }
 
 /// Unverified nodes by hash: those of the proof, and those built from the leaves.
-#[derive(Default)]
 struct Pool {
     places: B256Map<Range<usize>>,
     bytes: Vec<u8>,
 }
 
 impl Pool {
+    /// Sized in advance, since growing would copy all of it several times.
+    fn for_reply(reply: &RangeReply) -> Self {
+        let nodes = likely_nodes(reply.tries.iter().map(Vec::len).sum()) + reply.proof.len();
+        let places = B256Map::with_capacity_and_hasher(nodes, Default::default());
+        Self { places, bytes: Vec::with_capacity(nodes * USUAL_NODE_BYTES) }
+    }
+
     fn insert(&mut self, hash: B256, node: &[u8]) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(node);
@@ -134,7 +146,6 @@ impl Pool {
 
     /// Builds and adds the subtree at `hole`, as if `leaves` were all of its leaves.
     fn grow(&mut self, hole: &Item, leaves: &[Leaf]) -> Result<(), Flaw> {
-        self.places.reserve(leaves.len() * 3 / 2);
         let sink = &mut |item: Item, node: &[u8]| {
             self.insert(item.hash, node);
             Ok::<(), Infallible>(())
@@ -157,7 +168,8 @@ impl Subtree {
     /// Verifies that `leaves` are all the leaves below `hole`, up to the key `end`.
     fn build(hole: &Item, leaves: &[Leaf], end: B256, pool: &mut Pool) -> Result<Self, Flaw> {
         pool.grow(hole, leaves)?;
-        let subtree = Self { nodes: Vec::new(), unresolved_refs: Vec::new(), accounts: Vec::new() };
+        let nodes = Vec::with_capacity(likely_nodes(leaves.len()));
+        let subtree = Self { nodes, unresolved_refs: Vec::new(), accounts: Vec::new() };
         let mut descent = Descent { pool, unseen: leaves, end: Nibbles::unpack(end), subtree };
         descent.visit(*hole)?;
         if descent.unseen.is_empty() { Ok(descent.subtree) } else { Err(Flaw::Invalid) }

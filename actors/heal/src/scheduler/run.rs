@@ -17,7 +17,9 @@ use crate::source::{FetchError, Request};
 use crate::walker::{Input, Output, Progress, Walker};
 
 /// No request goes out while this much waits for a commit, so a slow disk cannot grow memory.
-const MAX_UNCOMMITTED_BYTES: usize = 4 << 20;
+const MAX_UNCOMMITTED_BYTES: usize = 12 << 20;
+/// A step takes no further range once it has this much. It holds several copies of what it takes.
+const STEP_RANGE_BYTES: usize = 2 << 20;
 /// A chunk that kills this many readers in a row will kill the next one too.
 const MAX_CHUNK_ATTEMPTS: u32 = 5;
 /// A queue this long means a walk of a whole state, not of a difference or below a few holes.
@@ -139,7 +141,7 @@ impl Run {
             let Some(fetched) = planner.settle_range(assignment, params, answer, now) else {
                 return;
             };
-            self.uncommitted_bytes += fetched.result.bytes();
+            self.uncommitted_bytes += fetched.result.node_bytes;
             return self.input.ranges.push(fetched);
         }
         let values = planner.settle(assignment, answer, now);
@@ -199,8 +201,10 @@ impl Run {
             return None;
         }
         let walker = self.walker.take()?;
-        let input = std::mem::take(&mut self.input);
-        self.uncommitted_bytes = 0;
+        let range_bytes = if ending.is_some() { usize::MAX } else { STEP_RANGE_BYTES };
+        let input = self.input.take(range_bytes);
+        self.uncommitted_bytes =
+            self.input.ranges.iter().map(|range| range.result.node_bytes).sum();
         Some(match ending {
             Some(outcome) => Job::Close { walker, input, outcome },
             None => Job::Step { walker, input, idle_readers: self.idle_readers.len() },

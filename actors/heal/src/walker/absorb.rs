@@ -31,6 +31,18 @@ impl Input {
         let has_values = !self.fetched.is_empty() || !self.ranges.is_empty();
         has_values || !self.scans.is_empty() || self.fault_reported
     }
+
+    /// Takes all but the ranges that follow the first `range_bytes` of them.
+    pub fn take(&mut self, range_bytes: usize) -> Self {
+        let mut bytes = 0;
+        let reaches_limit = |range: &FetchedRange| {
+            bytes += range.result.node_bytes;
+            bytes >= range_bytes
+        };
+        let last = self.ranges.iter().position(reaches_limit);
+        let ranges = last.map(|last| self.ranges.split_off(last + 1)).unwrap_or_default();
+        std::mem::replace(self, Self { ranges, ..Self::default() })
+    }
 }
 
 impl Walker {
@@ -154,5 +166,28 @@ impl Walker {
         self.checkpoint.apply(Event::Healed(healed), &mut changes.batch)?;
         children.extend(self.graft(ranges, filled, changes)?);
         self.add_likely_holes(children, changes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::range::RangeResult;
+
+    #[test]
+    fn ranges_past_the_limit_wait_in_order_for_later_steps() {
+        let range = |node_bytes| FetchedRange {
+            result: RangeResult { node_bytes, ..RangeResult::default() },
+            is_probe: false,
+        };
+        let ranges = [30, 4, 5, 6, 7].map(range).into();
+        let mut input = Input { ranges, fault_reported: true, ..Input::default() };
+        let mut steps = Vec::new();
+        while input.has_news() {
+            let step = input.take(10);
+            let sizes: Vec<_> = step.ranges.iter().map(|range| range.result.node_bytes).collect();
+            steps.push((step.fault_reported, sizes));
+        }
+        assert_eq!(steps, [(true, vec![30]), (false, vec![4, 5, 6]), (false, vec![7])]);
     }
 }

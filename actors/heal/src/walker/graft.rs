@@ -28,6 +28,9 @@ impl Walker {
         let first_new = changes.batch.items.len();
         let batched = changes.batch.items.iter().filter(|(item, _)| item.kind == Kind::Node);
         let mut batched: B256Set = batched.map(|(item, _)| item.hash).collect();
+        let node_count = ranges.iter().map(|range| range.result.node_count()).sum();
+        batched.reserve(node_count);
+        changes.batch.items.reserve(node_count);
         for FetchedRange { result, is_probe } in ranges {
             let mut verdict = Verdict::new(result.unreached, result.trie_bytes, is_probe);
             for subtree in result.subtrees {
