@@ -30,7 +30,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn of(pid: u32) -> Option<Self> {
+    pub fn of(pid: u32) -> Option<Self> {
         const TICKS_PER_SECOND: f64 = 100.0;
         let io = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
         let count = |name| io.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());

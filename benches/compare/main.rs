@@ -8,6 +8,7 @@ mod contest;
 mod evictor;
 mod fixtures;
 mod geth_node;
+mod kills;
 mod ranges;
 mod relay;
 mod report;

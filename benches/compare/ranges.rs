@@ -18,6 +18,8 @@ use crate::geth_node::GethNode;
 use crate::relay::relay;
 use crate::report::{Row, Series};
 
+pub const HEAL_MEMORY_MB: f64 = 256.0;
+
 pub fn from_geth(fixtures: &Fixtures, runs: usize, round_trip_ms: u64) -> Result<Vec<Row>> {
     let course = Course::new(fixtures, Duration::from_millis(round_trip_ms))?;
     let ours = || Command::new(env!("CARGO_BIN_EXE_reknit"));
@@ -50,19 +52,21 @@ pub fn from_geth(fixtures: &Fixtures, runs: usize, round_trip_ms: u64) -> Result
             &|| run(2, &|peer| course.snap_sync(peer)),
         ],
     )?;
-    let rows = |work: &str, unit: &str, [ours, by_nodes, geth]: [Series; 3]| {
+    let rows = |work: &str, unit: &str, [ours, by_nodes, geth]: [Series; 3], geth_target: f64| {
         let work = format!("{work} at {round_trip_ms} ms");
         [
             Row::new(&work, &ours, "node by node", &by_nodes, 2.0).in_unit(unit),
-            Row::new(&work, &ours, "geth's snap sync", &geth, 1.0).in_unit(unit),
+            Row::new(&work, &ours, "geth's snap sync", &geth, geth_target).in_unit(unit),
         ]
     };
+    let memory = format!("Memory of that heal at {round_trip_ms} ms");
+    let memory = Row::memory(&memory, &seconds[0], HEAL_MEMORY_MB);
     let all = [
-        rows("Heal from geth", "s", seconds),
-        rows("CPU time of that heal", "s", cpu_seconds.map(RefCell::into_inner)),
-        rows("Bytes of that heal", "MB", megabytes.map(RefCell::into_inner)),
+        rows("Heal from geth", "s", seconds, 1.0),
+        rows("CPU time of that heal", "s", cpu_seconds.map(RefCell::into_inner), 2.0),
+        rows("Bytes of that heal", "MB", megabytes.map(RefCell::into_inner), 1.0),
     ];
-    Ok(all.concat())
+    Ok(all.into_iter().flatten().chain([memory]).collect())
 }
 
 struct Lap {

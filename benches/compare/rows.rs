@@ -10,12 +10,11 @@ use serde_json::Value;
 use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
-use crate::ranges;
 use crate::report::{Row, Series};
 use crate::{chain, check, sorted};
+use crate::{kills, ranges};
 
 const HOLES: u64 = 1000;
-const HEAL_MEMORY_MB: f64 = 512.0;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Group {
@@ -26,6 +25,7 @@ pub enum Group {
     Chain,
     Repair,
     Walk,
+    Verify,
     ColdWalk,
     SortedGeth,
     #[cfg(feature = "rocksdb")]
@@ -34,6 +34,7 @@ pub enum Group {
     Network,
     Ranges,
     DistantRanges,
+    Kills,
     Holes,
     Pivot,
     ScaleWalk,
@@ -77,6 +78,7 @@ impl Group {
             Self::Chain => chain::beside_the_limit(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
+            Self::Verify => verify(&main_state()?, runs),
             Self::ColdWalk => {
                 let state = &main_state()?;
                 let [ours, geth] = interleave(
@@ -97,6 +99,7 @@ impl Group {
             }
             Self::Ranges => ranges::from_geth(fixtures, runs, 0),
             Self::DistantRanges => ranges::from_geth(fixtures, runs, 100),
+            Self::Kills => kills::lost_work(fixtures, &main_state()?, runs),
             Self::Holes => holes(fixtures, &main_state()?, runs),
             Self::Pivot => pivot(fixtures, runs),
             Self::ScaleWalk => scale_walk(fixtures, runs),
@@ -106,24 +109,34 @@ impl Group {
     }
 }
 
+fn reference_walk(name: &str, state: &State) -> Result<Sample> {
+    warm(&state.datadir)?;
+    counted(measure(&mut worker(name, &state.datadir, &state.root)?)?, "nodes", state.nodes)
+}
+
 fn warm_walk(fixtures: &Fixtures, state: &State, runs: usize) -> Result<Vec<Row>> {
-    let reference = |name| {
-        warm(&state.datadir)?;
-        counted(measure(&mut worker(name, &state.datadir, &state.root)?)?, "nodes", state.nodes)
-    };
-    let [ours, geth, bare, serial] = interleave(
-        runs,
-        [
-            &|| walk(state, warm),
-            &|| geth_walk(fixtures, state, warm),
-            &|| reference("bare-walk"),
-            &|| reference("serial-walk"),
-        ],
-    )?;
+    let serial = || reference_walk("serial-walk", state);
+    let [ours, geth, serial] =
+        interleave(runs, [&|| walk(state, warm), &|| geth_walk(fixtures, state, warm), &serial])?;
     Ok(vec![
         Row::new("Warm walk", &ours, "geth", &geth, 5.0),
-        Row::new("Warm walk", &ours, "bare get, keccak and decode", &bare, 0.7),
         Row::new("Warm walk", &ours, "a serial depth-first walk", &serial, 2.0),
+    ])
+}
+
+fn verify(state: &State, runs: usize) -> Result<Vec<Row>> {
+    const BARE: &str = "bare get, keccak and decode";
+    let cpu_seconds: [std::cell::RefCell<Series>; 2] = Default::default();
+    let note = |index: usize, sample: Sample| {
+        cpu_seconds[index].borrow_mut().values.push(sample.usage.cpu_seconds);
+        Ok(sample)
+    };
+    let bare = || note(1, reference_walk("bare-walk", state)?);
+    let [ours, bare] = interleave(runs, [&|| note(0, walk(state, warm)?), &bare])?;
+    let [our_cpu, bare_cpu] = cpu_seconds.map(std::cell::RefCell::into_inner);
+    Ok(vec![
+        Row::new("Warm walk", &ours, BARE, &bare, 0.8),
+        Row::new("CPU time of that walk", &our_cpu, BARE, &bare_cpu, 0.8),
     ])
 }
 
@@ -218,7 +231,11 @@ fn scale_heal(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     let heal = |state| move || heal_from_peers(fixtures, state, 0);
     let [fast, slow] = interleave(runs, [&heal(small), &heal(large)])?;
     let memory = |state: &State, series: &Series| {
-        Row::memory(&format!("Memory of a heal of {}", state.size()), series, HEAL_MEMORY_MB)
+        Row::memory(
+            &format!("Memory of a heal of {}", state.size()),
+            series,
+            ranges::HEAL_MEMORY_MB,
+        )
     };
     let time = growth("Heal", (large, &slow), (small, &fast), 1.3);
     Ok(vec![time, memory(small, &fast), memory(large, &slow)])
