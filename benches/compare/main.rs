@@ -10,6 +10,7 @@ mod evictor;
 mod fixtures;
 mod geth_node;
 mod harms;
+mod kills;
 mod ranges;
 mod relay;
 mod report;

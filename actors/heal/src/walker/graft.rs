@@ -28,6 +28,9 @@ impl Walker {
         let first_new = changes.batch.items.len();
         let batched = changes.batch.items.iter().filter(|(item, _)| item.kind == Kind::Node);
         let mut batched: B256Set = batched.map(|(item, _)| item.hash).collect();
+        let node_count = ranges.iter().map(|range| range.result.node_count()).sum();
+        batched.reserve(node_count);
+        changes.batch.items.reserve(node_count);
         for FetchedRange { result, is_probe } in ranges {
             let mut verdict = Verdict::new(result.unreached, result.trie_bytes, is_probe);
             for subtree in result.subtrees {
@@ -73,9 +76,9 @@ impl Walker {
             nodes.retain(|(item, _)| batched.insert(item.hash));
         }
         let items: Vec<Item> = nodes.iter().map(|(item, _)| *item).collect();
-        self.view().read_each(&items, |index, stored| {
+        self.view().check_each(&items, |index, held| {
             let item = items[index];
-            match Held::judge(&item, stored) {
+            match held {
                 Held::Sound(_) => {
                     self.counts.nodes_read += 1;
                     verdict.held += 1;
