@@ -5,6 +5,7 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod cosmos;
 mod evictor;
 mod fixtures;
 mod geth_node;

@@ -12,7 +12,7 @@ use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::ranges;
 use crate::report::{Row, Series};
-use crate::{chain, check, sorted};
+use crate::{chain, check, cosmos, sorted};
 
 const HOLES: u64 = 1000;
 const HEAL_MEMORY_MB: f64 = 512.0;
@@ -25,6 +25,7 @@ pub enum Group {
     ScaleCheck,
     Chain,
     Repair,
+    Cosmos,
     Walk,
     ColdWalk,
     SortedGeth,
@@ -75,6 +76,7 @@ impl Group {
             Self::ColdCheck => check::cold(fixtures, runs),
             Self::ScaleCheck => check::scale(fixtures, runs),
             Self::Chain => chain::beside_the_limit(fixtures, runs),
+            Self::Cosmos => cosmos::beside_the_exporter(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::Walk => warm_walk(fixtures, &main_state()?, runs),
             Self::ColdWalk => {

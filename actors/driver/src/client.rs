@@ -42,6 +42,11 @@ pub trait Client: Send + Sync {
     /// agree on the type.
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error>;
 
+    /// Whether it heeds [`Setup::all_versions`], [`Sources::rpc`] and [`Sources::to_height`].
+    fn has_versions(&self) -> bool {
+        false
+    }
+
     /// The peers that it has kept on disk, from which discovery can start.
     fn known_peers(&self, _location: &Location) -> io::Result<Vec<Bootnode>> {
         Ok(Vec::new())

@@ -26,6 +26,9 @@ impl Registry {
         let open = move || {
             setup.config.check()?;
             let Located { client, location } = find_database(self.0, &setup.dir)?;
+            if setup.all_versions && !client.has_versions() {
+                return Err(Error::NoVersions(location.client_name));
+            }
             location.ensure_stopped()?;
             location.ensure_no_unfinished_repair()?;
             let session = Session::open(session_scope, setup, location, Locks::NotHeld)?;

@@ -78,6 +78,8 @@ pub struct Setup {
     pub pruned_before: u64,
     /// Leaves out the other half.
     pub only: Option<Only>,
+    /// Check every version that a Cosmos node keeps, and not only its newest.
+    pub all_versions: bool,
     /// Start afresh even if an earlier check could be resumed.
     pub rescan: bool,
     /// The settings.
@@ -94,6 +96,7 @@ impl Setup {
             ancient: None,
             pruned_before: 0,
             only: None,
+            all_versions: false,
             rescan: false,
             config: Config::default(),
             progress: watch::Sender::default(),

@@ -56,6 +56,11 @@ impl LockedDatabase {
     /// fails with [`Error::Interrupted`] if `scope` is cancelled.
     pub async fn plan(self, scope: &Scope, sources: Sources) -> Result<Plan, Error> {
         let Self { all_clients, client, setup, locks } = self;
+        let needs_versions =
+            setup.all_versions || sources.to_height.is_some() || !sources.rpc.is_empty();
+        if needs_versions && !client.has_versions() {
+            return Err(Error::NoVersions(locks.location.client_name));
+        }
         let (location, folders) = (locks.location.clone(), sources.folders.clone());
         let session_scope = scope.clone();
         let open = move || {

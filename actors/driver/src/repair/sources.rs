@@ -9,6 +9,7 @@ use alloy_primitives::B256;
 use futures::future::BoxFuture;
 use reknit_devp2p::PeerTable;
 use reknit_heal::NodeSource;
+use url::Url;
 
 use super::discard::Discard;
 
@@ -31,6 +32,10 @@ pub struct Sources {
     /// The first block of the chain that gives `newer_root`. Another chain than the database's is
     /// an error.
     pub newer_root_genesis: Option<B256>,
+    /// The RPC endpoints of other Cosmos nodes, which are asked last.
+    pub rpc: Vec<Url>,
+    /// Sets a Cosmos node's app back to this height, from which it replays its own blocks.
+    pub to_height: Option<u64>,
     /// How long to keep trying a peer that does not answer. The default is 60 s.
     pub patience: Duration,
     /// Whether to take pruned bodies and receipts for lost ones.
@@ -47,6 +52,8 @@ impl Default for Sources {
             peer_table: None,
             newer_root: None,
             newer_root_genesis: None,
+            rpc: Vec::new(),
+            to_height: None,
             patience: Duration::from_secs(60),
             restores_pruned: false,
             discard: BTreeSet::new(),

@@ -19,6 +19,17 @@ pub struct Extent {
     /// Look at one half alone
     #[arg(long, value_enum, value_name = "HALF")]
     only: Option<Half>,
+    /// Which versions of a Cosmos node's state to look at [default: newest]
+    #[arg(long, value_enum, value_name = "WHICH")]
+    versions: Option<Versions>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Versions {
+    /// The one that the node starts from
+    Newest,
+    /// Every one that it keeps, as an archive serves them
+    All,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,6 +48,7 @@ impl Extent {
         setup.config = app.settings.check.clone();
         setup.ancient = self.ancient.clone();
         setup.pruned_before = self.pruned_before.unwrap_or(0);
+        setup.all_versions = self.versions == Some(Versions::All);
         setup.only = self.only.map(|half| match half {
             Half::State => Only::State,
             Half::Chain => Only::Chain,

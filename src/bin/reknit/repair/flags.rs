@@ -14,8 +14,8 @@ use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
-const MENDING_FLAGS: [&str; 8] =
-    ["from", "peers", "follow", "rescan", "restore_pruned", "discover", "bootnodes", "discard"];
+const MENDING_FLAGS: [&str; 10] =
+    ["from", "peers", "follow", "rescan", "restore_pruned", "discover", "bootnodes", "discard", "rpc", "to_height"];
 
 #[derive(Args)]
 pub struct Flags {
@@ -33,6 +33,12 @@ pub struct Flags {
     /// A backup, another node's files, a folder `ancient` or of era1 files, a genesis file or reknit's data directory, to take lost values from; repeat it for more
     #[arg(long, value_name = "DIR")]
     pub from: Vec<PathBuf>,
+    /// The RPC endpoint of another Cosmos node of the chain, to take lost values from; repeat it for more
+    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
+    pub rpc: Vec<Url>,
+    /// Set a Cosmos node's app back to this height, so that it executes its later blocks again
+    #[arg(long, value_name = "HEIGHT")]
+    pub to_height: Option<u64>,
     /// Fetch the bodies and receipts of pruned blocks too
     #[arg(long)]
     pub restore_pruned: bool,

@@ -25,6 +25,8 @@ pub async fn gather(
     let patience = sources::patience(&app.settings, &flags.peers, flags.discovers());
     let mut sources = Sources::default();
     sources.folders = flags.from.clone();
+    sources.rpc = flags.rpc.clone();
+    sources.to_height = flags.to_height;
     sources.patience = flags.give_up_after.unwrap_or(patience);
     sources.restores_pruned = flags.restore_pruned;
     sources.discard = flags.discard.iter().copied().collect();

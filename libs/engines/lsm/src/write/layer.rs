@@ -45,7 +45,7 @@ pub struct LayerWriter {
     database: Database,
     folder: PathBuf,
     sequence: u64,
-    buffer: BTreeMap<Vec<u8>, Vec<u8>>,
+    buffer: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     buffered: usize,
     layer: Layer,
 }
@@ -66,8 +66,13 @@ impl LayerWriter {
 
     /// An empty value deletes the key. Of two writes to a key, the later one counts.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), Error> {
-        self.buffer.insert(key.to_vec(), value.to_vec());
-        self.buffered += key.len() + value.len() + ENTRY_OVERHEAD;
+        self.write(key, if value.is_empty() { None } else { Some(value) })
+    }
+
+    /// As [`Self::put`], for a client that stores empty values. None deletes the key.
+    pub fn write(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
+        self.buffer.insert(key.to_vec(), value.map(<[u8]>::to_vec));
+        self.buffered += key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
         if self.buffered >= BUFFER_BYTES {
             self.flush()?;
         }
@@ -88,8 +93,8 @@ impl LayerWriter {
         while entries.peek().is_some() {
             let mut table = TableWriter::create(&self.database, &self.folder, 0)?;
             while let Some((key, value)) = entries.next() {
-                let kind = if value.is_empty() { kind::DELETE } else { kind::SET };
-                table.add(&key, Trailer::new(self.sequence, kind), &value)?;
+                let kind = if value.is_none() { kind::DELETE } else { kind::SET };
+                table.add(&key, Trailer::new(self.sequence, kind), &value.unwrap_or_default())?;
                 let ends_kind = entries.peek().is_some_and(|(next, _)| next.first() != key.first());
                 if ends_kind && table.size() >= MIN_TABLE_BYTES {
                     break;

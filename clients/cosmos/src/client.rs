@@ -1,0 +1,59 @@
+//! A Cosmos node as a client of the driver.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::LocalBoxFuture;
+use reknit_driver::{
+    Checkable, Client, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup, Sources,
+};
+use reknit_lsm::Replay;
+
+use crate::check::{CosmosCheck, Purpose};
+use crate::explain::CosmosLogReader;
+use crate::files::Files;
+use crate::home::{APP_DATABASE, Home};
+use crate::repair;
+
+/// A node built on the Cosmos SDK and CometBFT, such as gaiad or THORNode.
+pub struct Cosmos;
+
+impl Client for Cosmos {
+    fn folder_names(&self) -> &[&'static str] {
+        &[APP_DATABASE]
+    }
+
+    fn locate(&self, folder: &Path) -> Option<Location> {
+        let data = Home::find_data(folder)?;
+        // Settings that can't be read are reported when the files are opened.
+        let databases = Home::read(&data).map(|home| home.databases()).unwrap_or_default();
+        let other_databases = databases.into_iter().skip(1).collect();
+        Some(Location { other_databases, ..Location::new("the node", &data.join(APP_DATABASE)) })
+    }
+
+    fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
+        Ok(CosmosCheck::open(Files::open(location, Replay::AsTheEngine)?, setup, Purpose::Verdict)?)
+    }
+
+    fn plan_repair<'a>(
+        &self,
+        session: &'a Session,
+        sources: Sources,
+        copies: Vec<NamedCopy>,
+    ) -> LocalBoxFuture<'a, Result<Proposal, Error>> {
+        Box::pin(repair::plan(session, sources, copies))
+    }
+
+    fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
+        Ok(Box::new(Files::open(location, Replay::Everything)?))
+    }
+
+    fn has_versions(&self) -> bool {
+        true
+    }
+
+    fn log_reader(&self) -> Option<Box<dyn LogReader>> {
+        Some(Box::new(CosmosLogReader::default()))
+    }
+}

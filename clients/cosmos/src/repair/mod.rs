@@ -1,0 +1,13 @@
+//! Works out a repair: blocks first, since their headers prove all else, then consensus, then the app.
+
+mod app;
+mod blocks;
+mod consensus;
+mod draft;
+mod outcome;
+mod planner;
+mod records;
+mod set_back;
+mod tree;
+
+pub use planner::plan;
