@@ -42,19 +42,32 @@ pub fn beside_the_exporter(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>>
             };
             let [ours, exporter] = interleave(runs, [&ours, &exporter])?;
             let subject = format!("a Cosmos node of {size}");
-            rows.push(Row::new(&format!("{work} of {subject}"), &ours, "IAVL's exporter", &exporter, TARGET));
+            rows.push(Row::new(
+                &format!("{work} of {subject}"),
+                &ours,
+                "IAVL's exporter",
+                &exporter,
+                TARGET,
+            ));
             rows.push(memory_row(&subject, &ours));
         }
         let repair = || {
             let damaged = fixtures.copy(&home, "cosmos-damaged")?;
             lose_a_sector(&damaged.join("data/application.db"))?;
-            let sample = timed(reknit(&fixtures.empty("scratch")?, ["repair", "--yes"]).arg(damaged))?;
+            let sample =
+                timed(reknit(&fixtures.empty("scratch")?, ["repair", "--yes"]).arg(damaged))?;
             ensure!(sample.result["applied"] == true, "{}", sample.result);
             Ok(sample)
         };
         let [repair, check] = interleave(runs, [&repair, &|| run(&["check"], warm)])?;
         // A repair checks the damaged files, its plan and the new files.
-        rows.push(Row::new(&format!("Repair of a sector among {size}"), &repair, "a check", &check, 0.2));
+        rows.push(Row::new(
+            &format!("Repair of a sector among {size}"),
+            &repair,
+            "a check",
+            &check,
+            0.2,
+        ));
     }
     Ok(rows)
 }
@@ -76,7 +89,9 @@ fn node(fixtures: &Fixtures) -> Result<Command> {
     let (program, _) = fixtures.once("cosmos-node", |program| {
         let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/cosmos");
         let mut build = Command::new("go");
-        build.env("CGO_ENABLED", "0").args(["-C", module, "build", "-pgo=off", "-tags", "pebbledb", "-o"]);
+        build
+            .env("CGO_ENABLED", "0")
+            .args(["-C", module, "build", "-pgo=off", "-tags", "pebbledb", "-o"]);
         measure(build.arg(program).arg("./node")).map(|_| Value::Null)
     })?;
     Ok(Command::new(program))

@@ -1,6 +1,7 @@
 //! Tests of the whole product. They are one binary, since linking each takes long.
 
 mod common;
+mod cosmos;
 #[cfg(target_os = "linux")]
 mod disk;
 mod evidence;

@@ -108,7 +108,9 @@ pub enum Error {
         is_saved: bool,
     },
     /// Something was asked for that this client has no use for.
-    #[error("--versions, --to-height and --rpc are for Cosmos nodes, and this is a database of {0}")]
+    #[error(
+        "--versions, --to-height and --rpc are for Cosmos nodes, and this is a database of {0}"
+    )]
     NoVersions(&'static str),
     /// A setting is out of range.
     #[error("check setting {0}")]

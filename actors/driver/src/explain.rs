@@ -39,6 +39,8 @@ pub enum Recognition {
     Format,
     /// It has one of the client's error lines.
     Cause,
+    /// It has an error line, and one that no other client prints. Clients share their engines' lines.
+    OwnCause,
 }
 
 /// Visits the lines of `log` as [`LogReader::read_line`] takes them.

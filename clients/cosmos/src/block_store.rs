@@ -47,8 +47,9 @@ pub struct BlockStore<'a>(pub &'a Database);
 impl BlockStore<'_> {
     /// None unless its header has the hash that it names.
     pub fn meta(self, height: u64) -> Result<Option<BlockMeta>, Error> {
-        let is_sound =
-            |meta: &BlockMeta| meta.header.height == height && meta.block_id.hash == meta.header.hash();
+        let is_sound = |meta: &BlockMeta| {
+            meta.header.height == height && meta.block_id.hash == meta.header.hash()
+        };
         Ok(load(self.0, &meta_key(height))?.filter(is_sound))
     }
 
@@ -121,7 +122,8 @@ impl BlockStore<'_> {
     pub fn recorded_extent(self) -> Result<Option<Extent>, Error> {
         // Early releases recorded no base.
         let with_base = |extent: Extent| Extent { base: extent.base.max(1), ..extent };
-        let is_plausible = |extent: &Extent| extent.base <= extent.height && extent.height < 1 << 62;
+        let is_plausible =
+            |extent: &Extent| extent.base <= extent.height && extent.height < 1 << 62;
         Ok(load(self.0, EXTENT_KEY)?.map(with_base).filter(is_plausible))
     }
 

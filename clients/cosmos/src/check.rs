@@ -31,11 +31,24 @@ const COST_OF_A_HEIGHT: u64 = 100;
 #[derive(Clone, Copy, Serialize)]
 pub enum Work {
     /// The checksums of those tables of a database whose number is `share` modulo `shares`.
-    Tables { database: usize, share: u64, shares: u64 },
-    Top { tree: usize },
-    Piece { tree: usize, piece: usize },
-    OldVersions { group: usize },
-    Heights { first: u64 },
+    Tables {
+        database: usize,
+        share: u64,
+        shares: u64,
+    },
+    Top {
+        tree: usize,
+    },
+    Piece {
+        tree: usize,
+        piece: usize,
+    },
+    OldVersions {
+        group: usize,
+    },
+    Heights {
+        first: u64,
+    },
 }
 
 /// Why the files are checked.
@@ -74,11 +87,24 @@ impl CosmosCheck {
         let mut old_versions = Vec::new();
         if setup.all_versions {
             for tree in trees.iter().filter(|tree| tree.version == inspection.version) {
-                old_versions.extend(OldVersions::plan(&files, &tree.store, tree.version, piece_size)?);
+                old_versions.extend(OldVersions::plan(
+                    &files,
+                    &tree.store,
+                    tree.version,
+                    piece_size,
+                )?);
             }
         }
         let all_versions = setup.all_versions;
-        Ok(Arc::new(Self { files, inspection, trees, old_versions, piece_size, all_versions, purpose }))
+        Ok(Arc::new(Self {
+            files,
+            inspection,
+            trees,
+            old_versions,
+            piece_size,
+            all_versions,
+            purpose,
+        }))
     }
 
     /// The oldest version that is checked.
@@ -106,7 +132,11 @@ impl Run<'_> {
     fn note_nodes(&mut self, store: &str, breaches: &[Breach], wrong_keys: &[NodeId]) {
         let store = printable(store.chars());
         for Breach { piece, suspect } in breaches {
-            let flaw = if *suspect == piece.id { "or a child of it is lost or altered" } else { "is lost" };
+            let flaw = if *suspect == piece.id {
+                "or a child of it is lost or altered"
+            } else {
+                "is lost"
+            };
             self.note("nodes", format!("store {store}: {suspect} {flaw}"));
         }
         for id in wrong_keys {
@@ -191,7 +221,8 @@ impl Run<'_> {
                 self.findings.blocks += 1;
                 self.note("blocks", line);
             }
-            let has_info = !kept_versions.contains(&height) || heights::commit_info(files, height)?.is_some();
+            let has_info =
+                !kept_versions.contains(&height) || heights::commit_info(files, height)?.is_some();
             for (record, is_sound) in [
                 ("validator set", sets.is_sound(files, height)?),
                 ("record of consensus parameters", heights::has_sound_params(files, height)?),
@@ -199,7 +230,10 @@ impl Run<'_> {
             ] {
                 if !is_sound {
                     self.findings.records += 1;
-                    self.note("metadata", format!("the {record} of height {height} is lost or altered"));
+                    self.note(
+                        "metadata",
+                        format!("the {record} of height {height} is lost or altered"),
+                    );
                 }
             }
         }
@@ -210,8 +244,14 @@ impl Run<'_> {
     }
 }
 
-fn verify_tables(database: &Database, share: u64, shares: u64, cancel: &CancellationToken) -> Result<(), Error> {
-    let number = |name: &str| name.split('.').next().and_then(|stem| stem.parse().ok()).unwrap_or(0_u64);
+fn verify_tables(
+    database: &Database,
+    share: u64,
+    shares: u64,
+    cancel: &CancellationToken,
+) -> Result<(), Error> {
+    let number =
+        |name: &str| name.split('.').next().and_then(|stem| stem.parse().ok()).unwrap_or(0_u64);
     Ok(database.verify_tables(|name| number(name) % shares == share && !cancel.is_cancelled())?)
 }
 
@@ -228,7 +268,12 @@ impl Check for CosmosCheck {
                 let bytes = engine.approximate_size(&[], &[]);
                 // Odd, since engines often number their tables in steps of two.
                 let shares = (bytes / BYTES_PER_TABLE_TASK).min(MAX_TABLE_TASKS) | 1;
-                let task = |share| Task::new(Work::Tables { database, share, shares }, bytes / shares / BYTES_PER_COST);
+                let task = |share| {
+                    Task::new(
+                        Work::Tables { database, share, shares },
+                        bytes / shares / BYTES_PER_COST,
+                    )
+                };
                 tasks.extend((0..shares).map(task));
             }
         }
@@ -263,9 +308,14 @@ impl Check for CosmosCheck {
         self.files.databases[APP].engine()
     }
 
-    fn run_task(&self, work: Work, context: TaskContext<'_, Findings>) -> Result<TaskOutput<Findings>, Error> {
+    fn run_task(
+        &self,
+        work: Work,
+        context: TaskContext<'_, Findings>,
+    ) -> Result<TaskOutput<Findings>, Error> {
         let TaskContext { fault_list: list, cancel, .. } = context;
-        let mut run = Run { check: self, cancel, list, findings: Findings::default(), nodes_read: 0 };
+        let mut run =
+            Run { check: self, cancel, list, findings: Findings::default(), nodes_read: 0 };
         match work {
             Work::Tables { database, share, shares } => {
                 verify_tables(&self.files.databases[database], share, shares, cancel)?;
@@ -289,7 +339,8 @@ impl Check for CosmosCheck {
 
     fn judge(&self, findings: Findings, report: &mut Report) -> Result<Diagnosis, Error> {
         let first_version = if self.all_versions { Some(self.first_version()) } else { None };
-        let diagnosis = verdict::judge(&self.files, &self.inspection, first_version, findings, report)?;
+        let diagnosis =
+            verdict::judge(&self.files, &self.inspection, first_version, findings, report)?;
         if self.purpose == Purpose::Verdict && report.is_complete() {
             diagnosis.ensure_proved()?;
         }

@@ -5,6 +5,9 @@ use reknit_supervise::text::{clipped, printable};
 use serde_json::json;
 
 const COMMAND: &str = "reknit repair HOME";
+/// These show a log to be a Cosmos node's, when its error is one that geth's engine prints too.
+const OWN_PHRASES: [&str; 5] =
+    ["module=", "Error initializing DB", "cometbft", "tendermint", "cosmos"];
 
 struct Cause {
     name: &'static str,
@@ -82,7 +85,11 @@ const CAUSES: [Cause; 7] = [
     Cause {
         name: "app_hash",
         kind: "flat",
-        signs: &[&["wrong Block.Header.AppHash"], &["wrong Block.Header.LastResultsHash"], &["AppHash does not match"]],
+        signs: &[
+            &["wrong Block.Header.AppHash"],
+            &["wrong Block.Header.LastResultsHash"],
+            &["AppHash does not match"],
+        ],
         meaning: "The node computed another result than the network. Either its tree or fast index is \
                   damaged, or it ran the wrong binary. If the repair finds no damage, install the right \
                   binary and add --to-height with the last height that the node executed rightly.",
@@ -92,6 +99,7 @@ const CAUSES: [Cause; 7] = [
 #[derive(Default)]
 pub struct CosmosLogReader {
     lines_read: u64,
+    has_own_line: bool,
     /// For each cause, the number and the text of the first line that shows it.
     symptoms: [Option<(u64, String)>; CAUSES.len()],
 }
@@ -104,14 +112,18 @@ impl LogReader for CosmosLogReader {
                 *symptom = Some((self.lines_read + 1, printable(clipped(line.trim()).chars())));
             }
         }
+        self.has_own_line |= OWN_PHRASES.iter().any(|phrase| line.contains(phrase));
         self.lines_read += u64::from(line.ends_with('\n'));
     }
 
     fn finish(self: Box<Self>) -> LogVerdict {
         let shown = CAUSES.iter().zip(&self.symptoms);
-        let shown: Vec<_> = shown.filter_map(|(cause, symptom)| Some((cause, symptom.as_ref()?))).collect();
+        let shown: Vec<_> =
+            shown.filter_map(|(cause, symptom)| Some((cause, symptom.as_ref()?))).collect();
         let Some((cause, (line, excerpt))) = shown.first() else {
-            let text = "This shows no error that reknit knows. Run `reknit check` on the node's folder.".into();
+            let text =
+                "This shows no error that reknit knows. Run `reknit check` on the node's folder."
+                    .into();
             let details = Details::new(json!({"kind": "unknown"}));
             return LogVerdict { recognition: Recognition::Nothing, text, details };
         };
@@ -130,6 +142,8 @@ impl LogReader for CosmosLogReader {
              `{COMMAND}`, where HOME is the node's home folder.",
             cause.meaning
         );
-        LogVerdict { recognition: Recognition::Cause, text, details }
+        let recognition =
+            if self.has_own_line { Recognition::OwnCause } else { Recognition::Cause };
+        LogVerdict { recognition, text, details }
     }
 }

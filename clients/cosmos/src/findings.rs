@@ -39,7 +39,8 @@ impl Findings {
     }
 
     pub fn counts(&self) -> FaultCounts {
-        let mut counts = FaultCounts { blocks: self.blocks, metadata: self.records, ..FaultCounts::default() };
+        let mut counts =
+            FaultCounts { blocks: self.blocks, metadata: self.records, ..FaultCounts::default() };
         for store in self.stores.values() {
             // The index can't be judged by a damaged tree, whose keys may even cut it up wrongly.
             counts.flat += if store.nodes == 0 { store.flat } else { 0 };

@@ -63,7 +63,8 @@ pub fn app_hash_after(files: &Files, version: u64) -> Result<Option<Vec<u8>>, Er
     if let Some(header) = files.blocks().header(version + 1)? {
         return Ok(Some(header.app_hash));
     }
-    if let Some(state) = files.states().state()?.filter(|state| state.last_block_height == version) {
+    if let Some(state) = files.states().state()?.filter(|state| state.last_block_height == version)
+    {
         return Ok(Some(state.app_hash));
     }
     let response = files.states().last_response(version)?;

@@ -90,8 +90,9 @@ impl Home {
         if COMET_DATABASES.iter().chain([&APP_DATABASE]).any(|name| folder.ends_with(name)) {
             places.extend(folder.parent().map(Path::to_owned));
         }
-        let has_database =
-            |data: &PathBuf| [APP_DATABASE, "blockstore.db"].iter().any(|name| data.join(name).is_dir());
+        let has_database = |data: &PathBuf| {
+            [APP_DATABASE, "blockstore.db"].iter().any(|name| data.join(name).is_dir())
+        };
         places.into_iter().find(has_database)
     }
 
@@ -100,7 +101,8 @@ impl Home {
         let comet = read_settings(&root.join("config/config.toml"))?;
         let app = read_settings(&root.join("config/app.toml"))?;
         let place = |set: Option<PathBuf>, default: &str| root.join(set.unwrap_or(default.into()));
-        let is_true = |value: toml::Value| value.as_bool() == Some(true) || value.as_str() == Some("true");
+        let is_true =
+            |value: toml::Value| value.as_bool() == Some(true) || value.as_str() == Some("true");
         Ok(Self {
             data: data.to_owned(),
             // The settings beside a backup of the data folder are not the backup's.

@@ -76,15 +76,26 @@ impl Inspection {
     fn judge_blocks(&mut self, files: &Files) -> Result<(), Error> {
         let (height, state_height) = (self.extent.height, self.state_height());
         if files.blocks().recorded_extent()?.unwrap_or_default() != self.extent {
-            self.note(Part::Blocks, "the record of which blocks are stored is lost or wrong".into());
+            self.note(
+                Part::Blocks,
+                "the record of which blocks are stored is lost or wrong".into(),
+            );
         }
         if height > 0 && height < state_height {
-            let line = format!("the blocks end at {height}, but the consensus state is of {state_height}");
+            let line =
+                format!("the blocks end at {height}, but the consensus state is of {state_height}");
+            self.note(Part::Blocks, line);
+        }
+        if height == 0 && state_height > 0 && files.states().sync_height()? != Some(state_height) {
+            let line = format!("no block is stored, but the consensus state is of {state_height}");
             self.note(Part::Blocks, line);
         }
         let top = self.top();
         if top > 0 && !has_sound_commit(files, top, self.state.as_ref())? {
-            self.note(Part::Blocks, format!("the commit of the newest block, {top}, is lost or altered"));
+            self.note(
+                Part::Blocks,
+                format!("the commit of the newest block, {top}, is lost or altered"),
+            );
         }
         Ok(())
     }
@@ -138,8 +149,10 @@ impl Inspection {
 
 pub fn has_sound_genesis(files: &Files) -> Result<bool, Error> {
     let Some(stored) = files.states().genesis()? else { return Ok(true) };
-    let header = files.blocks().header(files.blocks().recorded_extent()?.unwrap_or_default().height)?;
-    Ok(stored.is_some_and(|genesis| header.is_none_or(|header| header.chain_id == genesis.chain_id)))
+    let header =
+        files.blocks().header(files.blocks().recorded_extent()?.unwrap_or_default().height)?;
+    Ok(stored
+        .is_some_and(|genesis| header.is_none_or(|header| header.chain_id == genesis.chain_id)))
 }
 
 /// The validators of `height` and the chain's name, from whichever record agrees with the headers.
@@ -156,15 +169,20 @@ pub fn signers(
     if let Some(state) = state {
         sets.extend([state.last_validators.clone(), state.validators.clone()]);
     }
-    sets.retain(|set| set.is_well_formed() && expected.as_ref().is_none_or(|hash| *hash == set.hash()));
-    let header = files.blocks().header(height)?.or(files.blocks().header(height.saturating_sub(1))?);
-    let chain_id = header.map(|header| header.chain_id).or(state.map(|state| state.chain_id.clone()));
+    sets.retain(|set| {
+        set.is_well_formed() && expected.as_ref().is_none_or(|hash| *hash == set.hash())
+    });
+    let header =
+        files.blocks().header(height)?.or(files.blocks().header(height.saturating_sub(1))?);
+    let chain_id =
+        header.map(|header| header.chain_id).or(state.map(|state| state.chain_id.clone()));
     Ok(sets.into_iter().next().zip(chain_id))
 }
 
 /// Whether CometBFT needs the votes' extensions to start after `height`.
 pub fn needs_extensions(files: &Files, height: u64) -> Result<bool, Error> {
-    let is_enabled = files.states().params(height)?.is_some_and(|params| params.value.extends_votes_at(height));
+    let is_enabled =
+        files.states().params(height)?.is_some_and(|params| params.value.extends_votes_at(height));
     Ok(is_enabled && files.blocks().meta(height)?.is_some())
 }
 
@@ -173,7 +191,9 @@ pub fn has_sound_commit(files: &Files, top: u64, state: Option<&State>) -> Resul
     let (signers, meta) = (signers(files, top, state)?, files.blocks().meta(top)?);
     let is_sound = |commit: &Commit| {
         meta.as_ref().is_none_or(|meta| meta.block_id == commit.block_id)
-            && signers.as_ref().is_none_or(|(set, chain_id)| commit.is_signed_by(set, chain_id, false))
+            && signers
+                .as_ref()
+                .is_none_or(|(set, chain_id)| commit.is_signed_by(set, chain_id, false))
     };
     if needs_extensions(files, top)? {
         let extended = files.blocks().commit(CommitKind::Extended, top)?;
@@ -185,7 +205,11 @@ pub fn has_sound_commit(files: &Files, top: u64, state: Option<&State>) -> Resul
 }
 
 /// Continues "the consensus state".
-pub fn state_flaw(files: &Files, state: &State, extent: Extent) -> Result<Option<&'static str>, Error> {
+pub fn state_flaw(
+    files: &Files,
+    state: &State,
+    extent: Extent,
+) -> Result<Option<&'static str>, Error> {
     let height = state.last_block_height;
     if height.max(state.initial_height.saturating_sub(1)) + 1 < extent.height {
         return Ok(Some("is more than one block behind the blocks"));
@@ -240,7 +264,8 @@ fn agrees_with_headers(files: &Files, state: &State) -> Result<bool, Error> {
 /// CometBFT writes these records in one batch with the state.
 fn agrees_with_records(files: &Files, state: &State) -> Result<bool, Error> {
     let (states, next) = (files.states(), state.last_block_height + 1);
-    let (Some(stored_at), Some(params)) = (states.whole_set_at(next + 1)?, states.params(next)?) else {
+    let (Some(stored_at), Some(params)) = (states.whole_set_at(next + 1)?, states.params(next)?)
+    else {
         return Ok(false);
     };
     let next_set = states.whole_set(stored_at.value)?;

@@ -2,7 +2,7 @@
 
 use prost::Message;
 use reknit_driver::Error;
-use reknit_iavl::{Hash, sha256};
+use reknit_iavl::{Hash, sha256, take_number};
 use reknit_lsm::Database;
 
 use crate::home::Genesis;
@@ -13,6 +13,7 @@ use crate::proto::{
 
 pub const STATE_KEY: &[u8] = b"stateKey";
 pub const GENESIS_KEY: &[u8] = b"genesisDoc";
+pub const SYNC_HEIGHT_KEY: &[u8] = b"offlineStateSyncHeightKey";
 /// A whole set is stored at each multiple of this height, and at each change.
 pub const CHECKPOINT_INTERVAL: u64 = 100_000;
 
@@ -36,8 +37,14 @@ pub struct StateStore<'a>(pub &'a Database);
 
 impl StateStore<'_> {
     pub fn state(self) -> Result<Option<State>, Error> {
-        let is_plausible = |state: &State| !state.chain_id.is_empty() && state.last_block_height < 1 << 62;
+        let is_plausible =
+            |state: &State| !state.chain_id.is_empty() && state.last_block_height < 1 << 62;
         Ok(load(self.0, STATE_KEY)?.filter(is_plausible))
+    }
+
+    /// The height of a state that was synced while the node was stopped.
+    pub fn sync_height(self) -> Result<Option<u64>, Error> {
+        Ok(self.0.get(SYNC_HEIGHT_KEY)?.and_then(|bytes| take_number(&mut &*bytes)))
     }
 
     /// The outer None if there is no such record, and the inner one if it is malformed.
@@ -104,7 +111,10 @@ impl StateStore<'_> {
 
 impl Params {
     pub fn is_well_formed(&self) -> bool {
-        self.block.is_some() && self.evidence.is_some() && self.validator.is_some() && self.version.is_some()
+        self.block.is_some()
+            && self.evidence.is_some()
+            && self.validator.is_some()
+            && self.version.is_some()
     }
 
     /// It covers the limits of a block alone.

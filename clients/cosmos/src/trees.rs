@@ -3,9 +3,7 @@
 use std::ops::RangeInclusive;
 
 use reknit_driver::Error;
-use reknit_iavl::{
-    Breach, Hash, IndexLabel, Limits, NodeId, Piece, Root, Sweep, Tree, empty_hash,
-};
+use reknit_iavl::{Breach, Hash, IndexLabel, Limits, NodeId, Piece, Root, Sweep, Tree, empty_hash};
 use reknit_kv::{CancellationToken, KeyRange};
 use reknit_supervise::text::printable;
 
@@ -71,9 +69,14 @@ pub struct CheckedTree {
 }
 
 /// The trees that the app will load. What is wrong with a store as a whole goes to `inspection`.
-pub fn plan(files: &Files, inspection: &mut Inspection, piece_size: u64) -> Result<Vec<CheckedTree>, Error> {
+pub fn plan(
+    files: &Files,
+    inspection: &mut Inspection,
+    piece_size: u64,
+) -> Result<Vec<CheckedTree>, Error> {
     let version = inspection.version;
-    let stores: Vec<StoreInfo> = inspection.info.iter().flat_map(|info| info.trees()).cloned().collect();
+    let stores: Vec<StoreInfo> =
+        inspection.info.iter().flat_map(|info| info.trees()).cloned().collect();
     let mut trees = Vec::new();
     for store in stores {
         let (tree, name) = (files.app().tree(&store.name), printable(store.name.chars()));
@@ -88,7 +91,8 @@ pub fn plan(files: &Files, inspection: &mut Inspection, piece_size: u64) -> Resu
         let is_trusted = label == IndexLabel::Trusted;
         add(version, store.root_hash(), is_trusted && newest == version)?;
         if label == IndexLabel::Malformed {
-            inspection.note(Part::App, format!("store {name}: the label of its fast index is malformed"));
+            inspection
+                .note(Part::App, format!("store {name}: the label of its fast index is malformed"));
         }
         if newest <= version {
             continue;
@@ -98,11 +102,15 @@ pub fn plan(files: &Files, inspection: &mut Inspection, piece_size: u64) -> Resu
         // be of the old version under the new one's label.
         let has_usable_index = is_trusted || files.home.disables_fast_index;
         match tree.root_hash(newest)? {
-            Some(hash) if newest == version + 1 && newest <= inspection.top() && has_usable_index => {
+            Some(hash)
+                if newest == version + 1 && newest <= inspection.top() && has_usable_index =>
+            {
                 add(newest, hash, is_trusted)?;
             }
             _ => {
-                let line = format!("store {name} has nodes up to version {newest}, but the app is at {version}");
+                let line = format!(
+                    "store {name} has nodes up to version {newest}, but the app is at {version}"
+                );
                 inspection.note(Part::App, line);
             }
         }
@@ -120,7 +128,12 @@ pub struct OldVersions {
 
 impl OldVersions {
     /// The kept versions of `store` before `newest`, oldest first.
-    pub fn plan(files: &Files, store: &str, newest: u64, piece_size: u64) -> Result<Vec<Self>, Error> {
+    pub fn plan(
+        files: &Files,
+        store: &str,
+        newest: u64,
+        piece_size: u64,
+    ) -> Result<Vec<Self>, Error> {
         let tree = files.app().tree(store);
         let mut first = tree.oldest_version(newest, &CancellationToken::new())?;
         let before = files.app().commit_info(first.saturating_sub(1))?;
@@ -135,12 +148,17 @@ impl OldVersions {
         };
         let mut groups: Vec<Self> = Vec::new();
         while first < newest {
-            let mut count = if groups.is_empty() { 1 } else { MAX_VERSIONS_AT_ONCE.min(newest - first) };
+            let mut count =
+                if groups.is_empty() { 1 } else { MAX_VERSIONS_AT_ONCE.min(newest - first) };
             while count > 1 && !fits(first..=first + count - 1) {
                 count /= 2;
             }
             let oldest_version = if groups.is_empty() { 0 } else { first };
-            groups.push(Self { store: store.into(), versions: first..=first + count - 1, oldest_version });
+            groups.push(Self {
+                store: store.into(),
+                versions: first..=first + count - 1,
+                oldest_version,
+            });
             first += count;
         }
         Ok(groups)
@@ -160,6 +178,9 @@ impl OldVersions {
     /// A single version may be of any size, so it is cut into pieces.
     pub fn limits(&self, piece_size: u64) -> Limits {
         let is_single = self.versions.start() == self.versions.end();
-        Limits { piece_size: if is_single { piece_size } else { 0 }, oldest_version: self.oldest_version }
+        Limits {
+            piece_size: if is_single { piece_size } else { 0 },
+            oldest_version: self.oldest_version,
+        }
     }
 }

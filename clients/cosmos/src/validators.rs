@@ -49,7 +49,10 @@ impl ValidatorSet {
             proposer.voting_power >= 0 && self.validators.iter().any(is_same)
         };
         self.proposer.as_ref().is_some_and(is_member)
-            && self.validators.iter().all(|member| member.voting_power > 0 && member.has_its_address())
+            && self
+                .validators
+                .iter()
+                .all(|member| member.voting_power > 0 && member.has_its_address())
     }
 
     pub fn total_power(&self) -> i128 {
@@ -61,7 +64,8 @@ impl ValidatorSet {
         self.normalise_priorities();
         let total = self.total_power() as i64;
         for validator in &mut self.validators {
-            validator.proposer_priority = validator.proposer_priority.saturating_add(validator.voting_power);
+            validator.proposer_priority =
+                validator.proposer_priority.saturating_add(validator.voting_power);
         }
         let next = self.validators.iter_mut().max_by(|a, b| {
             a.proposer_priority.cmp(&b.proposer_priority).then(b.address.cmp(&a.address))
@@ -92,7 +96,8 @@ impl ValidatorSet {
         }
         if !updates.is_empty() {
             next.normalise_priorities();
-            next.validators.sort_by_key(|member| (Reverse(member.voting_power), member.address.clone()));
+            next.validators
+                .sort_by_key(|member| (Reverse(member.voting_power), member.address.clone()));
         }
         next.advance();
         Some(next)
@@ -100,8 +105,10 @@ impl ValidatorSet {
 
     /// The updates that turn this set's members into those of `other`.
     pub fn updates_to(&self, other: &Self) -> Vec<ValidatorPower> {
-        let update = |member: &Validator, power| ValidatorPower { pub_key: member.pub_key.clone(), power };
-        let stays = |member: &Validator| other.validators.iter().any(|kept| kept.pub_key == member.pub_key);
+        let update =
+            |member: &Validator, power| ValidatorPower { pub_key: member.pub_key.clone(), power };
+        let stays =
+            |member: &Validator| other.validators.iter().any(|kept| kept.pub_key == member.pub_key);
         let removals = self.validators.iter().filter(|member| !stays(member));
         let members = other.validators.iter().map(|member| update(member, member.voting_power));
         members.chain(removals.map(|member| update(member, 0))).collect()
@@ -110,7 +117,8 @@ impl ValidatorSet {
     /// Scales the priorities into twice the total power, and centres them on zero.
     fn normalise_priorities(&mut self) {
         let priorities = self.validators.iter().map(|member| i128::from(member.proposer_priority));
-        let (Some(least), Some(greatest)) = (priorities.clone().min(), priorities.clone().max()) else {
+        let (Some(least), Some(greatest)) = (priorities.clone().min(), priorities.clone().max())
+        else {
             return;
         };
         let window = (2 * self.total_power()).max(1);
@@ -118,7 +126,8 @@ impl ValidatorSet {
         let sum: i128 = priorities.map(|priority| priority / divisor).sum();
         let average = sum.div_euclid(self.validators.len() as i128);
         for member in &mut self.validators {
-            member.proposer_priority = (i128::from(member.proposer_priority) / divisor - average) as i64;
+            member.proposer_priority =
+                (i128::from(member.proposer_priority) / divisor - average) as i64;
         }
     }
 }

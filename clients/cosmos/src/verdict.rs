@@ -27,7 +27,8 @@ impl Diagnosis {
             return Ok(());
         }
         let stores = self.legacy_stores.join(", ");
-        Err(Refusal::OtherStore(format!("legacy IAVL trees (stores: {stores}; all else is sound)")).into())
+        Err(Refusal::OtherStore(format!("legacy IAVL trees (stores: {stores}; all else is sound)"))
+            .into())
     }
 }
 
@@ -66,7 +67,9 @@ pub fn judge(
     report.start = Some(start(inspection, report.faults));
     report.overview = overview(inspection, first_version, report.nodes_read);
     report.not_checked = not_checked(first_version.is_some());
-    if inspection.has(Part::Signer) && report.faults == (FaultCounts { metadata: 1, ..FaultCounts::default() }) {
+    if inspection.has(Part::Signer)
+        && report.faults == (FaultCounts { metadata: 1, ..FaultCounts::default() })
+    {
         report.beyond_repair = Some(LOST_SIGNING_STATE.into());
     }
     report.details = Details::new(json!({

@@ -32,9 +32,19 @@ pub struct AppRepair<'a> {
 }
 
 impl<'a> AppRepair<'a> {
-    pub fn new(draft: &Draft<'_>, check: &'a CosmosCheck, findings: &'a Findings) -> Result<Self, Error> {
+    pub fn new(
+        draft: &Draft<'_>,
+        check: &'a CosmosCheck,
+        findings: &'a Findings,
+    ) -> Result<Self, Error> {
         let limits = Limits { piece_size: check.piece_size, oldest_version: 0 };
-        let mut repair = Self { check, findings, now: Inspection::read(&draft.files)?, limits, sound: BTreeMap::new() };
+        let mut repair = Self {
+            check,
+            findings,
+            now: Inspection::read(&draft.files)?,
+            limits,
+            sound: BTreeMap::new(),
+        };
         for (index, tree) in check.trees.iter().enumerate() {
             let pieces = repair.faultless_pieces(index);
             repair.sound.entry(tree.store.clone()).or_default().extend(pieces);
@@ -44,7 +54,8 @@ impl<'a> AppRepair<'a> {
 
     fn faultless_pieces(&self, tree: usize) -> Vec<Piece> {
         let pieces = self.check.trees[tree].top.pieces.iter().enumerate();
-        let faultless = pieces.filter(|(piece, _)| !self.findings.faulty_pieces.contains(&(tree, *piece)));
+        let faultless =
+            pieces.filter(|(piece, _)| !self.findings.faulty_pieces.contains(&(tree, *piece)));
         faultless.map(|(_, piece)| piece.clone()).collect()
     }
 
@@ -53,7 +64,9 @@ impl<'a> AppRepair<'a> {
         let refuse = |reason: String| Err(Refusal::SetBack(version, reason).into());
         let highest = self.now.version.min(self.now.top().saturating_sub(1));
         if !(1..=highest).contains(&version) {
-            return refuse(format!("the highest height to go back to is {highest}, and the lowest 1"));
+            return refuse(format!(
+                "the highest height to go back to is {highest}, and the lowest 1"
+            ));
         }
         if let Some(reason) = set_back::obstacle(draft, &self.now, version)? {
             return refuse(reason);
@@ -80,8 +93,13 @@ impl<'a> AppRepair<'a> {
             return Ok(());
         }
         let newest = self.newest_version(draft)?.min(top);
-        let lacks_results = self.now.state_height() < top && draft.files.states().last_response(top)?.is_none();
-        let first_choice = if is_state_rebuilt || lacks_results { newest.min(top.saturating_sub(1)) } else { newest };
+        let lacks_results =
+            self.now.state_height() < top && draft.files.states().last_response(top)?.is_none();
+        let first_choice = if is_state_rebuilt || lacks_results {
+            newest.min(top.saturating_sub(1))
+        } else {
+            newest
+        };
         let mut info = self.newest_whole(draft, first_choice)?;
         if info.is_none() && first_choice < newest && !lacks_results {
             info = self.newest_whole(draft, newest)?;
@@ -95,10 +113,18 @@ impl<'a> AppRepair<'a> {
         for store in app.store_names()? {
             newest = newest.max(app.tree(&store).newest_version(self.now.version)?);
         }
-        Ok(if newest == self.now.version + 1 && self.now.info.is_some() { self.now.version } else { newest })
+        Ok(if newest == self.now.version + 1 && self.now.info.is_some() {
+            self.now.version
+        } else {
+            newest
+        })
     }
 
-    fn newest_whole(&mut self, draft: &mut Draft<'_>, mut version: u64) -> Result<Option<CommitInfo>, Error> {
+    fn newest_whole(
+        &mut self,
+        draft: &mut Draft<'_>,
+        mut version: u64,
+    ) -> Result<Option<CommitInfo>, Error> {
         let (mut swept, mut skipped) = (0, 0);
         while version > 0 && swept < MAX_VERSIONS_SWEPT && skipped < MAX_VERSIONS_SKIPPED {
             draft.ensure_running()?;
@@ -110,15 +136,20 @@ impl<'a> AppRepair<'a> {
                 (version, swept) = (damaged.min(version).saturating_sub(1), swept + 1);
                 continue;
             }
-            draft.refusal = set_back::obstacle(draft, &self.now, version)?
-                .map(|reason| format!("Version {version} is whole, but the app cannot start from it: {reason}."));
+            draft.refusal = set_back::obstacle(draft, &self.now, version)?.map(|reason| {
+                format!("Version {version} is whole, but the app cannot start from it: {reason}.")
+            });
             return Ok(if draft.refusal.is_none() { Some(info) } else { None });
         }
         Ok(None)
     }
 
     /// Gives a version from which on none is whole, unless this one is by now.
-    fn make_whole(&mut self, draft: &mut Draft<'_>, info: &CommitInfo) -> Result<Option<u64>, Error> {
+    fn make_whole(
+        &mut self,
+        draft: &mut Draft<'_>,
+        info: &CommitInfo,
+    ) -> Result<Option<u64>, Error> {
         let mut damaged = Vec::new();
         for store in info.trees() {
             let sound = self.sound.entry(store.name.clone()).or_default();
@@ -146,7 +177,13 @@ impl<'a> AppRepair<'a> {
                 draft.written.metadata += 1;
             }
             let root = (version, listed.root_hash());
-            tree::mend_index(draft, &store, root, self.limits, &self.indexed_pieces(&store, version))?;
+            tree::mend_index(
+                draft,
+                &store,
+                root,
+                self.limits,
+                &self.indexed_pieces(&store, version),
+            )?;
         }
         restore_info(draft, info)?;
         if version != self.now.version {
@@ -173,22 +210,33 @@ impl<'a> AppRepair<'a> {
     fn indexed_pieces(&self, store: &str, version: u64) -> Vec<Piece> {
         let is_tree_sound = self.findings.stores.get(store).is_none_or(|faults| faults.nodes == 0);
         let mut trees = self.check.trees.iter();
-        let compared = trees.position(|tree| tree.store == store && tree.version == version && tree.is_indexed && is_tree_sound);
+        let compared = trees.position(|tree| {
+            tree.store == store && tree.version == version && tree.is_indexed && is_tree_sound
+        });
         compared.map(|tree| self.faultless_pieces(tree)).unwrap_or_default()
     }
 }
 
 /// Mends the kept versions before the newest, and their commit records.
-pub fn mend_old_versions(draft: &mut Draft<'_>, check: &CosmosCheck, findings: &Findings) -> Result<(), Error> {
+pub fn mend_old_versions(
+    draft: &mut Draft<'_>,
+    check: &CosmosCheck,
+    findings: &Findings,
+) -> Result<(), Error> {
     let kept = check.first_version()..check.inspection.version;
-    let spans = findings.faulty_spans.iter().flat_map(|first| heights::span_from(*first, check.inspection.extent));
+    let spans = findings
+        .faulty_spans
+        .iter()
+        .flat_map(|first| heights::span_from(*first, check.inspection.extent));
     for version in spans.filter(|version| kept.contains(version)) {
         if let Some(info) = proved_info(draft, version)? {
             restore_info(draft, &info)?;
         }
     }
     draft.flush()?;
-    let is_faulty = |group: &&OldVersions| findings.stores.get(&group.store).is_some_and(|faults| faults.old_nodes > 0);
+    let is_faulty = |group: &&OldVersions| {
+        findings.stores.get(&group.store).is_some_and(|faults| faults.old_nodes > 0)
+    };
     for group in check.old_versions.iter().filter(is_faulty) {
         let roots = group.roots(&draft.files)?;
         tree::mend(draft, &group.store, &roots, group.limits(check.piece_size), &mut Vec::new())?;

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use reknit_driver::{Error, count};
+use reknit_iavl::put_number;
 
 use super::draft::Draft;
 use crate::block::WholeBlock;
 use crate::block_store::{CommitKind, EXTENT_KEY};
-use crate::files::BLOCKS;
+use crate::files::{BLOCKS, STATE};
 use crate::heights::span_from;
 use crate::inspect::{self, Inspection};
 use crate::proto::{BlockId, Commit, Extent};
+use crate::state_store::SYNC_HEIGHT_KEY;
 
 pub fn mend(draft: &mut Draft<'_>, found: &Inspection, spans: &BTreeSet<u64>) -> Result<(), Error> {
     let mut extent = found.extent;
@@ -34,7 +36,12 @@ pub fn mend(draft: &mut Draft<'_>, found: &Inspection, spans: &BTreeSet<u64>) ->
     restore_lost_end(draft, found, &mut extent)?;
     if extent.height > 0 && draft.files.blocks().recorded_extent()? != Some(extent) {
         draft.put_message(BLOCKS, EXTENT_KEY, &extent)?;
-        draft.steps.push(format!("record that blocks {} to {} are stored", extent.base, extent.height));
+        draft
+            .steps
+            .push(format!("record that blocks {} to {} are stored", extent.base, extent.height));
+    }
+    if extent.height == 0 {
+        record_sync(draft, found.state_height())?;
     }
     let top = if extent.height > 0 { extent.height } else { found.top() };
     if top > 0 && !inspect::has_sound_commit(&draft.files, top, found.state.as_ref())? {
@@ -47,9 +54,25 @@ pub fn mend(draft: &mut Draft<'_>, found: &Inspection, spans: &BTreeSet<u64>) ->
     }
     if draft.written.blocks > 0 {
         let records = count(draft.written.blocks, "record");
-        draft.steps.push(format!("write {records} of the blocks, each proved by a block's hash or its signatures"));
+        draft.steps.push(format!(
+            "write {records} of the blocks, each proved by a block's hash or its signatures"
+        ));
     }
     draft.flush()
+}
+
+/// A node that stops between a state sync and its first block has only that height's commit.
+/// CometBFT starts from there only if the sync is recorded as an offline one.
+fn record_sync(draft: &mut Draft<'_>, height: u64) -> Result<(), Error> {
+    if draft.files.blocks().commit(CommitKind::Seen, height)?.is_some()
+        && draft.files.states().sync_height()? != Some(height)
+    {
+        let mut record = Vec::new();
+        put_number(&mut record, height);
+        draft.put(STATE, SYNC_HEIGHT_KEY, &record)?;
+        draft.steps.push(format!("record that the state was synced at height {height}"));
+    }
+    Ok(())
 }
 
 /// No header follows the newest block, so its commit and the state name it.
@@ -61,7 +84,11 @@ fn newest_ids(draft: &Draft<'_>, found: &Inspection, height: u64) -> Result<Vec<
 }
 
 /// Fetches the blocks that the state or the app have executed and the block store has lost.
-fn restore_lost_end(draft: &mut Draft<'_>, found: &Inspection, extent: &mut Extent) -> Result<(), Error> {
+fn restore_lost_end(
+    draft: &mut Draft<'_>,
+    found: &Inspection,
+    extent: &mut Extent,
+) -> Result<(), Error> {
     let recorded = draft.files.blocks().recorded_extent()?.unwrap_or_default();
     let wanted = found.state_height().max(found.version).max(recorded.height);
     while extent.height > 0 && extent.height < wanted {
@@ -70,7 +97,8 @@ fn restore_lost_end(draft: &mut Draft<'_>, found: &Inspection, extent: &mut Exte
         let Some(commit) = signed_commits(draft, found, height)?.into_iter().next() else { break };
         let last_id = draft.files.blocks().meta(extent.height)?.map(|meta| meta.block_id);
         let block = find_block(draft, height, std::slice::from_ref(&commit.block_id))?;
-        let follows = |block: &WholeBlock| last_id.as_ref() == Some(&block.block.header.last_block_id);
+        let follows =
+            |block: &WholeBlock| last_id.as_ref() == Some(&block.block.header.last_block_id);
         let Some(block) = block.filter(follows) else { break };
         store(draft, &block, extent.base)?;
         store_commit(draft, &commit)?;
@@ -81,8 +109,13 @@ fn restore_lost_end(draft: &mut Draft<'_>, found: &Inspection, extent: &mut Exte
 }
 
 /// The commits at hand that the validators of `height` have signed, those with extensions first.
-fn signed_commits(draft: &Draft<'_>, found: &Inspection, height: u64) -> Result<Vec<Commit>, Error> {
-    let Some((set, chain_id)) = inspect::signers(&draft.files, height, found.state.as_ref())? else {
+fn signed_commits(
+    draft: &Draft<'_>,
+    found: &Inspection,
+    height: u64,
+) -> Result<Vec<Commit>, Error> {
+    let Some((set, chain_id)) = inspect::signers(&draft.files, height, found.state.as_ref())?
+    else {
         return Ok(Vec::new());
     };
     let mut commits = Vec::new();
@@ -91,12 +124,19 @@ fn signed_commits(draft: &Draft<'_>, found: &Inspection, height: u64) -> Result<
     }
     commits.retain(|commit| commit.is_signed_by(&set, &chain_id, false));
     let offered = draft.sources.iter().flat_map(|source| source.commits(height, &set));
-    commits.extend(offered.filter(|commit| commit.height == height && commit.is_signed_by(&set, &chain_id, true)));
+    commits
+        .extend(offered.filter(|commit| {
+            commit.height == height && commit.is_signed_by(&set, &chain_id, true)
+        }));
     commits.sort_by_key(|commit| !commit.is_extended());
     Ok(commits)
 }
 
-fn find_block(draft: &Draft<'_>, height: u64, ids: &[BlockId]) -> Result<Option<WholeBlock>, Error> {
+fn find_block(
+    draft: &Draft<'_>,
+    height: u64,
+    ids: &[BlockId],
+) -> Result<Option<WholeBlock>, Error> {
     let (blocks, is_named) = (draft.files.blocks(), |block: &WholeBlock| ids.contains(&block.id));
     if let Some(block) = blocks.block(height)?.filter(is_named) {
         return Ok(Some(block));

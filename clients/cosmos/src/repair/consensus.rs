@@ -15,7 +15,9 @@ use crate::state_store::{GENESIS_KEY, STATE_KEY};
 pub fn mend(draft: &mut Draft<'_>, is_distrusted: bool) -> Result<bool, Error> {
     if !inspect::has_sound_genesis(&draft.files)? && draft.files.home.genesis().is_some() {
         draft.delete(STATE, GENESIS_KEY)?;
-        draft.steps.push("remove the malformed genesis, which the node reads again from its file".into());
+        draft
+            .steps
+            .push("remove the malformed genesis, which the node reads again from its file".into());
         draft.flush()?;
     }
     let now = Inspection::read(&draft.files)?;
@@ -26,24 +28,32 @@ pub fn mend(draft: &mut Draft<'_>, is_distrusted: bool) -> Result<bool, Error> {
             return Ok(false);
         }
         // The state has seen blocks that are lost, and the validator may have signed after them.
-        if state.last_block_height > top && draft.files.states().validators_info(state.last_block_height + 2)?.is_some() {
+        if state.last_block_height > top
+            && draft.files.states().validators_info(state.last_block_height + 2)?.is_some()
+        {
             return Ok(false);
         }
     }
-    let Some(state) = state_before(&draft.files, top, now.state.as_ref())? else { return Ok(false) };
+    let Some(state) = state_before(&draft.files, top, now.state.as_ref())? else {
+        return Ok(false);
+    };
     if inspect::state_flaw(&draft.files, &state, now.extent)?.is_some() {
         return Ok(false);
     }
     draft.put_message(STATE, STATE_KEY, &state)?;
     draft.written.metadata += 1;
-    draft.steps.push(format!("rebuild the consensus state from the header of block {top}, which the node applies again"));
+    draft.steps.push(format!(
+        "rebuild the consensus state from the header of block {top}, which the node applies again"
+    ));
     draft.flush()?;
     Ok(true)
 }
 
 fn state_before(files: &Files, top: u64, old: Option<&State>) -> Result<Option<State>, Error> {
     let (blocks, states, height) = (files.blocks(), files.states(), top.saturating_sub(1));
-    let (Some(header), Some(last), Some(params)) = (blocks.header(top)?, blocks.header(height)?, states.params(top)?) else {
+    let (Some(header), Some(last), Some(params)) =
+        (blocks.header(top)?, blocks.header(height)?, states.params(top)?)
+    else {
         return Ok(None);
     };
     let (Some(last_set), Some(set), Some(next_set)) =
@@ -53,7 +63,9 @@ fn state_before(files: &Files, top: u64, old: Option<&State>) -> Result<Option<S
     };
     let genesis = states.genesis()?.flatten().or_else(|| files.home.genesis());
     let initial_height = genesis.map(|genesis| genesis.initial_height());
-    let Some(initial_height) = initial_height.or(old.map(|old| old.initial_height)) else { return Ok(None) };
+    let Some(initial_height) = initial_height.or(old.map(|old| old.initial_height)) else {
+        return Ok(None);
+    };
     let software = old.map(|old| old.version.software.clone()).unwrap_or_default();
     Ok(Some(State {
         version: StateVersion { consensus: header.version, software },

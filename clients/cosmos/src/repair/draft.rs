@@ -81,7 +81,12 @@ impl<'a> Draft<'a> {
         Ok(self.writers[database].write(key, Some(value))?)
     }
 
-    pub fn put_message(&mut self, database: usize, key: &[u8], message: &impl Message) -> Result<(), Error> {
+    pub fn put_message(
+        &mut self,
+        database: usize,
+        key: &[u8],
+        message: &impl Message,
+    ) -> Result<(), Error> {
         self.put(database, key, &message.encode_to_vec())
     }
 
@@ -103,7 +108,11 @@ impl<'a> Draft<'a> {
 
     pub fn finish(mut self) -> Result<Staged, Error> {
         self.flush()?;
-        let layers = self.writers.iter_mut().map(|writer| writer.flush().cloned()).collect::<Result<_, _>>()?;
+        let layers = self
+            .writers
+            .iter_mut()
+            .map(|writer| writer.flush().cloned())
+            .collect::<Result<_, _>>()?;
         let Self { files, written, steps, set_back_to, refusal, folder, .. } = self;
         Ok(Staged { files, layers, written, steps, set_back_to, refusal, folder })
     }

@@ -16,7 +16,9 @@ pub fn leave(summary: &mut Summary, report: Report, has_sources: bool) {
     summary.left_lines = report.fault_lines;
     summary.start = report.start;
     let other = if has_sources { "another" } else { "a" };
-    let sources = format!("run this again with --rpc and the URL of {other} node that keeps these heights, or with --from and a backup");
+    let sources = format!(
+        "run this again with --rpc and the URL of {other} node that keeps these heights, or with --from and a backup"
+    );
     let text = format!(
         "Keep the node stopped, and {sources}. Failing that, restore a snapshot, and keep priv_validator_state.json as it is."
     );
@@ -48,7 +50,11 @@ impl ReadBack for CosmosReadBack {
             if exchange.is_some() {
                 let (location, setup) = (session.location.clone(), session.setup.clone());
                 let open = session.blocking("open new files", move |_| {
-                    CosmosCheck::open(Files::open(&location, Replay::AsTheEngine)?, &setup, Purpose::Repair)
+                    CosmosCheck::open(
+                        Files::open(&location, Replay::AsTheEngine)?,
+                        &setup,
+                        Purpose::Repair,
+                    )
                 });
                 let report;
                 (report, self.diagnosis) = session.check(open.await?).await?;

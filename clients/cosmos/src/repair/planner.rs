@@ -21,11 +21,19 @@ use crate::files::{Files, STATE};
 use crate::findings::Findings;
 use crate::sources::{NodeCopy, Rpc, Source, Wal};
 
-pub async fn plan(session: &Session, wanted: Sources, copies: Vec<NamedCopy>) -> Result<Proposal, Error> {
+pub async fn plan(
+    session: &Session,
+    wanted: Sources,
+    copies: Vec<NamedCopy>,
+) -> Result<Proposal, Error> {
     if !wanted.peers.is_empty() || wanted.peer_table.is_some() {
-        return Err(Refusal::EthereumFlag("a peer (--peer, --discover, or `peers` in the config file)").into());
+        return Err(Refusal::EthereumFlag(
+            "a peer (--peer, --discover, or `peers` in the config file)",
+        )
+        .into());
     }
-    let (location, setup, to_height) = (session.location.clone(), session.setup.clone(), wanted.to_height);
+    let (location, setup, to_height) =
+        (session.location.clone(), session.setup.clone(), wanted.to_height);
     let has_sources = !copies.is_empty() || !wanted.rpc.is_empty();
     // A mistyped folder or endpoint is refused before the check, which may take long.
     let open = session.blocking("open databases", move |cancel| {
@@ -55,10 +63,12 @@ pub async fn plan(session: &Session, wanted: Sources, copies: Vec<NamedCopy>) ->
     };
     let mut staged = None;
     session.run_jobs([job], async |output| staged = Some(output)).await?;
-    let Staged { files, layers, written, steps, set_back_to, refusal, folder } = staged.ok_or(Error::INTERRUPTED)?;
+    let Staged { files, layers, written, steps, set_back_to, refusal, folder } =
+        staged.ok_or(Error::INTERRUPTED)?;
 
     let setup = session.setup.clone();
-    let preview = session.blocking("open preview", move |_| CosmosCheck::open(files, &setup, Purpose::Preview));
+    let preview = session
+        .blocking("open preview", move |_| CosmosCheck::open(files, &setup, Purpose::Preview));
     let (mut left, diagnosis) = session.check(preview.await?).await?;
     left.faults.files = 0;
     outcome::leave(&mut summary, left, has_sources);
@@ -72,7 +82,11 @@ pub async fn plan(session: &Session, wanted: Sources, copies: Vec<NamedCopy>) ->
     let mut changes = None;
     if summary.has_writes() {
         let damage = summary.found.damage.clone();
-        changes = Some(session.blocking("plan files", move |_| new_files(&check.files, &layers, &damage)).await?);
+        changes = Some(
+            session
+                .blocking("plan files", move |_| new_files(&check.files, &layers, &damage))
+                .await?,
+        );
     }
     let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, _patches: Some(folder) });
     Ok(Proposal { summary, changes, read_back })
@@ -86,7 +100,8 @@ fn open_sources(
 ) -> Result<Vec<Box<dyn Source>>, Error> {
     let mut sources: Vec<Box<dyn Source>> = vec![Box::new(Wal::new(&files.home.data))];
     for NamedCopy { path, database } in copies {
-        let copy = database.and_then(|copy| copy.downcast::<Files>().map_err(|_| Refusal::OtherClient.into()));
+        let copy = database
+            .and_then(|copy| copy.downcast::<Files>().map_err(|_| Refusal::OtherClient.into()));
         sources.push(Box::new(NodeCopy(*copy.map_err(|error| Error::Source(path, error.into()))?)));
     }
     for url in &wanted.rpc {
@@ -133,10 +148,11 @@ impl Job for Steps {
 
 /// A sentence for each database whose lost keys nothing can restore, and the node runs without.
 fn side_losses<'a>(files: &'a Files, damage: &'a [Damage]) -> impl Iterator<Item = String> + 'a {
-    let has_losses = |index: &usize| files.damage_in(*index, damage).iter().any(|damage| damage.lost.is_some());
-    (STATE + 1..files.databases.len())
-        .filter(has_losses)
-        .map(|index| format!("{:?} may have lost keys, which the node runs without.", files.folders[index]))
+    let has_losses =
+        |index: &usize| files.damage_in(*index, damage).iter().any(|damage| damage.lost.is_some());
+    (STATE + 1..files.databases.len()).filter(has_losses).map(|index| {
+        format!("{:?} may have lost keys, which the node runs without.", files.folders[index])
+    })
 }
 
 fn new_files(files: &Files, layers: &[Layer], damage: &[Damage]) -> Result<ChangeSet, Error> {

@@ -15,15 +15,24 @@ const UPGRADE_STORE: &str = "upgrade";
 const UPGRADE_DONE: u8 = 1;
 
 /// Why the node could not replay its blocks after `version`, if it could not.
-pub fn obstacle(draft: &Draft<'_>, now: &Inspection, version: u64) -> Result<Option<String>, Error> {
+pub fn obstacle(
+    draft: &Draft<'_>,
+    now: &Inspection,
+    version: u64,
+) -> Result<Option<String>, Error> {
     let (files, top, base) = (&draft.files, now.top(), now.extent.base);
     if version < top && (version + 1 < base || now.extent.height == 0) {
-        return Ok(Some(format!("block {} is pruned, and the node needs it to replay", version + 1)));
+        return Ok(Some(format!(
+            "block {} is pruned, and the node needs it to replay",
+            version + 1
+        )));
     }
     if version < now.version
         && let Some(height) = upgrade_after(draft, now, version + 1)?
     {
-        return Ok(Some(format!("the chain was upgraded at height {height}, and the blocks before that need the older binary")));
+        return Ok(Some(format!(
+            "the chain was upgraded at height {height}, and the blocks before that need the older binary"
+        )));
     }
     let mut sets = SetChecker::default();
     for height in version + 1..=top {
@@ -39,7 +48,11 @@ pub fn obstacle(draft: &Draft<'_>, now: &Inspection, version: u64) -> Result<Opt
 }
 
 /// The height of an upgrade after `first_replayed`. One at that very block is the new binary's to run.
-fn upgrade_after(draft: &Draft<'_>, now: &Inspection, first_replayed: u64) -> Result<Option<u64>, Error> {
+fn upgrade_after(
+    draft: &Draft<'_>,
+    now: &Inspection,
+    first_replayed: u64,
+) -> Result<Option<u64>, Error> {
     let (app, later) = (draft.files.app(), first_replayed + 1..=now.top());
     let mut upgrade = draft.files.home.upgrade_height().filter(|height| later.contains(height));
     app.tree(UPGRADE_STORE).for_each_node(later.clone(), draft.cancel, |id, node| {
@@ -47,10 +60,13 @@ fn upgrade_after(draft: &Draft<'_>, now: &Inspection, first_replayed: u64) -> Re
             upgrade = Some(id.version);
         }
     })?;
-    let names = |info: CommitInfo| info.stores.into_iter().map(|store| store.name).collect::<Vec<_>>();
+    let names =
+        |info: CommitInfo| info.stores.into_iter().map(|store| store.name).collect::<Vec<_>>();
     let mut before = None;
     for version in first_replayed..=now.top().min(now.version) {
-        let Some(stores) = heights::commit_info(&draft.files, version)?.map(names) else { continue };
+        let Some(stores) = heights::commit_info(&draft.files, version)?.map(names) else {
+            continue;
+        };
         if before.replace(stores.clone()).is_some_and(|before| before != stores) {
             upgrade = Some(version);
         }

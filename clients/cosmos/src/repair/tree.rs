@@ -32,13 +32,19 @@ pub fn mend(
     let mut has_progress_since_retry = false;
     for _ in 0..MAX_ROUNDS {
         let tree = draft.files.app().tree(store);
-        let Top { mut breaches, mut wrong_keys, pieces, faults, .. } = Top::sweep(&tree, roots, limits, cancel)?;
+        let Top { mut breaches, mut wrong_keys, pieces, faults, .. } =
+            Top::sweep(&tree, roots, limits, cancel)?;
         let mut is_whole = faults == 0;
         for piece in pieces {
             if sound.contains(&piece) || breaches.len() > MAX_BREACHES_PER_ROUND {
                 continue;
             }
-            let sweep = Sweep::run(&tree, std::slice::from_ref(&piece), Limits { piece_size: 0, ..limits }, cancel)?;
+            let sweep = Sweep::run(
+                &tree,
+                std::slice::from_ref(&piece),
+                Limits { piece_size: 0, ..limits },
+                cancel,
+            )?;
             if sweep.faults() == 0 {
                 sound.push(piece);
             }
@@ -55,7 +61,8 @@ pub fn mend(
             wrong_keys.into_iter().try_for_each(|id| mender.correct_key(id))?;
         }
         let mut open: Vec<&Piece> = Vec::new();
-        for Breach { piece, .. } in breaches.iter().filter(|breach| !tried.contains(&breach.piece)) {
+        for Breach { piece, .. } in breaches.iter().filter(|breach| !tried.contains(&breach.piece))
+        {
             let mut is_restored = false;
             for (version, hash) in roots.iter().filter(|(_, hash)| *hash == piece.hash) {
                 is_restored |= mender.restore_reference(*version, hash)?;
@@ -69,7 +76,9 @@ pub fn mend(
         tried.extend(open.into_iter().cloned());
         if writes.is_empty() {
             if !std::mem::take(&mut has_progress_since_retry) {
-                return Ok(Some(breaches.iter().map(|breach| breach.suspect.version).fold(newest, u64::min)));
+                return Ok(Some(
+                    breaches.iter().map(|breach| breach.suspect.version).fold(newest, u64::min),
+                ));
             }
             tried.clear();
             continue;
@@ -83,7 +92,13 @@ pub fn mend(
 }
 
 /// Makes the fast index that of a whole tree. The pieces in `indexed` are known to agree with it.
-pub fn mend_index(draft: &mut Draft<'_>, store: &str, root: (u64, Hash), limits: Limits, indexed: &[Piece]) -> Result<(), Error> {
+pub fn mend_index(
+    draft: &mut Draft<'_>,
+    store: &str,
+    root: (u64, Hash),
+    limits: Limits,
+    indexed: &[Piece],
+) -> Result<(), Error> {
     let (tree, cancel) = (draft.files.app().tree(store), draft.cancel);
     let pieces = Top::sweep(&tree, &[root], limits, cancel)?.pieces;
     let mut correct = |write| {

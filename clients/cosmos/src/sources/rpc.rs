@@ -40,8 +40,14 @@ pub struct Rpc {
 
 impl Rpc {
     /// Fails unless the endpoint answers, and is of the chain `chain_id`. Blocks.
-    pub fn connect(url: &Url, chain_id: Option<&str>, patience: Duration, cancel: &CancellationToken) -> Result<Self, Error> {
-        let refuse = |reason: String| Refusal::Endpoint(name(url), printable(clipped(&reason).chars()));
+    pub fn connect(
+        url: &Url,
+        chain_id: Option<&str>,
+        patience: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<Self, Error> {
+        let refuse =
+            |reason: String| Refusal::Endpoint(name(url), printable(clipped(&reason).chars()));
         // A redirect could hand a key in the URL to another host.
         let client = reqwest::blocking::Client::builder()
             .timeout(CALL_TIME)
@@ -50,7 +56,14 @@ impl Rpc {
             .build()
             .map_err(|error| refuse(innermost_cause(&error)))?;
         let (url, cancel) = (url.clone(), cancel.clone());
-        let rpc = Self { client, url, patience, cancel, failure: Mutex::default(), refusal: Mutex::default() };
+        let rpc = Self {
+            client,
+            url,
+            patience,
+            cancel,
+            failure: Mutex::default(),
+            refusal: Mutex::default(),
+        };
         let status = rpc.post("status", &json!({})).map_err(refuse)?;
         match status["result"]["node_info"]["network"].as_str() {
             None => Err(refuse("it is no CometBFT RPC".into()).into()),
@@ -66,11 +79,16 @@ impl Rpc {
         let response = self.client.post(self.url.clone()).json(&call).send();
         let response = response.map_err(|error| innermost_cause(&error.without_url()))?;
         let (status, mut body) = (response.status(), Vec::new());
-        response.take(MAX_REPLY_BYTES).read_to_end(&mut body).map_err(|error| innermost_cause(&error))?;
-        if body.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MAX_REPLY_VALUES {
+        response
+            .take(MAX_REPLY_BYTES)
+            .read_to_end(&mut body)
+            .map_err(|error| innermost_cause(&error))?;
+        if body.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MAX_REPLY_VALUES
+        {
             return Err("its answer is too large".into());
         }
-        let reply = serde_json::from_slice::<Value>(&body).ok().filter(|reply| reply["jsonrpc"] == "2.0");
+        let reply =
+            serde_json::from_slice::<Value>(&body).ok().filter(|reply| reply["jsonrpc"] == "2.0");
         reply.ok_or_else(|| format!("its answer is not JSON-RPC ({status})"))
     }
 
@@ -117,8 +135,12 @@ impl Source for Rpc {
     fn validators(&self, height: u64) -> Option<ValidatorSet> {
         let mut set = ValidatorSet::default();
         for page in 1..=MAX_VALIDATOR_PAGES {
-            let [height, page, per_page] = [height as usize, page, VALIDATORS_PER_PAGE].map(|number| number.to_string());
-            let result = self.call("validators", json!({"height": height, "page": page, "per_page": per_page}))?;
+            let [height, page, per_page] =
+                [height as usize, page, VALIDATORS_PER_PAGE].map(|number| number.to_string());
+            let result = self.call(
+                "validators",
+                json!({"height": height, "page": page, "per_page": per_page}),
+            )?;
             let members = rpc_json::list(&result["validators"], rpc_json::validator)?;
             set.validators.extend(members.into_iter().take(VALIDATORS_PER_PAGE));
             if set.validators.len() >= rpc_json::number(&result["total"])? {

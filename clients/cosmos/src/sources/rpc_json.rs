@@ -48,7 +48,10 @@ fn time(json: &Value) -> Option<Timestamp> {
 }
 
 fn block_id(json: &Value) -> Option<BlockId> {
-    let parts = PartSetHeader { total: number(&json["parts"]["total"])?, hash: from_hex(&json["parts"]["hash"])? };
+    let parts = PartSetHeader {
+        total: number(&json["parts"]["total"])?,
+        hash: from_hex(&json["parts"]["hash"])?,
+    };
     Some(BlockId { hash: from_hex(&json["hash"])?, parts })
 }
 
@@ -75,7 +78,10 @@ pub fn block(json: &Value) -> Option<Block> {
     let fields = &json["header"];
     let hash = |name: &str| from_hex(&fields[name]);
     let header = Header {
-        version: ProtocolVersion { block: number(&fields["version"]["block"])?, app: number(&fields["version"]["app"])? },
+        version: ProtocolVersion {
+            block: number(&fields["version"]["block"])?,
+            app: number(&fields["version"]["app"])?,
+        },
         chain_id: fields["chain_id"].as_str()?.into(),
         height: number(&fields["height"])?,
         time: time(&fields["time"])?,
@@ -91,7 +97,12 @@ pub fn block(json: &Value) -> Option<Block> {
         proposer_address: hash("proposer_address")?,
     };
     let data = Data { txs: list(&json["data"]["txs"], from_base64)? };
-    Some(Block { header, data, last_commit: Some(commit(&json["last_commit"])?), ..Block::default() })
+    Some(Block {
+        header,
+        data,
+        last_commit: Some(commit(&json["last_commit"])?),
+        ..Block::default()
+    })
 }
 
 pub fn validator(json: &Value) -> Option<Validator> {
@@ -105,10 +116,16 @@ pub fn params(json: &Value) -> Option<Params> {
     let age: i64 = number(&evidence["max_age_duration"])?;
     let key_types = list(&json["validator"]["pub_key_types"], |kind| Some(kind.as_str()?.into()))?;
     Some(Params {
-        block: Some(BlockParams { max_bytes: number(&block["max_bytes"])?, max_gas: number(&block["max_gas"])? }),
+        block: Some(BlockParams {
+            max_bytes: number(&block["max_bytes"])?,
+            max_gas: number(&block["max_gas"])?,
+        }),
         evidence: Some(EvidenceParams {
             max_age_num_blocks: number(&evidence["max_age_num_blocks"])?,
-            max_age_duration: Timestamp { seconds: age / NANOS_PER_SECOND, nanos: (age % NANOS_PER_SECOND) as i32 },
+            max_age_duration: Timestamp {
+                seconds: age / NANOS_PER_SECOND,
+                nanos: (age % NANOS_PER_SECOND) as i32,
+            },
             max_bytes: number(&evidence["max_bytes"])?,
         }),
         validator: Some(ValidatorParams { pub_key_types: key_types }),
@@ -139,5 +156,11 @@ fn step(operation: &InnerOp) -> Option<Step> {
     let [height, size, version] = node_header(&mut before)?;
     let goes_left = !operation.suffix.is_empty();
     let sibling = take_bytes(&mut if goes_left { &operation.suffix } else { before })?;
-    Some(Step { height: height.try_into().ok()?, size, version, sibling: sibling.try_into().ok()?, goes_left })
+    Some(Step {
+        height: height.try_into().ok()?,
+        size,
+        version,
+        sibling: sibling.try_into().ok()?,
+        goes_left,
+    })
 }

@@ -43,9 +43,12 @@ impl Wal {
 }
 
 fn read_rounds(folder: &Path) -> BTreeMap<(u64, i32), Round> {
-    let mut files: Vec<PathBuf> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     // The newest file has no number.
-    files.sort_by_key(|path| path.extension().map_or(Some(u64::MAX), |number| number.to_str()?.parse().ok()));
+    files.sort_by_key(|path| {
+        path.extension().map_or(Some(u64::MAX), |number| number.to_str()?.parse().ok())
+    });
     let mut rounds = BTreeMap::<_, Round>::new();
     for file in files.iter().rev().take(NEWEST_FILES).filter_map(|path| File::open(path).ok()) {
         let mut file = BufReader::new(file.take(MAX_FILE_BYTES));
@@ -55,7 +58,9 @@ fn read_rounds(folder: &Path) -> BTreeMap<(u64, i32), Round> {
                 let round = rounds.entry((sent.height, sent.round)).or_default();
                 round.parts.entry(sent.part.index).or_insert(sent.part.bytes);
             }
-            if let Some(vote) = message.vote.map(|sent| sent.vote).filter(|vote| vote.kind == PRECOMMIT) {
+            if let Some(vote) =
+                message.vote.map(|sent| sent.vote).filter(|vote| vote.kind == PRECOMMIT)
+            {
                 rounds.entry((vote.height, vote.round)).or_default().precommits.push(vote);
             }
         }
@@ -78,7 +83,9 @@ fn read_record(file: &mut impl Read) -> Option<Vec<u8>> {
 
 impl Source for Wal {
     fn block(&self, height: u64, id: &BlockId) -> Option<WholeBlock> {
-        let join = |round: &Round| WholeBlock::decode(height, round.parts.values().flatten().copied().collect());
+        let join = |round: &Round| {
+            WholeBlock::decode(height, round.parts.values().flatten().copied().collect())
+        };
         self.rounds_of(height).filter_map(join).find(|block| block.id == *id)
     }
 
@@ -86,17 +93,27 @@ impl Source for Wal {
         let commit_of = |round: &Round| {
             let first = round.precommits.iter().find(|vote| !vote.block_id.hash.is_empty())?;
             let signatures = set.validators.iter().map(|validator| {
-                let is_own = |vote: &&Vote| vote.validator_address == validator.address && vote.block_id == first.block_id;
-                round.precommits.iter().find(is_own).cloned().map_or_else(CommitSig::absent, |vote| CommitSig {
-                    block_id_flag: FOR_BLOCK,
-                    validator_address: vote.validator_address,
-                    timestamp: vote.timestamp,
-                    signature: vote.signature,
-                    extension: vote.extension,
-                    extension_signature: vote.extension_signature,
-                })
+                let is_own = |vote: &&Vote| {
+                    vote.validator_address == validator.address && vote.block_id == first.block_id
+                };
+                round.precommits.iter().find(is_own).cloned().map_or_else(
+                    CommitSig::absent,
+                    |vote| CommitSig {
+                        block_id_flag: FOR_BLOCK,
+                        validator_address: vote.validator_address,
+                        timestamp: vote.timestamp,
+                        signature: vote.signature,
+                        extension: vote.extension,
+                        extension_signature: vote.extension_signature,
+                    },
+                )
             });
-            Some(Commit { height, round: first.round, block_id: first.block_id.clone(), signatures: signatures.collect() })
+            Some(Commit {
+                height,
+                round: first.round,
+                block_id: first.block_id.clone(),
+                signatures: signatures.collect(),
+            })
         };
         self.rounds_of(height).filter_map(commit_of).collect()
     }

@@ -111,7 +111,8 @@ impl Graft<'_> {
                     return Ok(None);
                 };
                 next.push(0);
-                let Some((right, last)) = self.fetch(&step.sibling, &next, home_of(1), false)? else {
+                let Some((right, last)) = self.fetch(&step.sibling, &next, home_of(1), false)?
+                else {
                     return Ok(None);
                 };
                 (Shape::inner(version, &Rc::new(left), &Rc::new(right)), last)

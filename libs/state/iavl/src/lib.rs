@@ -21,7 +21,9 @@ mod writer;
 
 pub use fast::{IndexLabel, compare_index};
 pub use mender::{Mender, TreeSource};
-pub use node::{Hash, Node, NodeId, empty_hash, put_bytes, sha256, take_bytes, take_number};
+pub use node::{
+    Hash, Node, NodeId, empty_hash, put_bytes, put_number, sha256, take_bytes, take_number,
+};
 pub use path::{Path, Step};
 pub use sweep::{Breach, Limits, Piece, Sweep};
 pub use tree::{Root, Tree};

@@ -108,7 +108,9 @@ impl<'a> Mender<'a> {
         while !rest.is_empty() {
             let batch;
             (batch, rest) = rest.split_at(batch_length(rest));
-            for (piece, survivors) in batch.iter().zip(Survivors::gather(self.tree, batch, self.cancel)?) {
+            for (piece, survivors) in
+                batch.iter().zip(Survivors::gather(self.tree, batch, self.cancel)?)
+            {
                 let shape = match self.reassemble(piece, &survivors)? {
                     None => self.graft(piece)?,
                     found => found,
@@ -187,7 +189,9 @@ impl<'a> Mender<'a> {
                 let lefts = self.candidates(left, &left_keys, pool, level + 1)?;
                 let rights = self.candidates(right, &right_keys, pool, level + 1)?;
                 let pairs = balanced_pairs(&lefts, &rights).take(MAX_PAIRS);
-                shapes.extend(pairs.map(|(left, right)| Shape::inner(id.version, left, right).at(id).into()));
+                shapes.extend(
+                    pairs.map(|(left, right)| Shape::inner(id.version, left, right).at(id).into()),
+                );
             }
             return Ok(shapes);
         }

@@ -84,7 +84,11 @@ impl<'a> Node<'a> {
         let height = i8::try_from(take_number(rest)?).ok()? as u8;
         let (size, key) = (take_number(rest)?, take_bytes(rest)?);
         if height == 0 {
-            return if size == 1 { Some(Self::Leaf { key, value: take_bytes(rest)? }) } else { None };
+            return if size == 1 {
+                Some(Self::Leaf { key, value: take_bytes(rest)? })
+            } else {
+                None
+            };
         }
         let hash = take_bytes(rest)?.try_into().ok()?;
         let legacy_children = take_number(rest)?;
@@ -167,6 +171,7 @@ pub fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
+/// Writes a zigzag varint.
 pub fn put_number(output: &mut impl BufMut, number: u64) {
     encode_varint(number << 1, output);
 }

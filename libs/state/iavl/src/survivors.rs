@@ -220,7 +220,8 @@ fn halves_of(tree: &Tree, shape: &Shape) -> Result<Option<[Rc<Shape>; 2]>, Error
     let Body::Stored(id) = shape.body else { return Ok(None) };
     let key = tree.with_node(id, |node| node.key().to_vec())?;
     let (Some([left, right]), Some(key)) = (tree.children_of(id)?, key) else { return Ok(None) };
-    let halves = Shape::stored(tree, left, &shape.least_key)?.zip(Shape::stored(tree, right, &key)?);
+    let halves =
+        Shape::stored(tree, left, &shape.least_key)?.zip(Shape::stored(tree, right, &key)?);
     Ok(halves.map(|(left, right)| [Rc::new(left), Rc::new(right)]))
 }
 

@@ -210,7 +210,8 @@ impl Sweep {
         // Heights must fall, or damaged pointers could lead in a circle.
         let ceiling = self.slots.get(parent as usize).map_or(u8::MAX, |parent| parent.height);
         if let Some(node) = node.filter(|node| node.height() < ceiling) {
-            (slot.hash, slot.height, slot.size) = (node.hash(id.version), node.height(), node.size());
+            (slot.hash, slot.height, slot.size) =
+                (node.hash(id.version), node.height(), node.size());
             slot.key_digest = xxh3_64(node.key());
             match node {
                 Node::Leaf { value, .. } => (slot.kind, slot.digest) = (Kind::Leaf, xxh3_64(value)),
@@ -219,7 +220,8 @@ impl Sweep {
                 {
                     let is_border =
                         slot.size <= limits.piece_size || id.version < limits.oldest_version;
-                    (slot.kind, followed) = if is_border { (Kind::Border, 1) } else { (Kind::Inner, 2) };
+                    (slot.kind, followed) =
+                        if is_border { (Kind::Border, 1) } else { (Kind::Inner, 2) };
                     pointers = children;
                 }
                 Node::Inner { .. } => {}
@@ -322,7 +324,11 @@ impl Sweep {
             loop {
                 let slot = self.slots.get(stack.pop()? as usize)?;
                 if slot.kind == Kind::Leaf {
-                    return Some(LeafDigest { id: slot.id, key: slot.key_digest, value: slot.digest });
+                    return Some(LeafDigest {
+                        id: slot.id,
+                        key: slot.key_digest,
+                        value: slot.digest,
+                    });
                 }
                 stack.extend(slot.children.iter().rev());
             }

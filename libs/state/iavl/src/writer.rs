@@ -3,11 +3,11 @@
 //! Other versions point to the same nodes, and pruning deletes by those pointers. So a node goes
 //! where IAVL had it whenever that is certain, and otherwise to a nonce that IAVL never reaches.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use reknit_lsm::Error;
 
-use crate::node::{Node, NodeId};
+use crate::node::{Hash, Node, NodeId};
 use crate::shape::{Body, Shape};
 use crate::tree::{MAX_DEPTH, Root, Tree};
 
@@ -26,19 +26,19 @@ pub struct Write {
 pub struct ShapeWriter<'a> {
     tree: &'a Tree,
     /// The keys that this writer has filled, which `tree` does not show yet.
-    taken: BTreeSet<NodeId>,
+    taken: BTreeMap<NodeId, Hash>,
     next_spare: u32,
     pub writes: Vec<Write>,
 }
 
 impl<'a> ShapeWriter<'a> {
     pub fn new(tree: &'a Tree) -> Self {
-        Self { tree, taken: BTreeSet::new(), next_spare: FIRST_SPARE_NONCE, writes: Vec::new() }
+        Self { tree, taken: BTreeMap::new(), next_spare: FIRST_SPARE_NONCE, writes: Vec::new() }
     }
 
     /// Writes `shape` at `id`, and gives the nonce that follows its subtree in pre-order.
     pub fn write(&mut self, shape: &Shape, id: NodeId) -> Result<Option<u32>, Error> {
-        self.taken.insert(id);
+        self.taken.insert(id, shape.hash);
         let mut next = id.nonce.max(1).checked_add(1);
         let node = match &shape.body {
             Body::Stored(stored) => return self.nonce_after(*stored),
@@ -87,7 +87,11 @@ impl<'a> ShapeWriter<'a> {
         for id in [shape.home, in_order].into_iter().flatten() {
             // A damaged pointer may name a sound node that belongs elsewhere.
             let is_confirmed = shape.home == in_order;
-            if !self.taken.contains(&id) && (is_confirmed || self.may_replace(id, shape)?) {
+            let is_free = match self.taken.get(&id) {
+                Some(hash) => *hash == shape.hash,
+                None => is_confirmed || self.may_replace(id, shape)?,
+            };
+            if is_free {
                 return Ok(id);
             }
         }

@@ -1,5 +1,6 @@
 //! `devnet`: each part's story, played by real processes on loopback.
 
+mod cosmos;
 mod evidence;
 mod geth;
 mod guardian;
@@ -47,6 +48,7 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 
 async fn play(stage: &Stage, flags: &Flags) -> Result<Value> {
     let geth = scene(stage, "repair", geth::play(stage)).await?;
+    let cosmos = scene(stage, "cosmos", cosmos::play(stage)).await?;
     stage.title("heal");
     let heal = heal::play(stage, flags.state.as_deref()).await.context("the heal scene failed")?;
     let evidence = scene(stage, "evidence", evidence::play(stage)).await?;
@@ -55,6 +57,7 @@ async fn play(stage: &Stage, flags: &Flags) -> Result<Value> {
         "root": heal["root"],
         "complete": true,
         "geth": geth,
+        "cosmos": cosmos,
         "heal": heal,
         "evidence": evidence,
         "guardian": guardian,

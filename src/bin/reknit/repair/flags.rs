@@ -14,8 +14,18 @@ use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
-const MENDING_FLAGS: [&str; 10] =
-    ["from", "peers", "follow", "rescan", "restore_pruned", "discover", "bootnodes", "discard", "rpc", "to_height"];
+const MENDING_FLAGS: [&str; 10] = [
+    "from",
+    "peers",
+    "follow",
+    "rescan",
+    "restore_pruned",
+    "discover",
+    "bootnodes",
+    "discard",
+    "rpc",
+    "to_height",
+];
 
 #[derive(Args)]
 pub struct Flags {

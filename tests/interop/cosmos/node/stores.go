@@ -46,6 +46,7 @@ func stateSync(from, to string) {
 	synced := must(oldStates.Load())
 	synced.LastHeightValidatorsChanged, synced.LastHeightConsensusParamsChanged = height+2, height+1
 	check(states.Bootstrap(synced))
+	check(states.SetOfflineStateSyncHeight(height))
 	check(blocks.SaveSeenCommit(height, oldBlocks.LoadSeenCommit(height)))
 	check(errors.Join(states.Close(), blocks.Close()))
 }

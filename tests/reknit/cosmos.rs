@@ -1,0 +1,202 @@
+//! `check`, `repair` and `explain` on the small Cosmos node that `devnet` carries. The interop suite
+//! `cosmos` has a real node judge far more.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use reknit_exchange::{ChangeSet, Exchange};
+use reknit_kv::{CancellationToken, KeyRange};
+use reknit_lsm::{Database, LayerWriter, Rewrite};
+use serde_json::Value;
+
+use crate::common::{Ran, Site, knob, shared};
+
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/reknit/devnet/cosmos-data");
+const DATABASES: [&str; 3] = ["application.db", "blockstore.db", "state.db"];
+const SIGNING_STATE: &str = r#"{"height": "14", "round": 0, "step": 3}"#;
+
+type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+struct Node(Site);
+
+impl Node {
+    fn new() -> Self {
+        let node = Self(Site::new());
+        for database in DATABASES {
+            fs::create_dir_all(node.data(database)).unwrap();
+            for file in fs::read_dir(Path::new(STORED).join(database)).unwrap().flatten() {
+                fs::copy(file.path(), node.data(database).join(file.file_name())).unwrap();
+            }
+            fs::write(node.data(database).join("LOCK"), "").unwrap();
+        }
+        fs::create_dir(node.0.path("home/config")).unwrap();
+        node.0.write("home/config/priv_validator_key.json", "secret");
+        node.0.write("home/data/priv_validator_state.json", SIGNING_STATE);
+        node
+    }
+
+    fn data(&self, name: &str) -> PathBuf {
+        self.0.path("home/data").join(name)
+    }
+
+    fn run(&self, words: &[&str]) -> Ran {
+        self.0.run(&[words, &[self.0.path("home").to_str().unwrap()]].concat())
+    }
+
+    fn expect(&self, code: i32, words: &[&str]) -> Ran {
+        let ran = self.run(words);
+        assert_eq!(ran.code, Some(code), "{words:?}\n{}\n{}", ran.json, ran.stderr);
+        ran
+    }
+
+    fn entries(&self, database: &str, prefix: &str) -> Entries {
+        let database = Database::open(&self.data(database)).unwrap();
+        let keys = KeyRange::under(prefix.as_bytes());
+        let (mut cursor, mut entries) = (database.cursor(&keys.from, &keys.to), Entries::new());
+        while let Some((key, value)) = cursor.next().unwrap() {
+            entries.insert(key.to_vec(), value.to_vec());
+        }
+        entries
+    }
+
+    /// Leaves the engine's files sound. An empty value deletes the key.
+    fn put(&self, database: &str, key: &[u8], value: &[u8]) {
+        let database = Database::open(&self.data(database)).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let mut patch = LayerWriter::new(&database, folder.path());
+        patch.put(key, value).unwrap();
+        let rewrite = Rewrite::plan(&database, patch.flush().unwrap(), &[]).unwrap();
+        let changes = ChangeSet {
+            databases: vec![Box::new(rewrite)],
+            folders: Vec::new(),
+            note: Value::Null,
+        };
+        let mut exchange = Exchange::prepare(&changes, &CancellationToken::new()).unwrap();
+        exchange.finish().unwrap();
+        exchange.remove().unwrap();
+    }
+
+    fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let folders = DATABASES.into_iter().chain([""]).map(|name| self.data(name));
+        let files = folders.flat_map(fs::read_dir).flatten().flatten();
+        files.map(|file| (file.path(), fs::read(file.path()).unwrap_or_default())).collect()
+    }
+}
+
+#[test]
+fn a_sound_node_is_found_from_any_of_its_folders() {
+    let node = Node::new();
+    for folder in ["home", "home/data", "home/data/application.db", "home/data/state.db"] {
+        let report =
+            node.0.ok(&["check", "--versions", "all", node.0.path(folder).to_str().unwrap()]);
+        assert_eq!(
+            [&report["client"], &report["scheme"], &report["engine"]],
+            ["cosmos", "iavl", "leveldb"]
+        );
+        assert_eq!(
+            report["root"],
+            "0x66ff7823bbc45bfcc2898844a0cf6df27047216c35a5951632824a4eeb468e76"
+        );
+        assert_eq!(report["starts_at"], 14);
+    }
+}
+
+#[test]
+fn a_lost_or_altered_key_comes_back_as_it_was() {
+    let kinds =
+        [("application.db", "s/k:bank/s"), ("application.db", "s/k:bank/f"), ("blockstore.db", "")];
+    for seed in 0..knob("REKNIT_SEEDS", 12) {
+        let (node, mut random) = (Node::new(), ChaCha8Rng::seed_from_u64(seed));
+        let (database, prefix) = kinds[seed as usize % kinds.len()];
+        let before = node.entries(database, prefix);
+        // A commit that was only seen is replaced by the canonical one, and the first has no use.
+        let is_exact = |key: &&Vec<u8>| !key.starts_with(b"SC:") && *key != b"C:0";
+        let key = *before.keys().filter(is_exact).collect::<Vec<_>>().choose(&mut random).unwrap();
+        let mut value = before[key].clone();
+        if random.random() {
+            value.clear();
+        } else {
+            *value.last_mut().unwrap() ^= 4;
+        }
+        node.put(database, key, &value);
+        node.expect(3, &["check", "--versions", "all"]);
+        node.expect(0, &["repair", "--yes", "--versions", "all", "--from", STORED]);
+        assert!(node.entries(database, prefix) == before, "seed {seed}: {}", key.escape_ascii());
+    }
+}
+
+#[test]
+fn a_set_back_is_undone_in_every_database_and_spares_the_signing_state() {
+    let node = Node::new();
+    node.put("blockstore.db", b"H:7", b"");
+    let before = node.files();
+    node.expect(3, &["repair", "--to-height", "6"]);
+    assert_eq!(node.files(), before);
+
+    assert_eq!(node.expect(0, &["repair", "--yes", "--to-height", "6"]).json["set_back_to"], 6);
+    let heights = &node.expect(0, &["check"]).json["heights"];
+    assert_eq!([&heights["app"], &heights["state"], &heights["last_block"]], [6, 13, 14]);
+    assert_eq!(fs::read_to_string(node.data("priv_validator_state.json")).unwrap(), SIGNING_STATE);
+    node.expect(0, &["repair", "--undo", "--yes"]);
+    assert_eq!(node.files(), before);
+}
+
+#[test]
+fn a_set_back_that_the_node_could_not_follow_is_refused() {
+    let node = Node::new();
+    node.0.write("home/data/upgrade-info.json", r#"{"name": "v2", "height": 10}"#);
+    let before = node.files();
+    for (height, reason) in
+        [("8", "upgraded at height 10"), ("14", "highest height to go back to is 13")]
+    {
+        let stderr = node.expect(1, &["repair", "--yes", "--to-height", height]).stderr;
+        assert!(stderr.contains(reason), "{stderr}");
+    }
+    assert_eq!(node.files(), before);
+    node.expect(0, &["repair", "--yes", "--to-height", "9"]);
+}
+
+#[test]
+fn stores_that_cannot_be_proved_are_named_and_left() {
+    let node = Node::new();
+    node.put("application.db", &[b"s/k:bank/n", &[7; 32][..]].concat(), b"legacy");
+    node.put("application.db", b"s/k:bank/s\0\0\0\0\0\0\0\x0e\0\0\0\x02", b"");
+    let before = node.files();
+    for words in [&["check"][..], &["repair", "--yes"]] {
+        assert!(node.expect(1, words).stderr.contains("legacy IAVL trees (stores: bank"));
+    }
+    assert_eq!(node.files(), before);
+    fs::create_dir(node.data("memiavl.db")).unwrap();
+    assert!(node.expect(1, &["check"]).stderr.contains("memiavl"));
+}
+
+#[test]
+fn a_config_saved_on_windows_moves_cometbfts_databases() {
+    let node = Node::new();
+    fs::create_dir(node.0.path("home/moved")).unwrap();
+    for database in ["blockstore.db", "state.db"] {
+        fs::rename(node.data(database), node.0.path("home/moved").join(database)).unwrap();
+    }
+    assert!(node.expect(1, &["check"]).stderr.contains("blockstore.db\" holds no database"));
+    node.0.write(
+        "home/config/config.toml",
+        "\u{feff}db_dir = \"moved\"\r\n[rpc]\r\nladdr = \"\"\r\n",
+    );
+    node.expect(0, &["check"]);
+}
+
+#[test]
+#[ignore = "needs the shared test data"]
+fn every_reported_line_gets_a_right_kind() {
+    let cases = fs::read(shared("error-lines-cosmos.json")).unwrap();
+    let cases: Vec<Value> = serde_json::from_slice(&cases).unwrap();
+    assert!(cases.len() >= 14);
+    for case in cases {
+        let result = Site::new().ok(&["explain", case["line"].as_str().unwrap()]);
+        assert!(case["kinds"].as_array().unwrap().contains(&result["kind"]), "{case}\n{result}");
+    }
+}
