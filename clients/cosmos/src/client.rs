@@ -29,7 +29,10 @@ impl Client for Cosmos {
         // Settings that can't be read are reported when the files are opened.
         let databases = Home::read(&data).map(|home| home.databases()).unwrap_or_default();
         let other_databases = databases.into_iter().skip(1).collect();
-        Some(Location { other_databases, ..Location::new("the node", &data.join(APP_DATABASE)) })
+        Some(Location {
+            other_databases,
+            ..Location::new("the Cosmos node", &data.join(APP_DATABASE))
+        })
     }
 
     fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {

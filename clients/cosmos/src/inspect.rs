@@ -123,6 +123,8 @@ impl Inspection {
                 "the app's record of its newest version is lost".into()
             } else if top > 0 && (base > initial || self.extent.height == 0) {
                 "the app has no state, and the first blocks are pruned".into()
+            } else if files.home.upgrade_height().is_some_and(|height| height <= top) {
+                "the app has no state, and the first blocks need an older binary".into()
             } else {
                 return Ok(());
             }

@@ -1,8 +1,8 @@
 //! How reknit checks and mends the files of a node built on the Cosmos SDK, IAVL and CometBFT.
 //!
 //! The validator's keys are never opened, and `priv_validator_state.json` is only read. No repair
-//! removes a block, and CometBFT resumes consensus after its newest block. So a mended node never
-//! comes back to a height that it had left.
+//! removes a block, and CometBFT resumes consensus after its newest block. So no repair lowers the
+//! height at which the validator next signs.
 
 mod app_store;
 mod block;

@@ -40,7 +40,8 @@ impl ValidatorSet {
         }))
     }
 
-    /// Whether CometBFT would load it.
+    /// Whether CometBFT would load it, and could have written it. No hash covers the priorities, but
+    /// they are centred on zero at every height.
     pub fn is_well_formed(&self) -> bool {
         let is_member = |proposer: &Validator| {
             let is_same = |member: &Validator| {
@@ -48,7 +49,9 @@ impl ValidatorSet {
             };
             proposer.voting_power >= 0 && self.validators.iter().any(is_same)
         };
+        let priorities = self.validators.iter().map(|member| i128::from(member.proposer_priority));
         self.proposer.as_ref().is_some_and(is_member)
+            && priorities.sum::<i128>().unsigned_abs() < self.validators.len() as u128
             && self
                 .validators
                 .iter()

@@ -133,7 +133,7 @@ fn not_checked(has_old_versions: bool) -> Vec<Term> {
         Term::new("binary", "that the node's binary is the right one"),
         Term::new("indexes", "the keys of the transaction index, the evidence and the snapshots"),
         Term::new("results", "the stored results of old blocks"),
-        Term::new("priorities", "proposer priorities"),
+        Term::new("priorities", "proposer priorities beyond their sum"),
         Term::new("side_files", "cs.wal and wasm code"),
     ];
     if !has_old_versions {

@@ -146,3 +146,33 @@ func TestAMendedValidatorRejoinsWithoutSigningTwice(t *testing.T) {
 		t.Fatalf("it voted only up to height %d of %d", highest, last)
 	}
 }
+
+// IAVL writes a commit of more than 100 kB in several batches, with the root last.
+func TestAKillWithinALargeCommitIsJudgedAsTheNodeFares(t *testing.T) {
+	base := t.TempDir()
+	node(t, "init", "-grow", 1500, base)
+	node(t, "run", "-until", 2, base)
+	twin := appHashes(node(t, "run", "-until", 4, copyOf(t, base)))[4]
+	failures := 0
+	for write := 2; write <= 14; write += 2 {
+		home := copyOf(t, base)
+		tryNode("run", "-kill-at-write", write, "-until", 4, home)
+		output, _ := tryNode("run", "-until", 4, copyOf(t, home))
+		survives, checked := appHashes(output)[4] == twin, reknit(t, "check", home)
+		t.Logf("write %d: the node survives: %t; the check exits with %d: %v", write, survives, checked.code, checked.Faults)
+		if !survives {
+			failures++
+		}
+		// A wrong fast index shows only once a block reads it.
+		if survives != (checked.code == 0) && checked.Faults["flat"] == 0 {
+			t.Fatal(checked.text)
+		}
+		expect(t, 0, "repair", "--yes", home)
+		if appHashes(node(t, "run", "-until", 4, home))[4] != twin {
+			t.Fatal("the mended node has another app hash")
+		}
+	}
+	if failures == 0 {
+		t.Fatal("no kill fell within the commit")
+	}
+}

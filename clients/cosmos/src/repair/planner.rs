@@ -26,12 +26,7 @@ pub async fn plan(
     wanted: Sources,
     copies: Vec<NamedCopy>,
 ) -> Result<Proposal, Error> {
-    if !wanted.peers.is_empty() || wanted.peer_table.is_some() {
-        return Err(Refusal::EthereumFlag(
-            "a peer (--peer, --discover, or `peers` in the config file)",
-        )
-        .into());
-    }
+    let has_peers = !wanted.peers.is_empty() || wanted.peer_table.is_some();
     let (location, setup, to_height) =
         (session.location.clone(), session.setup.clone(), wanted.to_height);
     let has_sources = !copies.is_empty() || !wanted.rpc.is_empty();
@@ -77,6 +72,9 @@ pub async fn plan(
     summary.step_lines = steps;
     summary.notes = side_losses(&check.files, &summary.found.damage).chain(refusal).collect();
     if !summary.is_complete() {
+        if has_peers {
+            summary.notes.push("Peers serve no Cosmos node, and were not asked.".into());
+        }
         summary.peer_trouble = sources.iter().filter_map(|source| source.trouble()).collect();
     }
     let mut changes = None;

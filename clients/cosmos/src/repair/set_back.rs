@@ -7,6 +7,7 @@ use super::draft::Draft;
 use crate::app_store::{LATEST_KEY, commit_info_key, encode_latest};
 use crate::files::APP;
 use crate::heights::{self, SetChecker};
+use crate::home::Signed;
 use crate::inspect::Inspection;
 use crate::proto::CommitInfo;
 
@@ -32,6 +33,17 @@ pub fn obstacle(
     {
         return Ok(Some(format!(
             "the chain was upgraded at height {height}, and the blocks before that need the older binary"
+        )));
+    }
+    // With blocks lost, consensus resumes at heights that the app had executed. Only the signing
+    // state then keeps the validator from signing there again.
+    if let Signed::UpTo(signed) = now.signed
+        && now.version > top
+        && (1..now.version).contains(&signed)
+    {
+        return Ok(Some(format!(
+            "blocks up to {} are lost, and priv_validator_state.json ends before that, at {signed}",
+            now.version
         )));
     }
     let mut sets = SetChecker::default();
