@@ -5,6 +5,7 @@ mod chain;
 mod check;
 mod child;
 mod contest;
+mod cosmos;
 mod costs;
 mod evictor;
 mod fixtures;

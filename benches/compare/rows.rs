@@ -11,7 +11,7 @@ use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
-use crate::{chain, check, harms, kills, ranges, sorted, unflushed};
+use crate::{chain, check, cosmos, harms, kills, ranges, sorted, unflushed};
 
 const HOLES: u64 = 1000;
 
@@ -29,6 +29,7 @@ pub enum Group {
     PathHarms,
     HashHarms,
     LargeContract,
+    Cosmos,
     Walk,
     Verify,
     ColdWalk,
@@ -84,6 +85,7 @@ impl Group {
             Self::ChainRepair => chain::bad_sector(fixtures, runs),
             Self::Journal => unflushed::journal(fixtures, runs),
             Self::Logs => unflushed::logs(fixtures, runs),
+            Self::Cosmos => cosmos::beside_the_exporter(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::PathHarms => harms::path_scheme(fixtures, runs),
             Self::HashHarms => harms::hash_scheme(fixtures, runs),

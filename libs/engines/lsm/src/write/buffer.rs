@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Writes in any order. An empty value deletes its key, and of two writes to a key the later counts.
+/// Writes in any order. Of two writes to a key the later counts.
 #[derive(Default)]
 pub struct WriteBuffer {
     bytes: Vec<u8>,
@@ -12,18 +12,43 @@ pub struct WriteBuffer {
     count: usize,
 }
 
-/// Where a write's key begins in the bytes, where its value does, and where that ends.
-type Write = [usize; 3];
+/// A write's place in the bytes, where its value follows its key.
+#[derive(Clone, Copy)]
+struct Write {
+    start: usize,
+    key_length: u32,
+    /// None for a deletion.
+    value_length: Option<u32>,
+}
+
+impl Write {
+    fn key(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start..][..self.key_length as usize]
+    }
+
+    fn value(self, bytes: &[u8]) -> Option<&[u8]> {
+        Some(&bytes[self.start + self.key_length as usize..][..self.value_length? as usize])
+    }
+}
 
 impl WriteBuffer {
-    /// Adds a write.
+    /// Adds a write. An empty value deletes the key.
     #[inline]
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        let start = self.bytes.len();
+        self.set(key, if value.is_empty() { None } else { Some(value) });
+    }
+
+    /// As [`Self::put`], for a client that stores empty values. None deletes the key.
+    #[inline]
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let write = Write {
+            start: self.bytes.len(),
+            key_length: key.len() as u32,
+            value_length: value.map(|value| value.len() as u32),
+        };
         self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(value);
-        let writes = self.kinds.entry(key.first().copied()).or_default();
-        writes.push([start, start + key.len(), self.bytes.len()]);
+        self.bytes.extend_from_slice(value.unwrap_or_default());
+        self.kinds.entry(key.first().copied()).or_default().push(write);
         self.count += 1;
     }
 
@@ -32,7 +57,7 @@ impl WriteBuffer {
         let offset = self.bytes.len();
         self.bytes.append(&mut later.bytes);
         for (kind, writes) in &mut later.kinds {
-            let moved = writes.drain(..).map(|write| write.map(|place| place + offset));
+            let moved = writes.drain(..).map(|old| Write { start: old.start + offset, ..old });
             self.kinds.entry(*kind).or_default().extend(moved);
         }
         self.count += std::mem::take(&mut later.count);
@@ -44,13 +69,13 @@ impl WriteBuffer {
     }
 
     /// The last write to each key, in key order.
-    pub(super) fn sorted(&mut self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub(super) fn sorted(&mut self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         let Self { bytes, kinds, .. } = self;
         let bytes = bytes.as_slice();
-        let key = move |&[key, value, _]: &Write| &bytes[key..value];
+        let key = move |write: &Write| write.key(bytes);
         kinds.values_mut().for_each(|writes| writes.sort_by(|a, b| key(a).cmp(key(b))));
         let versions =
             kinds.values().flat_map(move |own| own.chunk_by(move |a, b| key(a) == key(b)));
-        versions.filter_map(<[Write]>::last).map(move |last| (key(last), &bytes[last[1]..last[2]]))
+        versions.filter_map(<[Write]>::last).map(move |last| (key(last), last.value(bytes)))
     }
 }

@@ -64,7 +64,12 @@ impl LayerWriter {
 
     /// An empty value deletes the key. Of two writes to a key, the later one counts.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), Error> {
-        self.buffer.put(key, value);
+        self.set(key, if value.is_empty() { None } else { Some(value) })
+    }
+
+    /// As [`Self::put`], for a client that stores empty values. None deletes the key.
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
+        self.buffer.set(key, value);
         if self.buffer.size() >= Self::BUFFER_BYTES {
             self.flush()?;
         }
@@ -96,8 +101,8 @@ impl LayerWriter {
         while entries.peek().is_some() {
             let mut table = TableWriter::create(&self.database, &self.folder, 0)?;
             while let Some((key, value)) = entries.next() {
-                let kind = if value.is_empty() { kind::DELETE } else { kind::SET };
-                table.add(key, Trailer::new(self.sequence, kind), value)?;
+                let kind = if value.is_none() { kind::DELETE } else { kind::SET };
+                table.add(key, Trailer::new(self.sequence, kind), value.unwrap_or_default())?;
                 let ends_kind = entries.peek().is_some_and(|(next, _)| next.first() != key.first());
                 if ends_kind && table.size() >= MIN_TABLE_BYTES {
                     break;
