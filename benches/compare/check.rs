@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::child::{Sample, measure, measure_exit, reknit};
 use crate::contest::{counted, interleave};
-use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
+use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, go_writer, warm};
 use crate::report::{Row, Series};
 
 pub const MEMORY_LIMIT_MB: f64 = 256.0;
@@ -160,12 +160,8 @@ pub fn write_database(
     name: &str,
     flags: &[String],
 ) -> Result<(PathBuf, Value)> {
-    fixtures.once(name, |datadir| {
-        let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
-        let mut writer = Command::new("go");
-        writer.args(["-C", module, "run", "./cmd/fixture"]).args(flags);
-        Ok(measure(writer.arg(datadir))?.result)
-    })
+    fixtures
+        .once(name, |datadir| Ok(measure(go_writer("fixture").args(flags).arg(datadir))?.result))
 }
 
 fn chaindata(state: &State) -> PathBuf {

@@ -11,6 +11,7 @@ use crate::child::{measure, reknit, worker};
 
 /// geth's default for mainnet, and more than the whole state.
 pub const GETH_CACHE_MIB: &str = "4096";
+const GETH_MODULE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
 const GENESIS: &str = r#"{"config": {"chainId": 1337, "terminalTotalDifficulty": 0},
     "gasLimit": "0x1000000", "difficulty": "0x0", "alloc": {}}"#;
 
@@ -91,11 +92,10 @@ impl Fixtures {
     /// `geth` or `compare` from the interop module, built with cgo as geth's releases are.
     pub fn go_program(&self, name: &str) -> Result<Command> {
         let (programs, _) = self.once("go", |out| {
-            let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
             let out = format!("{}/", out.display());
             let packages = ["./cmd/compare", "github.com/ethereum/go-ethereum/cmd/geth"];
             Ok(measure(
-                Command::new("go").args(["-C", module, "build", "-o", &out]).args(packages),
+                Command::new("go").args(["-C", GETH_MODULE, "build", "-o", &out]).args(packages),
             )?
             .result)
         })?;
@@ -120,6 +120,14 @@ impl Fixtures {
         });
         Ok(built?.0)
     }
+}
+
+/// A Go program that writes a fixture. It is not timed, so it is built as the interop tests build
+/// theirs, and shares their compiled packages.
+pub fn go_writer(name: &str) -> Command {
+    let mut writer = Command::new("go");
+    writer.env("CGO_ENABLED", "0").args(["-C", GETH_MODULE, "run", &format!("./cmd/{name}")]);
+    writer
 }
 
 /// Reads every file into the page cache.

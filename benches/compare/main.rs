@@ -16,8 +16,9 @@ mod ranges;
 mod relay;
 mod report;
 mod rows;
-mod sorted;
+mod uncached;
 mod unflushed;
+mod whole_node;
 mod workers;
 
 use std::path::PathBuf;

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::child::{Sample, Usage, measure};
 use crate::contest::{counted, interleave};
-use crate::fixtures::{Fixtures, warm};
+use crate::fixtures::{Fixtures, go_writer, warm};
 use crate::geth_node::GethNode;
 use crate::relay::relay;
 use crate::report::{Row, Series};
@@ -98,10 +98,8 @@ impl<'a> Course<'a> {
         // By default a million, which have 3.3M nodes.
         let accounts = fixtures.accounts * 2 / 7;
         let (folder, chain) = fixtures.once(&format!("sync-{accounts}"), |folder| {
-            let module = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/geth");
-            let mut writer = Command::new("go");
-            writer.args(["-C", module, "run", "./cmd/syncpair", &format!("-accounts={accounts}")]);
-            Ok(measure(writer.arg(folder))?.result)
+            let mut writer = go_writer("syncpair");
+            Ok(measure(writer.arg(format!("-accounts={accounts}")).arg(folder))?.result)
         })?;
         Ok(Self { fixtures, folder, chain, round_trip })
     }

@@ -11,7 +11,7 @@ use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
-use crate::{chain, check, cosmos, harms, kills, ranges, sorted, unflushed};
+use crate::{chain, check, cosmos, harms, kills, ranges, uncached, unflushed, whole_node};
 
 const HOLES: u64 = 1000;
 
@@ -29,13 +29,14 @@ pub enum Group {
     PathHarms,
     HashHarms,
     LargeContract,
+    WholeNode,
     Cosmos,
     Walk,
     Verify,
     ColdWalk,
-    SortedGeth,
+    UncachedGeth,
     #[cfg(feature = "rocksdb")]
-    SortedRocks,
+    UncachedRocks,
     Heal,
     Network,
     Ranges,
@@ -85,6 +86,7 @@ impl Group {
             Self::ChainRepair => chain::bad_sector(fixtures, runs),
             Self::Journal => unflushed::journal(fixtures, runs),
             Self::Logs => unflushed::logs(fixtures, runs),
+            Self::WholeNode => whole_node::beyond_memory(fixtures, runs),
             Self::Cosmos => cosmos::beside_the_exporter(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::PathHarms => harms::path_scheme(fixtures, runs),
@@ -100,9 +102,9 @@ impl Group {
                 )?;
                 Ok(vec![Row::new("Cold walk", &ours, "geth", &geth, 3.0)])
             }
-            Self::SortedGeth => sorted::geth(fixtures, runs),
+            Self::UncachedGeth => uncached::geth(fixtures, runs),
             #[cfg(feature = "rocksdb")]
-            Self::SortedRocks => sorted::fukuii(fixtures, runs),
+            Self::UncachedRocks => uncached::fukuii(fixtures, runs),
             Self::Heal => heal(fixtures, &main_state()?, runs),
             Self::Network => {
                 let state = &main_state()?;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::common::Site;
+use crate::common::{Ran, Site};
 
 /// Every file with content below `folder`, by its relative path.
 fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -41,9 +42,8 @@ fn a_repair_that_format_1_recorded_is_undone() {
     assert_eq!(after.into_iter().map(line).collect::<BTreeSet<_>>(), before);
 }
 
-/// A database whose first `lost` bytes of state are zeros, and a config file with a dead peer and
-/// a dead endpoint.
-fn damaged_with_config(site: &Site, lost: usize) -> [String; 2] {
+/// A database whose first `lost` bytes of state are zeros.
+fn damaged(site: &Site, lost: usize) -> String {
     let sound = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/reknit/devnet/chaindata");
     let database = site.path("chaindata");
     fs::create_dir(&database).unwrap();
@@ -56,9 +56,14 @@ fn damaged_with_config(site: &Site, lost: usize) -> [String; 2] {
     for marker in ["marker.format-version.000001.013", "marker.manifest.000002.MANIFEST-000007"] {
         fs::write(database.join(marker), "").unwrap();
     }
+    database.to_str().unwrap().into()
+}
+
+/// That, and a config file with a dead peer and a dead endpoint.
+fn damaged_with_config(site: &Site, lost: usize) -> [String; 2] {
     let stopped = Site::new().serve(&[]);
     let config = format!("peers = [\"{}\"]\nfollow = \"http://{}\"", stopped.address, stopped.http);
-    [database.to_str().unwrap().into(), format!("--config={}", site.write("reknit.toml", config))]
+    [damaged(site, lost), format!("--config={}", site.write("reknit.toml", config))]
 }
 
 #[test]
@@ -77,4 +82,60 @@ fn the_peers_in_the_config_are_asked_for_what_is_left() {
     let ran = site.run(&["repair", &database, &config, "--yes", "--give-up-after=1s"]);
     assert_eq!(ran.code, Some(3), "{ran:?}");
     assert_eq!(ran.json["peer_trouble"].as_array().unwrap().len(), 1, "{ran:?}");
+}
+
+/// Whether the repair took the findings of an earlier run.
+fn has_reused(ran: &Ran) -> bool {
+    ran.stderr.contains("its findings stand")
+}
+
+#[test]
+fn a_repair_takes_the_findings_of_the_check_before_it() {
+    let site = Site::new();
+    let database = damaged(&site, 4096);
+    let check = site.run(&["check", &database]);
+    assert_eq!(check.code, Some(3), "{check:?}");
+    assert!(!has_reused(&site.run(&["check", &database])));
+
+    let declined = site.run(&["repair", &database]);
+    assert!(has_reused(&declined) && declined.json["applied"] == false, "{declined:?}");
+    let repair = site.run(&["repair", &database, "--yes"]);
+    assert!(has_reused(&repair) && repair.code == Some(0), "{repair:?}");
+    assert_eq!(repair.json["check"]["nodes_read"], 0);
+    for field in ["faults", "damage", "findings"] {
+        assert_eq!(repair.json["check"][field], check.json[field], "{field}");
+    }
+    assert_eq!(site.ok(&["check", &database])["complete"], true);
+
+    site.ok(&["repair", &database, "--undo", "--yes"]);
+    assert!(!has_reused(&site.run(&["repair", &database, "--yes"])));
+}
+
+#[test]
+fn findings_are_void_after_a_write_that_keeps_the_size_and_the_time() {
+    let site = Site::new();
+    let database = damaged(&site, 4096);
+    let check = site.run(&["check", &database]);
+    let name = check.json["damage"][0]["file"].as_str().unwrap();
+    let table = fs::File::options().write(true).open(Path::new(&database).join(name)).unwrap();
+    let modified = table.metadata().unwrap().modified().unwrap();
+    table.write_all_at(&[0; 4096], 12_000).unwrap();
+    table.set_modified(modified).unwrap();
+
+    let repair = site.run(&["repair", &database]);
+    assert!(!has_reused(&repair), "{repair:?}");
+    assert_ne!(repair.json["check"]["damage"], check.json["damage"]);
+}
+
+#[test]
+fn findings_serve_neither_a_rescan_nor_a_wider_repair_nor_a_sound_node() {
+    let cases: [(usize, &[&str], &[&str]); 3] =
+        [(4096, &[], &["--rescan"]), (4096, &["--only=chain"], &[]), (0, &[], &[])];
+    for (lost, check_flags, repair_flags) in cases {
+        let site = Site::new();
+        let database = damaged(&site, lost);
+        site.run(&[&["check", &database], check_flags].concat());
+        let repair = site.run(&[&["repair", &database, "--yes"], repair_flags].concat());
+        assert!(!has_reused(&repair) && repair.code == Some(0), "{repair:?}");
+    }
 }

@@ -1,19 +1,14 @@
-//! Walks of a client's database with one get for each node, which stop after a sample.
+//! A walk of a client's database with one get for each node, which stops after a sample.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use alloy_primitives::map::B256Set;
 use anyhow::{Context, Result, anyhow};
 #[cfg(feature = "rocksdb")]
 use reknit::check::fukuii::testing::{Fukuii, Wrapper};
 use reknit::heal::testing::for_each_child;
-use reknit::heal::{
-    B256, Config, Heal, Healer, Healing, Item, Keying, Kind, NodeReader, Overlay, ParityStore,
-    StoreError,
-};
-use reknit::supervise::Scope;
+use reknit::heal::{B256, Item, Kind, StoreError};
 use serde_json::{Value, json};
 
 const SAMPLE_NODES: u64 = 200_000;
@@ -46,16 +41,6 @@ impl Client {
     }
 }
 
-impl NodeReader for Client {
-    fn keying(&self) -> Keying {
-        Keying::Hash
-    }
-
-    fn values(&self, items: &[Item]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        items.iter().map(|item| self.get(item)).collect()
-    }
-}
-
 /// Depth first on one thread, with no keccak.
 pub fn serial(database: &Path, root: B256) -> Result<Value> {
     let client = Client::open(database)?;
@@ -72,27 +57,6 @@ pub fn serial(database: &Path, root: B256) -> Result<Value> {
         nodes += u64::from(item.kind == Kind::Node);
     }
     Ok(json!({"nodes_read": nodes, "seconds": began.elapsed().as_secs_f64()}))
-}
-
-/// The real healer with a check's settings, on a store that does not ask for sorted levels.
-pub async fn unsorted(database: &Path, root: B256, journal: ParityStore) -> Result<Value> {
-    let store = Overlay::new(Arc::new(Client::open(database)?), Arc::new(journal));
-    let mut config = Config::default();
-    config.readers = 2 * std::thread::available_parallelism()?.get();
-    config.chunk_size = 8192;
-    let (scope, began) = (Scope::default(), Instant::now());
-    let healer = Healing::from(Healer::start(&scope, Arc::new(store), config)?);
-    let mut walk = Box::pin(healer.heal(Heal::verify(root)));
-    let mut nodes = 0;
-    while nodes < SAMPLE_NODES {
-        nodes = match tokio::time::timeout(Duration::from_millis(20), &mut walk).await {
-            Ok(report) => return Ok(json!({"nodes_read": report?.counts.nodes_read})),
-            Err(_) => healer.status().await?.counts.nodes_read,
-        };
-    }
-    let seconds = began.elapsed().as_secs_f64();
-    scope.shutdown().await;
-    Ok(json!({"nodes_read": nodes, "seconds": seconds}))
 }
 
 /// In the default pruning mode, with the levels as the writes leave them.

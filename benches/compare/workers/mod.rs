@@ -32,8 +32,6 @@ pub enum Worker {
     Pivot { datadir: PathBuf, root: B256, peer: PathBuf, new_root: B256, moment: pivots::Moment },
     #[command(hide = true)]
     SerialSample { database: PathBuf, root: B256 },
-    #[command(hide = true)]
-    UnsortedSample { database: PathBuf, root: B256, scratch: PathBuf },
     #[cfg(feature = "rocksdb")]
     #[command(hide = true)]
     WriteFukuii { datadir: PathBuf, accounts: u64 },
@@ -53,9 +51,6 @@ impl Worker {
                 pivots::pivot(open(&datadir)?, root, open(&peer)?, new_root, moment).await?
             }
             Self::SerialSample { database, root } => clients::serial(&database, root)?,
-            Self::UnsortedSample { database, root, scratch } => {
-                clients::unsorted(&database, root, open(&scratch)?).await?
-            }
             #[cfg(feature = "rocksdb")]
             Self::WriteFukuii { datadir, accounts } => clients::write_fukuii(&datadir, accounts),
             Self::Peers { datadir, round_trip_ms } => {

@@ -128,13 +128,19 @@ func (o outcome) unannounced(keys []string) []string {
 	return keys
 }
 
-// isAsBefore lets the Go engine, reknit's check and geth judge a repair.
-func (p patient) isAsBefore(result outcome, original entries, c chain) {
+// holds lets the Go engine and reknit's check judge a repair.
+func (p patient) holds(result outcome, original entries) {
 	p.t.Helper()
 	if keys := result.unannounced(differences(p.contents(), original)); len(keys) > 0 {
 		p.t.Fatalf("%d keys differ, from %x on", len(keys), keys[0])
 	}
 	p.finds(faultCounts{})
+}
+
+// isAsBefore lets geth judge it too.
+func (p patient) isAsBefore(result outcome, original entries, c chain) {
+	p.t.Helper()
+	p.holds(result, original)
 	p.works(c)
 }
 

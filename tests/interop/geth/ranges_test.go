@@ -25,6 +25,15 @@ func wideGeth(t *testing.T, scheme string) *geth {
 	return fromTemplate(t, scheme, "wide", func() *geth { return newGeth(t, scheme, wideGenesis()) })
 }
 
+// startedWide gives a running geth whose flat state is built, so that it serves ranges.
+func startedWide(t *testing.T, scheme string) *geth {
+	g := wideGeth(t, scheme).start()
+	if scheme == rawdb.HashScheme {
+		g.node.logged("Generated state snapshot")
+	}
+	return g
+}
+
 // leafBytes is the size of the keys alone, which no way of fetching can avoid.
 func leafBytes(alloc types.GenesisAlloc) (size int64) {
 	for _, account := range alloc {
@@ -55,11 +64,7 @@ func peerAt(t *testing.T, heal *process, address string) peerReport {
 
 func TestGethServesRangesAcrossAKill(t *testing.T) {
 	inBothSchemes(t, func(t *testing.T, scheme string) {
-		g, least := wideGeth(t, scheme).start(), leafBytes(wideGenesis().Alloc)
-		if scheme == rawdb.HashScheme {
-			// Until then it serves no ranges.
-			g.node.logged("Generated state snapshot")
-		}
+		g, least := startedWide(t, scheme), leafBytes(wideGenesis().Alloc)
 		root, r, first := g.headRoot(), newReknit(t), newRelay(t, g, least/2)
 		node := r.start("--root", root, "--peer", first.enode)
 		// By the time that a request has timed out, all that came before it is on disk.
