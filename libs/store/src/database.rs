@@ -175,8 +175,9 @@ impl Database {
         fill: impl FnOnce(&mut Ingest) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let folder = &self.options.path;
+        let opening = audit::opening(folder);
         let write = || {
-            let mut ingest = Ingest::begin(folder, column + 1, positions, coming)?;
+            let mut ingest = Ingest::begin(folder, opening, column + 1, positions, coming)?;
             fill(&mut ingest)?;
             ingest.finish()
         };
@@ -184,7 +185,8 @@ impl Database {
         self.while_closed(|| {
             let written = write();
             if written.is_err() {
-                let undone = ingest::roll_back(folder).and_then(|()| file::sync_directory(folder));
+                let undone =
+                    ingest::roll_back(folder, opening).and_then(|()| file::sync_directory(folder));
                 undone.map_err(Error::io(folder))?;
             }
             Ok(written)
@@ -292,16 +294,16 @@ impl Database {
         self.write(changes.chain([(OWN_COLUMN, SPOOL_KEY.to_vec(), progress)]).collect())
     }
 
-    /// Fails unless the disk keeps its reserve if `bytes` are written twice beside the database.
-    pub(crate) fn admit(&self, bytes: usize) -> Result<(), Error> {
-        self.reserve.admit(self.folder(), std::iter::once(bytes))
+    /// Fails unless the disk keeps its reserve if values of these lengths are written twice.
+    pub(crate) fn admit(&self, lengths: impl IntoIterator<Item = usize>) -> Result<(), Error> {
+        self.reserve.admit(self.folder(), lengths.into_iter())
     }
 
     /// Commits `changes`, whose columns are numbered as parity-db numbers them.
     fn write(&self, changes: Vec<Change>) -> Result<(), Error> {
         self.check_not_failed()?;
         let lengths = changes.iter().map(|(_, _, value)| value.as_ref().map_or(0, Vec::len));
-        self.reserve.admit(self.folder(), lengths)?;
+        self.admit(lengths)?;
         let changes = changes.into_iter().map(|(column, key, value)| {
             let operation = match value {
                 Some(value) => parity_db::Operation::Set(key, value),

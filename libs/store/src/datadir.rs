@@ -93,7 +93,9 @@ impl DataDir {
     #[doc(hidden)]
     pub fn find_damage(&self) -> Vec<(String, Error)> {
         let watches = self.watches.lock().clone().into_iter();
-        watches.filter_map(|(part, watch)| Some((part, watch.upgrade()?.look().err()?))).collect()
+        watches
+            .filter_map(|(part, watch)| Some((part, watch.upgrade()?.look_unless_paused().err()?)))
+            .collect()
     }
 
     pub(crate) fn add_watch(&self, part: &str, watch: &Arc<Watch>) {

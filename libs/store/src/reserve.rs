@@ -3,6 +3,7 @@
 //! parity-db writes sparse files through memory maps, long after a commit returns. On a full disk
 //! that is no error but a SIGBUS, so the room for those writes is checked in advance.
 
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,10 +27,8 @@ impl Reserve {
         // A value is written to the log, and then to its table.
         let cost: u64 = lengths.map(|length| BYTES_PER_KEY + 2 * length as u64).sum();
         let needed = (MIN_RESERVE + self.0.load(Ordering::Relaxed) + cost).min(MAX_RESERVE);
-        let disk = rustix::fs::statvfs(folder).map_err(|errno| Error::io(folder)(errno.into()))?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        // Some file systems report no size at all.
-        if free < needed && disk.f_blocks > 0 {
+        let free = free_bytes(folder).map_err(Error::io(folder))?;
+        if free < needed {
             let free_mib = free / MIB;
             let needed_mib = needed.div_ceil(MIB);
             return Err(Error::DiskFull { path: folder.into(), free_mib, needed_mib });
@@ -37,4 +36,15 @@ impl Reserve {
         self.0.fetch_add(cost, Ordering::Relaxed);
         Ok(())
     }
+}
+
+/// Whether the disk keeps a reserve if a file of `bytes` is written.
+pub(crate) fn has_room(folder: &Path, bytes: u64) -> io::Result<bool> {
+    Ok(free_bytes(folder)? >= bytes + (MIN_RESERVE + bytes).min(MAX_RESERVE))
+}
+
+fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(folder)?;
+    // Some file systems report no size at all.
+    Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
 }

@@ -37,6 +37,11 @@ pub fn is_small(listing: &Listing) -> bool {
     listing.files.values().map(|stat| stat.allocated).sum::<u64>() <= SMALL_BYTES
 }
 
+/// Tells one opening of a database from the next, since each writes the inventory anew.
+pub fn opening(folder: &Path) -> u64 {
+    xxh3_64(file::read_text(&folder.join(FILE)).unwrap_or_default().as_bytes())
+}
+
 impl Inventory {
     pub fn of_open(folder: &Path, listing: &Listing) -> io::Result<Self> {
         Self::take(folder, listing, |name| name == Name::Metadata)

@@ -18,6 +18,7 @@ use parity_db::{Db, Options};
 
 use self::fault::{Fault, ensure};
 use self::inventory::Inventory;
+pub use self::inventory::opening;
 pub use self::watch::Watch;
 use crate::error::Error;
 use crate::ingest;
@@ -56,7 +57,7 @@ pub fn note_closed(folder: &Path) -> Result<(), Error> {
 
 fn inspect(options: &Options, depth: Depth) -> Result<Listing, Fault> {
     let folder = &options.path;
-    ingest::roll_back(folder)?;
+    ingest::roll_back(folder, opening(folder))?;
     let mut listing = Listing::read(folder)?;
     let inventory = Inventory::load(folder);
     inventory.check_presence(&listing)?;

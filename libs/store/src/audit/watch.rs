@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -44,6 +44,14 @@ impl Watch {
         self.look_unless(|| false)
     }
 
+    /// As [`Self::look`], but it does not wait for work that has [paused](Self::pause) the watch.
+    pub fn look_unless_paused(&self) -> Result<(), Error> {
+        match self.inventory.try_lock_for(Duration::from_millis(INTERVAL_MS)) {
+            Some(mut inventory) => self.compare(&mut inventory),
+            None => self.verdict(),
+        }
+    }
+
     /// As [`Self::look`], but cheap enough for every read.
     pub fn look_if_due(&self) -> Result<(), Error> {
         let is_recent = || self.now() < self.next_look.load(Ordering::Relaxed);
@@ -72,9 +80,11 @@ impl Watch {
 
     fn look_unless(&self, is_needless: impl Fn() -> bool) -> Result<(), Error> {
         let mut inventory = self.inventory.lock();
-        if self.damage.get().is_some() || is_needless() {
-            return self.verdict();
-        }
+        if is_needless() { self.verdict() } else { self.compare(&mut inventory) }
+    }
+
+    fn compare(&self, inventory: &mut Inventory) -> Result<(), Error> {
+        self.verdict()?;
         let listing = match Listing::read(&self.folder) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Listing::default()),
             // A process that is out of descriptors cannot look, and has learnt nothing.

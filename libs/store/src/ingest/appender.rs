@@ -43,7 +43,9 @@ impl Appender {
                 continue;
             }
             let filled = table.header()?.filled;
-            if filled > table.capacity() {
+            let is_used =
+                table.read(filled)?.is_some_and(|slot| slot.iter().any(|byte| *byte != 0));
+            if filled > table.capacity() || is_used {
                 let cause = format!("{} is cut, or its header is wrong", table.name);
                 return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
             }

@@ -40,6 +40,7 @@ impl Ingest {
     /// The index first grows to the size for `coming` more keys.
     pub fn begin(
         folder: &Path,
+        opening: u64,
         column: u8,
         positions: RangeInclusive<u64>,
         coming: u64,
@@ -54,8 +55,13 @@ impl Ingest {
             let bits = resize_index(folder, column, bits_for(stored + coming))?;
             Ok((tables, IndexFile::open(folder, column, bits)?))
         };
-        let (tables, index) = open().map_err(Error::io(folder))?;
-        Undo { column, positions: positions.clone(), ends: tables.ends() }.save(folder)?;
+        let (tables, index) = open().map_err(|cause: io::Error| match cause.kind() {
+            io::ErrorKind::InvalidData => {
+                Error::Damaged { path: folder.into(), cause: cause.to_string() }
+            }
+            _ => Error::io(folder)(cause),
+        })?;
+        Undo { opening, column, positions: positions.clone(), ends: tables.ends() }.save(folder)?;
         Ok(Self { folder: folder.into(), positions, index, tables })
     }
 

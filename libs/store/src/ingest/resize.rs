@@ -11,6 +11,7 @@ use crate::file::sync_directory;
 use crate::parity_files::index::{self, HEADER_BYTES, MIN_BITS};
 use crate::parity_files::listing::{Listing, Name};
 use crate::parity_files::sparse::try_for_each_block;
+use crate::reserve;
 
 /// The new index has this name until it is whole.
 pub const DRAFT: &str = "index.new";
@@ -26,7 +27,8 @@ pub fn bits_for(keys: u64) -> u8 {
     (keys / KEYS_PER_PAGE).clamp(1 << MIN_BITS, 1 << MAX_BITS).next_power_of_two().ilog2() as u8
 }
 
-/// Leaves `column` of a closed database with one index of at least `bits`, and returns its size.
+/// Leaves `column` of a closed database with one index, and returns its size. That is at least
+/// `bits`, unless the disk lacks room for the copy.
 ///
 /// A crash leaves the old indexes, perhaps with the new one beside them. parity-db takes that for a
 /// move of its own, and finishes it.
@@ -35,8 +37,15 @@ pub fn resize_index(folder: &Path, column: u8, bits: u8) -> io::Result<u8> {
     let old: Vec<u8> = listing.index_bits(column).collect();
     let mut bits = old.iter().copied().fold(bits, u8::max);
     let path = |bits| folder.join(Name::Index { column, bits }.to_string());
-    if old == [bits] && fs::metadata(path(bits))?.len() == layout(bits)?.file_len() {
-        return Ok(bits);
+    let has_room = reserve::has_room(folder, copy_bytes(&listing, column, bits)?)?;
+    if let [only] = old[..]
+        && (only == bits || !has_room)
+        && fs::metadata(path(only))?.len() == layout(only)?.file_len()
+    {
+        return Ok(only);
+    }
+    if !has_room {
+        return Err(io::ErrorKind::StorageFull.into());
     }
     let draft = folder.join(DRAFT);
     let merge = |bits| {
@@ -59,6 +68,17 @@ pub fn resize_index(folder: &Path, column: u8, bits: u8) -> io::Result<u8> {
         fs::remove_file(path(old_bits))?;
     }
     Ok(bits)
+}
+
+/// The most disk that an index of `bits` takes for the entries of the present ones. Each further bit
+/// spreads a block's entries over two.
+fn copy_bytes(listing: &Listing, column: u8, bits: u8) -> io::Result<u64> {
+    let spread = |old_bits: u8| {
+        let allocated = listing.files[&Name::Index { column, bits: old_bits }].allocated;
+        allocated.saturating_mul(2_u64.saturating_pow((bits - old_bits).into()))
+    };
+    let bytes = listing.index_bits(column).map(spread).fold(0, u64::saturating_add);
+    Ok(bytes.min(layout(bits)?.file_len()))
 }
 
 fn copy_entries(old: &File, old_bits: u8, new: &IndexFile) -> io::Result<()> {

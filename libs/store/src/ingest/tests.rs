@@ -50,6 +50,11 @@ impl Site {
         self.0.path().join("part/db")
     }
 
+    fn begin(&self, positions: RangeInclusive<u64>) -> Ingest {
+        let folder = self.folder();
+        Ingest::begin(&folder, crate::audit::opening(&folder), COLUMN, positions, 0).unwrap()
+    }
+
     /// Asserts that a full audit passes, and that the column has just `values`.
     fn assert_holds(&self, values: &Values) {
         PART.check(&self.datadir()).unwrap();
@@ -140,7 +145,7 @@ fn a_full_page_refuses_further_keys() {
     let site = Site::with(&Values::new());
     let key = |number: u64| SaltedKey { position: number << 20, in_slot: [1; 26] };
     let values: Vec<_> = (0..66).map(|number| (key(number), &b"value"[..])).collect();
-    let mut ingest = Ingest::begin(&site.folder(), COLUMN, ANYWHERE, 0).unwrap();
+    let mut ingest = site.begin(ANYWHERE);
     assert_eq!(ingest.add(&values).unwrap(), [64, 65]);
     ingest.finish().unwrap();
     PART.check(&site.datadir()).unwrap();
@@ -155,7 +160,7 @@ fn whichever_blocks_of_an_unfinished_ingest_reached_the_disk_it_is_taken_back() 
     let positions = sorted[0].0.position..=sorted[sorted.len() - 1].0.position;
     let before = site.blocks();
     for seed in 0..6 {
-        let mut ingest = Ingest::begin(&site.folder(), COLUMN, positions.clone(), 0).unwrap();
+        let mut ingest = site.begin(positions.clone());
         let record = fs::read(site.folder().join(undo::FILE)).unwrap();
         ingest.add(sorted).unwrap();
         ingest.finish().unwrap();
@@ -193,11 +198,52 @@ fn a_failed_ingest_leaves_the_database_open_and_as_it_was() {
 #[test]
 fn a_corrupt_record_is_damage() {
     let site = Site::with(&values(1, 0..9));
-    drop(Ingest::begin(&site.folder(), COLUMN, ANYWHERE, 0).unwrap());
+    drop(site.begin(ANYWHERE));
     let mut record = fs::read(site.folder().join(undo::FILE)).unwrap();
     record[30] ^= 1;
     fs::write(site.folder().join(undo::FILE), record).unwrap();
     assert!(matches!(PART.check(&site.datadir()), Err(Error::Damaged { .. })));
+}
+
+#[test]
+fn a_record_of_an_earlier_opening_is_damage_and_clears_nothing() {
+    let (mut all, later) = (values(1, [40; 9]), values(2, [40; 9]));
+    let site = Site::with(&all);
+    let record = site.folder().join(undo::FILE);
+    drop(site.begin(ANYWHERE));
+    let stale = fs::read(&record).unwrap();
+    let db = site.open();
+    commit(&db, &later);
+    db.reopen().unwrap();
+    drop(db);
+
+    fs::write(&record, stale).unwrap();
+    assert!(matches!(PART.check(&site.datadir()), Err(Error::Damaged { .. })));
+    fs::remove_file(record).unwrap();
+    all.extend(later);
+    site.assert_holds(&all);
+}
+
+#[test]
+fn a_header_that_hides_stored_values_is_damage_and_they_stay() {
+    let site = Site::with(&values(1, [4; 9]));
+    site.write(Name::Table { column: COLUMN, tier: 0 }, Header::FILLED_OFFSET, &[0; 8]);
+    let before = site.blocks();
+    let begun = Ingest::begin(&site.folder(), 0, COLUMN, ANYWHERE, 0);
+    assert!(matches!(begun, Err(Error::Damaged { .. })));
+    assert!(site.blocks() == before && !site.folder().join(undo::FILE).exists());
+}
+
+#[test]
+fn looking_for_damage_does_not_wait_for_an_ingest() {
+    let site = Site::with(&Values::new());
+    let datadir = site.datadir();
+    let db = Database::open(&datadir, "part", &COLUMNS).unwrap();
+    db.ingest(0, ANYWHERE, 0, |_| {
+        assert!(datadir.find_damage().is_empty());
+        Ok(())
+    })
+    .unwrap();
 }
 
 #[test]
@@ -231,7 +277,7 @@ fn a_header_that_reached_the_disk_before_the_files_new_length_is_taken_back() {
     let site = Site::with(&old);
     let table = Name::Table { column: COLUMN, tier: 0 };
     assert_eq!(Listing::read(&site.folder()).unwrap().files[&table].len, 8192 * 32);
-    drop(Ingest::begin(&site.folder(), COLUMN, ANYWHERE, 0).unwrap());
+    drop(site.begin(ANYWHERE));
     site.write(table, Header::FILLED_OFFSET, &9000u64.to_le_bytes());
     site.assert_holds(&old);
 }

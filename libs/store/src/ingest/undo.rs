@@ -23,6 +23,8 @@ const MAX_FILE_BYTES: u64 = 4096;
 const ZEROS: &[u8] = &[0; 64 << 10];
 
 pub struct Undo {
+    /// Which opening of the database the ingest belongs to.
+    pub opening: u64,
     pub column: u8,
     /// The ingest adds no key outside these.
     pub positions: RangeInclusive<u64>,
@@ -32,12 +34,19 @@ pub struct Undo {
 
 /// Takes back any ingest or resizing that was left unfinished in `folder`.
 /// If this is interrupted too, the next call does it again.
-pub fn roll_back(folder: &Path) -> io::Result<()> {
+///
+/// A record of another `opening` is damage. It came from a copy, or an older release has ignored
+/// it, so values may have been committed past its ends.
+pub fn roll_back(folder: &Path, opening: u64) -> io::Result<()> {
     if folder.join(DRAFT).exists() {
         fs::remove_file(folder.join(DRAFT))?;
     }
     let Some(undo) = Undo::load(folder)? else { return Ok(()) };
     let listing = Listing::read(folder)?;
+    if undo.opening != opening || listing.has_logs {
+        let cause = format!("{FILE} is older than the other files");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+    }
     let open =
         |name: Name| File::options().read(true).write(true).open(folder.join(name.to_string()));
     let column = undo.column;
@@ -52,7 +61,8 @@ pub fn roll_back(folder: &Path) -> io::Result<()> {
 
 impl Undo {
     pub fn save(&self, folder: &Path) -> Result<(), Error> {
-        let head = [self.column.into(), *self.positions.start(), *self.positions.end()];
+        let head =
+            [self.opening, self.column.into(), *self.positions.start(), *self.positions.end()];
         file::replace(&folder.join(FILE), &numbers::encode(head.into_iter().chain(self.ends)))
     }
 
@@ -78,6 +88,7 @@ impl Undo {
     fn decode(bytes: &[u8]) -> Option<Self> {
         let mut numbers = numbers::decode(bytes)?;
         Some(Self {
+            opening: numbers.next()?,
             column: numbers.next()?.try_into().ok()?,
             positions: numbers.next()?..=numbers.next()?,
             ends: numbers.collect::<Vec<u64>>().try_into().ok()?,

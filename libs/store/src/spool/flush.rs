@@ -22,11 +22,9 @@ pub fn store_bins(
 ) -> Result<(), Error> {
     let positions = positions_of(&bins);
     let bins = &waiting.bins[bins];
-    let bytes: usize = bins.iter().map(Bin::bytes).sum();
-    if bytes == 0 {
+    if bins.iter().all(|bin| bin.bytes() == 0) {
         return Ok(());
     }
-    db.admit(bytes)?;
     let mut buffer = Vec::new();
     // Only their numbers are kept, since all values of all these bins may be refused.
     let mut refused: Vec<Vec<usize>> = Vec::new();
@@ -34,6 +32,7 @@ pub fn store_bins(
         for bin in bins {
             let entries = newest_entries(db, bin, &mut buffer)?;
             let values: Vec<_> = entries.iter().map(|entry| (entry.salted, entry.value)).collect();
+            db.admit(values.iter().map(|(_, value)| value.len()))?;
             refused.push(ingest.add(&values)?);
         }
         Ok(())

@@ -201,7 +201,7 @@ impl Spooled {
     ) -> Result<(), Error> {
         let db = self.database();
         // The log and the bins must not take the room that parity-db's pending writes need.
-        db.admit(load::bytes_of(&changes))?;
+        db.admit([load::bytes_of(&changes)])?;
         let is_unspooled = |(column, ..): &&Change| *column != self.column && db.is_hashed(*column);
         let unspooled: Vec<Change> = changes.iter().filter(is_unspooled).cloned().collect();
         if !unspooled.is_empty() {

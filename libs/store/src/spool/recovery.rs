@@ -36,7 +36,7 @@ pub fn recover(db: &Database, column: u8, limits: &Limits) -> Result<Option<Reco
     let mut is_past_seal = false;
     while let Some(end) = reader.read(&mut bytes).map_err(&io_error)? {
         // The bins must not take the room that parity-db needs.
-        db.admit(bytes.len())?;
+        db.admit([bytes.len()])?;
         if end > saved.sealed.offset && !is_past_seal {
             waiting.records.seal();
             is_past_seal = true;
