@@ -11,7 +11,7 @@ use std::io::Read;
 
 pub use reknit_driver::{
     Action, Config, Damage, DamageKind, Details, Engine, Error, FaultCounts, LogVerdict, NextStep,
-    Only, Progress, Recognition, Report, Setup, Start, Term,
+    Only, Progress, Recognition, Report, Setup, Start, Term, Versions,
 };
 #[doc(hidden)]
 pub use reknit_driver::{count, first_lines};

@@ -42,7 +42,7 @@ pub trait Client: Send + Sync {
     /// agree on the type.
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error>;
 
-    /// Whether it heeds [`Setup::all_versions`], [`Sources::rpc`] and [`Sources::to_height`].
+    /// Whether it heeds [`Setup::versions`], [`Sources::rpc`] and [`Sources::to_height`].
     fn has_versions(&self) -> bool {
         false
     }

@@ -48,7 +48,7 @@ pub use repair::sources::{NewerRoot, Sources};
 pub use repair::summary::Summary;
 pub use report::{Report, Start, Term};
 pub use session::Session;
-pub use setup::{Config, Only, Setup};
+pub use setup::{Config, Only, Setup, Versions};
 pub use shard::Job;
 pub use words::{FAULTS_SHOWN, count, first_lines};
 pub use workspace::Workspace;

@@ -26,7 +26,7 @@ impl Registry {
         let open = move || {
             setup.config.check()?;
             let Located { client, location } = find_database(self.0, &setup.dir)?;
-            if setup.all_versions && !client.has_versions() {
+            if setup.versions.is_some() && !client.has_versions() {
                 return Err(Error::NoVersions(location.client_name));
             }
             location.ensure_stopped()?;

@@ -52,6 +52,16 @@ impl Config {
     }
 }
 
+/// The versions of a state that a check covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Versions {
+    /// The one that the node starts from.
+    Newest,
+    /// Every one that it keeps.
+    All,
+}
+
 /// One half of a check. The checksums of the engine's files and the model of the start belong to
 /// both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -78,8 +88,9 @@ pub struct Setup {
     pub pruned_before: u64,
     /// Leaves out the other half.
     pub only: Option<Only>,
-    /// Check every version that a Cosmos node keeps, and not only its newest.
-    pub all_versions: bool,
+    /// Which versions of a Cosmos node's state to check. By default that is the newest, or all if
+    /// the node prunes.
+    pub versions: Option<Versions>,
     /// Start afresh even if an earlier check could be resumed, or has just ended.
     pub rescan: bool,
     /// The settings.
@@ -96,7 +107,7 @@ impl Setup {
             ancient: None,
             pruned_before: 0,
             only: None,
-            all_versions: false,
+            versions: None,
             rescan: false,
             config: Config::default(),
             progress: watch::Sender::default(),

@@ -124,26 +124,47 @@ impl BlockStore<'_> {
         let with_base = |extent: Extent| Extent { base: extent.base.max(1), ..extent };
         let is_plausible =
             |extent: &Extent| extent.base <= extent.height && extent.height < 1 << 62;
-        Ok(load(self.0, EXTENT_KEY)?.map(with_base).filter(is_plausible))
+        let recorded = load(self.0, EXTENT_KEY)?.map(with_base).filter(is_plausible);
+        let Some(mut extent) = recorded else { return Ok(None) };
+        // Until it ends, a long pruning records the last block that it has deleted.
+        if (2..extent.height).contains(&extent.base)
+            && !self.has_parts(extent.base)?
+            && self.0.get(&CommitKind::Seen.key(extent.base))?.is_none()
+            && self.has_parts(extent.base + 1)?
+        {
+            extent.base += 1;
+        }
+        Ok(Some(extent))
+    }
+
+    fn has_parts(self, height: u64) -> Result<bool, Error> {
+        Ok(self.0.get(&part_key(height, 0))?.is_some())
+    }
+
+    /// The parts of a large block are written before its other records, so a kill may leave them alone.
+    fn is_saved(self, height: u64) -> Result<bool, Error> {
+        Ok(self.0.get(&meta_key(height))?.is_some()
+            || self.0.get(&CommitKind::Seen.key(height))?.is_some() && self.has_parts(height)?)
     }
 
     /// The blocks that it holds: as recorded if the keys bear that out. Height 0 means none.
     pub fn extent(self) -> Result<Extent, Error> {
-        let has_parts = |height| Ok::<_, Error>(self.0.get(&part_key(height, 0))?.is_some());
-        let has_block =
-            |height| Ok::<_, Error>(self.0.get(&meta_key(height))?.is_some() || has_parts(height)?);
         let recorded = self.recorded_extent()?;
         let mut base = None;
         if let Some(extent) = recorded
-            && !has_parts(extent.base - 1)?
+            && !self.has_parts(extent.base - 1)?
         {
-            if has_block(extent.height)? && !has_block(extent.height + 1)? {
+            let has_newest = self.is_saved(extent.height)? || self.has_parts(extent.height)?;
+            if has_newest && !self.is_saved(extent.height + 1)? {
                 return Ok(extent);
             }
             base = Some(extent.base);
         }
         // Pruning leaves some headers below the base, but no parts.
-        let (oldest, newest) = self.heights_under(b"P:")?.unwrap_or_default();
+        let (oldest, mut newest) = self.heights_under(b"P:")?.unwrap_or_default();
+        if recorded.is_none_or(|extent| extent.height < newest) && !self.is_saved(newest)? {
+            newest = newest.saturating_sub(1);
+        }
         let height = self.heights_under(b"H:")?.map_or(newest, |(_, last)| last.max(newest));
         Ok(Extent { base: base.unwrap_or(oldest).max(1).min(height), height })
     }

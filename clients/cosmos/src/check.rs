@@ -18,7 +18,8 @@ use crate::files::{APP, Files};
 use crate::findings::{Findings, StoreFaults};
 use crate::heights::{self, SPAN, SetChecker};
 use crate::inspect::Inspection;
-use crate::trees::{self, CheckedTree, OldVersions, Top};
+use crate::old_versions::OldVersions;
+use crate::trees::{self, CheckedTree, Top};
 use crate::verdict::{self, Diagnosis};
 
 /// The tasks among which the tables of a large database are shared out.
@@ -65,9 +66,8 @@ pub struct CosmosCheck {
     pub files: Files,
     pub inspection: Inspection,
     pub trees: Vec<CheckedTree>,
-    pub old_versions: Vec<OldVersions>,
+    pub old_versions: OldVersions,
     pub piece_size: u64,
-    all_versions: bool,
     purpose: Purpose,
 }
 
@@ -84,32 +84,16 @@ impl CosmosCheck {
         let piece_size = trees::piece_size(setup.config.worker_count());
         let mut inspection = Inspection::read(&files)?;
         let trees = trees::plan(&files, &mut inspection, piece_size)?;
-        let mut old_versions = Vec::new();
-        if setup.all_versions {
-            for tree in trees.iter().filter(|tree| tree.version == inspection.version) {
-                old_versions.extend(OldVersions::plan(
-                    &files,
-                    &tree.store,
-                    tree.version,
-                    piece_size,
-                )?);
-            }
-        }
-        let all_versions = setup.all_versions;
-        Ok(Arc::new(Self {
-            files,
-            inspection,
-            trees,
-            old_versions,
-            piece_size,
-            all_versions,
-            purpose,
-        }))
+        let newest = inspection.version;
+        let loaded = trees.iter().filter(|tree| tree.version == newest);
+        let stores: Vec<&str> = loaded.map(|tree| tree.store.as_str()).collect();
+        let old_versions = OldVersions::plan(&files, &stores, newest, setup.versions, piece_size)?;
+        Ok(Arc::new(Self { files, inspection, trees, old_versions, piece_size, purpose }))
     }
 
     /// The oldest version that is checked.
     pub fn first_version(&self) -> u64 {
-        let firsts = self.old_versions.iter().map(|group| *group.versions.start());
+        let firsts = self.old_versions.groups.iter().map(|group| *group.versions.start());
         firsts.min().unwrap_or(self.inspection.version)
     }
 }
@@ -191,8 +175,8 @@ impl Run<'_> {
         Ok(faults)
     }
 
-    fn old_versions(&mut self, group: &OldVersions) -> Result<(), Error> {
-        let files = &self.check.files;
+    fn old_versions(&mut self, number: usize) -> Result<(), Error> {
+        let (files, group) = (&self.check.files, &self.check.old_versions.groups[number]);
         let (tree, roots) = (files.app().tree(&group.store), group.roots(files)?);
         let top = Top::sweep(&tree, &roots, group.limits(self.check.piece_size), self.cancel)?;
         self.nodes_read += top.nodes_read;
@@ -204,6 +188,9 @@ impl Run<'_> {
             self.nodes_read += sweep.nodes_read;
             self.note_nodes(&group.store, &sweep.breaches, &sweep.wrong_keys);
             old_nodes += sweep.faults();
+        }
+        if old_nodes > 0 {
+            self.findings.faulty_groups.insert(number);
         }
         self.count(&group.store, StoreFaults { nodes: 0, flat: 0, old_nodes });
         Ok(())
@@ -288,7 +275,7 @@ impl Check for CosmosCheck {
                 tasks.push(Task::new(Work::Piece { tree, piece }, 2 * subtree.size));
             }
         }
-        let groups = 0..self.old_versions.len();
+        let groups = 0..self.old_versions.groups.len();
         tasks.extend(groups.map(|group| Task::new(Work::OldVersions { group }, self.piece_size)));
         Ok(vec![Stage::Tasks(tasks)])
     }
@@ -297,7 +284,7 @@ impl Check for CosmosCheck {
         let has_gap = self.files.databases.iter().any(|database| database.log_gap().is_some());
         // Only a repair reads on past lost writes.
         let reads_past_gap = has_gap && self.purpose != Purpose::Verdict;
-        (self.purpose == Purpose::Preview, reads_past_gap, self.piece_size, self.all_versions)
+        (self.purpose == Purpose::Preview, reads_past_gap, self.piece_size, self.first_version())
     }
 
     fn fingerprint(&self) -> Result<u64, Error> {
@@ -322,7 +309,7 @@ impl Check for CosmosCheck {
             }
             Work::Top { tree } => run.top(tree)?,
             Work::Piece { tree, piece } => run.piece(tree, piece)?,
-            Work::OldVersions { group } => run.old_versions(&self.old_versions[group])?,
+            Work::OldVersions { group } => run.old_versions(group)?,
             Work::Heights { first } => run.heights(first)?,
         }
         run.findings.unlisted = run.list.close();
@@ -338,9 +325,16 @@ impl Check for CosmosCheck {
     }
 
     fn judge(&self, findings: Findings, report: &mut Report) -> Result<Diagnosis, Error> {
-        let first_version = if self.all_versions { Some(self.first_version()) } else { None };
-        let diagnosis =
-            verdict::judge(&self.files, &self.inspection, first_version, findings, report)?;
+        let OldVersions { is_checked, is_pruning, .. } = self.old_versions;
+        let first_version = if is_checked { Some(self.first_version()) } else { None };
+        let diagnosis = verdict::judge(
+            &self.files,
+            &self.inspection,
+            first_version,
+            is_pruning,
+            findings,
+            report,
+        )?;
         if self.purpose == Purpose::Verdict && report.is_complete() {
             diagnosis.ensure_proved()?;
         }

@@ -3,7 +3,9 @@
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 use prost::Message;
 
-use crate::proto::{CanonicalVote, Commit, CommitSig, Validator, ValidatorSet};
+use crate::proto::{
+    CanonicalVote, CanonicalVoteExtension, Commit, CommitSig, Validator, ValidatorSet,
+};
 
 pub const PRECOMMIT: i32 = 2;
 /// Values of [`CommitSig::block_id_flag`].
@@ -59,11 +61,27 @@ impl Commit {
             timestamp: vote.timestamp,
             chain_id: chain_id.to_owned(),
         };
-        let verdict = VerifyingKey::from_bytes(&validator.ed25519_key()?).and_then(|key| {
-            let signature = Signature::from_slice(&vote.signature)?;
-            key.verify(&signed.encode_length_delimited_to_vec(), &signature)
-        });
-        Some(verdict.is_ok())
+        let Ok(key) = VerifyingKey::from_bytes(&validator.ed25519_key()?) else {
+            return Some(false);
+        };
+        let is_signed = |message: Vec<u8>, signature: &[u8]| {
+            Signature::from_slice(signature).and_then(|own| key.verify(&message, &own)).is_ok()
+        };
+        let has_extension = !vote.extension.is_empty() || !vote.extension_signature.is_empty();
+        let is_extension_signed = || {
+            let extension = CanonicalVoteExtension {
+                extension: vote.extension.clone(),
+                height: signed.height,
+                round: signed.round,
+                chain_id: chain_id.to_owned(),
+            };
+            vote.block_id_flag == FOR_BLOCK
+                && is_signed(extension.encode_length_delimited_to_vec(), &vote.extension_signature)
+        };
+        Some(
+            is_signed(signed.encode_length_delimited_to_vec(), &vote.signature)
+                && (!has_extension || is_extension_signed()),
+        )
     }
 
     /// Whether each vote for the block has a signed extension.

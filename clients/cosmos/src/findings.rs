@@ -20,6 +20,8 @@ pub struct Findings {
     pub stores: BTreeMap<String, StoreFaults>,
     /// The subtrees with any fault, by the numbers of their tree and their piece.
     pub faulty_pieces: BTreeSet<(usize, usize)>,
+    /// The groups of old versions with any fault, by their numbers.
+    pub faulty_groups: BTreeSet<usize>,
     pub blocks: u64,
     /// Validator sets, parameters and the app's commit records.
     pub records: u64,
@@ -60,6 +62,7 @@ impl reknit_driver::Findings for Findings {
             own.old_nodes += faults.old_nodes;
         }
         self.faulty_pieces.extend(other.faulty_pieces);
+        self.faulty_groups.extend(other.faulty_groups);
         self.blocks += other.blocks;
         self.records += other.records;
         self.faulty_spans.extend(other.faulty_spans);

@@ -22,6 +22,7 @@ struct Settings {
     genesis_file: Option<PathBuf>,
     priv_validator_key_file: Option<PathBuf>,
     priv_validator_state_file: Option<PathBuf>,
+    pruning: Option<String>,
     #[serde(rename = "iavl-disable-fastnode")]
     disables_fast_index: Option<toml::Value>,
 }
@@ -78,6 +79,7 @@ pub struct Home {
     /// The folder of CometBFT's databases.
     pub comet: PathBuf,
     pub disables_fast_index: bool,
+    pub prunes_nothing: bool,
     genesis: PathBuf,
     key: PathBuf,
     pub signing_state: PathBuf,
@@ -111,6 +113,7 @@ impl Home {
                 _ => data.to_owned(),
             },
             disables_fast_index: app.disables_fast_index.is_some_and(is_true),
+            prunes_nothing: app.pruning.is_some_and(|kind| kind.eq_ignore_ascii_case("nothing")),
             genesis: place(comet.genesis_file, "config/genesis.json"),
             key: place(comet.priv_validator_key_file, "config/priv_validator_key.json"),
             signing_state: place(comet.priv_validator_state_file, "data/priv_validator_state.json"),

@@ -213,7 +213,7 @@ pub fn state_flaw(
     extent: Extent,
 ) -> Result<Option<&'static str>, Error> {
     let height = state.last_block_height;
-    if height.max(state.initial_height.saturating_sub(1)) + 1 < extent.height {
+    if height + 1 < extent.height {
         return Ok(Some("is more than one block behind the blocks"));
     }
     if height == 0 {

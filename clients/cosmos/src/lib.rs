@@ -18,6 +18,7 @@ mod heights;
 mod home;
 mod inspect;
 mod merkle;
+mod old_versions;
 mod proto;
 mod repair;
 mod sources;

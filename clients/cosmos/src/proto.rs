@@ -188,6 +188,18 @@ pub struct CanonicalVote {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct CanonicalVoteExtension {
+    #[prost(bytes, tag = "1")]
+    pub extension: Vec<u8>,
+    #[prost(sfixed64, tag = "2")]
+    pub height: i64,
+    #[prost(sfixed64, tag = "3")]
+    pub round: i64,
+    #[prost(string, tag = "4")]
+    pub chain_id: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct Vote {
     #[prost(int32, tag = "1")]
     pub kind: i32,

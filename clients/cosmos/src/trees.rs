@@ -1,14 +1,11 @@
 //! Decides which trees a start depends on, and cuts them into pieces that fit in memory.
 
-use std::ops::RangeInclusive;
-
 use reknit_driver::Error;
 use reknit_iavl::{Breach, Hash, IndexLabel, Limits, NodeId, Piece, Root, Sweep, Tree, empty_hash};
-use reknit_kv::{CancellationToken, KeyRange};
+use reknit_kv::CancellationToken;
 use reknit_supervise::text::printable;
 
 use crate::files::Files;
-use crate::heights;
 use crate::inspect::{Inspection, Part};
 use crate::proto::StoreInfo;
 
@@ -16,9 +13,6 @@ use crate::proto::StoreInfo;
 const LEAVES_IN_FLIGHT: u64 = 560_000;
 const MAX_PIECE_LEAVES: u64 = 250_000;
 const MIN_PIECE_LEAVES: u64 = 1000;
-/// Stored bytes that stand for one leaf's worth of memory, when old versions are swept together.
-const BYTES_PER_LEAF: u64 = 16;
-const MAX_VERSIONS_AT_ONCE: u64 = 10_000;
 
 pub fn piece_size(workers: usize) -> u64 {
     (LEAVES_IN_FLIGHT / workers as u64).clamp(MIN_PIECE_LEAVES, MAX_PIECE_LEAVES)
@@ -115,72 +109,26 @@ pub fn plan(
             }
         }
     }
+    if inspection.info.is_some() {
+        note_unfinished_stores(files, inspection, &trees)?;
+    }
     Ok(trees)
 }
 
-/// Kept versions of one store that are swept together.
-pub struct OldVersions {
-    pub store: String,
-    pub versions: RangeInclusive<u64>,
-    /// Nodes from before this version are proved with earlier versions.
-    pub oldest_version: u64,
-}
-
-impl OldVersions {
-    /// The kept versions of `store` before `newest`, oldest first.
-    pub fn plan(
-        files: &Files,
-        store: &str,
-        newest: u64,
-        piece_size: u64,
-    ) -> Result<Vec<Self>, Error> {
-        let tree = files.app().tree(store);
-        let mut first = tree.oldest_version(newest, &CancellationToken::new())?;
-        let before = files.app().commit_info(first.saturating_sub(1))?;
-        let is_pruned = before.is_some_and(|info| info.trees().any(|known| known.name == store));
-        // Pruning may have stopped halfway through it. After a state sync, it may have no record.
-        if is_pruned || files.app().commit_info(first)?.is_none() {
-            first += 1;
-        }
-        let fits = |versions| {
-            let KeyRange { from, to } = tree.keys_of(versions);
-            files.app().0.approximate_size(&from, &to) <= piece_size * BYTES_PER_LEAF
-        };
-        let mut groups: Vec<Self> = Vec::new();
-        while first < newest {
-            let mut count =
-                if groups.is_empty() { 1 } else { MAX_VERSIONS_AT_ONCE.min(newest - first) };
-            while count > 1 && !fits(first..=first + count - 1) {
-                count /= 2;
-            }
-            let oldest_version = if groups.is_empty() { 0 } else { first };
-            groups.push(Self {
-                store: store.into(),
-                versions: first..=first + count - 1,
-                oldest_version,
-            });
-            first += count;
-        }
-        Ok(groups)
-    }
-
-    /// The root hash of each version whose commit record is sound.
-    pub fn roots(&self, files: &Files) -> Result<Vec<(u64, Hash)>, Error> {
-        let mut roots = Vec::new();
-        for version in self.versions.clone() {
-            let Some(info) = heights::commit_info(files, version)? else { continue };
-            let store = info.trees().find(|store| store.name == self.store);
-            roots.extend(store.map(|store| (version, store.root_hash())));
-        }
-        Ok(roots)
-    }
-
-    /// A single version may be of any size, so it is cut into pieces.
-    pub fn limits(&self, piece_size: u64) -> Limits {
-        let is_single = self.versions.start() == self.versions.end();
-        Limits {
-            piece_size: if is_single { piece_size } else { 0 },
-            oldest_version: self.oldest_version,
+/// An upgrade that was killed in its commit leaves the stores that it adds. The SDK would load them
+/// at their own newest version, and run the migration over its own output.
+fn note_unfinished_stores(
+    files: &Files,
+    inspection: &mut Inspection,
+    listed: &[CheckedTree],
+) -> Result<(), Error> {
+    for store in files.app().store_names()? {
+        if listed.iter().all(|tree| tree.store != store)
+            && files.app().tree(&store).newest_version(inspection.version)? > inspection.version
+        {
+            let name = printable(store.chars());
+            inspection.note(Part::App, format!("store {name} is of an unfinished upgrade"));
         }
     }
+    Ok(())
 }

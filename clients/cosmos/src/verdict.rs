@@ -14,6 +14,8 @@ pub const LOST_SIGNING_STATE: &str = "Keep the node stopped. reknit never writes
     and an old copy would let the validator sign twice. Write one by hand, with a height above any at \
     which this key can have signed, and check again.";
 
+pub const PRUNES_LIVE_NODES: &str = "prunes_live_nodes";
+
 /// What a repair needs to know besides the report.
 pub struct Diagnosis {
     pub findings: Findings,
@@ -37,6 +39,7 @@ pub fn judge(
     files: &Files,
     inspection: &Inspection,
     first_version: Option<u64>,
+    is_pruning: bool,
     mut findings: Findings,
     report: &mut Report,
 ) -> Result<Diagnosis, Error> {
@@ -64,7 +67,7 @@ pub fn judge(
     report.client = "cosmos";
     report.scheme = Some("iavl");
     report.root = inspection.info.as_ref().map(|info| info.app_hash().into());
-    report.start = Some(start(inspection, report.faults));
+    report.start = Some(start(inspection, report.faults, is_pruning));
     report.overview = overview(inspection, first_version, report.nodes_read);
     report.not_checked = not_checked(first_version.is_some());
     if inspection.has(Part::Signer)
@@ -86,13 +89,16 @@ pub fn judge(
     Ok(Diagnosis { findings, legacy_stores })
 }
 
-fn start(inspection: &Inspection, faults: FaultCounts) -> Start {
+fn start(inspection: &Inspection, faults: FaultCounts, is_pruning: bool) -> Start {
     let mut hazards = Vec::new();
     if !inspection.obstacles.is_empty() {
         hazards.push(Term::new("fails", "fail, at once or within a block"));
     }
     if faults.nodes + faults.flat > 0 {
         hazards.push(Term::new("wrong_app_hash", "risk a wrong app hash, with no error"));
+    }
+    if faults.history > 0 && is_pruning {
+        hazards.push(Term::new(PRUNES_LIVE_NODES, "delete nodes that it needs, when it prunes"));
     }
     let starts_at = if inspection.obstacles.is_empty() { Some(inspection.version) } else { None };
     let rewind = starts_at.map_or(0, |version| inspection.top().saturating_sub(version));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -211,7 +212,9 @@ impl Files for GethFiles {
         let entries = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
         let stamp = |entry: DirEntry| {
             let file = fs::metadata(entry.path()).ok().filter(Metadata::is_file)?;
-            let stamp = format!("{:?} {} {:?}", entry.file_name(), file.len(), file.modified());
+            // Unlike the time of modification, that of the last change cannot be set back.
+            let changed = (file.ctime(), file.ctime_nsec());
+            let stamp = format!("{:?} {} {changed:?}", entry.file_name(), file.len());
             Some(xxh3_64(stamp.as_bytes()))
         };
         entries.filter_map(stamp).fold(self.database.fingerprint(), u64::wrapping_add)

@@ -57,7 +57,7 @@ impl LockedDatabase {
     pub async fn plan(self, scope: &Scope, sources: Sources) -> Result<Plan, Error> {
         let Self { all_clients, client, setup, locks } = self;
         let needs_versions =
-            setup.all_versions || sources.to_height.is_some() || !sources.rpc.is_empty();
+            setup.versions.is_some() || sources.to_height.is_some() || !sources.rpc.is_empty();
         if needs_versions && !client.has_versions() {
             return Err(Error::NoVersions(locks.location.client_name));
         }

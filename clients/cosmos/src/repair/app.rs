@@ -5,17 +5,15 @@ use std::collections::BTreeMap;
 use reknit_driver::{Error, count};
 use reknit_iavl::{IndexLabel, Limits, Piece};
 
+use super::commit_records::{proved_info, restore_info};
 use super::draft::Draft;
 use super::{set_back, tree};
-use crate::app_store::commit_info_key;
 use crate::check::CosmosCheck;
 use crate::error::Refusal;
-use crate::files::APP;
+use crate::files::{APP, Files};
 use crate::findings::Findings;
-use crate::heights;
 use crate::inspect::{Inspection, Part};
-use crate::proto::{CommitId, CommitInfo, StoreInfo};
-use crate::trees::OldVersions;
+use crate::proto::CommitInfo;
 
 /// Each version that is tried may cost a sweep of the whole state.
 const MAX_VERSIONS_SWEPT: usize = 48;
@@ -26,6 +24,8 @@ pub struct AppRepair<'a> {
     check: &'a CosmosCheck,
     findings: &'a Findings,
     now: Inspection,
+    /// The last height that the app has committed, even if its record of that is lost or wrong.
+    executed: u64,
     limits: Limits,
     /// By store, the subtrees that are proved.
     sound: BTreeMap<String, Vec<Piece>>,
@@ -38,13 +38,10 @@ impl<'a> AppRepair<'a> {
         findings: &'a Findings,
     ) -> Result<Self, Error> {
         let limits = Limits { piece_size: check.piece_size, oldest_version: 0 };
-        let mut repair = Self {
-            check,
-            findings,
-            now: Inspection::read(&draft.files)?,
-            limits,
-            sound: BTreeMap::new(),
-        };
+        let now = Inspection::read(&draft.files)?;
+        let recorded = if now.info.is_some() { now.version } else { 0 };
+        let executed = newest_version(&draft.files, &now)?.max(recorded);
+        let mut repair = Self { check, findings, now, executed, limits, sound: BTreeMap::new() };
         for (index, tree) in check.trees.iter().enumerate() {
             let pieces = repair.faultless_pieces(index);
             repair.sound.entry(tree.store.clone()).or_default().extend(pieces);
@@ -62,14 +59,17 @@ impl<'a> AppRepair<'a> {
     /// Sets the app back on request.
     pub fn set_back_to(&mut self, draft: &mut Draft<'_>, version: u64) -> Result<(), Error> {
         let refuse = |reason: String| Err(Refusal::SetBack(version, reason).into());
-        let highest = self.now.version.min(self.now.top().saturating_sub(1));
+        let highest = self.executed.min(self.now.top().saturating_sub(1));
         if !(1..=highest).contains(&version) {
             return refuse(format!(
                 "the highest height to go back to is {highest}, and the lowest 1"
             ));
         }
-        if let Some(reason) = set_back::obstacle(draft, &self.now, version)? {
+        if let Some(reason) = set_back::obstacle(draft, &self.now, self.executed, version)? {
             return refuse(reason);
+        }
+        if self.now.state_height() >= self.now.top() {
+            return refuse("the consensus state before the newest block cannot be rebuilt".into());
         }
         let Some(info) = proved_info(draft, version)? else {
             return refuse("the app hash that it had then is lost, or is not the network's".into());
@@ -92,7 +92,7 @@ impl<'a> AppRepair<'a> {
         if has_lost_blocks || !has_faults && !is_state_rebuilt {
             return Ok(());
         }
-        let newest = self.newest_version(draft)?.min(top);
+        let newest = newest_version(&draft.files, &self.now)?.min(top);
         let lacks_results =
             self.now.state_height() < top && draft.files.states().last_response(top)?.is_none();
         let first_choice = if is_state_rebuilt || lacks_results {
@@ -105,19 +105,6 @@ impl<'a> AppRepair<'a> {
             info = self.newest_whole(draft, newest)?;
         }
         info.map_or(Ok(()), |info| self.settle(draft, &info))
-    }
-
-    /// The recorded version, unless the stores show that record to be lost or stale.
-    fn newest_version(&self, draft: &Draft<'_>) -> Result<u64, Error> {
-        let (app, mut newest) = (draft.files.app(), 0);
-        for store in app.store_names()? {
-            newest = newest.max(app.tree(&store).newest_version(self.now.version)?);
-        }
-        Ok(if newest == self.now.version + 1 && self.now.info.is_some() {
-            self.now.version
-        } else {
-            newest
-        })
     }
 
     fn newest_whole(
@@ -136,9 +123,12 @@ impl<'a> AppRepair<'a> {
                 (version, swept) = (damaged.min(version).saturating_sub(1), swept + 1);
                 continue;
             }
-            draft.refusal = set_back::obstacle(draft, &self.now, version)?.map(|reason| {
-                format!("Version {version} is whole, but the app cannot start from it: {reason}.")
-            });
+            draft.refusal =
+                set_back::obstacle(draft, &self.now, self.executed, version)?.map(|reason| {
+                    format!(
+                        "Version {version} is whole, but the app cannot start from it: {reason}."
+                    )
+                });
             return Ok(if draft.refusal.is_none() { Some(info) } else { None });
         }
         Ok(None)
@@ -191,14 +181,14 @@ impl<'a> AppRepair<'a> {
             draft.written.metadata += 1;
         }
         let replayed = self.now.top() - version;
-        if version < self.now.version {
+        if version < self.executed {
             draft.set_back_to = Some(version);
             draft.steps.push(format!(
                 "set the app back from height {} to {version}. The node then executes {} of its own again, and signs none",
-                self.now.version,
+                self.executed,
                 count(replayed, "block")
             ));
-        } else if version > self.now.version {
+        } else if version != self.now.version {
             draft.steps.push(format!("record that the app is at height {version}"));
         } else if has_cut {
             draft.steps.push(format!("remove the unfinished commit after height {version}"));
@@ -217,57 +207,11 @@ impl<'a> AppRepair<'a> {
     }
 }
 
-/// Mends the kept versions before the newest, and their commit records.
-pub fn mend_old_versions(
-    draft: &mut Draft<'_>,
-    check: &CosmosCheck,
-    findings: &Findings,
-) -> Result<(), Error> {
-    let kept = check.first_version()..check.inspection.version;
-    let spans = findings
-        .faulty_spans
-        .iter()
-        .flat_map(|first| heights::span_from(*first, check.inspection.extent));
-    for version in spans.filter(|version| kept.contains(version)) {
-        if let Some(info) = proved_info(draft, version)? {
-            restore_info(draft, &info)?;
-        }
+/// The recorded version, unless the stores show that record to be lost or stale.
+fn newest_version(files: &Files, now: &Inspection) -> Result<u64, Error> {
+    let mut newest = 0;
+    for store in files.app().store_names()? {
+        newest = newest.max(files.app().tree(&store).newest_version(now.version)?);
     }
-    draft.flush()?;
-    let is_faulty = |group: &&OldVersions| {
-        findings.stores.get(&group.store).is_some_and(|faults| faults.old_nodes > 0)
-    };
-    for group in check.old_versions.iter().filter(is_faulty) {
-        let roots = group.roots(&draft.files)?;
-        tree::mend(draft, &group.store, &roots, group.limits(check.piece_size), &mut Vec::new())?;
-    }
-    Ok(())
-}
-
-/// The stores' root hashes at `version`, proved by the app hash that consensus has.
-fn proved_info(draft: &Draft<'_>, version: u64) -> Result<Option<CommitInfo>, Error> {
-    let (files, app) = (&draft.files, draft.files.app());
-    let Some(expected) = heights::app_hash_after(files, version)? else { return Ok(None) };
-    let is_proved = |info: &CommitInfo| expected == info.app_hash();
-    if let Some(stored) = app.commit_info(version)?.filter(is_proved) {
-        return Ok(Some(stored));
-    }
-    let timestamp = files.blocks().header(version)?.unwrap_or_default().time;
-    let mut rebuilt = CommitInfo { version, stores: Vec::new(), timestamp };
-    for name in app.store_names()? {
-        if let Some(hash) = app.tree(&name).root_hash(version)? {
-            let commit_id = CommitId { version: version as i64, hash: hash.to_vec() };
-            rebuilt.stores.push(StoreInfo { name, commit_id });
-        }
-    }
-    let offered = draft.sources.iter().filter_map(|source| source.commit_info(version));
-    Ok([rebuilt].into_iter().chain(offered).find(is_proved))
-}
-
-fn restore_info(draft: &mut Draft<'_>, info: &CommitInfo) -> Result<(), Error> {
-    if draft.files.app().commit_info(info.version)?.as_ref() != Some(info) {
-        draft.put_message(APP, &commit_info_key(info.version), info)?;
-        draft.written.metadata += 1;
-    }
-    Ok(())
+    Ok(if newest == now.version + 1 && now.info.is_some() { now.version } else { newest })
 }

@@ -9,7 +9,7 @@ use super::draft::Draft;
 use crate::block::WholeBlock;
 use crate::block_store::{CommitKind, EXTENT_KEY};
 use crate::files::{BLOCKS, STATE};
-use crate::heights::span_from;
+use crate::heights::{block_flaw, span_from};
 use crate::inspect::{self, Inspection};
 use crate::proto::{BlockId, Commit, Extent};
 use crate::state_store::SYNC_HEIGHT_KEY;
@@ -34,7 +34,11 @@ pub fn mend(draft: &mut Draft<'_>, found: &Inspection, spans: &BTreeSet<u64>) ->
     }
     draft.flush()?;
     restore_lost_end(draft, found, &mut extent)?;
-    if extent.height > 0 && draft.files.blocks().recorded_extent()? != Some(extent) {
+    let recorded = draft.files.blocks().recorded_extent()?;
+    // CometBFT would panic at a broken block that it has so far been unaware of.
+    let adds_broken_block = recorded.is_some_and(|recorded| recorded.height < extent.height)
+        && block_flaw(&draft.files, extent.height, extent.base)?.is_some();
+    if extent.height > 0 && recorded != Some(extent) && !adds_broken_block {
         draft.put_message(BLOCKS, EXTENT_KEY, &extent)?;
         draft
             .steps

@@ -8,7 +8,7 @@ use reknit_driver::Error;
 use super::draft::Draft;
 use crate::files::{Files, STATE};
 use crate::inspect::{self, Inspection};
-use crate::proto::{State, StateVersion};
+use crate::proto::{State, StateVersion, Timestamp};
 use crate::state_store::{GENESIS_KEY, STATE_KEY};
 
 /// With `is_distrusted`, also a state that looks sound. Gives whether it rebuilt the state.
@@ -51,11 +51,12 @@ pub fn mend(draft: &mut Draft<'_>, is_distrusted: bool) -> Result<bool, Error> {
 
 fn state_before(files: &Files, top: u64, old: Option<&State>) -> Result<Option<State>, Error> {
     let (blocks, states, height) = (files.blocks(), files.states(), top.saturating_sub(1));
-    let (Some(header), Some(last), Some(params)) =
-        (blocks.header(top)?, blocks.header(height)?, states.params(top)?)
-    else {
+    let (Some(header), Some(params)) = (blocks.header(top)?, states.params(top)?) else {
         return Ok(None);
     };
+    // After a state sync there is no header before. Its time serves only to see that time goes on.
+    let any_earlier = Timestamp { seconds: header.time.seconds.saturating_sub(1), nanos: 0 };
+    let last_block_time = blocks.header(height)?.map_or(any_earlier, |last| last.time);
     let (Some(last_set), Some(set), Some(next_set)) =
         (states.validators(height)?, states.validators(top)?, states.validators(top + 1)?)
     else {
@@ -72,7 +73,7 @@ fn state_before(files: &Files, top: u64, old: Option<&State>) -> Result<Option<S
         chain_id: header.chain_id,
         last_block_height: height,
         last_block_id: header.last_block_id,
-        last_block_time: last.time,
+        last_block_time,
         next_validators: next_set.value,
         validators: set.value,
         last_validators: last_set.value,

@@ -2,8 +2,10 @@
 
 mod app;
 mod blocks;
+mod commit_records;
 mod consensus;
 mod draft;
+mod history;
 mod outcome;
 mod planner;
 mod records;

@@ -1,27 +1,56 @@
 //! What a repair leaves, by a whole check of its result.
 
 use futures::future::LocalBoxFuture;
-use reknit_driver::{Action, Error, NextStep, ReadBack, Report, Session, Summary};
+use reknit_driver::{
+    Action, Error, FaultCounts, NextStep, ReadBack, Report, Session, Summary, Term,
+};
 use reknit_exchange::Exchange;
 use reknit_lsm::Replay;
 use tempfile::TempDir;
 
 use crate::check::{CosmosCheck, Purpose};
 use crate::files::Files;
-use crate::verdict::Diagnosis;
+use crate::verdict::{Diagnosis, PRUNES_LIVE_NODES};
+
+fn hazards(report: &Report) -> impl Iterator<Item = &Term> {
+    report.start.iter().flat_map(|start| &start.hazards)
+}
+
+/// What a plan that leaves `left` would cost a node that is safe to start now. It continues
+/// "the node would".
+pub fn loss<'a>(found: &Report, left: &'a Report) -> Option<&'a str> {
+    // Damaged files hide what their lost keys were, and the engine may not even open them.
+    if found.faults.files > 0 || hazards(found).next().is_some() {
+        return None;
+    }
+    hazards(left).next().map(|hazard| hazard.phrase.as_str())
+}
 
 /// Takes what is left from `report`.
 pub fn leave(summary: &mut Summary, report: Report, has_sources: bool) {
     summary.left = report.faults;
+    let is_pruning_unsafe = hazards(&report).any(|hazard| hazard.word == PRUNES_LIVE_NODES);
+    let has_only_history =
+        summary.left == FaultCounts { history: report.faults.history, ..FaultCounts::default() };
     summary.left_lines = report.fault_lines;
     summary.start = report.start;
     let other = if has_sources { "another" } else { "a" };
     let sources = format!(
         "run this again with --rpc and the URL of {other} node that keeps these heights, or with --from and a backup"
     );
-    let text = format!(
-        "Keep the node stopped, and {sources}. Failing that, restore a snapshot, and keep priv_validator_state.json as it is."
-    );
+    let text = if !has_only_history {
+        format!(
+            "Keep the node stopped, and {sources}. Failing that, restore a snapshot, and keep priv_validator_state.json as it is."
+        )
+    } else if is_pruning_unsafe {
+        format!(
+            "Keep the node stopped: it would prune wrongly. Run this again with --discard history, which gives up the damaged old versions and those before them. To keep them, {sources}."
+        )
+    } else {
+        format!(
+            "Only old versions are damaged, so the node can start as long as it does not prune. To mend them, {sources}."
+        )
+    };
     summary.remedy = Some(match report.beyond_repair {
         Some(text) => NextStep::new(Action::Restore, text),
         None => NextStep::new(Action::AddSource, text),

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use reknit_driver::{
-    Damage, Details, Error, FaultCounts, Job, NamedCopy, Proposal, Session, Sources, Summary,
+    Damage, Details, Discard, Error, FaultCounts, Job, NamedCopy, Proposal, Session, Sources,
+    Summary,
 };
 use reknit_exchange::{ChangeSet, NewFiles};
 use reknit_kv::CancellationToken;
 use reknit_lsm::{Layer, Replay, Rewrite};
 use serde_json::json;
 
-use super::app::{self, AppRepair};
+use super::app::AppRepair;
 use super::draft::{Draft, Staged};
 use super::outcome::{self, CosmosReadBack};
-use super::{blocks, consensus, records};
+use super::{blocks, consensus, history, records};
 use crate::check::{CosmosCheck, Purpose};
 use crate::error::Refusal;
 use crate::files::{Files, STATE};
@@ -29,6 +30,7 @@ pub async fn plan(
     let has_peers = !wanted.peers.is_empty() || wanted.peer_table.is_some();
     let (location, setup, to_height) =
         (session.location.clone(), session.setup.clone(), wanted.to_height);
+    let discards_history = wanted.discard.contains(&Discard::History);
     let has_sources = !copies.is_empty() || !wanted.rpc.is_empty();
     // A mistyped folder or endpoint is refused before the check, which may take long.
     let open = session.blocking("open databases", move |cancel| {
@@ -55,6 +57,7 @@ pub async fn plan(
         sources: sources.clone(),
         workspace: session.workspace.path().to_owned(),
         to_height,
+        discards_history,
     };
     let mut staged = None;
     session.run_jobs([job], async |output| staged = Some(output)).await?;
@@ -66,6 +69,13 @@ pub async fn plan(
         .blocking("open preview", move |_| CosmosCheck::open(files, &setup, Purpose::Preview));
     let (mut left, diagnosis) = session.check(preview.await?).await?;
     left.faults.files = 0;
+    if let Some(loss) = outcome::loss(&summary.found, &left) {
+        let found = summary.found.clone();
+        outcome::leave(&mut summary, found, has_sources);
+        summary.notes.push(format!("A plan was withheld, since the node would then {loss}."));
+        let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, _patches: None });
+        return Ok(Proposal { summary, changes: None, read_back });
+    }
     outcome::leave(&mut summary, left, has_sources);
     summary.written = FaultCounts { files: summary.found.faults.files, ..written };
     summary.details = Details::new(json!({"set_back_to": set_back_to, "step_lines": steps}));
@@ -118,6 +128,7 @@ struct Steps {
     sources: Arc<Vec<Box<dyn Source>>>,
     workspace: PathBuf,
     to_height: Option<u64>,
+    discards_history: bool,
     /// False if a store is in the legacy format, which a set-back would get wrong.
     mends_app: bool,
 }
@@ -133,11 +144,14 @@ impl Job for Steps {
         // After a wrong binary, the state holds that binary's app hash.
         let is_state_rebuilt = consensus::mend(&mut draft, self.to_height.is_some())?;
         if self.mends_app {
-            app::mend_old_versions(&mut draft, check, findings)?;
+            history::mend(&mut draft, check, findings)?;
             let mut repair = AppRepair::new(&draft, check, findings)?;
             match self.to_height {
                 Some(version) => repair.set_back_to(&mut draft, version)?,
                 None => repair.mend(&mut draft, is_state_rebuilt)?,
+            }
+            if self.discards_history {
+                history::discard(&mut draft, check, findings)?;
             }
         }
         draft.finish()

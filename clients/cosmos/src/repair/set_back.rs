@@ -15,10 +15,12 @@ const UPGRADE_STORE: &str = "upgrade";
 /// The SDK's upgrade module writes a key with this first byte when it applies an upgrade.
 const UPGRADE_DONE: u8 = 1;
 
-/// Why the node could not replay its blocks after `version`, if it could not.
+/// Why a node that has `executed` up to that height could not replay its blocks after `version`, if
+/// it could not.
 pub fn obstacle(
     draft: &Draft<'_>,
     now: &Inspection,
+    executed: u64,
     version: u64,
 ) -> Result<Option<String>, Error> {
     let (files, top, base) = (&draft.files, now.top(), now.extent.base);
@@ -28,8 +30,8 @@ pub fn obstacle(
             version + 1
         )));
     }
-    if version < now.version
-        && let Some(height) = upgrade_after(draft, now, version + 1)?
+    if version < executed
+        && let Some(height) = upgrade_after(draft, now, executed, version + 1)?
     {
         return Ok(Some(format!(
             "the chain was upgraded at height {height}, and the blocks before that need the older binary"
@@ -38,12 +40,11 @@ pub fn obstacle(
     // With blocks lost, consensus resumes at heights that the app had executed. Only the signing
     // state then keeps the validator from signing there again.
     if let Signed::UpTo(signed) = now.signed
-        && now.version > top
-        && (1..now.version).contains(&signed)
+        && executed > top
+        && (1..executed).contains(&signed)
     {
         return Ok(Some(format!(
-            "blocks up to {} are lost, and priv_validator_state.json ends before that, at {signed}",
-            now.version
+            "blocks up to {executed} are lost, and priv_validator_state.json ends before that, at {signed}"
         )));
     }
     let mut sets = SetChecker::default();
@@ -63,6 +64,7 @@ pub fn obstacle(
 fn upgrade_after(
     draft: &Draft<'_>,
     now: &Inspection,
+    executed: u64,
     first_replayed: u64,
 ) -> Result<Option<u64>, Error> {
     let (app, later) = (draft.files.app(), first_replayed + 1..=now.top());
@@ -75,7 +77,7 @@ fn upgrade_after(
     let names =
         |info: CommitInfo| info.stores.into_iter().map(|store| store.name).collect::<Vec<_>>();
     let mut before = None;
-    for version in first_replayed..=now.top().min(now.version) {
+    for version in first_replayed..=now.top().min(executed) {
         let Some(stores) = heights::commit_info(&draft.files, version)?.map(names) else {
             continue;
         };
@@ -88,7 +90,12 @@ fn upgrade_after(
 
 /// Deletes every version after `version` in one store. Gives whether there was any.
 pub fn cut_store(draft: &mut Draft<'_>, store: &str, version: u64) -> Result<bool, Error> {
-    let keys = draft.files.app().tree(store).keys_of(version + 1..=u64::MAX);
+    let tree = draft.files.app().tree(store);
+    let later = tree.keys_of(version + 1..=u64::MAX);
+    // A store that an upgrade has added since must not keep its fast index either.
+    let is_added_since =
+        tree.newest_version(version)? > version && !tree.has_nodes_up_to(version)?;
+    let keys = if is_added_since { tree.keys() } else { later };
     let database = draft.files.databases[APP].clone();
     let mut cursor = database.cursor(&keys.from, &keys.to);
     let mut has_cut = false;

@@ -56,7 +56,7 @@ pub fn mend(
             return Ok(None);
         }
 
-        let mut mender = Mender::new(&tree, newest, &sources, cancel);
+        let mut mender = Mender::new(&tree, roots, &sources, cancel);
         if breaches.is_empty() {
             wrong_keys.into_iter().try_for_each(|id| mender.correct_key(id))?;
         }

@@ -17,6 +17,8 @@ use crate::proto::{
 };
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
+/// A proof of empty steps takes 24 times its size once it is decoded.
+const MAX_PROOF_BYTES: usize = 2 << 20;
 
 /// Wide numbers come as strings, and some zeros not at all.
 pub fn number<T: FromStr>(json: &Value) -> Option<T> {
@@ -138,6 +140,9 @@ pub fn params(json: &Value) -> Option<Params> {
 /// The path to the queried key or, if the store lacks that, to the next one.
 pub fn path(response: &Value) -> Option<Path> {
     let proof = from_base64(&response["proofOps"]["ops"][0]["data"])?;
+    if proof.len() > MAX_PROOF_BYTES {
+        return None;
+    }
     let proof = CommitmentProof::decode(&*proof).ok()?;
     let leaf = proof.exist.or_else(|| proof.nonexist?.right)?;
     let [_, _, version] = node_header(&mut &*leaf.leaf.prefix)?;

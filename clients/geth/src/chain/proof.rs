@@ -13,9 +13,11 @@ use alloy_primitives::keccak256;
 use alloy_primitives::map::{B256Set, HashMap};
 use reknit_chain::{state_id, state_keys};
 use reknit_driver::Error;
-use reknit_kv::{CancellationToken, KeyRange};
+use reknit_kv::{CancellationToken, KeyRange, Snapshot};
 use reknit_sweep::{Column, Span, judge_code};
-use reknit_trie::{Account, B256, EMPTY_ROOT_HASH, Nibbles, Part, for_each_part, hash_each};
+use reknit_trie::{
+    Account, B256, EMPTY_ROOT_HASH, KEY_NIBBLES, Nibbles, Part, for_each_part, hash_each,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Files, code_of};
@@ -62,7 +64,10 @@ pub fn prove(
         if cancel.is_cancelled() {
             return Err(Error::INTERRUPTED);
         }
-        if !prover.accepts_layer(entries, layer.root)? {
+        if !entries.has_new_for_each_old()
+            || !prover.accepts_layer(entries, layer.root)?
+            || index == 0 && outline.is_current() && prover.lacks_deletion(entries, outline)?
+        {
             proof.wrong_layer = Some(index);
             break;
         }
@@ -121,6 +126,15 @@ struct LayerEntries {
     old: Vec<Entry>,
     /// New nodes that lead into the span, and that an earlier span proves.
     above: Vec<Entry>,
+}
+
+impl LayerEntries {
+    /// The trie proves an absent value under any wrong key too. But a block has each flat key twice.
+    fn has_new_for_each_old(&self) -> bool {
+        let is_flat = |entry: &&Entry| !is_of_nodes(entry.column);
+        let mut new = self.new.iter().filter(is_flat);
+        self.old.iter().filter(is_flat).all(|old| new.any(|new| new.key == old.key))
+    }
 }
 
 fn load(outline: &Outline, span: Span) -> Result<Vec<LayerEntries>, Error> {
@@ -219,6 +233,37 @@ impl<'a> Prover<'a> {
         self.ways.iter_mut().for_each(Vec::clear);
         (self.root, self.last_owner) = (root, None);
         self.accepts_all(&layer.new)
+    }
+
+    /// Whether the write buffer, which it has just accepted, takes a leaf out of the trie and leaves
+    /// its flat value on disk. The buffer has no old values that would show a deletion's key to be wrong.
+    fn lacks_deletion(&mut self, buffer: &LayerEntries, outline: &Outline) -> Result<bool, Error> {
+        let written = outline.changes_up_to(0);
+        for entry in buffer.new.iter().filter(|own| is_of_nodes(own.column) && own.value.is_empty())
+        {
+            let Some(node) = self.files.get(&entry.key)? else { continue };
+            let (owner, path) = entry.place();
+            let mut leaves: Vec<Nibbles> = Vec::new();
+            let decoded = for_each_part(path, &node, |at, part| {
+                if matches!(part, Part::Leaf(_)) && at.len() == KEY_NIBBLES {
+                    leaves.push(at);
+                }
+            });
+            for leaf in leaves.into_iter().filter(|_| decoded.is_ok()) {
+                let hash = B256::from_slice(&leaf.pack());
+                let key = match owner {
+                    Some(owner) => state_keys::flat_slot(owner, hash),
+                    None => state_keys::flat_account(hash),
+                };
+                if written.get(&key)?.is_none()
+                    && matches!(self.find(owner, leaf, false)?, Found::Nothing)
+                    && self.files.get(&key)?.is_some()
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn accepts_all(&mut self, entries: &[Entry]) -> Result<bool, Error> {

@@ -22,6 +22,8 @@ pub const COLUMNS: [Column; 4] =
 const PREFIX_NIBBLES: u8 = 8;
 /// Neighbours that lie this near are read in one call, as the nodes of a small trie do.
 const JOINED_GAP: u32 = 96;
+/// geth writes a key once in each of its 129 layers, and few hashes share eight nibbles.
+const MAX_OF_ONE_RANK: usize = 1 << 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
@@ -132,6 +134,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// Whether one key has more versions than a proof, which reads them together, could hold.
+    pub fn has_crowded_key(&self) -> bool {
+        let ranks = self.columns.iter().flat_map(|own| own.chunk_by(|a, b| a.rank() == b.rank()));
+        ranks.map(<[Entry]>::len).any(|count| count > MAX_OF_ONE_RANK)
+    }
+
     /// The entries whose keys are in `range`, and a few at its ends whose keys may be.
     pub fn candidates(&self, column: Column, range: &KeyRange) -> &[Entry] {
         let prefix = state_keys::prefix(column);

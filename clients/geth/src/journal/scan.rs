@@ -44,7 +44,11 @@ pub fn scan(source: &Source) -> Result<Scanned, Error> {
         Err(Stop::Failed(error)) => return Err(error),
     };
     let Scanner { layers, new, old, .. } = scanner;
-    Ok(Scanned { layers, is_broken, new: new.finish(), old: old.finish() })
+    let (new, old) = (new.finish(), old.finish());
+    if new.has_crowded_key() || old.has_crowded_key() {
+        return Ok(Scanned { is_broken: true, ..Scanned::default() });
+    }
+    Ok(Scanned { layers, is_broken, new, old })
 }
 
 struct Scanner<'a> {
@@ -127,9 +131,9 @@ impl Scanner<'_> {
                 let mut entry = Entry::of_node(owner, key_at, path);
                 entry.set_value(self.stream.string(node_end)?);
                 self.index(side).entries(column).push(entry);
-                self.stream.skip_to(node_end)?;
+                self.expect_end(node_end)?;
             }
-            self.stream.skip_to(trie_end)?;
+            self.expect_end(trie_end)?;
         }
         Ok(())
     }
@@ -152,7 +156,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// `[key, …], [value, …]`, and whatever follows them before `end`.
+    /// `[key, …], [value, …]`, up to `end`.
     fn take_map(
         &mut self,
         side: Side,
@@ -176,7 +180,13 @@ impl Scanner<'_> {
             let value = self.stream.string(values_end)?;
             self.index(side).entries(column)[position].set_value(value);
         }
-        self.stream.skip_to(end)
+        self.stream.skip_to(values_end)?;
+        self.expect_end(end)
+    }
+
+    /// geth refuses a record with more fields than it knows, and with that the whole journal.
+    fn expect_end(&self, end: u32) -> Result<(), Stop> {
+        if self.stream.position() == end { Ok(()) } else { Err(Stop::Broken) }
     }
 
     fn has_more(&self, end: u32) -> Result<bool, Stop> {

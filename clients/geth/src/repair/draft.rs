@@ -69,6 +69,7 @@ impl Draft {
             patch: Patch::new(&files.database, &session.workspace.unfinished()),
             layer: Layer::default(),
             written: FaultCounts::default(),
+            is_journal_wrong: found.wrong_layer.is_some(),
         };
         let mut to_read_back =
             Recheck { old_states: found.old_states.clone(), ..Recheck::default() };

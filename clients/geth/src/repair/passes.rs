@@ -14,6 +14,7 @@ use crate::fault_ranges::FaultRanges;
 use crate::files::{Files, code_of};
 use crate::inspect::state::State;
 use crate::inspect::trie_journal::TrieJournal;
+use crate::journal::outline::Outline;
 
 /// One state to sweep.
 #[derive(Clone)]
@@ -52,8 +53,15 @@ pub fn at_head(
     if root_node.is_none_or(|node| keccak256(node) != disk.root) {
         return Ok(None);
     }
-    let Some(root) = head_root(files)? else { return Ok(None) };
-
+    let Some(mut root) = head_root(files)? else { return Ok(None) };
+    // A journal that is cut, or older than a crash, ends before the head. geth goes back to its last
+    // state and needs that one's codes. It may go further back, so that state excuses no fault on disk.
+    if left.is_empty()
+        && let Some(Outline { layers, .. }) = journal.outline(disk.root, 0)?
+        && layers.iter().all(|layer| layer.root != root)
+    {
+        root = layers.last().map_or(root, |last| last.root);
+    }
     let Some(changes) = journal.changes(disk.root, root)? else { return Ok(None) };
     let mut ranges = left.clone();
     add_damaged_codes(files, &changes, &mut ranges)?;

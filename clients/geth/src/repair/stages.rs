@@ -43,7 +43,13 @@ pub async fn run(
     }
     if draft.inspection.checks_chain {
         mend_disk_state_id(draft, draft.inspection.checks_state && mended.is_whole()).await?;
+        let steps_before = draft.steps.len();
         mend_journal(draft, checked.inspection.path.as_ref()).await?;
+        let was_wrong = std::mem::take(&mut draft.state.is_journal_wrong);
+        if was_wrong || draft.steps.len() > steps_before {
+            draft.state.mend_head(&draft.session, &mut mended).await?;
+            draft.refresh().await?;
+        }
         mend_histories(draft, checked.inspection.histories()).await?;
         // An item that is found again may be what tells the id.
         mend_disk_state_id(draft, false).await?;

@@ -50,6 +50,8 @@ pub struct StateRepair {
     /// The patch as of the last [`Self::flush`].
     pub layer: Layer,
     pub written: FaultCounts,
+    /// A journal with a wrong value must not decide what is written, until it is mended.
+    pub is_journal_wrong: bool,
 }
 
 impl StateRepair {
@@ -69,35 +71,49 @@ impl StateRepair {
             let files = self.files.clone();
             journal = session.blocking("read journal", move |_| TrieJournal::read(&*files)).await?;
         }
-        let mut passes = passes::on_disk(&state, ranges);
+        let passes = passes::on_disk(&state, ranges);
         let mut results: Vec<RoundResult> = Vec::new();
         for pass in &passes {
             results.push(self.mend(session, pass.clone()).await?);
         }
 
         // The journal's old values are a source too. They seldom help, so they come last.
-        let journal = Arc::new(journal);
-        let disk = passes[0].clone();
         if !results[0].open.is_empty() && journal.exists() {
-            let journal = journal.clone();
             let decode = move |_: &CancellationToken| journal.old_values();
             let old_values = session.blocking("read old values", decode).await?;
             self.suppliers.copies.insert(0, Arc::new(Replaced(old_values)));
             let ranges = results[0].open.clone();
-            let mut result = self.mend(session, Pass { ranges, ..disk.clone() }).await?;
+            let mut result = self.mend(session, Pass { ranges, ..passes[0].clone() }).await?;
             result.touched.merge(&results[0].touched);
             results[0] = result;
         }
 
-        let files = self.files.with(&self.layer);
-        let left = results[0].open.clone();
-        let find_head =
-            move |_: &CancellationToken| passes::at_head(&files, &journal, &disk, &left);
-        if let Some(head) = session.blocking("apply journal", find_head).await? {
-            results.push(self.mend(session, head.clone()).await?);
-            passes.push(head);
+        let mut outcome = RepairOutcome { passes, results };
+        if !self.is_journal_wrong {
+            self.mend_head(session, &mut outcome).await?;
         }
-        Ok(RepairOutcome { passes, results })
+        Ok(outcome)
+    }
+
+    /// Adds the state that geth reaches through its journal, if `outcome` has only the one on disk.
+    pub async fn mend_head(
+        &mut self,
+        session: &Session,
+        outcome: &mut RepairOutcome,
+    ) -> Result<(), Error> {
+        let ([disk], [result]) = (&outcome.passes[..], &outcome.results[..]) else { return Ok(()) };
+        if disk.scheme != Scheme::Path {
+            return Ok(());
+        }
+        let (files, disk, left) = (self.files.with(&self.layer), disk.clone(), result.open.clone());
+        let find_head = move |_: &CancellationToken| {
+            passes::at_head(&files, &TrieJournal::read(&files)?, &disk, &left)
+        };
+        if let Some(head) = session.blocking("apply journal", find_head).await? {
+            outcome.results.push(self.mend(session, head.clone()).await?);
+            outcome.passes.push(head);
+        }
+        Ok(())
     }
 
     /// Runs rounds, and asks the peers between them. Gives the last, which found all that is left,

@@ -240,6 +240,45 @@ fn a_flipped_value_is_found_in_its_layer_however_the_state_is_cut() {
 }
 
 #[test]
+fn a_flipped_key_of_an_absent_value_is_found_in_its_layer() {
+    let story = story(3, 20);
+    let (mut start, mut tried) = (0, [0; 4]);
+    for (index, (new, old, end)) in story.layers.iter().enumerate() {
+        let is_absent_slot =
+            |(key, value): &(&Vec<u8>, &Vec<u8>)| key[0] == b'o' && value.is_empty();
+        for (key, _) in new.iter().chain(old).filter(is_absent_slot) {
+            let encoded = encode(&key[33..]);
+            let windows = story.journal[start..*end].windows(encoded.len()).enumerate();
+            for (offset, _) in windows.filter(|(_, bytes)| *bytes == encoded) {
+                let mut flipped = story.journal.clone();
+                flipped[start + offset + 20] ^= 4;
+                let outline = outline(&flipped, story.disk).unwrap();
+                assert_eq!(first_wrong(&story, &outline, &[Span::ALL]).0, Some(index), "{offset}");
+                tried[index] += 1;
+            }
+        }
+        start = *end;
+    }
+    assert!(!tried.contains(&0), "{tried:?}");
+}
+
+#[test]
+fn a_node_with_a_third_field_or_endless_versions_breaks_the_journal() {
+    let disk = B256::repeat_byte(1);
+    let with_nodes = |nodes: &[Vec<u8>]| {
+        let tries = list(&[list(&[encode(B256::ZERO), list(nodes)])]);
+        let flat = leaves(&Changes::new(), |hash| hash);
+        let journal = [vec![3], encode(disk), encode(disk), vec![1], tries, encode(false), flat];
+        outline(&journal.concat(), disk).unwrap().is_broken
+    };
+    let (path, empty) = (encode(&[1_u8, 2][..]), encode(&b""[..]));
+    let deletion = list(&[path.clone(), empty.clone()]);
+    assert!(!with_nodes(std::slice::from_ref(&deletion)));
+    assert!(with_nodes(&[list(&[path, empty, deletion.clone()])]));
+    assert!(with_nodes(&vec![deletion; 100_000]));
+}
+
+#[test]
 fn a_proof_that_meets_a_hole_on_disk_says_so() {
     let mut story = story(4, 20);
     let outline = outline(&story.journal, story.disk).unwrap();

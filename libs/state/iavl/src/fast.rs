@@ -6,8 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::node::{Node, put_bytes, put_number, take_bytes, take_number};
 use crate::sweep::{LeafDigest, Sweep};
-use crate::tree::Tree;
-use crate::writer::Write;
+use crate::tree::{Tree, Write};
 
 const FORMAT: &str = "1.1.0";
 

@@ -26,5 +26,4 @@ pub use node::{
 };
 pub use path::{Path, Step};
 pub use sweep::{Breach, Limits, Piece, Sweep};
-pub use tree::{Root, Tree};
-pub use writer::Write;
+pub use tree::{Root, Tree, Write};

@@ -12,8 +12,8 @@ use crate::path::Path;
 use crate::shape::{Body, Shape, balanced_pairs};
 use crate::survivors::{Belief, MAX_KEYS, Survivors};
 use crate::sweep::Piece;
-use crate::tree::{Root, Tree, reference_to, stop_if};
-use crate::writer::{ShapeWriter, Write};
+use crate::tree::{Root, Tree, Write, reference_to, stop_if};
+use crate::writer::ShapeWriter;
 
 /// How far below a breach altered nodes are looked for in one go.
 const MAX_LEVELS: u8 = 6;
@@ -27,8 +27,10 @@ pub type TreeSource<'a> = Box<dyn Fn(u64, &[u8]) -> Option<Path> + 'a>;
 /// Works out the writes for the breaches of one sweep.
 pub struct Mender<'a> {
     tree: &'a Tree,
-    /// The version whose tree is being mended.
-    version: u64,
+    /// The versions that are being mended, oldest first, and their hashes.
+    roots: &'a [(u64, Hash)],
+    /// The node that the last restored record refers to.
+    last_reference: Option<NodeId>,
     sources: &'a [TreeSource<'a>],
     cancel: &'a CancellationToken,
     writer: ShapeWriter<'a>,
@@ -39,15 +41,16 @@ pub struct Mender<'a> {
 type Pool<'a> = Option<(&'a Survivors, Belief)>;
 
 impl<'a> Mender<'a> {
-    /// A mender of `version` of `tree`.
+    /// A mender of the versions in `roots`, which has the oldest first.
     pub fn new(
         tree: &'a Tree,
-        version: u64,
+        roots: &'a [(u64, Hash)],
         sources: &'a [TreeSource<'a>],
         cancel: &'a CancellationToken,
     ) -> Self {
-        let (writer, index) = (ShapeWriter::new(tree), HashIndex::default());
-        Self { tree, version, sources, cancel, writer, index }
+        let [oldest, newest] = [roots.first(), roots.last()].map(|end| end.map_or(0, |end| end.0));
+        let (writer, index) = (ShapeWriter::new(tree, oldest..=newest), HashIndex::default());
+        Self { tree, roots, last_reference: None, sources, cancel, writer, index }
     }
 
     /// All that it has worked out.
@@ -62,15 +65,19 @@ impl<'a> Mender<'a> {
             self.put_root(version, Vec::new());
             return Ok(true);
         }
+        let mut candidates = Vec::from_iter(self.last_reference);
         for neighbour in [version.saturating_sub(1), version + 1] {
             let Root::At(root) = self.tree.root(neighbour)? else { continue };
+            candidates.push(root);
             // Removing a leaf just below the root makes its sibling the root.
-            for id in [root].into_iter().chain(self.tree.children_of(root)?.into_iter().flatten()) {
-                let is_named = self.tree.root(version)? == Root::At(id);
-                if id.version < version && !is_named && self.tree.hash_of(id)? == Some(*hash) {
-                    self.put_root(version, reference_to(id));
-                    return Ok(true);
-                }
+            candidates.extend(self.tree.children_of(root)?.into_iter().flatten());
+        }
+        for id in candidates {
+            let is_named = self.tree.root(version)? == Root::At(id);
+            if id.version < version && !is_named && self.tree.hash_of(id)? == Some(*hash) {
+                self.put_root(version, reference_to(id));
+                self.last_reference = Some(id);
+                return Ok(true);
             }
         }
         Ok(false)
@@ -125,11 +132,15 @@ impl<'a> Mender<'a> {
 
     fn accept(&mut self, piece: &Piece, shape: &Shape) -> Result<(), Error> {
         if shape.version == piece.id.version {
-            self.writer.write(shape, piece.id)?;
-        } else if piece.keys == KeyRange::ALL && shape.version < self.version {
+            return self.writer.write(shape, piece.id).map(drop);
+        }
+        // The root is an older node. If that is the root of a version at hand, it comes back there.
+        let roots = self.roots.iter().filter(|(_, hash)| *hash == piece.hash);
+        let versions: Vec<u64> = roots.map(|(version, _)| *version).collect();
+        if piece.keys == KeyRange::ALL && versions.first().is_some_and(|own| *own > shape.version) {
             let id = self.writer.place(shape, None)?;
             self.writer.write(shape, id)?;
-            self.put_root(self.version, reference_to(id));
+            versions.into_iter().for_each(|version| self.put_root(version, reference_to(id)));
         }
         Ok(())
     }
@@ -149,8 +160,9 @@ impl<'a> Mender<'a> {
     }
 
     fn graft(&mut self, piece: &Piece) -> Result<Option<Shape>, Error> {
+        let newest = self.roots.last().map_or(0, |(version, _)| *version);
         for source in self.sources {
-            for version in [self.version, piece.id.version, 0] {
+            for version in [newest, piece.id.version, 0] {
                 let Self { tree, cancel, .. } = *self;
                 let path_from = &|from: &[u8]| source(version, from);
                 let graft = Graft { tree, index: &mut self.index, path_from, cancel, bytes: 0 };

@@ -13,8 +13,14 @@ const LEGACY_NODE: u8 = b'n';
 const LAST_VERSION: u64 = i64::MAX as u64;
 /// A node's height is a signed byte, so a longer descent has met a circle.
 pub const MAX_DEPTH: usize = 128;
-/// Pruning leaves some old roots behind as children. This many in a row are kept versions.
-const ROOTS_OF_A_RUN: u64 = 8;
+
+/// One change to the database.
+pub struct Write {
+    /// The whole key.
+    pub key: Vec<u8>,
+    /// None deletes it.
+    pub value: Option<Vec<u8>>,
+}
 
 /// What the record of a version's root says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -176,9 +182,15 @@ impl Tree {
         Ok(newest)
     }
 
-    /// The oldest version that pruning has left, given that `newest` is kept.
-    pub fn oldest_version(&self, newest: u64, cancel: &CancellationToken) -> Result<u64, Error> {
-        let keys = self.keys_of(1..=newest);
+    /// The first of `versions` that begins a run of `length` roots, or one up to their end.
+    pub fn first_run(
+        &self,
+        versions: RangeInclusive<u64>,
+        length: u64,
+        cancel: &CancellationToken,
+    ) -> Result<u64, Error> {
+        let newest = *versions.end();
+        let keys = self.keys_of(versions);
         let mut cursor = self.database.cursor(&keys.from, &keys.to);
         let (mut first, mut last) = (0, 0);
         while let Some((key, _)) = cursor.next()? {
@@ -189,13 +201,37 @@ impl Tree {
                     first = id.version;
                 }
                 last = id.version;
-                if last == newest || last - first + 1 >= ROOTS_OF_A_RUN {
+                if last == newest || last - first + 1 >= length {
                     return Ok(first);
                 }
             }
             cursor.seek(&self.node_key(NodeId::root_of(id.version + 1)));
         }
         Ok(newest)
+    }
+
+    /// The writes after which IAVL no longer takes `version` for a kept one. Later versions may
+    /// still use its root, so that moves to nonce 0, as in pruning.
+    pub fn unroot(&self, version: u64) -> Result<Vec<Write>, Error> {
+        let root = NodeId::root_of(version);
+        let Some(record) = self.database.get(&self.node_key(root))? else { return Ok(Vec::new()) };
+        let mut writes = vec![Write { key: self.node_key(root), value: None }];
+        if Node::decode(&record).is_some() && self.root(version)? == Root::At(root) {
+            let key = self.node_key(NodeId { nonce: 0, ..root });
+            writes.push(Write { key, value: Some(record) });
+        }
+        Ok(writes)
+    }
+
+    /// Whether `version` or an earlier one has left any node.
+    pub fn has_nodes_up_to(&self, version: u64) -> Result<bool, Error> {
+        Ok(self.has_legacy_nodes()?
+            || self.first_version_from(0)?.is_some_and(|own| own <= version))
+    }
+
+    /// All its keys.
+    pub fn keys(&self) -> KeyRange {
+        KeyRange::under(&self.prefix)
     }
 
     /// Whether it has nodes that IAVL wrote before v1.

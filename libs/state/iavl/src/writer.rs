@@ -4,27 +4,22 @@
 //! where IAVL had it whenever that is certain, and otherwise to a nonce that IAVL never reaches.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use reknit_lsm::Error;
 
 use crate::node::{Hash, Node, NodeId};
 use crate::shape::{Body, Shape};
-use crate::tree::{MAX_DEPTH, Root, Tree};
+use crate::tree::{MAX_DEPTH, Root, Tree, Write};
 
 const FIRST_SPARE_NONCE: u32 = 1 << 30;
 /// Nodes of a version to look at, to learn how it is numbered.
 const NUMBERING_SAMPLE: usize = 256;
 
-/// One change to the database.
-pub struct Write {
-    /// The whole key.
-    pub key: Vec<u8>,
-    /// None deletes it.
-    pub value: Option<Vec<u8>>,
-}
-
 pub struct ShapeWriter<'a> {
     tree: &'a Tree,
+    /// Versions that are known not to be pruned.
+    kept: RangeInclusive<u64>,
     /// The keys that this writer has filled, which `tree` does not show yet.
     taken: BTreeMap<NodeId, Hash>,
     next_spare: u32,
@@ -32,8 +27,14 @@ pub struct ShapeWriter<'a> {
 }
 
 impl<'a> ShapeWriter<'a> {
-    pub fn new(tree: &'a Tree) -> Self {
-        Self { tree, taken: BTreeMap::new(), next_spare: FIRST_SPARE_NONCE, writes: Vec::new() }
+    pub fn new(tree: &'a Tree, kept: RangeInclusive<u64>) -> Self {
+        Self {
+            tree,
+            kept,
+            taken: BTreeMap::new(),
+            next_spare: FIRST_SPARE_NONCE,
+            writes: Vec::new(),
+        }
     }
 
     /// Writes `shape` at `id`, and gives the nonce that follows its subtree in pre-order.
@@ -70,6 +71,7 @@ impl<'a> ShapeWriter<'a> {
     /// A root whose version is pruned lies at nonce 0, so that IAVL takes it for no kept version.
     pub fn key_for(&self, id: NodeId) -> Result<Vec<u8>, Error> {
         let is_pruned_root = id.nonce == 1
+            && !self.kept.contains(&id.version)
             && self.tree.root(id.version)? == Root::Absent
             && self.tree.root(id.version + 1)? == Root::Absent
             && self.tree.root(id.version.saturating_sub(1))? == Root::Absent

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use reknit::check::{Only, Setup};
+use reknit::check::{Only, Setup, Versions};
 
 use crate::app::App;
 
@@ -19,13 +19,13 @@ pub struct Extent {
     /// Look at one half alone
     #[arg(long, value_enum, value_name = "HALF")]
     only: Option<Half>,
-    /// Which versions of a Cosmos node's state to look at [default: newest]
+    /// Which versions of a Cosmos node's state to look at [default: newest, or all if it prunes]
     #[arg(long, value_enum, value_name = "WHICH")]
-    versions: Option<Versions>,
+    versions: Option<Which>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Versions {
+#[derive(Clone, Copy, ValueEnum)]
+enum Which {
     /// The one that the node starts from
     Newest,
     /// Every one that it keeps, as an archive serves them
@@ -48,7 +48,10 @@ impl Extent {
         setup.config = app.settings.check.clone();
         setup.ancient = self.ancient.clone();
         setup.pruned_before = self.pruned_before.unwrap_or(0);
-        setup.all_versions = self.versions == Some(Versions::All);
+        setup.versions = self.versions.map(|which| match which {
+            Which::Newest => Versions::Newest,
+            Which::All => Versions::All,
+        });
         setup.only = self.only.map(|half| match half {
             Half::State => Only::State,
             Half::Chain => Only::Chain,
