@@ -34,6 +34,7 @@ impl Node {
             fs::write(node.data(database).join("LOCK"), "").unwrap();
         }
         fs::create_dir(node.0.path("home/config")).unwrap();
+        node.0.write("home/config/app.toml", "pruning = \"nothing\"");
         node.0.write("home/config/priv_validator_key.json", "secret");
         node.0.write("home/data/priv_validator_state.json", SIGNING_STATE);
         node
@@ -85,6 +86,10 @@ impl Node {
         let files = folders.flat_map(fs::read_dir).flatten().flatten();
         files.map(|file| (file.path(), fs::read(file.path()).unwrap_or_default())).collect()
     }
+}
+
+fn node_key(store: &str, version: u64, nonce: u32) -> Vec<u8> {
+    [format!("s/k:{store}/s").as_bytes(), &version.to_be_bytes(), &nonce.to_be_bytes()].concat()
 }
 
 #[test]
@@ -161,10 +166,57 @@ fn a_set_back_that_the_node_could_not_follow_is_refused() {
 }
 
 #[test]
+fn a_lost_record_of_the_height_does_not_hide_an_upgrade_from_a_set_back() {
+    let node = Node::new();
+    node.0.write("home/data/upgrade-info.json", r#"{"name": "v2", "height": 10}"#);
+    node.put("application.db", b"s/latest", b"");
+    let stderr = node.expect(1, &["repair", "--yes", "--to-height", "8"]).stderr;
+    assert!(stderr.contains("upgraded at height 10"), "{stderr}");
+    node.expect(0, &["repair", "--yes"]);
+    assert_eq!(node.expect(0, &["check"]).json["heights"]["app"], 14);
+}
+
+#[test]
+fn a_kill_between_a_large_blocks_parts_and_its_header_is_no_damage() {
+    let node = Node::new();
+    let part = node.entries("blockstore.db", "P:14:0").into_values().next().unwrap();
+    node.put("blockstore.db", b"P:15:0", &part);
+    assert_eq!(node.expect(0, &["check"]).json["heights"]["last_block"], 14);
+}
+
+#[test]
+fn a_store_that_a_killed_upgrade_has_added_is_removed() {
+    let node = Node::new();
+    let leaf = b"\x00\x02\x01k\x01v";
+    node.put("application.db", &node_key("added", 15, 1), leaf);
+    node.put("application.db", b"s/k:added/fk", b"\x1e\x01v");
+    let report = node.expect(3, &["check"]).json;
+    assert_eq!(report["fault_lines"][0], "store added is of an unfinished upgrade");
+    node.expect(0, &["repair", "--yes"]);
+    assert_eq!(node.entries("application.db", "s/k:added/"), Entries::new());
+}
+
+#[test]
+fn old_versions_are_checked_unasked_only_on_a_node_that_prunes() {
+    let node = Node::new();
+    for version in [4, 9] {
+        node.put("application.db", &node_key("bank", version, 1), b"");
+    }
+    node.expect(0, &["check"]);
+    assert_eq!(node.expect(3, &["check", "--versions", "all"]).json["faults"]["history"], 2);
+
+    node.0.write("home/config/app.toml", "pruning = \"default\"");
+    assert_eq!(node.expect(3, &["check"]).json["faults"]["history"], 2);
+    node.expect(0, &["check", "--versions", "newest"]);
+    node.expect(0, &["repair", "--yes", "--from", STORED]);
+    assert_eq!(node.expect(0, &["check"]).json["heights"]["first_version"], 1);
+}
+
+#[test]
 fn stores_that_cannot_be_proved_are_named_and_left() {
     let node = Node::new();
     node.put("application.db", &[b"s/k:bank/n", &[7; 32][..]].concat(), b"legacy");
-    node.put("application.db", b"s/k:bank/s\0\0\0\0\0\0\0\x0e\0\0\0\x02", b"");
+    node.put("application.db", &node_key("bank", 14, 2), b"");
     let before = node.files();
     for words in [&["check"][..], &["repair", "--yes"]] {
         assert!(node.expect(1, words).stderr.contains("legacy IAVL trees (stores: bank"));

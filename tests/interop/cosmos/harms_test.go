@@ -39,6 +39,7 @@ var harms = []harm{
 	{"cut-log", func(v victim) { v.editFile("*.log", v.cut) }},
 	{"lost-node", func(v victim) { v.editNodes(1, lose) }},
 	{"lost-nodes", func(v victim) { v.editNodes(2+v.IntN(49), lose) }},
+	{"lost-nodes-of-any-age", func(v victim) { v.editKeys("application", "s/k:"+v.store()+"/s", 10, lose) }},
 	{"altered-nodes", func(v victim) { v.editNodes(1+v.IntN(5), v.flip) }},
 	{"lost-fast-entries", func(v victim) { v.editKeys("application", "s/k:"+v.store()+"/f", 20, lose) }},
 	{"altered-fast-entries", func(v victim) { v.editKeys("application", "s/k:"+v.store()+"/f", 5, v.flip) }},

@@ -191,6 +191,8 @@ func (p *past) judge(t *testing.T, home string) {
 	if hash := appHashes(output)[judgedHeight]; hash != p.twin[judgedHeight] {
 		t.Fatalf("the app hash is %q, and the twin's %q", hash, p.twin[judgedHeight])
 	}
+	// Pruning may have taken nodes that no block has read since.
+	node(t, "audit", home)
 }
 
 // serve runs a copy of the past under a key that is no validator's, and gives its RPC's URL.
@@ -205,7 +207,7 @@ type result struct {
 	code      int
 	text      string
 	Faults    map[string]int
-	Written   map[string]int
+	Left      map[string]int
 	Applied   bool
 	SetBackTo int `json:"set_back_to"`
 }

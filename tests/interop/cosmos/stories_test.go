@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 )
 
 func newVictim(t *testing.T, p *past) victim {
@@ -40,6 +42,52 @@ func TestOldVersionsAreCheckedAndMended(t *testing.T) {
 		t.Fatal("the node is not back under its key")
 	}
 	check(db.Close())
+	v.past.judge(t, v.home)
+}
+
+// IAVL's pruner takes a hole in a version for the end of it, and deletes all that comes after.
+func TestANodeThatPrunesNeedsItsOldVersionsWhole(t *testing.T) {
+	harmed := func() victim {
+		v := newVictim(t, pasts[2])
+		db := v.open("application")
+		defer db.Close()
+		// Every block changes the root's children, so the newest version does not use this one.
+		check(db.DeleteSync(nodeKey("bank", pastHeight-8, 2)))
+		check(db.DeleteSync(nodeKey("bank", pastHeight-8, 3)))
+		return v
+	}
+	home := harmed().home
+	expect(t, 0, "check", "--versions", "newest", home)
+	if checked := expect(t, 3, "check", home); !strings.Contains(checked.text, "prunes_live_nodes") {
+		t.Fatal(checked.text)
+	}
+	tryNode("run", "-until", judgedHeight, home)
+	if _, err := tryNode("audit", home); err == nil {
+		t.Fatal("the node has pruned through the hole unharmed")
+	}
+	for _, remedy := range [][]any{{"--discard", "history"}, {"--from", pasts[2].copy(t)}} {
+		v := harmed()
+		expect(t, 0, append([]any{"repair", "--yes", v.home}, remedy...)...)
+		v.past.judge(t, v.home)
+		expectSound(t, v.home)
+	}
+}
+
+// CometBFT verifies the extensions of the newest commit when it starts.
+func TestAnAlteredVoteExtensionIsMended(t *testing.T) {
+	v := newVictim(t, pasts[1])
+	db, key := v.open("blockstore"), fmt.Append(nil, "EC:", pastHeight)
+	var commit cmtproto.ExtendedCommit
+	check(commit.Unmarshal(must(db.Get(key))))
+	for _, vote := range commit.ExtendedSignatures {
+		if len(vote.ExtensionSignature) > 0 {
+			v.flip(vote.ExtensionSignature)
+		}
+	}
+	check(db.SetSync(key, must(commit.Marshal())))
+	check(db.Close())
+	expect(t, 3, "check", v.home)
+	expect(t, 0, "repair", "--yes", v.home)
 	v.past.judge(t, v.home)
 }
 

@@ -41,7 +41,7 @@ func TestTrials(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(byHarm)) {
 		t.Log(name, byHarm[name])
 	}
-	alone := total["in place"] + total["set back"]
+	alone := total["in place"] + total["set back"] + total["old versions given up"]
 	t.Logf("%v: %d of %d damaged nodes were mended with no source", total, alone, alone+total["from a copy"]+total["from RPC"])
 }
 
@@ -70,6 +70,8 @@ func trial(v victim, h harm) string {
 	case repair.code == 0:
 	case repair.code != 3:
 		t.Fatalf("the repair exited with %d:\n%s", repair.code, repair.text)
+	case repair.Left["history"] > 0 && reknit(t, "repair", "--yes", "--discard", "history", home).code == 0:
+		outcome = "old versions given up"
 	case v.IntN(2) == 0:
 		outcome = "from a copy"
 		expect(t, 0, "repair", "--yes", "--from", v.past.copy(t), home)

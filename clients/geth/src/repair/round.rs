@@ -62,6 +62,9 @@ impl RoundResult {
     }
 
     fn note(&mut self, fault: Fault, outcome: Outcome, recorder: &mut Recorder) {
+        if outcome == Outcome::Passed {
+            return self.open.add(&fault);
+        }
         let is_at_top =
             matches!(fault, Fault::Node { account: None, path, .. } if path.len() < TOP_LEVELS);
         if outcome == Outcome::Uncovered || outcome == Outcome::Mended && is_at_top {

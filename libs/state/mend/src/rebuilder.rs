@@ -22,6 +22,9 @@ pub enum Outcome {
     Mended,
     /// The node is mended, but a later round must sweep what lies below it.
     Uncovered,
+    /// The node is another span's to mend, and has hidden this one. Should a source answer that span
+    /// and fail this one, only this keeps what was hidden from passing as swept.
+    Passed,
 }
 
 /// Mends the faults that a sweep meets. Its writes need not show in the sweep's state.
@@ -108,6 +111,8 @@ impl Mender for NodeRebuilder<'_> {
                 None => Outcome::Left,
             };
             (self.report)(hole.fault(), outcome);
+        } else if !goes_on {
+            (self.report)(hole.fault(), Outcome::Passed);
         }
         Ok(goes_on)
     }

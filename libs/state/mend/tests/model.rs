@@ -1,6 +1,6 @@
 //! Damages seeded states in memory, and requires the very keys and values of before.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -36,6 +36,15 @@ impl RecoverySource for Backup {
 
     fn cursor<'a>(&'a self, column: Column, range: &KeyRange) -> Option<Box<dyn Cursor + 'a>> {
         Some(cursor_over(self.0.range(column, range.clone())))
+    }
+}
+
+/// A backup on a failing disk, which gives its one value only once.
+struct Failing(Mutex<Option<Vec<u8>>>);
+
+impl RecoverySource for Failing {
+    fn value(&self, _: &Item) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.lock().unwrap().take())
     }
 }
 
@@ -241,6 +250,18 @@ fn a_state_of_which_little_is_left_comes_back_from_a_backup_that_has_holes_too()
         }
         assert_mends(&state, store, &[Arc::new(Backup(backup))], seed);
     }
+}
+
+#[test]
+fn spans_that_a_failing_source_leaves_hidden_are_swept_later() {
+    let state = State::generate(5, 300, Scheme::Path);
+    let mut store = state.store.clone();
+    let last = *state.accounts.keys().last().unwrap();
+    // Without this child, the root cannot be rebuilt from what is stored below it.
+    let way = way_to(&state, last);
+    let root = store.entries.remove(&way[0]);
+    store.remove(&way[1]);
+    assert_mends(&state, store, &[Arc::new(Failing(Mutex::new(root)))], 5);
 }
 
 #[test]

@@ -43,6 +43,14 @@ func nodeConfig(home string) *config.Config {
 	return c
 }
 
+// appConfig says how the app prunes, as the SDK's own app.toml would.
+func appConfig(s settings) []byte {
+	if s.Keep == 0 {
+		return []byte("pruning = \"nothing\"\n")
+	}
+	return fmt.Appendf(nil, "pruning = \"custom\"\npruning-keep-recent = \"%d\"\npruning-interval = \"10\"\n", s.Keep)
+}
+
 func initChain(homes []string, s settings, extensions int64) {
 	genesis := types.GenesisDoc{ChainID: chainID, GenesisTime: time.Now(), ConsensusParams: types.DefaultConsensusParams()}
 	genesis.ConsensusParams.ABCI.VoteExtensionsEnableHeight = extensions
@@ -54,6 +62,7 @@ func initChain(homes []string, s settings, extensions int64) {
 		check(os.WriteFile(filepath.Join(home, "settings.json"), must(json.Marshal(s)), 0o644))
 		c := nodeConfig(home)
 		config.WriteConfigFile(filepath.Join(home, "config/config.toml"), c)
+		check(os.WriteFile(filepath.Join(home, "config/app.toml"), appConfig(s), 0o644))
 		signer := privval.LoadOrGenFilePV(c.PrivValidatorKeyFile(), c.PrivValidatorStateFile())
 		genesis.Validators = append(genesis.Validators, types.GenesisValidator{PubKey: signer.Key.PubKey, Power: 100_000})
 		fmt.Println(must(p2p.LoadOrGenNodeKey(c.NodeKeyFile())).ID())
