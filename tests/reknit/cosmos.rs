@@ -125,12 +125,30 @@ fn a_lost_or_altered_key_comes_back_as_it_was() {
         if random.random() {
             value.clear();
         } else {
-            *value.last_mut().unwrap() ^= 4;
+            // In an inner node that is its hash. An altered pointer may get a new copy of its child.
+            let is_inner = prefix.ends_with("/s") && value[0] != 0;
+            let place = value.len() - if is_inner { 8 } else { 1 };
+            value[place] ^= 4;
         }
         node.put(database, key, &value);
         node.expect(3, &["check", "--versions", "all"]);
         node.expect(0, &["repair", "--yes", "--versions", "all", "--from", STORED]);
         assert!(node.entries(database, prefix) == before, "seed {seed}: {}", key.escape_ascii());
+    }
+}
+
+#[test]
+fn every_flipped_bit_of_an_inner_node_is_found() {
+    let node = Node::new();
+    // It has two leaves, so one bit makes its size 0.
+    let key = &node_key("bank", 13, 6);
+    let sound = &node.entries("application.db", "s/k:bank/s")[key];
+    let pointers = sound.len() - 5..sound.len();
+    for bit in (0..3).chain(pointers).flat_map(|byte| byte * 8..byte * 8 + 8) {
+        let mut altered = sound.clone();
+        altered[bit / 8] ^= 1 << (bit % 8);
+        node.put("application.db", key, &altered);
+        assert!(node.expect(3, &["check"]).json["faults"]["nodes"] != 0, "bit {bit}");
     }
 }
 
@@ -212,11 +230,28 @@ fn old_versions_are_checked_unasked_only_on_a_node_that_prunes() {
     assert_eq!(node.expect(0, &["check"]).json["heights"]["first_version"], 1);
 }
 
+/// A table that is cut loses deletions too. IAVL may then take a pruned version for its first.
+#[test]
+fn pruned_roots_that_have_come_back_are_checked() {
+    let node = Node::new();
+    for version in [1, 4, 5] {
+        node.put("application.db", &node_key("bank", version, 1), b"");
+    }
+    node.put("application.db", &node_key("bank", 3, 2), b"");
+    for store in ["acc", "gov", "params", "upgrade", "void"] {
+        for version in 2..=5 {
+            node.put("application.db", &node_key(store, version, 1), b"");
+        }
+    }
+    let lines = node.expect(3, &["check"]).json["fault_lines"].to_string();
+    assert!(lines.contains("store bank: node 2 of version 3 is lost"), "{lines}");
+}
+
 #[test]
 fn stores_that_cannot_be_proved_are_named_and_left() {
     let node = Node::new();
     node.put("application.db", &[b"s/k:bank/n", &[7; 32][..]].concat(), b"legacy");
-    node.put("application.db", &node_key("bank", 14, 2), b"");
+    node.put("application.db", &node_key("bank", 13, 2), b"");
     let before = node.files();
     for words in [&["check"][..], &["repair", "--yes"]] {
         assert!(node.expect(1, words).stderr.contains("legacy IAVL trees (stores: bank"));

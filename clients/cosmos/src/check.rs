@@ -68,6 +68,8 @@ pub struct CosmosCheck {
     pub trees: Vec<CheckedTree>,
     pub old_versions: OldVersions,
     pub piece_size: u64,
+    /// The first height that must have its validators and parameters.
+    first_record: u64,
     purpose: Purpose,
 }
 
@@ -88,7 +90,16 @@ impl CosmosCheck {
         let loaded = trees.iter().filter(|tree| tree.version == newest);
         let stores: Vec<&str> = loaded.map(|tree| tree.store.as_str()).collect();
         let old_versions = OldVersions::plan(&files, &stores, newest, setup.versions, piece_size)?;
-        Ok(Arc::new(Self { files, inspection, trees, old_versions, piece_size, purpose }))
+        let first_record = heights::first_record(&files, inspection.extent, newest)?;
+        Ok(Arc::new(Self {
+            files,
+            inspection,
+            trees,
+            old_versions,
+            piece_size,
+            first_record,
+            purpose,
+        }))
     }
 
     /// The oldest version that is checked.
@@ -210,9 +221,13 @@ impl Run<'_> {
             }
             let has_info =
                 !kept_versions.contains(&height) || heights::commit_info(files, height)?.is_some();
+            let is_pruned = height < self.check.first_record;
             for (record, is_sound) in [
-                ("validator set", sets.is_sound(files, height)?),
-                ("record of consensus parameters", heights::has_sound_params(files, height)?),
+                ("validator set", is_pruned || sets.is_sound(files, height)?),
+                (
+                    "record of consensus parameters",
+                    is_pruned || heights::has_sound_params(files, height)?,
+                ),
                 ("app's commit record", has_info),
             ] {
                 if !is_sound {

@@ -58,6 +58,25 @@ pub fn has_sound_params(files: &Files, height: u64) -> Result<bool, Error> {
     Ok(header.is_none_or(|header| header.consensus_hash == params.value.hash()))
 }
 
+/// The first height whose records `state.db` has not pruned. CometBFT prunes it after the blocks, so
+/// it is ahead of them only if their database has lost its newest writes. `app` is the app's height.
+pub fn first_record(files: &Files, extent: Extent, app: u64) -> Result<u64, Error> {
+    let states = files.states();
+    let evidence = states.state()?.and_then(|state| state.consensus_params.evidence);
+    let Some(evidence) = evidence.filter(|_| extent.base > 1) else { return Ok(extent.base) };
+    if states.validators_info(extent.base)?.is_some() {
+        return Ok(extent.base);
+    }
+    // Replays and evidence need the later ones.
+    let needed = app.min(extent.height.saturating_sub(evidence.max_age_num_blocks as u64));
+    for height in extent.base..=needed {
+        if states.params(height)?.is_some() {
+            return Ok(height);
+        }
+    }
+    Ok(extent.base)
+}
+
 /// The app hash after `version`, as consensus has it. Only a header's is agreed by the network.
 pub fn app_hash_after(files: &Files, version: u64) -> Result<Option<Vec<u8>>, Error> {
     if let Some(header) = files.blocks().header(version + 1)? {

@@ -8,13 +8,11 @@ use std::ops::RangeInclusive;
 
 use reknit_driver::{Error, Versions};
 use reknit_iavl::{Hash, Limits};
-use reknit_kv::{CancellationToken, KeyRange};
+use reknit_kv::KeyRange;
 
 use crate::files::Files;
 use crate::heights;
 
-/// Pruning leaves some old roots behind. This many in a row are kept versions.
-const ROOTS_OF_A_RUN: u64 = 8;
 /// Stored bytes that stand for one leaf's worth of memory, when old versions are swept together.
 const BYTES_PER_LEAF: u64 = 16;
 const MAX_VERSIONS_AT_ONCE: u64 = 10_000;
@@ -50,7 +48,8 @@ impl OldVersions {
             return Ok(Self::default());
         }
         let mut plan = Self { is_pruning: !files.home.prunes_nothing, ..Self::default() };
-        let mut firsts = oldest_versions(files, stores, newest)?;
+        let oldest = |store: &&str| files.app().tree(store).oldest_version(newest);
+        let mut firsts: Vec<u64> = stores.iter().map(oldest).collect::<Result<_, _>>()?;
         for (store, first) in stores.iter().zip(&mut firsts) {
             let before = files.app().commit_info(first.saturating_sub(1))?;
             let is_pruned = before.is_some_and(|info| info.trees().any(|own| own.name == *store));
@@ -68,21 +67,6 @@ impl OldVersions {
         }
         Ok(plan)
     }
-}
-
-/// The oldest version that pruning has left in each of `stores`.
-fn oldest_versions(files: &Files, stores: &[&str], newest: u64) -> Result<Vec<u64>, Error> {
-    let first_run = |store: &str, from: u64, length: u64| {
-        files.app().tree(store).first_run(from..=newest, length, &CancellationToken::new())
-    };
-    let runs = stores.iter().map(|store| first_run(store, 1, ROOTS_OF_A_RUN));
-    let runs: Vec<u64> = runs.collect::<Result<_, _>>()?;
-    let mut sorted = runs.clone();
-    sorted.sort_unstable();
-    // A lost root may hide a short run before it. The other stores show where to look for that.
-    let Some(&usual) = sorted.get(sorted.len().saturating_sub(1) / 2) else { return Ok(runs) };
-    let oldest = |(store, run): (&&str, u64)| Ok(run.min(first_run(store, usual.min(run), 2)?));
-    stores.iter().zip(runs).map(oldest).collect()
 }
 
 impl Group {

@@ -70,14 +70,15 @@ func trial(v victim, h harm) string {
 	case repair.code == 0:
 	case repair.code != 3:
 		t.Fatalf("the repair exited with %d:\n%s", repair.code, repair.text)
-	case repair.Left["history"] > 0 && reknit(t, "repair", "--yes", "--discard", "history", home).code == 0:
+	case repair.Left["history"] > 0 && reknit(t, "repair", "--yes", home, "--discard", "history").code == 0:
 		outcome = "old versions given up"
-	case v.IntN(2) == 0:
-		outcome = "from a copy"
-		expect(t, 0, "repair", "--yes", "--from", v.past.copy(t), home)
 	default:
-		outcome = "from RPC"
-		expect(t, 0, "repair", "--yes", "--rpc", v.past.serve(t), home)
+		flag, source := "--from", v.past.copy
+		if outcome = "from a copy"; v.IntN(2) == 0 {
+			flag, source, outcome = "--rpc", v.past.serve, "from RPC"
+		}
+		// Versions that were pruned, and have come back in part, are in no source.
+		expect(t, 0, "repair", "--yes", flag, source(t), home, "--discard", "history")
 	}
 	expectUnchanged(t, signer, home, "priv_validator")
 	v.past.judge(t, home)

@@ -17,8 +17,9 @@ pub fn mend(draft: &mut Draft<'_>, spans: &BTreeSet<u64>) -> Result<(), Error> {
     let now = Inspection::read(&draft.files)?;
     let (top, before) = (now.top(), draft.written.metadata);
     let newest = if top == 0 { 1..1 } else { top..top.min(now.state_height()).max(top - 1) + 3 };
-    let older =
-        spans.iter().flat_map(|first| span_from(*first, now.extent)).filter(|height| *height < top);
+    let kept = heights::first_record(&draft.files, now.extent, now.version)?..top;
+    let older = spans.iter().flat_map(|first| span_from(*first, now.extent));
+    let older = older.filter(|height| kept.contains(height));
     let mut mender = RecordMender {
         state: now.state.as_ref(),
         set: None,

@@ -239,8 +239,7 @@ impl<'a> Prover<'a> {
     /// its flat value on disk. The buffer has no old values that would show a deletion's key to be wrong.
     fn lacks_deletion(&mut self, buffer: &LayerEntries, outline: &Outline) -> Result<bool, Error> {
         let written = outline.changes_up_to(0);
-        for entry in buffer.new.iter().filter(|own| is_of_nodes(own.column) && own.value.is_empty())
-        {
+        for entry in buffer.new.iter().filter(|own| is_of_nodes(own.column)) {
             let Some(node) = self.files.get(&entry.key)? else { continue };
             let (owner, path) = entry.place();
             let mut leaves: Vec<Nibbles> = Vec::new();

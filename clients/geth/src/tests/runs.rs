@@ -247,9 +247,10 @@ async fn every_fault_is_counted_and_listed() {
             details(&report).findings[0].fault,
             Fault::Node { defect: Defect::Missing, .. }
         ));
+        // The path scheme's check rebuilds the lost leaf, and so reaches its flat value.
         assert_eq!(
             (details(&report).findings.len(), details(&report).out_of_reach, report.unlisted),
-            (100, 1, 0)
+            (100, u64::from(scheme == Scheme::Hash), 0)
         );
         let slots =
             listed(&report).into_iter().filter(|fault| matches!(fault, Fault::FlatSlot { .. }));

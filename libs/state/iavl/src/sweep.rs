@@ -218,8 +218,9 @@ impl Sweep {
                 Node::Inner { children, .. }
                     if children.iter().all(|child| child.version <= id.version) =>
                 {
-                    let is_border =
-                        slot.size <= limits.piece_size || id.version < limits.oldest_version;
+                    // A size of 0 is damage, and must not pass for a piece where none are cut.
+                    let is_piece = (1..=limits.piece_size).contains(&slot.size);
+                    let is_border = is_piece || id.version < limits.oldest_version;
                     (slot.kind, followed) =
                         if is_border { (Kind::Border, 1) } else { (Kind::Inner, 2) };
                     pointers = children;

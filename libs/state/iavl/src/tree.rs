@@ -182,26 +182,25 @@ impl Tree {
         Ok(newest)
     }
 
-    /// The first of `versions` that begins a run of `length` roots, or one up to their end.
-    pub fn first_run(
-        &self,
-        versions: RangeInclusive<u64>,
-        length: u64,
-        cancel: &CancellationToken,
-    ) -> Result<u64, Error> {
-        let newest = *versions.end();
-        let keys = self.keys_of(versions);
+    /// The oldest version from which IAVL may go on pruning, or else `newest`.
+    ///
+    /// Pruning leaves behind a root that is a leaf, and no other. So kept versions begin with two
+    /// roots in a row, of which the second is no leaf, or with a longer run of leaves.
+    pub fn oldest_version(&self, newest: u64) -> Result<u64, Error> {
+        const LEAVES_OF_A_RUN: u64 = 8;
+        let keys = self.keys_of(1..=newest);
         let mut cursor = self.database.cursor(&keys.from, &keys.to);
         let (mut first, mut last) = (0, 0);
-        while let Some((key, _)) = cursor.next()? {
-            stop_if(cancel)?;
+        while let Some((key, record)) = cursor.next()? {
             let Some(id) = self.id_in(key).filter(|id| id.nonce > 0) else { continue };
             if id.nonce == 1 {
                 if first == 0 || id.version != last + 1 {
                     first = id.version;
                 }
                 last = id.version;
-                if last == newest || last - first + 1 >= length {
+                let is_leaf = matches!(Node::decode(record), Some(Node::Leaf { .. }));
+                let needed = if is_leaf { LEAVES_OF_A_RUN } else { 2 };
+                if last == newest || last - first + 1 >= needed {
                     return Ok(first);
                 }
             }

@@ -44,6 +44,8 @@ pub async fn play(stage: &Stage) -> Result<Value> {
         fs::create_dir_all(path.parent().unwrap_or(&data))?;
         fs::write(path, contents)?;
     }
+    fs::create_dir(stage.path("cosmos/config"))?;
+    fs::write(stage.path("cosmos/config/app.toml"), "pruning = \"nothing\"\n")?;
     let run = async |words: &[&str]| {
         let words = words.iter().map(OsStr::new);
         stage.run("operator", words.chain([data.as_os_str()])).await
