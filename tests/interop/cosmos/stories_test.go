@@ -61,9 +61,13 @@ func TestANodeThatPrunesNeedsItsOldVersionsWhole(t *testing.T) {
 	if checked := expect(t, 3, "check", home); !strings.Contains(checked.text, "prunes_live_nodes") {
 		t.Fatal(checked.text)
 	}
-	tryNode("run", "-until", judgedHeight, home)
-	if _, err := tryNode("audit", home); err == nil {
-		t.Fatal("the node has pruned through the hole unharmed")
+	// It prunes in the background, and may stop before it has begun.
+	for height, err := judgedHeight, error(nil); err == nil; height += 20 {
+		if height > 4*judgedHeight {
+			t.Fatal("the node has pruned through the hole unharmed")
+		}
+		tryNode("run", "-until", height, home)
+		_, err = tryNode("audit", home)
 	}
 	for _, remedy := range [][]any{{"--discard", "history"}, {"--from", pasts[2].copy(t)}} {
 		v := harmed()
