@@ -8,18 +8,13 @@ use std::path::{Path, PathBuf};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reknit_exchange::{ChangeSet, Exchange};
-use reknit_kv::{CancellationToken, KeyRange};
-use reknit_lsm::{Database, LayerWriter, Rewrite};
-use serde_json::Value;
 
-use crate::common::{Ran, Site, knob, shared};
+use crate::common::keys::{self, Entries};
+use crate::common::{Ran, Site, knob};
 
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/reknit/devnet/cosmos-data");
 const DATABASES: [&str; 3] = ["application.db", "blockstore.db", "state.db"];
 const SIGNING_STATE: &str = r#"{"height": "14", "round": 0, "step": 3}"#;
-
-type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
 struct Node(Site);
 
@@ -55,30 +50,11 @@ impl Node {
     }
 
     fn entries(&self, database: &str, prefix: &str) -> Entries {
-        let database = Database::open(&self.data(database)).unwrap();
-        let keys = KeyRange::under(prefix.as_bytes());
-        let (mut cursor, mut entries) = (database.cursor(&keys.from, &keys.to), Entries::new());
-        while let Some((key, value)) = cursor.next().unwrap() {
-            entries.insert(key.to_vec(), value.to_vec());
-        }
-        entries
+        keys::under(&self.data(database), prefix.as_bytes())
     }
 
-    /// Leaves the engine's files sound. An empty value deletes the key.
     fn put(&self, database: &str, key: &[u8], value: &[u8]) {
-        let database = Database::open(&self.data(database)).unwrap();
-        let folder = tempfile::tempdir().unwrap();
-        let mut patch = LayerWriter::new(&database, folder.path());
-        patch.put(key, value).unwrap();
-        let rewrite = Rewrite::plan(&database, patch.flush().unwrap(), &[]).unwrap();
-        let changes = ChangeSet {
-            databases: vec![Box::new(rewrite)],
-            folders: Vec::new(),
-            note: Value::Null,
-        };
-        let mut exchange = Exchange::prepare(&changes, &CancellationToken::new()).unwrap();
-        exchange.finish().unwrap();
-        exchange.remove().unwrap();
+        keys::write(&self.data(database), [(key.to_vec(), value.to_vec())]);
     }
 
     fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -274,16 +250,4 @@ fn a_config_saved_on_windows_moves_cometbfts_databases() {
         "\u{feff}db_dir = \"moved\"\r\n[rpc]\r\nladdr = \"\"\r\n",
     );
     node.expect(0, &["check"]);
-}
-
-#[test]
-#[ignore = "needs the shared test data"]
-fn every_reported_line_gets_a_right_kind() {
-    let cases = fs::read(shared("error-lines-cosmos.json")).unwrap();
-    let cases: Vec<Value> = serde_json::from_slice(&cases).unwrap();
-    assert!(cases.len() >= 14);
-    for case in cases {
-        let result = Site::new().ok(&["explain", case["line"].as_str().unwrap()]);
-        assert!(case["kinds"].as_array().unwrap().contains(&result["kind"]), "{case}\n{result}");
-    }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::common::Site;
+use crate::common::{Site, shared};
 
 const START: &str = "\
 INFO [01-02|03:04:05.678] Allocated cache and file handles database=\"/srv/it's $HOME/geth/chaindata\" cache=1
@@ -120,4 +120,21 @@ fn memory_does_not_grow_with_the_log() {
     drop(stdin);
     let result: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(result["kind"], "blocks");
+}
+
+#[test]
+#[ignore = "needs the shared test data"]
+fn every_reported_line_of_the_other_clients_gets_a_right_kind() {
+    for file in ["error-lines-cosmos.json", "error-lines-rocksdb.json"] {
+        let cases: Vec<Value> =
+            serde_json::from_slice(&std::fs::read(shared(file)).unwrap()).unwrap();
+        assert!(cases.len() >= 14);
+        for case in cases {
+            let result = Site::new().ok(&["explain", case["line"].as_str().unwrap()]);
+            assert!(
+                case["kinds"].as_array().unwrap().contains(&result["kind"]),
+                "{case}\n{result}"
+            );
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Tests of the whole product. They are one binary, since linking each takes long.
 
+mod besu;
 mod common;
 mod cosmos;
 #[cfg(target_os = "linux")]
@@ -24,6 +25,7 @@ mod kills;
 mod layout;
 mod new_client;
 mod node;
+mod other_client;
 mod prune;
 mod repair_in_place;
 mod search;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use reknit::check::{Error, Setup, check, repair};
+use reknit::check::{Engine, Error, Setup, check, repair};
 
 fn create_database(folder: &Path) -> PathBuf {
     fs::create_dir_all(folder).unwrap();
@@ -47,12 +47,10 @@ async fn a_rocksdb_is_never_read_as_pebble() {
         let home = tempfile::tempdir().unwrap();
         let folder = create_database(&home.path().join("etc/chaindata"));
         fs::write(folder.join(name), text).unwrap();
-        let result = check(&Default::default(), Setup::new(home.path())).await;
-        if cfg!(feature = "rocksdb") {
-            let report = result.unwrap();
-            assert_eq!((report.client, report.faults.files), ("fukuii", 1));
-        } else {
-            assert!(result.unwrap_err().to_string().contains("--features rocksdb"));
-        }
+        let report = check(&Default::default(), Setup::new(home.path())).await.unwrap();
+        assert_eq!(
+            (report.client, report.engine, report.is_complete()),
+            ("unknown", Engine::RocksDb, false)
+        );
     }
 }

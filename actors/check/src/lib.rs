@@ -9,6 +9,7 @@ pub mod repair;
 
 use std::io::Read;
 
+pub use reknit_besu as besu;
 pub use reknit_driver::{
     Action, Config, Damage, DamageKind, Details, Engine, Error, FaultCounts, LogVerdict, NextStep,
     Only, Progress, Recognition, Report, Setup, Start, Term, Versions,

@@ -2,10 +2,12 @@
 
 use reknit_driver::Registry;
 
-/// One line for each client. geth is last, since it takes any Pebble or LevelDB database.
+/// One line for each client. The last takes any database.
 #[rustfmt::skip]
 pub const CLIENTS: Registry = Registry(&[
     &reknit_cosmos::Cosmos,
+    &reknit_besu::Besu,
     &reknit_fukuii::Fukuii,
     &reknit_geth::Geth,
+    &reknit_other::OtherClient,
 ]);

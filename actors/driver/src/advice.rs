@@ -24,6 +24,9 @@ impl Report {
         if self.is_partial {
             return check_other_half(client);
         }
+        if self.is_engine_only {
+            return start_unchecked(client);
+        }
         let mut text = format!("Nothing is damaged. {}", start(client, self.start.as_ref()));
         if self.start.as_ref().is_some_and(|start| start.erases > 0) {
             text += " If no other node has those, first run `reknit repair --yes`, which saves them \
@@ -68,6 +71,9 @@ impl Summary {
         if self.found.is_partial {
             return check_other_half(client);
         }
+        if self.found.is_engine_only {
+            return start_unchecked(client);
+        }
         let verdict = if !self.is_applied() {
             "Nothing needs a repair."
         } else if self.found.faults.files == 0 {
@@ -81,6 +87,14 @@ impl Summary {
         sentences.extend(self.after_start.clone());
         NextStep::new(Action::Start, sentences.join(" "))
     }
+}
+
+fn start_unchecked(client: &str) -> NextStep {
+    let text = format!(
+        "The engine's files are sound, but their contents were not checked. Start {client}: if it \
+         still fails, the fault is in those."
+    );
+    NextStep::new(Action::Start, text)
 }
 
 fn check_other_half(client: &str) -> NextStep {

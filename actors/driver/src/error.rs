@@ -87,9 +87,7 @@ pub enum Error {
     #[error("{0:?} is the database that is being repaired: name another copy to take values from")]
     SourceIsTarget(PathBuf),
     /// The engine's files use the named feature.
-    #[error(
-        "the database uses {0}, which is newer than this version of reknit can read: upgrade reknit"
-    )]
+    #[error("the database uses {0}, which this version of reknit cannot read: upgrade reknit")]
     NewerFormat(String),
     /// The engine's files are sound, but hold no state that can be checked.
     #[error("the engine's files are sound, but the state was not checked: {0}")]
@@ -112,6 +110,14 @@ pub enum Error {
         "--versions, --to-height and --rpc are for Cosmos nodes, and this is a database of {0}"
     )]
     NoVersions(&'static str),
+    /// A flag of geth's was given for another client.
+    #[error("{flag} is not for the database of {client}: leave it out")]
+    OtherClientsFlag {
+        /// The flag.
+        flag: &'static str,
+        /// The client's name.
+        client: &'static str,
+    },
     /// A setting is out of range.
     #[error("check setting {0}")]
     Config(String),

@@ -31,7 +31,8 @@ impl Location {
         }
     }
 
-    pub(crate) fn databases(&self) -> impl Iterator<Item = &PathBuf> {
+    /// The folders of all its databases, the main one first.
+    pub fn databases(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.database].into_iter().chain(&self.other_databases)
     }
 

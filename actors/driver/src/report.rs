@@ -29,6 +29,8 @@ pub struct Report {
     pub start: Option<Start>,
     /// Whether it left out one half on request, so that it cannot vouch for a start.
     pub is_partial: bool,
+    /// Whether reknit does not know the client's keys, and has checked only the engine's files.
+    pub is_engine_only: bool,
     /// Whether it carried on from an interrupted check.
     pub resumed: bool,
     /// Trie nodes read in this run.
@@ -61,6 +63,22 @@ impl Report {
     /// Whether all that was checked is sound, and the client will start and keep what it has.
     pub fn is_complete(&self) -> bool {
         self.faults.is_zero()
+    }
+
+    /// Why the client must not be started.
+    pub fn hazards(&self) -> impl Iterator<Item = &Term> {
+        self.start.iter().flat_map(|start| &start.hazards)
+    }
+
+    /// What a plan that leaves `left` would cost a node that is safe to start now. It continues
+    /// "the node would".
+    #[doc(hidden)]
+    pub fn loss_in<'a>(&self, left: &'a Self) -> Option<&'a str> {
+        // Damaged files hide what their lost keys were, and the engine may not even open them.
+        if self.faults.files > 0 || self.hazards().next().is_some() {
+            return None;
+        }
+        left.hazards().next().map(|hazard| hazard.phrase.as_str())
     }
 }
 

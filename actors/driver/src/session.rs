@@ -65,6 +65,12 @@ impl Session {
         Self::open(scope, setup, location, Locks::NotHeld)
     }
 
+    /// The same session, which nothing interrupts. Once new files are in place, an interruption
+    /// must not hide their verdict.
+    pub fn uncancellable(&self) -> Self {
+        Self { scope: self.scope.uncancellable(), ..self.clone() }
+    }
+
     /// Fails if an engine has written since the session began. Blocks.
     pub(crate) fn ensure_unwritten(&self) -> Result<(), Error> {
         if self.location.fingerprints() == self.fingerprints { Ok(()) } else { Err(Error::Changed) }

@@ -114,6 +114,18 @@ impl Setup {
         }
     }
 
+    /// Fails if it has a setting that only geth's files need. [`Only::State`] is left to the client.
+    #[doc(hidden)]
+    pub fn refuse_geths_flags(&self, client: &'static str) -> Result<(), Error> {
+        let flags = [
+            ("--ancient", self.ancient.is_some()),
+            ("--pruned-before", self.pruned_before > 0),
+            ("--only chain", self.only == Some(Only::Chain)),
+        ];
+        let set = flags.into_iter().find(|(_, is_set)| *is_set);
+        set.map_or(Ok(()), |(flag, _)| Err(Error::OtherClientsFlag { flag, client }))
+    }
+
     /// How far the check has come, whenever that changes.
     pub fn progress(&self) -> watch::Receiver<Progress> {
         self.progress.subscribe()

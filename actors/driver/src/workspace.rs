@@ -150,6 +150,16 @@ impl Workspace {
         unless_absent(fs::remove_dir_all(&findings)).map_err(Error::io(findings))
     }
 
+    /// An empty folder for a repair's staged tables, which a further check does not clear as it
+    /// does the scratch files. It replaces any that a killed repair has left.
+    pub fn patch_folder(&self) -> Result<TempDir, Error> {
+        let parent = self.path().join("patches");
+        fs::remove_dir_all(&parent).ok();
+        fs::create_dir_all(&parent)
+            .and_then(|()| TempDir::new_in(&parent))
+            .map_err(Error::io(&parent))
+    }
+
     /// Forgets the faults that are listed so far, so that those of a newer sweep take their place.
     pub fn drop_lists(&self) {
         for list in self.lists().into_values() {

@@ -8,7 +8,7 @@ use reknit_driver::{
 };
 use reknit_iavl::{Breach, Limits, NodeId, Root, Sweep, compare_index};
 use reknit_kv::{CancellationToken, KeyRange};
-use reknit_lsm::Database;
+use reknit_lsm::FileSpan;
 use reknit_supervise::text::printable;
 use serde::Serialize;
 use serde_json::json;
@@ -22,34 +22,17 @@ use crate::old_versions::OldVersions;
 use crate::trees::{self, CheckedTree, Top};
 use crate::verdict::{self, Diagnosis};
 
-/// The tasks among which the tables of a large database are shared out.
-const MAX_TABLE_TASKS: u64 = 4096;
-const BYTES_PER_TABLE_TASK: u64 = 256 << 20;
 /// Costs are in tree nodes.
 const BYTES_PER_COST: u64 = 2000;
 const COST_OF_A_HEIGHT: u64 = 100;
 
 #[derive(Clone, Copy, Serialize)]
 pub enum Work {
-    /// The checksums of those tables of a database whose number is `share` modulo `shares`.
-    Tables {
-        database: usize,
-        share: u64,
-        shares: u64,
-    },
-    Top {
-        tree: usize,
-    },
-    Piece {
-        tree: usize,
-        piece: usize,
-    },
-    OldVersions {
-        group: usize,
-    },
-    Heights {
-        first: u64,
-    },
+    Files { database: usize, span: FileSpan },
+    Top { tree: usize },
+    Piece { tree: usize, piece: usize },
+    OldVersions { group: usize },
+    Heights { first: u64 },
 }
 
 /// Why the files are checked.
@@ -246,17 +229,6 @@ impl Run<'_> {
     }
 }
 
-fn verify_tables(
-    database: &Database,
-    share: u64,
-    shares: u64,
-    cancel: &CancellationToken,
-) -> Result<(), Error> {
-    let number =
-        |name: &str| name.split('.').next().and_then(|stem| stem.parse().ok()).unwrap_or(0_u64);
-    Ok(database.verify_tables(|name| number(name) % shares == share && !cancel.is_cancelled())?)
-}
-
 impl Check for CosmosCheck {
     type Task = Work;
     type Findings = Findings;
@@ -266,18 +238,10 @@ impl Check for CosmosCheck {
         let mut tasks = Vec::new();
         // These come first: on a cold disk, they read ahead for the sweeps. A preview has the same tables.
         if self.purpose != Purpose::Preview {
-            for (database, engine) in self.files.databases.iter().enumerate() {
-                let bytes = engine.approximate_size(&[], &[]);
-                // Odd, since engines often number their tables in steps of two.
-                let shares = (bytes / BYTES_PER_TABLE_TASK).min(MAX_TABLE_TASKS) | 1;
-                let task = |share| {
-                    Task::new(
-                        Work::Tables { database, share, shares },
-                        bytes / shares / BYTES_PER_COST,
-                    )
-                };
-                tasks.extend((0..shares).map(task));
-            }
+            let task = |((database, span), bytes)| {
+                Task::new(Work::Files { database, span }, bytes / BYTES_PER_COST)
+            };
+            tasks.extend(self.files.databases.file_spans().map(task));
         }
         let extent = self.inspection.extent;
         for first in (extent.base.max(1)..=extent.height).step_by(SPAN as usize) {
@@ -303,7 +267,7 @@ impl Check for CosmosCheck {
     }
 
     fn fingerprint(&self) -> Result<u64, Error> {
-        Ok(self.files.databases.iter().map(Database::fingerprint).fold(0, u64::wrapping_add))
+        Ok(self.files.databases.fingerprint())
     }
 
     fn engine(&self) -> Engine {
@@ -319,8 +283,8 @@ impl Check for CosmosCheck {
         let mut run =
             Run { check: self, cancel, list, findings: Findings::default(), nodes_read: 0 };
         match work {
-            Work::Tables { database, share, shares } => {
-                verify_tables(&self.files.databases[database], share, shares, cancel)?;
+            Work::Files { database, span } => {
+                self.files.databases[database].verify_files(span, &[], cancel)?
             }
             Work::Top { tree } => run.top(tree)?,
             Work::Piece { tree, piece } => run.piece(tree, piece)?,
@@ -332,7 +296,7 @@ impl Check for CosmosCheck {
     }
 
     fn damage(&self) -> Vec<Damage> {
-        self.files.damage()
+        self.files.databases.damage()
     }
 
     fn count_faults(&self, findings: &Findings) -> FaultCounts {

@@ -11,7 +11,7 @@ use reknit_driver::{
 use reknit_lsm::Replay;
 
 use crate::check::{CosmosCheck, Purpose};
-use crate::explain::CosmosLogReader;
+use crate::explain::ERROR_LINES;
 use crate::files::Files;
 use crate::home::{APP_DATABASE, Home};
 use crate::repair;
@@ -57,6 +57,6 @@ impl Client for Cosmos {
     }
 
     fn log_reader(&self) -> Option<Box<dyn LogReader>> {
-        Some(Box::new(CosmosLogReader::default()))
+        Some(ERROR_LINES.reader())
     }
 }

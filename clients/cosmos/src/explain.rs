@@ -1,24 +1,15 @@
 //! Knows the error lines of the SDK, IAVL, CometBFT and their engines.
 
-use reknit_driver::{Details, LogReader, LogVerdict, Recognition};
-use reknit_supervise::text::{clipped, printable};
-use serde_json::json;
+use reknit_driver::{Cause, ErrorLines};
 
-const COMMAND: &str = "reknit repair HOME";
-/// These show a log to be a Cosmos node's, when its error is one that geth's engine prints too.
-const OWN_PHRASES: [&str; 5] =
-    ["module=", "Error initializing DB", "cometbft", "tendermint", "cosmos"];
+pub static ERROR_LINES: ErrorLines = ErrorLines {
+    causes: &CAUSES,
+    own_phrases: &["module=", "Error initializing DB", "cometbft", "tendermint", "cosmos"],
+    command: "reknit repair HOME",
+    advice: "Stop the node, leave priv_validator_state.json as it is, and run `reknit repair HOME`, \
+             where HOME is the node's home folder.",
+};
 
-struct Cause {
-    name: &'static str,
-    /// A key of `faults`, or `head`.
-    kind: &'static str,
-    /// A line shows the cause if it has all the phrases of one of these.
-    signs: &'static [&'static [&'static str]],
-    meaning: &'static str,
-}
-
-/// A cause comes before those that it can bring about.
 const CAUSES: [Cause; 7] = [
     Cause {
         name: "engine_files",
@@ -95,55 +86,3 @@ const CAUSES: [Cause; 7] = [
                   binary and add --to-height with the last height that the node executed rightly.",
     },
 ];
-
-#[derive(Default)]
-pub struct CosmosLogReader {
-    lines_read: u64,
-    has_own_line: bool,
-    /// For each cause, the number and the text of the first line that shows it.
-    symptoms: [Option<(u64, String)>; CAUSES.len()],
-}
-
-impl LogReader for CosmosLogReader {
-    fn read_line(&mut self, line: &str) {
-        let shows = |sign: &&[&str]| sign.iter().all(|phrase| line.contains(phrase));
-        for (cause, symptom) in CAUSES.iter().zip(&mut self.symptoms) {
-            if symptom.is_none() && cause.signs.iter().any(shows) {
-                *symptom = Some((self.lines_read + 1, printable(clipped(line.trim()).chars())));
-            }
-        }
-        self.has_own_line |= OWN_PHRASES.iter().any(|phrase| line.contains(phrase));
-        self.lines_read += u64::from(line.ends_with('\n'));
-    }
-
-    fn finish(self: Box<Self>) -> LogVerdict {
-        let shown = CAUSES.iter().zip(&self.symptoms);
-        let shown: Vec<_> =
-            shown.filter_map(|(cause, symptom)| Some((cause, symptom.as_ref()?))).collect();
-        let Some((cause, (line, excerpt))) = shown.first() else {
-            let text =
-                "This shows no error that reknit knows. Run `reknit check` on the node's folder."
-                    .into();
-            let details = Details::new(json!({"kind": "unknown"}));
-            return LogVerdict { recognition: Recognition::Nothing, text, details };
-        };
-        let symptoms = shown.iter().map(|(cause, (line, excerpt))| {
-            json!({"cause": cause.name, "line": line, "excerpt": excerpt, "is_past": false})
-        });
-        let details = Details::new(json!({
-            "kind": cause.kind,
-            "cause": cause.name,
-            "meaning": cause.meaning,
-            "command": COMMAND,
-            "symptoms": symptoms.collect::<Vec<_>>(),
-        }));
-        let text = format!(
-            "Line {line}: {excerpt}\n{}\nStop the node, leave priv_validator_state.json as it is, and run \
-             `{COMMAND}`, where HOME is the node's home folder.",
-            cause.meaning
-        );
-        let recognition =
-            if self.has_own_line { Recognition::OwnCause } else { Recognition::Cause };
-        LogVerdict { recognition, text, details }
-    }
-}

@@ -1,10 +1,9 @@
 //! A node's databases, open to be read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use reknit_disk::Disk;
-use reknit_driver::{Damage, Error, Location};
-use reknit_lsm::{Database, Replay, is_database, is_rocksdb};
+use reknit_driver::{Databases, Error, Location};
+use reknit_lsm::{Replay, is_database, is_rocksdb};
 
 use crate::app_store::AppStore;
 use crate::block_store::BlockStore;
@@ -28,8 +27,7 @@ const OTHER_STORES: [(&str, &str); 4] = [
 #[derive(Clone)]
 pub struct Files {
     pub home: Home,
-    pub folders: Vec<PathBuf>,
-    pub databases: Vec<Database>,
+    pub databases: Databases,
 }
 
 impl Files {
@@ -39,8 +37,7 @@ impl Files {
         if let Some((folder, store)) = OTHER_STORES.iter().find(is_present) {
             return Err(Refusal::OtherStore(format!("its state in {store} ({folder})")).into());
         }
-        let (folders, disk) = (home.databases(), Disk::default());
-        let mut databases = Vec::new();
+        let folders = home.databases();
         for folder in &folders {
             std::fs::read_dir(folder).map(drop).or_else(|error| match error.kind() {
                 std::io::ErrorKind::NotFound => Ok(()),
@@ -52,12 +49,12 @@ impl Files {
             if is_rocksdb(folder) {
                 return Err(Refusal::OtherStore(format!("{folder:?} in RocksDB")).into());
             }
-            databases.push(Database::open_with(&disk, folder, replay)?);
         }
+        let databases = Databases::open(folders, replay)?;
         if databases[BLOCKS].get(b"version")?.is_some_and(|layout| layout != b"v1") {
             return Err(Refusal::OtherStore("its blocks in CometBFT's key layout v2".into()).into());
         }
-        Ok(Self { home, folders, databases })
+        Ok(Self { home, databases })
     }
 
     pub fn app(&self) -> AppStore<'_> {
@@ -70,33 +67,5 @@ impl Files {
 
     pub fn states(&self) -> StateStore<'_> {
         StateStore(&self.databases[STATE])
-    }
-
-    /// What goes before the name of a file of this database in a report, such as `state.db/`.
-    fn label(&self, index: usize) -> String {
-        format!("{}/", self.folders[index].file_name().unwrap_or_default().display())
-    }
-
-    /// What reads have met in all databases.
-    pub fn damage(&self) -> Vec<Damage> {
-        let mut all = Vec::new();
-        for (index, database) in self.databases.iter().enumerate() {
-            for mut damage in database.damage() {
-                damage.file.insert_str(0, &self.label(index));
-                all.push(damage);
-            }
-        }
-        all
-    }
-
-    /// The part of a report's damage that is in one database, as that one's reader names it.
-    pub fn damage_in(&self, index: usize, all: &[Damage]) -> Vec<Damage> {
-        let label = self.label(index);
-        let own = |damage: &Damage| {
-            let mut own = damage.clone();
-            own.file = damage.file.strip_prefix(&label)?.to_owned();
-            Some(own)
-        };
-        all.iter().filter_map(own).collect()
     }
 }

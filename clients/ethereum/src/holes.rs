@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use reknit_driver::{Error, FaultList, Job, Session, Workspace};
+use futures::future::LocalBoxFuture;
+use reknit_driver::{Error, FaultList, Job, Session, TaskOutput, Walk, WalkContext, Workspace};
 use reknit_kv::{CancellationToken, KeyRange};
 use reknit_outline::{Descent, HashStore, Holes, Level, OutlineWriter, Outlines, Reached};
-use reknit_trie::{EMPTY_ROOT_HASH, Item, Kind};
+use reknit_trie::{B256, EMPTY_ROOT_HASH, Item, Kind};
 
 use crate::recorder::Recorder;
 use crate::tally::Tally;
 
 /// What a node takes in a database, roughly. It serves only to estimate the progress.
 const NODE_BYTES: u64 = 150;
+/// The nodes that one task outlines.
+const SHARE_BYTES: u64 = 32 << 20;
 
 /// Where the outlines of the client's own files lie. They must show no value that a repair has
 /// found, since a repair may give that up again.
@@ -22,44 +25,90 @@ pub fn outline_folder(workspace: &Workspace) -> PathBuf {
 
 /// Writes the outlines of `store`, unless the check has left some.
 pub async fn ensure_outlines(session: &Session, store: Arc<dyn HashStore>) -> Result<(), Error> {
-    let folder = outline_folder(&session.workspace);
+    let workspace = session.workspace.clone();
     let plan = move |_: &CancellationToken| {
-        if !Outlines::open(&folder).is_empty() {
+        if !Outlines::open(&outline_folder(&workspace)).is_empty() {
             return Ok(Vec::new());
         }
-        let store_bytes = store.size(Kind::Node, &KeyRange::ALL);
-        let job = |first_byte| OutlineJob {
-            store: store.clone(),
-            folder: folder.clone(),
-            store_bytes,
-            first_byte,
-        };
-        Ok((0..=u8::MAX).map(job).collect())
+        let job =
+            |(share, _)| OutlineJob { store: store.clone(), workspace: workspace.clone(), share };
+        Ok(outline_shares(&*store).map(job).collect())
     };
     let jobs = session.blocking("plan outlines", plan).await?;
     session.run_jobs(jobs, async |()| {}).await
 }
 
+/// Cuts the nodes by the first bytes of their hashes. Each share is a first and a last byte, and
+/// comes with its size.
+pub fn outline_shares(store: &dyn HashStore) -> impl Iterator<Item = ((u8, u8), u64)> + use<> {
+    let bytes = store.size(Kind::Node, &KeyRange::ALL);
+    let count = bytes.div_ceil(SHARE_BYTES).clamp(8, 256);
+    let first = move |share: u64| share * 256 / count;
+    (0..count).map(move |share| ((first(share) as u8, (first(share + 1) - 1) as u8), bytes / count))
+}
+
+/// Outlines one of [`outline_shares`]. The shares read every key of the nodes' range. Blocks.
+pub fn outline_share(
+    store: &dyn HashStore,
+    (first, last): (u8, u8),
+    workspace: &Workspace,
+    cancel: &CancellationToken,
+) -> Result<(), Error> {
+    let mut outline =
+        OutlineWriter::new(&outline_folder(workspace), store.size(Kind::Node, &KeyRange::ALL));
+    let from = if first == 0 { Vec::new() } else { vec![first] };
+    store.scan(Kind::Node, &KeyRange { from, ..KeyRange::under(&[last]) }, &mut |hash, node| {
+        outline.add(hash, node);
+        // A poll takes a mutex, so it is left to one hash in 256.
+        hash[31] != 0 || !cancel.is_cancelled()
+    })?;
+    outline.finish();
+    if cancel.is_cancelled() { Err(Error::INTERRUPTED) } else { Ok(()) }
+}
+
 #[derive(Clone)]
 struct OutlineJob {
     store: Arc<dyn HashStore>,
-    folder: PathBuf,
-    store_bytes: u64,
-    first_byte: u8,
+    workspace: Arc<Workspace>,
+    share: (u8, u8),
 }
 
 impl Job for OutlineJob {
     type Output = ();
 
     fn run(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        let mut outline = OutlineWriter::new(&self.folder, self.store_bytes);
-        self.store.scan(Kind::Node, &KeyRange::under(&[self.first_byte]), &mut |hash, node| {
-            outline.add(hash, node);
-            // A poll takes a mutex, so it is left to one hash in 256.
-            hash[31] != 0 || !cancel.is_cancelled()
-        })?;
-        outline.finish();
-        if cancel.is_cancelled() { Err(Error::INTERRUPTED) } else { Ok(()) }
+        outline_share(&*self.store, self.share, &self.workspace, cancel)
+    }
+}
+
+/// The stage of a check that finds the holes under a root.
+pub struct HashWalk {
+    /// The nodes and code.
+    pub store: Arc<dyn HashStore>,
+    /// The state's root.
+    pub root: B256,
+}
+
+impl<F: From<Tally> + Send + 'static> Walk<F> for HashWalk {
+    /// In bytes of the outline's shares.
+    fn cost(&self) -> u64 {
+        self.store.size(Kind::Node, &KeyRange::ALL) / 2 + 1
+    }
+
+    fn run<'a>(
+        &'a self,
+        context: WalkContext<'a>,
+    ) -> LocalBoxFuture<'a, Result<TaskOutput<F>, Error>> {
+        let WalkContext { session, fault_list, report_progress } = context;
+        Box::pin(async move {
+            let tops = vec![Item::root(self.root)];
+            let Descended { holes, nodes_read } =
+                find_holes(session, self.store.clone(), tops, report_progress).await?;
+            let record = move |_: &CancellationToken| {
+                Ok(TaskOutput { findings: record_holes(&holes, fault_list).into(), nodes_read })
+            };
+            session.blocking("list holes", record).await
+        })
     }
 }
 

@@ -1,33 +1,25 @@
 //! The check of Fukuii's database: the checksums of every column family, then a descent
 //! of the state.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use alloy_primitives::B256;
-use futures::future::LocalBoxFuture;
 use reknit_driver::{
-    Check, Damage, DamageKind, Details, Engine, Error, FaultCounts, Only, Report, Setup, Stage,
-    Task, TaskContext, TaskOutput, Term, Walk, WalkContext,
+    Check, Damage, Details, Engine, Error, FaultCounts, Location, Report, Setup, Stage, Task,
+    TaskContext, TaskOutput, Term,
 };
 use reknit_ethereum::{
-    Descended, Finding, FlatState, Tally, Unchecked, describe_state, fault_lines, find_holes,
-    outline_folder, record_holes,
+    Finding, FlatState, HashWalk, Tally, Unchecked, describe_state, fault_lines, outline_share,
+    outline_shares,
 };
-use reknit_heal::{Item, Kind};
-use reknit_kv::{CancellationToken, KeyRange};
-use reknit_outline::OutlineWriter;
-use reknit_sweep::{CancelPoller, Scheme};
+use reknit_kv::KeyRange;
+use reknit_lsm::FileSpan;
+use reknit_sweep::Scheme;
 use serde::Serialize;
 use tracing::info;
 
 use crate::database::{Database, NODES};
 use crate::error::NoState;
-use crate::inspect::{State, inspect};
 use crate::reader::Reader;
-
-/// A column family is scanned in parts of about this size, cut by the first byte of the keys.
-const SCAN_BYTES: u64 = 64 << 20;
 
 /// What a check of Fukuii's database adds to the report.
 #[derive(Debug, Clone, Serialize)]
@@ -42,94 +34,58 @@ pub struct CheckDetails {
 }
 
 pub struct FukuiiCheck {
-    folder: PathBuf,
-    /// The error is the damage that keeps RocksDB from opening it.
-    database: Result<Arc<Database>, Damage>,
-    state: Result<State, NoState>,
+    database: Database,
+    pub reader: Result<Arc<Reader>, NoState>,
 }
 
-/// Verifies the checksums of one of `parts` equal shares of a column family, and outlines the nodes
-/// in it.
 #[derive(Clone, Copy, Serialize)]
-pub struct Scan {
-    /// Its index among the database's families.
-    family: usize,
-    part: u64,
-    parts: u64,
-}
-
-impl Scan {
-    fn range(self) -> KeyRange {
-        // An empty key leaves its end of the range open.
-        let bound = |part: u64| match part % self.parts {
-            0 => Vec::new(),
-            part => vec![(part * 256 / self.parts) as u8],
-        };
-        KeyRange { from: bound(self.part), to: bound(self.part + 1) }
-    }
+pub enum Work {
+    Files(FileSpan),
+    /// The nodes whose hashes begin with a byte from the first to the second.
+    Outline(u8, u8),
 }
 
 impl FukuiiCheck {
-    pub fn open(folder: &Path, setup: &Setup) -> Result<Self, Error> {
-        if setup.ancient.is_some() {
-            return Err(only_for_geth("--ancient"));
-        }
-        if setup.only == Some(Only::Chain) {
-            return Err(only_for_geth("--only chain"));
-        }
-        let database = Database::open(folder)?.map(Arc::new);
-        let state = match &database {
-            Ok(database) => inspect(database)?,
-            Err(_) => Err(NoState::Unopened),
-        };
-        match &state {
+    pub fn open(location: &Location, setup: &Setup) -> Result<Self, Error> {
+        setup.refuse_geths_flags(location.client_name)?;
+        let folder = &location.database;
+        let database = Database::open(folder)?;
+        let reader = Reader::of(&database)?;
+        match reader.as_ref().map(|reader| reader.state) {
             Ok(state) => info!(mode = ?state.wrapper, root = %state.root, "checking {folder:?}"),
             Err(reason) => info!("checking only the files of {folder:?}, not its state: {reason}"),
         }
-        Ok(Self { folder: folder.to_owned(), database, state })
+        Ok(Self { database, reader })
     }
 
-    /// The state and a reader of its nodes, if there is a state.
-    pub fn readable_state(&self) -> Option<(State, Arc<Reader>)> {
-        let (state, database) = (self.state.ok()?, self.database.clone().ok()?);
-        Some((state, Arc::new(Reader { database, wrapper: state.wrapper })))
+    /// The keys whose blocks the outline reads.
+    fn outlined(&self) -> Vec<KeyRange> {
+        Vec::from_iter(self.reader.iter().map(|_| self.database.range(NODES, &KeyRange::ALL)))
     }
-}
-
-pub fn only_for_geth(flag: &str) -> Error {
-    let text = format!("{flag} is for geth's blocks, and this database is Fukuii's: leave it out");
-    Error::Client(text.into())
 }
 
 impl Check for FukuiiCheck {
-    type Task = Scan;
+    type Task = Work;
     type Findings = Tally;
     type Diagnosis = Tally;
 
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
-        let Ok(database) = &self.database else { return Ok(Vec::new()) };
-        let mut scans: Vec<Task<Scan>> = Vec::new();
-        for (family, name) in database.families.iter().enumerate() {
-            let size = database.size(name);
-            let parts = size.div_ceil(SCAN_BYTES).clamp(1, 256);
-            scans.extend(
-                (0..parts).map(|part| Task::new(Scan { family, part, parts }, size / parts)),
-            );
-        }
-        let mut stages = vec![Stage::Tasks(scans)];
-        if let Some((state, reader)) = self.readable_state() {
-            let cost = database.size(NODES) / 2 + 1;
-            stages.push(Stage::Walk(Box::new(StateWalk { reader, root: state.root, cost })));
-        }
-        Ok(stages)
+        let spans = self.database.0.file_spans(&self.outlined()).into_iter();
+        let mut tasks: Vec<_> =
+            spans.map(|(span, bytes)| Task::new(Work::Files(span), bytes / 8)).collect();
+        let Ok(reader) = &self.reader else { return Ok(vec![Stage::Tasks(tasks)]) };
+        let task = |((first, last), bytes)| Task::new(Work::Outline(first, last), bytes);
+        tasks.extend(outline_shares(&**reader).map(task));
+        let walk = HashWalk { store: reader.clone(), root: reader.state.root };
+        Ok(vec![Stage::Tasks(tasks), Stage::Walk(Box::new(walk))])
     }
 
     fn subject(&self) -> impl Serialize {
-        format!("{:?}", self.state)
+        format!("{:?}", self.reader.as_ref().map(|reader| reader.state))
     }
 
     fn fingerprint(&self) -> Result<u64, Error> {
-        Ok(reknit_lsm::fingerprint(&self.folder)?)
+        Ok(self.database.0.fingerprint())
     }
 
     fn engine(&self) -> Engine {
@@ -138,31 +94,28 @@ impl Check for FukuiiCheck {
 
     fn run_task(
         &self,
-        scan: Scan,
+        work: Work,
         context: TaskContext<'_, Tally>,
     ) -> Result<TaskOutput<Tally>, Error> {
-        if let Ok(database) = &self.database {
-            let family = &database.families[scan.family];
-            let reader = self.readable_state().filter(|_| family == NODES);
-            let folder = outline_folder(context.workspace);
-            let mut outline = OutlineWriter::new(&folder, database.size(NODES));
-            let mut poller = CancelPoller::new(context.cancel);
-            database.scan(family, &scan.range(), &mut |key, stored| {
-                if let (Some((_, reader)), Ok(hash)) = (&reader, B256::try_from(key)) {
-                    outline.add(hash, reader.unwrap(Kind::Node, stored));
-                }
-                poller.step().is_ok()
-            })?;
-            outline.finish();
+        let TaskContext { workspace, cancel, .. } = context;
+        match (work, &self.reader) {
+            (Work::Files(span), _) => {
+                self.database.0.verify_files(span, &self.outlined(), cancel)?
+            }
+            (Work::Outline(first, last), Ok(reader)) => {
+                outline_share(&**reader, (first, last), workspace, cancel)?
+            }
+            (Work::Outline(..), Err(_)) => {}
         }
         Ok(TaskOutput { findings: Tally::default(), nodes_read: 0 })
     }
 
     fn damage(&self) -> Vec<Damage> {
-        match &self.database {
-            Ok(database) => database.damage(),
-            Err(damage) => vec![damage.clone()],
-        }
+        self.database.0.damage()
+    }
+
+    fn recall(&self, damage: &[Damage]) {
+        self.database.0.recall(damage);
     }
 
     fn count_faults(&self, tally: &Tally) -> FaultCounts {
@@ -170,29 +123,30 @@ impl Check for FukuiiCheck {
     }
 
     fn judge(&self, tally: Tally, report: &mut Report) -> Result<Tally, Error> {
-        if let Err(reason) = self.state
+        let state = self.reader.as_ref().map(|reader| reader.state).map_err(|reason| *reason);
+        if let Err(reason) = state
             && report.damage.is_empty()
         {
             return Err(reason.into());
         }
-        // RocksDB tells only which file is damaged, so one entry for each says all.
-        report.damage.dedup_by(|a, b| a.file == b.file);
         report.client = "fukuii";
-        describe_state(report, self.state.map(|state| (Scheme::Hash, state.root)), true);
+        describe_state(report, state.map(|state| (Scheme::Hash, state.root)), true);
         report.fault_lines = fault_lines(&tally.findings, Scheme::Hash);
         report.unlisted = tally.unlisted;
-        report.not_checked = not_checked(self.state.is_ok(), &tally);
-        // Fukuii would stop at a damaged table, whatever is written above it.
-        let has_sound_tables = report.damage.iter().all(|damage| damage.kind == DamageKind::BadLog);
-        if !has_sound_tables || self.state.is_err() {
-            let text = "reknit cannot mend these files of RocksDB's, and Fukuii will stop at them. \
-                        Test the disk and the RAM, then restore a backup or sync again.";
-            report.beyond_repair = Some(text.into());
+        report.not_checked = not_checked(state.is_ok(), &tally);
+        let advice = "so it leaves them as they are. Test the disk and the RAM, then restore a backup or sync again.";
+        if state.is_err() {
+            report.beyond_repair =
+                Some(format!("In these files reknit finds no state to prove, {advice}"));
+        } else if report.damage.iter().any(|own| self.database.loses_unproved_values(own)) {
+            report.beyond_repair = Some(format!(
+                "These files have lost blocks or notes, which reknit cannot prove, {advice}"
+            ));
         }
         report.details = Details::new(CheckDetails {
             findings: tally.findings.clone(),
-            no_state: self.state.err(),
-            flat_state: self.state.ok().map(|_| FlatState::Absent),
+            no_state: state.err(),
+            flat_state: state.ok().map(|_| FlatState::Absent),
         });
         Ok(tally)
     }
@@ -209,34 +163,6 @@ pub fn not_checked(has_state: bool, tally: &Tally) -> Vec<Term> {
         terms.push(Unchecked::State.term());
     }
     terms.extend([Unchecked::Blocks.term(), Unchecked::OldStates.term()]);
+    terms.push(Term::new("pruning", "the counts and notes by which nodes are pruned"));
     terms
-}
-
-struct StateWalk {
-    reader: Arc<Reader>,
-    root: B256,
-    cost: u64,
-}
-
-impl Walk<Tally> for StateWalk {
-    fn cost(&self) -> u64 {
-        self.cost
-    }
-
-    fn run<'a>(
-        &'a self,
-        context: WalkContext<'a>,
-    ) -> LocalBoxFuture<'a, Result<TaskOutput<Tally>, Error>> {
-        let WalkContext { session, fault_list, report_progress } = context;
-        let reader = self.reader.clone();
-        Box::pin(async move {
-            let tops = vec![Item::root(self.root)];
-            let Descended { holes, nodes_read } =
-                find_holes(session, reader, tops, report_progress).await?;
-            let record = move |_: &CancellationToken| {
-                Ok(TaskOutput { findings: record_holes(&holes, fault_list), nodes_read })
-            };
-            session.blocking("list holes", record).await
-        })
-    }
 }

@@ -11,23 +11,26 @@ use reknit_driver::{
 use reknit_ethereum::DatabaseCopy;
 
 use crate::check::FukuiiCheck;
+use crate::database::{Database, REQUIRED};
 use crate::reader::Reader;
-use crate::{locate, repair};
+use crate::repair;
 
 /// The client Fukuii.
 pub struct Fukuii;
 
 impl Client for Fukuii {
     fn folder_names(&self) -> &[&'static str] {
-        &locate::FOLDER_NAMES
+        &["rocksdb"]
     }
 
     fn locate(&self, folder: &Path) -> Option<Location> {
-        locate::locate(folder)
+        let families = reknit_lsm::family_names(folder).ok()?;
+        let is_own = REQUIRED.iter().all(|name| families.iter().any(|own| own == name.as_bytes()));
+        if is_own { Some(Location::new("Fukuii", folder)) } else { None }
     }
 
     fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
-        Ok(Arc::new(FukuiiCheck::open(&location.database, setup)?))
+        Ok(Arc::new(FukuiiCheck::open(location, setup)?))
     }
 
     fn plan_repair<'a>(
@@ -40,7 +43,7 @@ impl Client for Fukuii {
     }
 
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
-        let state = Arc::new(Reader::open(&location.database)?);
-        Ok(Box::new(DatabaseCopy { state, files: Box::new(()) }))
+        let state = Reader::of(&Database::open(&location.database)?)??;
+        Ok(Box::new(DatabaseCopy { state, blocks: None, files: Box::new(()) }))
     }
 }

@@ -11,11 +11,8 @@ pub enum NoState {
     /// It keeps its trie by path, as only newer versions can.
     #[error("its layout is newer than this version of reknit can read: upgrade reknit")]
     NewerLayout,
-    /// RocksDB refuses its files.
-    #[error("RocksDB cannot open it")]
-    Unopened,
-    /// It is RocksDB, in a layout that is not known here.
-    #[error("it is RocksDB without Fukuii's column families, and reknit knows no other layout")]
+    /// Its manifest has dropped a column family that Fukuii needs.
+    #[error("it lacks one of Fukuii's column families")]
     NotFukuii,
     /// Fukuii's root is in a header, which could not be read.
     #[error(

@@ -6,7 +6,7 @@ use alloy_primitives::{B256, keccak256};
 use reknit_driver::Error;
 use reknit_kv::KeyRange;
 
-use crate::database::{APP_STATE, CODE, Database, HEADERS, HEIGHTS, NODES};
+use crate::database::{APP_STATE, Database, HEADERS, HEIGHTS, NODES, REQUIRED};
 use crate::error::NoState;
 use crate::pickle::{self, Unpickler};
 use crate::wrapper::Wrapper;
@@ -25,7 +25,7 @@ pub struct State {
 }
 
 pub fn inspect(database: &Database) -> Result<Result<State, NoState>, Error> {
-    if ![NODES, CODE, APP_STATE, HEADERS].iter().all(|family| database.has(family)) {
+    if !REQUIRED.iter().all(|family| database.has(family)) {
         return Ok(Err(NoState::NotFukuii));
     }
     if is_by_path(database)? {
@@ -48,12 +48,10 @@ fn app_state<T: FromStr>(database: &Database, key: &str) -> Result<Option<T>, Er
 
 fn is_by_path(database: &Database) -> Result<bool, Error> {
     let mut is_by_path = database.get(APP_STATE, LAYOUT_KEY.as_bytes())?.is_some();
-    if database.has(NODES_BY_PATH) {
-        database.scan(NODES_BY_PATH, &KeyRange::default(), &mut |_, _| {
-            is_by_path = true;
-            false
-        })?;
-    }
+    database.scan(NODES_BY_PATH, &KeyRange::ALL, &mut |_, _| {
+        is_by_path = true;
+        false
+    })?;
     Ok(is_by_path)
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use alloy_primitives::{B256, hex};
 use reknit_driver::{DamageKind, Engine, Error, Plan, Registry, Report, Setup, Sources, Summary};
 use reknit_heal::testing::{FakePeer, MemoryStore, State, holes};
-use reknit_heal::{Item, Keying, Kind};
+use reknit_heal::{Keying, Kind};
 use reknit_supervise::Scope;
 use tempfile::TempDir;
 
@@ -182,6 +182,14 @@ async fn a_backup_in_another_mode_gives_what_it_has_and_the_rest_is_left() {
     target.damage();
     let nowhere = target.state.items[2].0;
     backup.open().put(&nowhere, None);
+    // Otherwise their tables would still have it.
+    for fukuii in [target.open(), backup.open()] {
+        fukuii.db.compact_range_cf(
+            &fukuii.db.cf_handle("n").unwrap(),
+            None::<&[u8]>,
+            None::<&[u8]>,
+        );
+    }
     let mut sources = Sources::default();
     sources.folders = vec![backup.home.path().into()];
     let summary = target.repair(sources).await;
@@ -235,31 +243,74 @@ async fn the_root_is_the_one_that_fukuii_will_use() {
 }
 
 #[actix_rt::test]
-async fn a_damaged_file_is_named_and_nothing_is_written_beside_it() {
+async fn a_damaged_file_is_replaced() {
     type Harm = fn(&Path);
     let lose: Harm = |path| fs::remove_file(path).unwrap();
     let cut: Harm = |path| fs::write(path, &fs::read(path).unwrap()[..9000]).unwrap();
-    let harms: [(&str, Harm, DamageKind); 7] = [
-        (".sst", |path| flip(path, 0.3), DamageKind::BadBlock),
-        (".sst", |path| flip(path, 0.99999), DamageKind::BadBlock),
-        (".sst", cut, DamageKind::CutTable),
-        (".sst", lose, DamageKind::LostTable),
-        ("MANIFEST", |path| flip(path, 0.3), DamageKind::BadManifest),
-        ("MANIFEST", lose, DamageKind::BadManifest),
-        ("CURRENT", lose, DamageKind::LostCurrent),
+    let garble_end: Harm = |path| [0.995, 0.998].into_iter().for_each(|share| flip(path, share));
+    let harms: [(&str, Harm); 8] = [
+        (".sst", |path| flip(path, 0.3)),
+        (".sst", |path| flip(path, 0.99999)),
+        (".sst", cut),
+        (".sst", lose),
+        ("MANIFEST", |path| flip(path, 0.3)),
+        ("CURRENT", lose),
+        ("MANIFEST", garble_end),
+        ("MANIFEST", lose),
     ];
-    for (name_part, harm, kind) in harms {
+    for (name_part, harm) in harms {
         let target = Target::new(Wrapper::Basic);
-        target.open().put(&Item::root(target.state.root), None);
+        // From this node in the log, the pruning mode is known even if the table is lost.
+        let (item, value) = &target.state.items[1];
+        target.open().put(item, Some(value));
         let file = target.largest(name_part);
         harm(&file);
-        let before = target.files();
-        let summary = target.plan(target.peer()).await.discard().await.unwrap();
-        let [damage] = &summary.found.damage[..] else { panic!("{:?}", summary.found) };
-        assert!(file.ends_with(&damage.file) && damage.kind == kind, "{damage}, not {kind}");
-        assert!(!summary.has_writes() && !summary.is_complete());
-        assert_eq!(target.files(), before);
+        let summary = target.repair(target.peer()).await;
+        assert!(summary.found.damage.iter().any(|damage| file.ends_with(&damage.file)), "{file:?}");
+        assert!(summary.is_complete(), "{:?}", summary.next_step());
+        let fukuii = target.open();
+        assert!(
+            target.state.items.iter().all(|(item, value)| fukuii.get(item).as_ref() == Some(value))
+        );
     }
+}
+
+#[actix_rt::test]
+async fn a_table_that_has_lost_what_nothing_proves_is_left_alone() {
+    let target = Target::new(Wrapper::Basic);
+    let tables = target.open().db.live_files().unwrap();
+    let bodies = tables.iter().find(|table| table.column_family_name == "b").unwrap();
+    fs::remove_file(target.folder().join(bodies.name.trim_start_matches('/'))).unwrap();
+    let before = target.files();
+    let summary = target.repair(target.peer()).await;
+    assert!(!summary.is_complete() && !summary.has_writes());
+    assert_eq!(target.files(), before);
+}
+
+/// RocksDB flushes each family on its own, so the oldest log may have a quiet one's only writes.
+#[actix_rt::test]
+async fn an_old_log_counts_though_another_family_is_flushed_past_it() {
+    let target = Target::new(Wrapper::Basic);
+    let fukuii = target.open();
+    for (family, key) in [("g", b"quiet"), ("q", b"later"), ("q", b"newer")] {
+        fukuii.set(family, key, Some(b"value"));
+        fukuii.set("b", key, Some(b"value"));
+        fukuii.db.flush_cf(&fukuii.db.cf_handle("b").unwrap()).unwrap();
+    }
+    drop(fukuii);
+    let is_log = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "log");
+    let logs: Vec<PathBuf> = target.files().into_keys().filter(is_log).collect();
+
+    let oldest = fs::read(&logs[0]).unwrap();
+    fs::write(&logs[0], &oldest[..5]).unwrap();
+    assert_eq!(target.check().await.unwrap().damage[0].kind, DamageKind::BadLog);
+    fs::write(&logs[0], oldest).unwrap();
+
+    fs::remove_file(&logs[1]).unwrap();
+    fs::remove_file(target.largest("MANIFEST")).unwrap();
+    target.repair(target.peer()).await;
+    let fukuii = target.open();
+    assert!(fukuii.db.get_cf(&fukuii.db.cf_handle("g").unwrap(), b"quiet").unwrap().is_some());
 }
 
 #[actix_rt::test]
@@ -269,7 +320,7 @@ async fn a_damaged_log_is_cut_and_the_nodes_that_it_held_are_fetched() {
     let fukuii = target.open();
     target.state.items.iter().take(800).for_each(|(item, value)| fukuii.put(item, Some(value)));
     drop(fukuii);
-    flip(&target.largest(".log"), 0.1);
+    [0.1, 0.1001].into_iter().for_each(|share| flip(&target.largest(".log"), share));
 
     let summary = target.repair(target.peer()).await;
     assert_eq!(summary.found.damage[0].kind, DamageKind::BadLog);

@@ -29,6 +29,11 @@ struct Counted<'a> {
 impl Wrapper {
     pub(super) const ALL: [Self; 3] = [Self::Archive, Self::Basic, Self::InMemory];
 
+    /// Whether a node is stored with a count of the references to it.
+    pub fn counts_references(self) -> bool {
+        self != Self::Archive
+    }
+
     /// None if Fukuii could not decode it.
     pub fn node(self, mut stored: &[u8]) -> Option<&[u8]> {
         match self {

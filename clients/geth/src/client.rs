@@ -16,6 +16,7 @@ use reknit_lsm::Replay;
 use crate::check::geth_check::GethCheck;
 use crate::explain::reader::GethLogReader;
 use crate::files::{GethFiles, Options};
+use crate::repair::node_copy::NodeCopy;
 use crate::repair::planner;
 use crate::repair::versions::Versions;
 use crate::{locate, peering};
@@ -49,7 +50,8 @@ impl Client for Geth {
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
         let files = GethFiles::open(location, &Options::default(), Replay::AsTheEngine)?;
         let state = Arc::new(Versions(files.database.clone()));
-        Ok(Box::new(DatabaseCopy { state, files: Box::new(files) }))
+        let blocks = Arc::new(NodeCopy::of_node(files.clone()));
+        Ok(Box::new(DatabaseCopy { state, blocks: Some(blocks), files: Box::new(files) }))
     }
 
     fn known_peers(&self, location: &Location) -> io::Result<Vec<Bootnode>> {

@@ -8,7 +8,6 @@ mod check;
 mod client;
 mod error;
 mod explain;
-mod fault_ranges;
 mod files;
 mod inspect;
 mod journal;

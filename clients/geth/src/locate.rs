@@ -3,20 +3,36 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use reknit_chain::{Pointer, keys};
 use reknit_driver::{Error, Location};
-use reknit_lsm::{is_database, is_rocksdb};
+use reknit_kv::KeyRange;
+use reknit_lsm::{Database, is_database, is_rocksdb};
 
 /// geth's and Nitro's. The folder above bears the client's name.
 pub const FOLDER_NAMES: [&str; 2] = ["chaindata", "l2chaindata"];
 
-/// Takes any Pebble or LevelDB database, since a copy may have any name.
 pub fn locate(folder: &Path) -> Option<Location> {
-    if !is_database(folder) || is_rocksdb(folder) {
+    if !is_database(folder) || is_rocksdb(folder) || !is_geths(folder) {
         return None;
     }
     // geth locks its instance folder too, which is the one above the database.
     let other_locks = vec![folder.with_file_name("LOCK")];
     Some(Location { other_locks, ..Location::new("geth", folder) })
+}
+
+/// A copy may have any name, and its freezers may lie elsewhere.
+fn is_geths(folder: &Path) -> bool {
+    let has_its_keys = || {
+        let (database, configs) =
+            (Database::open(folder).ok()?, KeyRange::under(keys::CONFIG_PREFIX));
+        let has_config = database.cursor(&configs.from, &configs.to).next().ok()?.is_some();
+        Some(has_config || Pointer::LastBlock.read(&database).ok()?.is_some())
+    };
+    let real_folder = folder.canonicalize().unwrap_or_default();
+    FOLDER_NAMES.iter().any(|name| folder.ends_with(name) || real_folder.ends_with(name))
+        || folder.join("ancient").exists()
+        || is_split(folder)
+        || has_its_keys().unwrap_or(false)
 }
 
 /// The folder of the freezers. As for geth, a relative name may start from beside the database.

@@ -2,6 +2,7 @@
 
 pub mod endpoint;
 pub mod harm;
+pub mod keys;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -294,6 +294,7 @@ impl<C: Check> Run<C> {
             root: None,
             start: None,
             is_partial: false,
+            is_engine_only: false,
             resumed: self.is_resumed,
             nodes_read,
             seconds: session.began.elapsed().as_secs_f64(),

@@ -87,6 +87,11 @@ pub trait Findings:
     fn merge(&mut self, other: Self);
 }
 
+/// For a check that finds nothing but damage to the engine's files.
+impl Findings for () {
+    fn merge(&mut self, (): Self) {}
+}
+
 /// A part of a check that begins when the one before it has ended.
 pub enum Stage<C: Check> {
     /// Tasks that block. Each runs in a supervised actor, and several run at once.

@@ -12,6 +12,7 @@ use reknit_heal::NodeSource;
 use url::Url;
 
 use super::discard::Discard;
+use crate::error::Error;
 
 /// Gives a root that peers serve now. Under it they have all that is unchanged since the client
 /// stopped.
@@ -42,6 +43,17 @@ pub struct Sources {
     pub restores_pruned: bool,
     /// The kinds of readable data that it may give up, where nothing else mends the database.
     pub discard: BTreeSet<Discard>,
+}
+
+impl Sources {
+    /// Fails if it has a setting that only geth's files need.
+    #[doc(hidden)]
+    pub fn refuse_geths_flags(&self, client: &'static str) -> Result<(), Error> {
+        if self.restores_pruned {
+            return Err(Error::OtherClientsFlag { flag: "--restore-pruned", client });
+        }
+        Ok(())
+    }
 }
 
 impl Default for Sources {

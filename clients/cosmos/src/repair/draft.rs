@@ -1,9 +1,7 @@
 //! A repair's writes, staged as tables in reknit's own folder and shown over the node's files.
 
-use std::path::Path;
-
 use prost::Message;
-use reknit_driver::{Error, FaultCounts};
+use reknit_driver::{Error, FaultCounts, Workspace};
 use reknit_iavl::Write;
 use reknit_kv::CancellationToken;
 use reknit_lsm::{Layer, LayerWriter};
@@ -45,14 +43,10 @@ impl<'a> Draft<'a> {
     pub fn new(
         original: &'a Files,
         sources: &'a [Box<dyn Source>],
-        workspace: &Path,
+        workspace: &Workspace,
         cancel: &'a CancellationToken,
     ) -> Result<Self, Error> {
-        // Not among the scratch files, which the preview's check clears. A killed run leaves it.
-        let parent = workspace.join("patches");
-        std::fs::remove_dir_all(&parent).ok();
-        std::fs::create_dir_all(&parent).map_err(Error::io(&parent))?;
-        let folder = TempDir::new_in(&parent).map_err(Error::io(&parent))?;
+        let folder = workspace.patch_folder()?;
         let mut writers = Vec::new();
         for (index, database) in original.databases.iter().enumerate() {
             let own = folder.path().join(index.to_string());

@@ -1,9 +1,7 @@
 //! What a repair leaves, by a whole check of its result.
 
 use futures::future::LocalBoxFuture;
-use reknit_driver::{
-    Action, Error, FaultCounts, NextStep, ReadBack, Report, Session, Summary, Term,
-};
+use reknit_driver::{Action, Error, FaultCounts, NextStep, ReadBack, Report, Session, Summary};
 use reknit_exchange::Exchange;
 use reknit_lsm::Replay;
 use tempfile::TempDir;
@@ -12,24 +10,10 @@ use crate::check::{CosmosCheck, Purpose};
 use crate::files::Files;
 use crate::verdict::{Diagnosis, PRUNES_LIVE_NODES};
 
-fn hazards(report: &Report) -> impl Iterator<Item = &Term> {
-    report.start.iter().flat_map(|start| &start.hazards)
-}
-
-/// What a plan that leaves `left` would cost a node that is safe to start now. It continues
-/// "the node would".
-pub fn loss<'a>(found: &Report, left: &'a Report) -> Option<&'a str> {
-    // Damaged files hide what their lost keys were, and the engine may not even open them.
-    if found.faults.files > 0 || hazards(found).next().is_some() {
-        return None;
-    }
-    hazards(left).next().map(|hazard| hazard.phrase.as_str())
-}
-
 /// Takes what is left from `report`.
 pub fn leave(summary: &mut Summary, report: Report, has_sources: bool) {
     summary.left = report.faults;
-    let is_pruning_unsafe = hazards(&report).any(|hazard| hazard.word == PRUNES_LIVE_NODES);
+    let is_pruning_unsafe = report.hazards().any(|hazard| hazard.word == PRUNES_LIVE_NODES);
     let has_only_history =
         summary.left == FaultCounts { history: report.faults.history, ..FaultCounts::default() };
     summary.left_lines = report.fault_lines;
@@ -72,9 +56,7 @@ impl ReadBack for CosmosReadBack {
         exchange: Option<Exchange>,
         summary: &'a mut Summary,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
-        // The files are in place, and an interruption must not hide their verdict.
-        let mut session = session.clone();
-        session.scope = session.scope.uncancellable();
+        let session = session.uncancellable();
         Box::pin(async move {
             if exchange.is_some() {
                 let (location, setup) = (session.location.clone(), session.setup.clone());

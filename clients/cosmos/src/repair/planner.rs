@@ -1,11 +1,10 @@
 //! Runs the check, the steps of the repair, and a check of what they would leave.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use reknit_driver::{
     Damage, Details, Discard, Error, FaultCounts, Job, NamedCopy, Proposal, Session, Sources,
-    Summary,
+    Summary, Workspace,
 };
 use reknit_exchange::{ChangeSet, NewFiles};
 use reknit_kv::CancellationToken;
@@ -55,7 +54,7 @@ pub async fn plan(
         mends_app: diagnosis.legacy_stores.is_empty(),
         findings: Arc::new(diagnosis.findings),
         sources: sources.clone(),
-        workspace: session.workspace.path().to_owned(),
+        workspace: session.workspace.clone(),
         to_height,
         discards_history,
     };
@@ -69,7 +68,7 @@ pub async fn plan(
         .blocking("open preview", move |_| CosmosCheck::open(files, &setup, Purpose::Preview));
     let (mut left, diagnosis) = session.check(preview.await?).await?;
     left.faults.files = 0;
-    if let Some(loss) = outcome::loss(&summary.found, &left) {
+    if let Some(loss) = summary.found.loss_in(&left) {
         let found = summary.found.clone();
         outcome::leave(&mut summary, found, has_sources);
         summary.notes.push(format!("A plan was withheld, since the node would then {loss}."));
@@ -126,7 +125,7 @@ struct Steps {
     check: Arc<CosmosCheck>,
     findings: Arc<Findings>,
     sources: Arc<Vec<Box<dyn Source>>>,
-    workspace: PathBuf,
+    workspace: Arc<Workspace>,
     to_height: Option<u64>,
     discards_history: bool,
     /// False if a store is in the legacy format, which a set-back would get wrong.
@@ -160,17 +159,25 @@ impl Job for Steps {
 
 /// A sentence for each database whose lost keys nothing can restore, and the node runs without.
 fn side_losses<'a>(files: &'a Files, damage: &'a [Damage]) -> impl Iterator<Item = String> + 'a {
-    let has_losses =
-        |index: &usize| files.damage_in(*index, damage).iter().any(|damage| damage.lost.is_some());
-    (STATE + 1..files.databases.len()).filter(has_losses).map(|index| {
-        format!("{:?} may have lost keys, which the node runs without.", files.folders[index])
+    let has_losses = |index: &usize| {
+        files.databases.damage_in(*index, damage).iter().any(|damage| damage.lost.is_some())
+    };
+    (STATE + 1..files.databases.folders.len()).filter(has_losses).map(|index| {
+        format!(
+            "{:?} may have lost keys, which the node runs without.",
+            files.databases.folders[index]
+        )
     })
 }
 
 fn new_files(files: &Files, layers: &[Layer], damage: &[Damage]) -> Result<ChangeSet, Error> {
     let mut databases: Vec<Box<dyn NewFiles>> = Vec::new();
     for (index, (database, layer)) in files.databases.iter().zip(layers).enumerate() {
-        databases.push(Box::new(Rewrite::plan(database, layer, &files.damage_in(index, damage))?));
+        databases.push(Box::new(Rewrite::plan(
+            database,
+            layer,
+            &files.databases.damage_in(index, damage),
+        )?));
     }
     Ok(ChangeSet { databases, folders: Vec::new(), note: serde_json::Value::Null })
 }

@@ -19,7 +19,7 @@ static NO_UNCLES: LazyLock<B256> = LazyLock::new(|| keccak256([EMPTY_LIST_CODE])
 
 /// What the receipts need of a body that is not damaged.
 pub struct Body {
-    pub verdict: Verdict,
+    pub(crate) verdict: Verdict,
     /// Of each transaction.
     pub types: Vec<u8>,
 }
@@ -64,7 +64,7 @@ impl Body {
         Some(transactions.iter().map(as_hashed).collect())
     }
 
-    pub fn has_blobs(&self) -> bool {
+    pub(crate) fn has_blobs(&self) -> bool {
         self.types.contains(&BLOB_TYPE)
     }
 }

@@ -25,9 +25,12 @@ pub struct Header {
     pub root: B256,
     pub(crate) uncles: B256,
     pub(crate) transactions: B256,
-    pub(crate) receipts: B256,
-    pub(crate) withdrawals: Option<B256>,
-    pub(crate) difficulty: U256,
+    /// The root of its receipts.
+    pub receipts: B256,
+    /// The root of its withdrawals, from Shanghai on.
+    pub withdrawals: Option<B256>,
+    /// Zero after a merge.
+    pub difficulty: U256,
     pub(crate) time: u64,
     pub(crate) field_count: usize,
 }

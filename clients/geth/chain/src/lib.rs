@@ -41,6 +41,8 @@ pub mod testing;
 
 pub use ancient::Ancient;
 pub use blocks::Blocks;
+pub use blooms::blooms;
+pub use body::{Body, empty as empty_body};
 pub use chain::{Chain, Hints};
 pub use check::BlockFaults;
 pub use config::ChainConfig;

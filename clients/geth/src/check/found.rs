@@ -1,11 +1,10 @@
 //! What the tasks of a check have found.
 
 use reknit_driver::Findings;
-use reknit_ethereum::Tally;
+use reknit_ethereum::{FaultRanges, Tally};
 use serde::{Deserialize, Serialize};
 
 use crate::chain::report::ChainFound;
-use crate::fault_ranges::FaultRanges;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Found {

@@ -4,7 +4,6 @@ pub mod diagnosis;
 pub mod found;
 pub mod geth_check;
 pub mod hash_reader;
-mod isolated;
 pub mod task_list;
 pub mod tasks;
 pub mod verdict;

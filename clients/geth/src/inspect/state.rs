@@ -89,7 +89,9 @@ fn find_flat(
     Ok(match extent {
         _ if !has_trie => (None, FlatState::OtherRoot),
         FlatExtent::Whole => (Some(Flat { root, extent, changes }), FlatState::Checked),
-        FlatExtent::UpTo(_) => (Some(Flat { root, extent, changes }), FlatState::Unfinished),
+        FlatExtent::UpTo(_) | FlatExtent::Present => {
+            (Some(Flat { root, extent, changes }), FlatState::Unfinished)
+        }
     })
 }
 

@@ -64,7 +64,7 @@ impl Copies {
         {
             self.nodes.push(Arc::new(NodeCopy::of_freezers(ancient)));
         } else {
-            let DatabaseCopy { state, files } = DatabaseCopy::of(copy.database?)?;
+            let DatabaseCopy { state, files, .. } = DatabaseCopy::of(copy.database?)?;
             self.states.push(state);
             if let Ok(files) = files.downcast::<GethFiles>() {
                 self.nodes.push(Arc::new(NodeCopy::of_node(*files)));

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use reknit_chain::Index;
 use reknit_driver::{Discard, Error, FaultCounts, Session};
-use reknit_ethereum::{Peers, Suppliers};
+use reknit_ethereum::{Patch, Peers, Suppliers};
 use reknit_kv::CancellationToken;
 use reknit_lsm::Layer;
 
 use super::copies::Copies;
 use super::external_files::ExternalFiles;
-use super::patch::Patch;
 use super::state_repair::StateRepair;
 use super::step::Step;
 use super::stored_genesis::StoredGenesis;

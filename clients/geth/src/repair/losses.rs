@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use reknit_chain::{Index, KeyKind, state_keys};
 use reknit_driver::Error;
-use reknit_ethereum::FlatState;
+use reknit_ethereum::{FlatState, Patch};
 use reknit_kv::{KeyRange, Snapshot};
 use reknit_lsm::{Damage, DamageKind, Database};
 use reknit_sweep::Scheme;
 
-use super::patch::Patch;
 use crate::check::diagnosis::CheckedContents;
 use crate::files::{Files, GethFiles};
 use crate::note::LostKeys;

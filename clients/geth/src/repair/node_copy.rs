@@ -7,6 +7,7 @@ use reknit_chain::{
     Ancient, BlockId, Blocks, Chain, Hints, IndexSums, Indexes, Offer, Part, Supplier, keys,
 };
 use reknit_driver::Error;
+use reknit_ethereum::BlockSource;
 use reknit_freezer::Table;
 use reknit_kv::{CancellationToken, KeyRange, StoreError};
 use reknit_lsm::Database;
@@ -62,6 +63,26 @@ impl NodeCopy {
             return Ok(None);
         }
         Ok(blocks.last_canonical(newer)?)
+    }
+}
+
+impl BlockSource for NodeCopy {
+    fn supply(
+        &self,
+        part: Part,
+        wanted: &[BlockId],
+        offer: &mut Offer<'_>,
+    ) -> Result<(), StoreError> {
+        // Another client may know only the hash of a header that it has lost.
+        let mut wanted = wanted.to_vec();
+        for files in self.files.iter().filter(|_| part == Part::Header) {
+            for block in &mut wanted {
+                let stored =
+                    files.database.get(&keys::of(Part::Number, *block))?.unwrap_or_default();
+                block.number = stored.try_into().map_or(block.number, u64::from_be_bytes);
+            }
+        }
+        self.blocks().supply(part, &wanted, offer)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reknit_driver::Error;
+use reknit_ethereum::FaultRanges;
 use reknit_freezer::Numbers;
 use reknit_kv::CancellationToken;
 use reknit_sweep::{Defect, Fault, FlatExtent, Scheme};
@@ -12,7 +13,6 @@ use reknit_trie::{B256, Nibbles};
 use super::draft::Draft;
 use super::passes::Pass;
 use crate::chain::recheck::Recheck;
-use crate::fault_ranges::FaultRanges;
 use crate::inspect::flat_journal;
 use crate::inspect::records::Records;
 use crate::task::{Task, shares};

@@ -9,6 +9,7 @@ use reknit_chain::{
     BlockId, Blocks, Chain, Header, History, HistoryKind, Index, Pointer, keys, root_of_state,
 };
 use reknit_driver::{Discard, Error};
+use reknit_ethereum::FaultRanges;
 use reknit_freezer::Numbers;
 use reknit_kv::{CancellationToken, Changes, Snapshot};
 use reknit_mend::{RecoverySource, find_value};
@@ -23,7 +24,6 @@ use super::passes::Pass;
 use super::state_repair::RepairOutcome;
 use super::step::Step;
 use crate::chain::inspection::ChainInspection;
-use crate::fault_ranges::FaultRanges;
 use crate::files::{Files, GethFiles};
 use crate::inspect::by_path;
 use crate::inspect::state::State;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use alloy_primitives::keccak256;
 use reknit_chain::{BlockId, Blocks, GethState, Pointer, state_keys};
 use reknit_driver::Error;
+use reknit_ethereum::FaultRanges;
 use reknit_kv::{Changes, KeyRange, Snapshot};
 use reknit_sweep::{Fault, FlatExtent, Scheme, StateReader, judge_code};
 use reknit_trie::{Account, B256, Item};
 
-use crate::fault_ranges::FaultRanges;
 use crate::files::{Files, code_of};
 use crate::inspect::state::State;
 use crate::inspect::trie_journal::TrieJournal;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_driver::{Error, ReadBack, Session, Summary};
+use reknit_ethereum::RoundResult;
 use reknit_ethereum::SourcesTried;
 use reknit_exchange::Exchange;
 use reknit_kv::CancellationToken;
 use reknit_lsm::Replay;
 
 use super::passes::Pass;
-use super::round::{RoundResult, run_round};
+use super::round::run_round;
 use super::verdict::Verdict;
 use super::{saved_blocks, summary};
 use crate::chain::copied_items::unconfirmed_blocks;

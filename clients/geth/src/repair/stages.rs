@@ -5,6 +5,7 @@ use std::sync::Arc;
 use reknit_chain::Blocks;
 use reknit_devp2p::PeerTable;
 use reknit_driver::{Damage, Error};
+use reknit_ethereum::FaultRanges;
 use reknit_kv::CancellationToken;
 use reknit_sweep::Scheme;
 
@@ -21,7 +22,6 @@ use super::other_state::{find_other_state, take_final_state};
 use super::state_repair::RepairOutcome;
 use super::step::Step;
 use crate::check::diagnosis::CheckedContents;
-use crate::fault_ranges::FaultRanges;
 use crate::inspect::state::State;
 use crate::start::rewind::has_root_node;
 

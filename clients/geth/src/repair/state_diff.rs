@@ -3,13 +3,14 @@
 use alloy_primitives::keccak256;
 use reknit_chain::GethState;
 use reknit_driver::{Error, FaultCounts, Session};
-use reknit_kv::{CancellationToken, Changes};
+use reknit_ethereum::{Patch, PatchWriter};
+use reknit_kv::CancellationToken;
 use reknit_mend::StateWriter;
 use reknit_sweep::{Scheme, StateReader};
 use reknit_trie::{B256, Item, Kind, children};
 use tracing::info;
 
-use super::patch::{Patch, PatchWriter};
+use super::round::GethKeys;
 use super::state_repair::StateRepair;
 use crate::files::GethFiles;
 
@@ -77,8 +78,8 @@ impl StateDiffFetcher {
     }
 
     fn write(&mut self, found: &[(Item, Vec<u8>)]) -> Result<(), Error> {
-        let no_journal = Changes::new();
-        let mut writer = PatchWriter::new(&self.patch, self.scheme, &no_journal);
+        let keys = GethKeys(self.scheme);
+        let mut writer = PatchWriter::new(&self.patch, &keys, None);
         for (item, value) in found {
             writer.put_item(item, value)?;
             if item.kind == Kind::Node {

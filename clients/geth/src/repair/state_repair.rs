@@ -1,11 +1,11 @@
-//! Runs rounds until a state has no fault left that any source can mend.
+//! Mends the state on disk, and then the head's.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use alloy_primitives::map::B256Map;
 use reknit_driver::{Error, FaultCounts, Session};
-use reknit_ethereum::Suppliers;
+use reknit_ethereum::{
+    FaultRanges, Mending, Patch, RoundResult, Rounds, Suppliers, mend_in_rounds,
+};
 use reknit_kv::CancellationToken;
 use reknit_lsm::Layer;
 use reknit_mend::Supply;
@@ -13,11 +13,9 @@ use reknit_sweep::Scheme;
 use tracing::info;
 
 use super::passes::{self, Pass};
-use super::patch::Patch;
-use super::round::{Mending, RoundResult, run_round};
+use super::round::run_round;
 use super::survey::narrow;
 use super::versions::Replaced;
-use crate::fault_ranges::FaultRanges;
 use crate::files::GethFiles;
 use crate::inspect::state::State;
 use crate::inspect::trie_journal::TrieJournal;
@@ -116,52 +114,10 @@ impl StateRepair {
         Ok(())
     }
 
-    /// Runs rounds, and asks the peers between them. Gives the last, which found all that is left,
-    /// with the places that any of them touched.
-    pub async fn mend(&mut self, session: &Session, mut pass: Pass) -> Result<RoundResult, Error> {
-        let mut touched = FaultRanges::default();
-        // These come first and alone, so that no sweep mends them once more.
-        touched.rebuilt = std::mem::take(&mut pass.ranges.rebuilt);
-        if !touched.is_empty() {
-            let rebuilt = Pass { ranges: touched.clone(), ..pass.clone() };
-            pass.ranges.merge(&self.run_round(session, rebuilt, Supply::default()).await?.open);
-        }
-        let (mut fetched, mut hopeless) = (B256Map::default(), HashSet::new());
-        loop {
-            if pass.ranges.is_unchecked {
-                let patched = self.files.with(&self.layer);
-                pass.ranges.state = narrow(session, self.files.clone(), patched, &pass).await?;
-            }
-            let had_fetched = !fetched.is_empty();
-            let supply = Supply { sources: self.suppliers.copies.clone(), fetched, hopeless };
-            let result = self.run_round(session, pass.clone(), supply).await?;
-            touched.merge(&result.touched);
-            let peers = &mut self.suppliers.peers;
-            fetched = peers.fetch(&session.scope, pass.root, &result.wanted, &result.bare).await?;
-            // If this round could not write what was fetched for it, the next cannot either.
-            let has_news = !fetched.is_empty() && !had_fetched;
-            let is_stuck = result.written.is_zero() && !has_news;
-            if is_stuck || result.open.is_empty() {
-                return Ok(RoundResult { touched, ..result });
-            }
-            let FaultCounts { nodes, codes, flat, .. } = self.written;
-            info!(nodes, codes, flat, fetched = fetched.len(), "values found so far");
-            hopeless = result.wanted.into_iter().collect();
-            pass.ranges = result.open;
-        }
-    }
-
-    async fn run_round(
-        &mut self,
-        session: &Session,
-        pass: Pass,
-        supply: Supply,
-    ) -> Result<RoundResult, Error> {
-        let mending = Mending { supply, patch: self.patch.clone() };
-        let result = run_round(session, self.files.with(&self.layer), pass, Some(mending)).await?;
-        self.written += result.written;
-        self.flush(session).await?;
-        Ok(result)
+    /// Gives the last round, which found all that is left, with the places that any of them touched.
+    pub async fn mend(&mut self, session: &Session, pass: Pass) -> Result<RoundResult, Error> {
+        let (root, ranges) = (pass.root, pass.ranges.clone());
+        mend_in_rounds(session, &mut PassRounds { repair: self, session, pass }, root, ranges).await
     }
 
     pub async fn flush(&mut self, session: &Session) -> Result<(), Error> {
@@ -174,5 +130,32 @@ impl StateRepair {
     pub fn roll_back(&mut self, (layer, written): (Layer, FaultCounts)) {
         self.patch.roll_back(layer.clone());
         (self.layer, self.written) = (layer, written);
+    }
+}
+
+struct PassRounds<'a> {
+    repair: &'a mut StateRepair,
+    session: &'a Session,
+    pass: Pass,
+}
+
+impl Rounds for PassRounds<'_> {
+    fn suppliers(&mut self) -> &mut Suppliers {
+        &mut self.repair.suppliers
+    }
+
+    async fn run(&mut self, ranges: FaultRanges, supply: Supply) -> Result<RoundResult, Error> {
+        let (repair, session) = (&mut *self.repair, self.session);
+        let (mut pass, patched) =
+            (Pass { ranges, ..self.pass.clone() }, repair.files.with(&repair.layer));
+        if pass.ranges.is_unchecked {
+            pass.ranges.state =
+                narrow(session, repair.files.clone(), patched.clone(), &pass).await?;
+        }
+        let mending = Mending { supply, patch: repair.patch.clone() };
+        let result = run_round(session, patched, pass, Some(mending)).await?;
+        repair.written += result.written;
+        repair.flush(session).await?;
+        Ok(result)
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use reknit_chain::Index;
 use reknit_driver::{Discard, FaultCounts};
-use reknit_ethereum::Finding;
+use reknit_ethereum::{Finding, RoundResult};
 use serde::Serialize;
 
 use super::harm::Harm;
-use super::round::RoundResult;
 use super::step::Step;
 use crate::chain::faults::ChainFault;
 use crate::chain::inspection::ChainInspection;

@@ -17,23 +17,14 @@ impl RecoverySource for Versions {
     fn value(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
         // The bare hash is the hash scheme's key of a node, and an old database's key of a code.
         let keys = [&state_keys::item(Scheme::Path, item)[..], item.hash.as_slice()];
-        // The newest version is the likeliest, and a lookup costs far less than a search.
         for key in keys {
-            if let Some(value) = self.0.get(key)?.filter(|value| keccak256(value) == item.hash) {
+            if let Some(value) =
+                self.0.find_version(key, &mut |value| keccak256(value) == item.hash)?
+            {
                 return Ok(Some(value));
             }
         }
-        let mut found = None;
-        for key in keys {
-            let range = KeyRange::only(key);
-            self.0.for_each_version(&range.from, &range.to, &mut |_, value| {
-                if keccak256(value) == item.hash {
-                    found = Some(value.to_vec());
-                }
-                found.is_none()
-            })?;
-        }
-        Ok(found)
+        Ok(None)
     }
 
     fn entries(

@@ -54,6 +54,15 @@ pub struct ChangeSet {
 }
 
 impl ChangeSet {
+    /// The new files of one database, and nothing else.
+    pub fn of_database(files: impl NewFiles + 'static) -> Self {
+        Self {
+            databases: vec![Box::new(files)],
+            folders: Vec::new(),
+            note: serde_json::Value::Null,
+        }
+    }
+
     /// An upper estimate of the size of all the new files.
     pub fn bytes(&self) -> u64 {
         self.databases.iter().chain(&self.folders).map(|files| files.bytes()).sum()

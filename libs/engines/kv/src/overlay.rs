@@ -51,6 +51,13 @@ impl Snapshot for Overlay<'_> {
     }
 
     fn cursor<'a>(&'a self, range: &KeyRange) -> Box<dyn Cursor + 'a> {
+        self.into_cursor(range)
+    }
+}
+
+impl<'a> Overlay<'a> {
+    /// As [`Snapshot::cursor`], for as long as both its halves live.
+    pub fn into_cursor(self, range: &KeyRange) -> Box<dyn Cursor + 'a> {
         let stored = self.store.cursor(range);
         let mut changes = Peeked::new(self.changes.cursor(range));
         match changes.peek() {

@@ -7,6 +7,7 @@
 //! | Question         | Answer                                                   |
 //! |------------------|----------------------------------------------------------|
 //! | `engine`         | Its name                                                 |
+//! | `families`       | The prefix and the name of each column family            |
 //! | `locked`         | Whether an engine has it open                            |
 //! | `get KEY`        | The value, if there is one                               |
 //! | `cursor FROM TO` | None. It replaces the cursor, which at first has no ends |
@@ -49,6 +50,11 @@ fn run() -> Result<(), Box<dyn Error>> {
         let words: Vec<_> = line.split_whitespace().collect();
         match words[..] {
             ["engine"] => writeln!(output, "{}", database.engine())?,
+            ["families"] => {
+                for (prefix, name) in database.families().iter() {
+                    writeln!(output, "{prefix:02x} {}", encode(name))?;
+                }
+            }
             ["locked"] => writeln!(output, "{}", is_locked(&dir.join("LOCK"))?)?,
             ["get", key] => {
                 if let Some(value) = database.get(&decode(key)?)? {
@@ -73,8 +79,9 @@ fn run() -> Result<(), Box<dyn Error>> {
                 writeln!(output, "{}", database.approximate_size(&decode(from)?, &decode(to)?))?;
             }
             ["verify"] => {
-                database.verify_metadata(&cancel)?;
-                database.verify(&[], &[], &cancel)?;
+                for (span, _) in database.file_spans(&[]) {
+                    database.verify_files(span, &[], &cancel)?;
+                }
             }
             ["damage"] => {
                 for damage in database.damage() {

@@ -7,6 +7,14 @@ const REFLECTED_POLYNOMIAL: u32 = 0x82f6_3b78;
 /// usual block of 4 KiB, and 1 in 2,000 at this size. Longer blocks are not corrected.
 const MAX_CORRECTED_LENGTH: usize = 256 << 10;
 
+/// Each has the number by which a table's footer names it. Only RocksDB's tables use XXH3.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Algorithm {
+    #[default]
+    Crc32c = 1,
+    Xxh3 = 4,
+}
+
 /// One flipped bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Flip {
@@ -15,6 +23,12 @@ pub(crate) struct Flip {
 }
 
 impl Flip {
+    /// The one bit in which two checksums differ.
+    pub fn between(computed: u32, stored: u32) -> Option<Self> {
+        let bit = Some(computed ^ stored).filter(|bits| bits.is_power_of_two())?.trailing_zeros();
+        Some(Self { offset: (bit / 8).into(), mask: 1 << (bit % 8) })
+    }
+
     pub fn apply(self, bytes: &mut [u8]) {
         bytes[self.offset as usize] ^= self.mask;
     }
@@ -41,10 +55,8 @@ pub(crate) fn checksum(data: &[u8]) -> u32 {
 /// The one bit whose flip explains why `data` does not have the checksum `stored`.
 pub(crate) fn find_flip(data: &[u8], stored: u32) -> Option<Flipped> {
     let crc = crc32c::crc32c(data);
-    let difference = mask(crc) ^ stored;
-    if difference.is_power_of_two() {
-        let bit = difference.trailing_zeros();
-        return Some(Flipped::Checksum(Flip { offset: (bit / 8).into(), mask: 1 << (bit % 8) }));
+    if let Some(flip) = Flip::between(mask(crc), stored) {
+        return Some(Flipped::Checksum(flip));
     }
     if data.len() > MAX_CORRECTED_LENGTH {
         return None;

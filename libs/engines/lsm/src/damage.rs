@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use parking_lot::Mutex;
 use reknit_kv::KeyRange;
@@ -36,11 +37,10 @@ impl Damage {
         matches!(self.kind, DamageKind::BadBlock | DamageKind::CutTable | DamageKind::LostTable)
     }
 
-    /// Damage of which only the file is known.
+    /// Whether it is in a blob file. A value that is lost there uncovers no older one.
     #[doc(hidden)]
-    pub fn of_file(file: &str, kind: DamageKind) -> Self {
-        let lost = Some(KeyRange::default());
-        Self { file: file.to_owned(), kind, offset: 0, lost }
+    pub fn is_of_blob_file(&self) -> bool {
+        self.file.ends_with(".blob")
     }
 }
 
@@ -51,13 +51,14 @@ impl Damage {
 pub enum DamageKind {
     /// One bit is wrong, and the checksum tells which. Reads correct it in memory.
     FlippedBit,
-    /// A table's block of keys and values is unreadable.
+    /// A table's block of keys and values, or a value in a blob file, is unreadable.
     BadBlock,
-    /// A table's footer, index, filter or properties are unreadable. That alone loses no key.
+    /// A table's footer, index, filter or properties are unreadable, or a blob file's header or
+    /// footer. That alone loses no key.
     BadTableIndex,
     /// A table is shorter than it was written.
     CutTable,
-    /// A table that the manifest lists is absent.
+    /// A table or a blob file that the manifest lists is absent.
     LostTable,
     /// A table is whole, and its file has another's name.
     MisplacedTable,
@@ -126,6 +127,14 @@ impl DamageList {
 
     pub fn note_flip(&self, file: &str, flip: Flip) {
         self.note(file, DamageKind::FlippedBit, flip.offset, None);
+    }
+
+    /// Where flips are noted among these bytes of a file.
+    pub fn flips_in(&self, file: &str, bytes: Range<u64>) -> Vec<u64> {
+        let place = |offset| (file.to_owned(), offset, DamageKind::FlippedBit);
+        let entries = self.0.lock();
+        let noted = entries.range(place(bytes.start)..place(bytes.end)).map(|(place, _)| place);
+        noted.filter(|(.., kind)| *kind == DamageKind::FlippedBit).map(|place| place.1).collect()
     }
 
     pub fn forget(&self, file: &str) {

@@ -7,18 +7,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use reknit_disk::Disk;
 use reknit_kv::{CancellationToken, KeyRange, Snapshot, StoreError};
 
+use crate::blob::Reference;
 use crate::cursor::Cursor;
 use crate::damage::{Damage, DamageList};
 use crate::directory::Listing;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::identity::{self, Identity};
-use crate::key;
+use crate::family::Families;
+use crate::identity::{Identity, is_rocksdb};
+use crate::key::{self, kind};
 use crate::log::replay::{LogGap, Replay};
 use crate::recover;
+use crate::rocks_options::RocksOptions;
 use crate::source::Scope;
 use crate::table::filter;
-use crate::table::layout::Layout;
 use crate::table::meta::TableMeta;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
@@ -43,6 +45,25 @@ pub struct Database {
     next_number: Arc<AtomicU64>,
 }
 
+/// The names of the column families in `dir`, or none if it is not RocksDB's. It reads no log.
+pub fn family_names(dir: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    if !is_rocksdb(dir) {
+        return Ok(Vec::new());
+    }
+    let (store, listing, identity, options) = identify(&Disk::default(), dir)?;
+    recover::find_families(&store, &listing, &identity, &options)?;
+    Ok(store.families().iter().map(|(_, name)| name.to_vec()).collect())
+}
+
+fn identify(disk: &Disk, dir: &Path) -> Result<(Store, Listing, Identity, RocksOptions), Error> {
+    let mut listing = Listing::read(dir)?;
+    let (options, damage) = (RocksOptions::read(disk, dir, &listing)?, DamageList::default());
+    let identity = Identity::read(disk, dir, &mut listing, &options, &damage)?;
+    let algorithm = identity.table_format.checksum.algorithm;
+    let store = Store::new(disk.clone(), dir.to_owned(), identity.engine, algorithm, damage);
+    Ok((store, listing, identity, options))
+}
+
 impl Database {
     /// Reads the manifest and indexes the unflushed logs. If the manifest is lost, it reads in
     /// full every table that no surviving manifest describes.
@@ -52,17 +73,13 @@ impl Database {
 
     /// As [`Self::open`], with a choice of what follows lost writes in a log.
     pub fn open_with(disk: &Disk, dir: &Path, replay: Replay) -> Result<Self, Error> {
-        let mut listing = Listing::read(dir)?;
-        if let Some(folder) = identity::find_log_folder(disk, dir, &listing)? {
-            listing.list_logs_in(folder)?;
-        }
-        let damage = DamageList::default();
-        let identity = Identity::read(disk, dir, &listing, &damage)?;
-        let store = Store::new(disk.clone(), dir.to_owned(), identity.engine, damage);
-        let view = recover::recover(&store, &listing, &identity, replay)?;
-        // A lost table keeps its number.
+        let (store, listing, identity, options) = identify(disk, dir)?;
+        let view = recover::recover(&store, &listing, &identity, &options, replay)?;
+        // A lost file keeps its number.
+        let numbers =
+            view.tables().map(|table| table.number).chain(view.blob_files.keys().copied());
         let highest =
-            view.tables().map(|table| table.number).fold(listing.highest_number(), u64::max);
+            numbers.fold(listing.highest_number().max(view.notes.oldest_kept_log), u64::max);
         let next_number = Arc::new(AtomicU64::new(highest + 1));
         Ok(Self {
             store: Arc::new(store),
@@ -83,9 +100,19 @@ impl Database {
         self.store.engine
     }
 
+    /// Its column families.
+    pub fn families(&self) -> &Families {
+        self.store.families()
+    }
+
     /// The value of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let Some(version) = self.view.newest(&self.store, key)? else { return Ok(None) };
+        if version.trailer.kind() == kind::BLOB {
+            let mut value = Vec::new();
+            let is_read = self.store.read_blob(key, &version.value, &mut value)?;
+            return Ok(if is_read { Some(value) } else { None });
+        }
         Ok(if version.trailer.is_value()? { Some(version.value) } else { None })
     }
 
@@ -94,7 +121,9 @@ impl Database {
         let visible = self.view.newest(&self.store, key)?;
         let damage = self.damage();
         let hides_key = |damage: &&Damage| {
-            damage.loses_values() && damage.lost.as_ref().is_some_and(|lost| lost.contains(key))
+            damage.loses_values()
+                && !damage.is_of_blob_file()
+                && damage.lost.as_ref().is_some_and(|lost| lost.contains(key))
         };
         for damage in damage.iter().filter(hides_key) {
             let Some(meta) = self.view.tables().find(|meta| meta.name() == damage.file) else {
@@ -125,17 +154,26 @@ impl Database {
         !self.view.unflushed.segments.is_empty()
     }
 
+    /// How many writes of its logs count.
+    pub fn unflushed_entries(&self) -> u64 {
+        self.view.unflushed.segments.iter().map(|segment| segment.entry_count()).sum()
+    }
+
     /// The tables in its folder that are no part of it. Only [`Self::for_each_version`] makes sense
     /// of them.
     pub fn leftovers(&self) -> Result<Self, Error> {
         let store = self.store.scratch();
         let runs = recover::leftover_tables(&store, &Listing::read(&store.dir)?, &self.view)?;
-        Ok(Self { store: Arc::new(store), view: View { runs, ..View::default() }, ..self.clone() })
+        Ok(Self {
+            store: Arc::new(store),
+            view: View { runs, blob_files: self.view.blob_files.clone(), ..View::default() },
+            ..self.clone()
+        })
     }
 
     /// The live keys of a range. It reads nothing until its first [`Cursor::next`].
     pub fn cursor(&self, from: &[u8], to: &[u8]) -> Cursor<'_> {
-        Cursor::new(self.view.merge(&self.store, from, to), from)
+        Cursor::new(&self.store, self.view.merge(&self.store, from, to), from)
     }
 
     /// Visits every value that the files hold in a range, also those that were replaced or deleted
@@ -146,17 +184,45 @@ impl Database {
         to: &[u8],
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), Error> {
+        let mut blob = Vec::new();
         for mut source in self.view.sources(&self.store, from, to) {
             let mut scope = Scope::until(to);
             let mut has_entry = source.seek(from, &mut scope)?;
             while has_entry {
-                if source.trailer().is_value()? && !visit(source.key(), source.value()) {
+                let (key, mut value) = (source.key(), source.value());
+                let mut has_value = source.trailer().is_value()?;
+                if source.trailer().kind() == kind::BLOB {
+                    // The blob file of a replaced value may be deleted, which is no damage.
+                    let file = Reference::decode(value)?.file;
+                    has_value = self.view.blob_files.contains_key(&file)
+                        && self.store.read_blob(key, value, &mut blob)?;
+                    value = &blob;
+                }
+                if has_value && !visit(key, value) {
                     return Ok(());
                 }
                 has_entry = source.next_version(&mut scope)?;
             }
         }
         Ok(())
+    }
+
+    /// Any value that the files hold for `key` and that `is_wanted`, also one that was replaced or
+    /// deleted since.
+    pub fn find_version(
+        &self,
+        key: &[u8],
+        is_wanted: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        // The newest version is the likeliest, and a lookup costs far less than a search.
+        let mut found = self.get(key)?.filter(|value| is_wanted(value));
+        if found.is_none() {
+            self.for_each_version(key, &key::successor(key), &mut |_, value| {
+                found = Some(value).filter(|value| is_wanted(value)).map(Vec::from);
+                found.is_none()
+            })?;
+        }
+        Ok(found)
     }
 
     /// The bytes that a range takes in the files, to the block. The sizes of adjoining ranges add
@@ -195,7 +261,7 @@ impl Database {
         Ok(())
     }
 
-    fn verify_blocks(
+    pub(crate) fn verify_blocks(
         &self,
         meta: &TableMeta,
         from: &[u8],
@@ -209,7 +275,7 @@ impl Database {
         let mut blocks = 0_u64;
         while let Some(handle) = walk.next()? {
             let stored = window.read(&self.store, meta, handle.offset, handle.stored_length())?;
-            if !self.store.check(meta, handle, stored) {
+            if !self.store.check(meta, walk.table.checksum, handle, stored) {
                 walk.note_bad_block();
             }
             blocks += 1;
@@ -225,28 +291,15 @@ impl Database {
     /// and range deletions. It returns `Ok` early once `cancel` is set.
     pub fn verify_metadata(&self, cancel: &CancellationToken) -> Result<(), Error> {
         let mut tables = self.view.tables().take_while(|_| !cancel.is_cancelled());
-        tables.try_for_each(|meta| self.verify_table_metadata(meta))
+        tables.try_for_each(|meta| self.store.verify_metadata(meta))
     }
 
     /// Checks all of the tables whose names are wanted.
     pub fn verify_tables(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), Error> {
         let mut window = Window::new(LARGEST_READ);
         for meta in self.view.tables().filter(|meta| is_wanted(&meta.name())) {
-            self.verify_table_metadata(meta)?;
+            self.store.verify_metadata(meta)?;
             self.verify_blocks(meta, &[], &[], &mut window, &CancellationToken::new())?;
-        }
-        Ok(())
-    }
-
-    fn verify_table_metadata(&self, meta: &TableMeta) -> Result<()> {
-        let table = self.store.table(meta)?;
-        if let Some(handle) = table.filter {
-            self.store.read_filter(meta, handle)?;
-        }
-        if let Layout::Partitioned(top) = &table.layout {
-            for position in 0..top.len() {
-                self.store.partition(meta, top, position)?;
-            }
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,12 +13,11 @@ use crate::error::{At, Error, Result};
 pub(crate) const CURRENT: &str = "CURRENT";
 pub(crate) const MANIFEST_MARKER: &str = "marker.manifest";
 pub(crate) const FORMAT_MARKER: &str = "marker.format-version";
-const OPTIONS_HEAD_BYTES: u64 = 1024;
 
 /// Far above any real file number, and low enough to count on from without overflow.
 pub(crate) const MAX_FILE_NUMBER: u64 = 1 << 56;
 
-/// Whether `dir` holds the files of Pebble or LevelDB, even if its manifest or `CURRENT` is lost.
+/// Whether `dir` holds the files of a storage engine, even if its manifest or `CURRENT` is lost.
 pub fn is_database(dir: &Path) -> bool {
     let Ok(entries) = fs::read_dir(dir) else { return false };
     let mut names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
@@ -30,18 +29,6 @@ pub fn is_engine_file(name: &str) -> bool {
     const NOTES: [&str; 4] = ["LOCK", "LOG", "LOG.old", "CURRENT.bak"];
     let is_temporary = name.ends_with(".dbtmp") || name.ends_with(".tmp");
     Name::parse(name).is_some() || NOTES.contains(&name) || is_temporary
-}
-
-/// Whether a folder for which [`is_database`] holds is RocksDB's, whose files have like names.
-pub fn is_rocksdb(dir: &Path) -> bool {
-    let names_version = |number: &u64| {
-        let mut head = Vec::new();
-        let file = fs::File::open(dir.join(options_name(*number)));
-        file.and_then(|file| file.take(OPTIONS_HEAD_BYTES).read_to_end(&mut head)).ok();
-        String::from_utf8_lossy(&head).contains("rocksdb_version=")
-    };
-    dir.join("IDENTITY").is_file()
-        || Listing::read(dir).is_ok_and(|listing| listing.options.keys().any(names_version))
 }
 
 /// Whether this file tells the engine which manifest to read: `CURRENT`, or a marker of Pebble's.
@@ -86,6 +73,8 @@ pub(crate) enum Suffix {
     #[default]
     Sst,
     Ldb,
+    /// Not a table, but read like one.
+    Blob,
 }
 
 impl Suffix {
@@ -93,6 +82,7 @@ impl Suffix {
         match self {
             Self::Sst => format!("{number:06}.sst"),
             Self::Ldb => format!("{number:06}.ldb"),
+            Self::Blob => format!("{number:06}.blob"),
         }
     }
 }
@@ -100,6 +90,7 @@ impl Suffix {
 #[derive(Clone, Copy)]
 enum Name<'a> {
     Table(u64, Suffix),
+    Blobs(u64),
     Log(u64),
     Manifest(u64),
     Options(u64),
@@ -126,6 +117,7 @@ impl<'a> Name<'a> {
         match name.split_once('.') {
             Some((number, "sst")) => Some(Self::Table(parse_number(number)?, Suffix::Sst)),
             Some((number, "ldb")) => Some(Self::Table(parse_number(number)?, Suffix::Ldb)),
+            Some((number, "blob")) => parse_number(number).map(Self::Blobs),
             Some((number, "log")) => parse_number(number).map(Self::Log),
             Some((CURRENT, number)) => number.parse::<u64>().ok().map(|_| Self::Current),
             None if name == CURRENT => Some(Self::Current),
@@ -135,7 +127,7 @@ impl<'a> Name<'a> {
 
     /// Other programs also have numbered logs, or a file called `CURRENT`.
     fn proves_database(self) -> bool {
-        !matches!(self, Self::Log(_) | Self::Current)
+        !matches!(self, Self::Log(_) | Self::Blobs(_) | Self::Current)
     }
 }
 
@@ -150,8 +142,9 @@ pub(crate) struct TableFile {
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub tables: BTreeMap<u64, TableFile>,
+    pub blob_files: BTreeMap<u64, u64>,
     pub logs: BTreeMap<u64, u64>,
-    /// The folder of the logs, which is the database's unless Pebble has a `wal_dir`.
+    /// The folder of the logs, which is the database's unless the engine has a `wal_dir`.
     pub log_folder: PathBuf,
     pub manifests: BTreeMap<u64, u64>,
     pub options: BTreeMap<u64, u64>,
@@ -211,7 +204,7 @@ impl Listing {
     }
 
     pub fn highest_number(&self) -> u64 {
-        let others = [&self.logs, &self.manifests, &self.options];
+        let others = [&self.blob_files, &self.logs, &self.manifests, &self.options];
         let numbers = others.into_iter().flat_map(BTreeMap::keys).chain(self.tables.keys());
         numbers.copied().max().unwrap_or(0)
     }
@@ -220,6 +213,9 @@ impl Listing {
         match name {
             Name::Table(number, suffix) => {
                 self.tables.insert(number, TableFile { suffix, size });
+            }
+            Name::Blobs(number) => {
+                self.blob_files.insert(number, size);
             }
             Name::Log(number) => {
                 self.logs.insert(number, size);

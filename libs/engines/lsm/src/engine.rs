@@ -11,7 +11,7 @@ pub enum Engine {
     Pebble,
     /// LevelDB.
     LevelDb,
-    /// RocksDB, whose own library reads its files.
+    /// RocksDB.
     RocksDb,
 }
 

@@ -8,14 +8,20 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 pub enum Error {
     /// The folder holds no file of a storage engine.
-    #[error("{} holds no Pebble or LevelDB database", .0.display())]
+    #[error("{} holds no Pebble, LevelDB or RocksDB database", .0.display())]
     NoDatabase(PathBuf),
-    /// The database uses the named feature, which geth does not write.
+    /// The database uses the named feature.
     #[error("the database uses {0}, which this version of reknit cannot read")]
     Unsupported(String),
-    /// Pebble's options name this folder for its logs, and it does not exist.
-    #[error("Pebble keeps this database's logs in {0:?}, and there is no such folder")]
+    /// The engine's options name this folder for its logs, and it does not exist.
+    #[error("this database keeps its logs in {0:?}, and there is no such folder")]
     NoLogFolder(PathBuf),
+    /// RocksDB's logs have writes to a column family that no surviving file names.
+    #[error(
+        "both MANIFEST and OPTIONS are lost, which name the column families: copy OPTIONS-* from \
+         a node of the same client and settings"
+    )]
+    NamelessFamily,
     /// The operating system refused.
     #[error("{}: {source}", path.display())]
     Io {

@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use reknit_disk::Disk;
 
+use crate::compression::Compression;
 use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER, Suffix};
 use crate::engine::Engine;
 use crate::error::{At, Error, Result};
 use crate::key::COMPARER;
-use crate::table::footer::Magic;
+use crate::rocks_options::RocksOptions;
+use crate::table::block_checksum::BlockChecksum;
+use crate::table::footer::{Footer, Format, MAX_FOOTER_LENGTH, Magic, OLDEST_ROCKSDB_VERSION};
 
 /// The format of a Pebble database without a format marker, which `CURRENT` points into.
 pub(crate) const LEGACY_FORMAT: u64 = 1;
@@ -22,6 +25,32 @@ const PEBBLE_MAGIC_FORMAT: u64 = 9;
 const MAX_TEXT_FILE: u64 = 1 << 20;
 /// How many tables are asked for their magic number. Any one of them may be damaged.
 const SAMPLED_TABLES: usize = 16;
+/// Every RocksDB that reads a later format of tables reads this one too, and it needs no context.
+const NEWEST_WRITTEN_VERSION: u32 = 5;
+
+/// Whether a folder for which [`crate::is_database`] holds is RocksDB's, whose files have like names.
+pub fn is_rocksdb(dir: &Path) -> bool {
+    let disk = &Disk::default();
+    let judge = || {
+        let listing = &Listing::read(dir)?;
+        has_rocksdbs_files(disk, dir, listing, &RocksOptions::read(disk, dir, listing)?)
+    };
+    judge().unwrap_or(false)
+}
+
+fn has_rocksdbs_files(
+    disk: &Disk,
+    dir: &Path,
+    listing: &Listing,
+    options: &RocksOptions,
+) -> Result<bool> {
+    if options.has_version || !listing.blob_files.is_empty() || dir.join("IDENTITY").is_file() {
+        return Ok(true);
+    }
+    // One flipped bit makes version 3 of Pebble's legacy version 2.
+    let is_its_own = |format: &Format| format.magic == Magic::RocksDb && format.version > 3;
+    Ok(listing.options.is_empty() && sample_formats(disk, dir, listing)?.iter().any(is_its_own))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
@@ -30,11 +59,65 @@ pub(crate) struct Identity {
     pub format: u64,
     /// The manifest that `CURRENT` or the marker names. It may not exist.
     pub manifest: Option<u64>,
+    /// How new tables are written.
+    pub table_format: Format,
+    pub compression: Compression,
 }
 
 impl Identity {
-    pub fn read(disk: &Disk, dir: &Path, listing: &Listing, damage: &DamageList) -> Result<Self> {
-        let magics = sample_magics(disk, dir, listing)?;
+    /// `options` are empty unless they are RocksDB's. It lists the logs anew if they lie elsewhere.
+    pub fn read(
+        disk: &Disk,
+        dir: &Path,
+        listing: &mut Listing,
+        options: &RocksOptions,
+        damage: &DamageList,
+    ) -> Result<Self> {
+        let is_rocksdb = has_rocksdbs_files(disk, dir, listing, options)?;
+        // Older versions of RocksDB always name a folder, which is the original's in a copy.
+        if (!is_rocksdb || listing.logs.is_empty())
+            && let Some(folder) = find_log_folder(disk, dir, listing, is_rocksdb)?
+        {
+            listing.list_logs_in(folder)?;
+        }
+        if is_rocksdb {
+            Self::of_rocksdb(disk, dir, listing, options, damage)
+        } else {
+            Self::of_pebble_or_leveldb(disk, dir, listing, damage)
+        }
+    }
+
+    fn of_rocksdb(
+        disk: &Disk,
+        dir: &Path,
+        listing: &Listing,
+        options: &RocksOptions,
+        damage: &DamageList,
+    ) -> Result<Self> {
+        let engine = Engine::RocksDb;
+        let manifest = read_current(disk, dir, listing, engine)?;
+        if manifest.is_none() {
+            damage.note(CURRENT, DamageKind::LostCurrent, 0, None);
+        }
+        let newest = sample_formats(disk, dir, listing)?.first().copied();
+        let version = newest.map(|format| format.version).or(options.table_version);
+        let algorithm = newest.map(|format| format.checksum.algorithm).or(options.algorithm);
+        let table_format = Format {
+            magic: Magic::RocksDb,
+            version: version.unwrap_or(0).clamp(OLDEST_ROCKSDB_VERSION, NEWEST_WRITTEN_VERSION),
+            checksum: BlockChecksum::plain(algorithm.unwrap_or_default()),
+        };
+        let compression = options.compression;
+        Ok(Self { engine, format: LEGACY_FORMAT, manifest, table_format, compression })
+    }
+
+    fn of_pebble_or_leveldb(
+        disk: &Disk,
+        dir: &Path,
+        listing: &Listing,
+        damage: &DamageList,
+    ) -> Result<Self> {
+        let magics = sample_tails(disk, dir, listing, |tail, _| Magic::parse(*tail.last_chunk()?))?;
         let has_markers =
             !listing.manifest_markers.is_empty() || !listing.format_markers.is_empty();
         let has_pebble_tables = magics.iter().any(|magic| *magic != Magic::LevelDb);
@@ -67,16 +150,13 @@ impl Identity {
         if is_pebble {
             check_options(disk, dir, listing, format, damage)?;
         }
-        Ok(Self { engine, format, manifest })
-    }
-
-    pub fn table_magic(&self) -> Magic {
-        match self.engine {
-            Engine::LevelDb => Magic::LevelDb,
-            Engine::Pebble if self.format < PEBBLE_MAGIC_FORMAT => Magic::RocksDb,
-            Engine::Pebble => Magic::Pebble,
-            Engine::RocksDb => Magic::RocksDb,
-        }
+        let (magic, version) = match engine {
+            Engine::LevelDb => (Magic::LevelDb, 0),
+            _ if format < PEBBLE_MAGIC_FORMAT => (Magic::RocksDb, 2),
+            _ => (Magic::Pebble, 1),
+        };
+        let table_format = Format { magic, version, checksum: BlockChecksum::default() };
+        Ok(Self { engine, format, manifest, table_format, compression: Compression::Snappy })
     }
 
     pub fn table_suffix(&self) -> Suffix {
@@ -94,19 +174,31 @@ fn parse_format(value: &str) -> Result<u64> {
     format.ok_or_else(|| Error::Unsupported(format!("Pebble's format version {version}")))
 }
 
-fn sample_magics(disk: &Disk, dir: &Path, listing: &Listing) -> Result<Vec<Magic>> {
-    let mut magics = Vec::new();
+/// What `parse` makes of the end and the size of each of the newest tables, the newest first.
+fn sample_tails<T>(
+    disk: &Disk,
+    dir: &Path,
+    listing: &Listing,
+    parse: impl Fn(&[u8], u64) -> Option<T>,
+) -> Result<Vec<T>> {
+    let mut parsed = Vec::new();
     for (number, table) in listing.tables.iter().rev().take(SAMPLED_TABLES) {
         let path = dir.join(table.suffix.table_name(*number));
         let Some(file) = disk.open(&path).at(&path)? else { continue };
-        let mut magic = [0; 8];
-        file.read(file.size().saturating_sub(8), &mut magic).at(&path)?;
-        magics.extend(Magic::parse(magic));
+        let mut tail = vec![0; file.size().min(MAX_FOOTER_LENGTH as u64) as usize];
+        file.read(file.size() - tail.len() as u64, &mut tail).at(&path)?;
+        parsed.extend(parse(&tail, file.size()));
     }
-    Ok(magics)
+    Ok(parsed)
 }
 
-/// Only Pebble writes its number into a log, after the first seven bytes.
+/// As RocksDB would read them.
+fn sample_formats(disk: &Disk, dir: &Path, listing: &Listing) -> Result<Vec<Format>> {
+    let parse = |tail: &[u8], size| Some(Footer::parse(Engine::RocksDb, tail, size).ok()?.format);
+    sample_tails(disk, dir, listing, parse)
+}
+
+/// Unlike LevelDB, Pebble writes its number into a log, after the first seven bytes.
 fn has_recyclable_log(disk: &Disk, listing: &Listing) -> Result<bool> {
     let Some(number) = listing.logs.keys().next() else { return Ok(false) };
     let header = read_start(disk, &listing.log_path(*number), 11)?;
@@ -156,11 +248,12 @@ fn check_options(
     Ok(())
 }
 
-/// The folder that Pebble's newest options name for its logs, if that is not the database's.
-pub(crate) fn find_log_folder(
+/// The folder that the newest options name for the logs, if that is not the database's.
+fn find_log_folder(
     disk: &Disk,
     dir: &Path,
     listing: &Listing,
+    is_rocksdb: bool,
 ) -> Result<Option<PathBuf>> {
     let Some(number) = listing.options.keys().next_back() else { return Ok(None) };
     let bytes = read_start(disk, &dir.join(directory::options_name(*number)), MAX_TEXT_FILE)?;
@@ -172,6 +265,10 @@ pub(crate) fn find_log_folder(
         Some(inside) => dir.join(inside.trim_start_matches('/')),
         None => dir.join(named),
     };
+    // A folder of the database's own name is where the database once was.
+    if is_rocksdb && folder.file_name() == dir.file_name() && !folder.is_dir() {
+        return Ok(None);
+    }
     if !folder.is_dir() {
         return Err(Error::NoLogFolder(named.into()));
     }

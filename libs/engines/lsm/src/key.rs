@@ -13,9 +13,12 @@ pub(crate) const MAX_SEQUENCE: u64 = (1 << 56) - 1;
 pub(crate) mod kind {
     pub const DELETE: u8 = 0;
     pub const SET: u8 = 1;
+    pub const MERGE: u8 = 2;
     pub const LOG_DATA: u8 = 3;
     pub const SINGLE_DELETE: u8 = 7;
     pub const RANGE_DELETE: u8 = 15;
+    /// In RocksDB, a reference to a value in a blob file. In Pebble, a key of an index.
+    pub const BLOB: u8 = 17;
     pub const SET_WITH_DELETE: u8 = 18;
     pub const DELETE_SIZED: u8 = 23;
 }
@@ -44,7 +47,7 @@ impl Trailer {
     #[inline]
     pub fn is_value(self) -> Result<bool> {
         match self.kind() {
-            kind::SET | kind::SET_WITH_DELETE => Ok(true),
+            kind::SET | kind::SET_WITH_DELETE | kind::BLOB => Ok(true),
             kind::DELETE | kind::SINGLE_DELETE | kind::DELETE_SIZED => Ok(false),
             other => Err(unsupported_kind(other)),
         }
@@ -53,7 +56,10 @@ impl Trailer {
 
 #[cold]
 pub(crate) fn unsupported_kind(kind: u8) -> Error {
-    Error::Unsupported(format!("entries of kind {kind}"))
+    Error::Unsupported(match kind {
+        kind::MERGE => "a merge operator".to_owned(),
+        _ => format!("entries of kind {kind}"),
+    })
 }
 
 #[inline]

@@ -2,127 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::coding::{take_bytes, take_varint};
-use crate::directory::{self, Listing, MAX_FILE_NUMBER};
+use crate::directory::{self, Listing};
+use crate::edit::Edit;
+use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::key::{COMPARER, InternalKey, MAX_SEQUENCE};
+use crate::family::{Families, Family};
+use crate::key::COMPARER;
 use crate::log::file::LogFile;
 use crate::log::records::{Event, Records};
-use crate::table::meta::TableMeta;
+use crate::table::meta::{BlobMeta, TableMeta};
 use crate::table::store::Store;
-
-/// LevelDB adds levels as it grows, each ten times the last, so it never comes near this.
-const MAX_LEVEL: u64 = 32;
-
-pub(crate) mod tag {
-    pub const COMPARER: u64 = 1;
-    pub const LOG_NUMBER: u64 = 2;
-    pub const NEXT_FILE_NUMBER: u64 = 3;
-    pub const LAST_SEQUENCE: u64 = 4;
-    pub const COMPACT_POINTER: u64 = 5;
-    pub const DELETED_TABLE: u64 = 6;
-    pub const NEW_TABLE: u64 = 7;
-    pub const PREVIOUS_LOG_NUMBER: u64 = 9;
-    pub const NEW_TABLE_WITH_SEQUENCES: u64 = 100;
-    pub const NEW_TABLE_WITH_FIELDS: u64 = 103;
-}
-
-pub(crate) mod field {
-    pub const END: u64 = 1;
-    pub const NEEDS_COMPACTION: u64 = 2;
-    /// Set in the fields that a reader may not skip.
-    pub const REQUIRED: u64 = 1 << 6;
-}
-
-#[derive(Default)]
-struct Edit {
-    comparer: Option<String>,
-    first_log: Option<u64>,
-    last_sequence: Option<u64>,
-    deleted: Vec<u64>,
-    added: Vec<TableMeta>,
-    /// The first feature met that geth does not use. Decoding stops there.
-    unsupported: Option<String>,
-}
-
-impl Edit {
-    fn decode(mut input: &[u8]) -> Option<Self> {
-        let input = &mut input;
-        let mut edit = Self::default();
-        while !input.is_empty() && edit.unsupported.is_none() {
-            match take_varint(input)? {
-                tag::COMPARER => {
-                    edit.comparer = Some(String::from_utf8_lossy(take_bytes(input)?).into_owned());
-                }
-                tag::LOG_NUMBER => edit.first_log = Some(take_at_most(input, MAX_FILE_NUMBER)?),
-                tag::LAST_SEQUENCE => edit.last_sequence = Some(take_at_most(input, MAX_SEQUENCE)?),
-                tag::COMPACT_POINTER => {
-                    take_varint(input)?;
-                    take_bytes(input)?;
-                }
-                tag::NEXT_FILE_NUMBER | tag::PREVIOUS_LOG_NUMBER => {
-                    take_varint(input)?;
-                }
-                tag::DELETED_TABLE => {
-                    take_at_most(input, MAX_LEVEL)?;
-                    edit.deleted.push(take_varint(input)?);
-                }
-                tag @ (tag::NEW_TABLE
-                | tag::NEW_TABLE_WITH_SEQUENCES
-                | tag::NEW_TABLE_WITH_FIELDS) => {
-                    edit.decode_table(tag, input)?;
-                }
-                other => edit.unsupported = Some(format!("manifest tag {other}")),
-            }
-        }
-        Some(edit)
-    }
-
-    fn decode_table(&mut self, tag: u64, input: &mut &[u8]) -> Option<()> {
-        let mut table = TableMeta {
-            level: take_at_most(input, MAX_LEVEL)? as u8,
-            number: take_at_most(input, MAX_FILE_NUMBER)?,
-            size: take_varint(input)?,
-            smallest: InternalKey::decode(take_bytes(input)?)?,
-            largest: InternalKey::decode(take_bytes(input)?)?,
-            largest_sequence: MAX_SEQUENCE,
-            ..TableMeta::default()
-        };
-        if tag != tag::NEW_TABLE {
-            table.smallest_sequence = take_at_most(input, MAX_SEQUENCE)?;
-            table.largest_sequence = take_at_most(input, MAX_SEQUENCE)?;
-        }
-        if tag == tag::NEW_TABLE_WITH_FIELDS {
-            self.decode_fields(&mut table, input)?;
-        }
-        if table.smallest <= table.largest {
-            self.added.push(table);
-            Some(())
-        } else {
-            None
-        }
-    }
-
-    fn decode_fields(&mut self, table: &mut TableMeta, input: &mut &[u8]) -> Option<()> {
-        loop {
-            match take_varint(input)? {
-                field::END => return Some(()),
-                field::NEEDS_COMPACTION => table.needs_compaction = take_bytes(input)? == [1],
-                other if other & field::REQUIRED != 0 => {
-                    self.unsupported = Some(format!("manifest field {other}"));
-                    return Some(());
-                }
-                _ => {
-                    take_bytes(input)?;
-                }
-            }
-        }
-    }
-}
-
-fn take_at_most(input: &mut &[u8], limit: u64) -> Option<u64> {
-    take_varint(input).filter(|value| *value <= limit)
-}
 
 /// The sum of a manifest's readable edits.
 #[derive(Debug, Default)]
@@ -138,35 +27,64 @@ pub(crate) struct Manifest {
     pub broken_at: Option<u64>,
     pub is_torn: bool,
     pub edits: u64,
+    /// By id. To an engine without column families, all is of family 0.
+    pub families: BTreeMap<u32, Family>,
+    pub dropped_families: BTreeMap<u32, Vec<u8>>,
+    pub highest_family: u32,
+    pub blob_files: BTreeMap<u64, BlobMeta>,
+    pub notes: ManifestNotes,
+}
+
+/// What a new manifest of RocksDB's takes over from the old one, besides files and families.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ManifestNotes {
+    pub database_id: Option<Vec<u8>>,
+    /// 0 before RocksDB 7, which deletes logs without noting it.
+    pub oldest_kept_log: u64,
 }
 
 impl Manifest {
     /// `None` if the file is absent.
     pub fn read(store: &Store, number: u64, listing: &Listing) -> Result<Option<Self>> {
-        let name = directory::manifest_name(number);
-        let Some(file) = LogFile::open(&store.disk, &store.dir.join(&name), number, false)? else {
+        let (name, engine) = (directory::manifest_name(number), store.engine);
+        let Some(file) = LogFile::open(&store.disk, &store.dir.join(&name), engine, number, false)?
+        else {
             return Ok(None);
         };
         let mut manifest = Self { number, ..Self::default() };
-        let mut has_snapshot = false;
+        // RocksDB's snapshot has several edits, and only the one after it numbers the next file.
+        let (mut has_snapshot, mut is_usable) = (false, engine != Engine::RocksDb);
+        let mut group: Vec<Edit> = Vec::new();
         let mut records = Records::new(&file, usize::MAX);
         while let Some(event) = records.next()? {
             let (offset, edit) = match event {
-                Event::Record(record) => (record.offset, Edit::decode(records.payload())),
+                Event::Record(record) => (record.offset, Edit::decode(engine, records.payload())),
                 Event::Break { offset } => (offset, None),
             };
-            match edit {
-                Some(edit) => {
-                    has_snapshot |= edit.comparer.is_some();
-                    manifest.apply(edit, listing)?;
-                }
-                None => manifest.broken_at = manifest.broken_at.or(Some(offset)),
+            let Some(edit) = edit else {
+                manifest.broken_at = manifest.broken_at.or(Some(offset));
+                continue;
+            };
+            has_snapshot |= edit.comparer.is_some();
+            is_usable |= edit.has_next_file_number;
+            let ends_group = edit.rest_of_group == 0;
+            group.push(edit);
+            if ends_group {
+                group.drain(..).try_for_each(|edit| manifest.apply(edit, listing))?;
             }
         }
-        if !has_snapshot {
+        if !has_snapshot || !is_usable {
             manifest.broken_at = Some(0);
         }
-        manifest.is_torn = records.torn_at().is_some();
+        manifest.is_torn = records.torn_at().is_some() || !group.is_empty();
+        // RocksDB forgives only a record that is cut short.
+        if let Some(offset) =
+            records.torn_at().filter(|_| engine == Engine::RocksDb && records.is_garbled())
+        {
+            manifest.broken_at = manifest.broken_at.or(Some(offset));
+        }
+        let first_logs = manifest.families.values().map(|family| family.first_log);
+        manifest.first_log = first_logs.min().unwrap_or(0).max(manifest.notes.oldest_kept_log);
         for flip in file.flips() {
             store.damage.note_flip(&name, flip);
         }
@@ -177,13 +95,27 @@ impl Manifest {
         if let Some(feature) = edit.unsupported {
             return Err(Error::Unsupported(feature));
         }
-        if let Some(comparer) = edit.comparer.filter(|comparer| comparer != COMPARER) {
+        if let Some(comparer) = edit.comparer.as_ref().filter(|comparer| *comparer != COMPARER) {
             return Err(Error::Unsupported(format!("the comparer {comparer:?}")));
         }
         self.edits += 1;
-        self.first_log = edit.first_log.unwrap_or(self.first_log);
         self.last_sequence = edit.last_sequence.unwrap_or(self.last_sequence);
-        for number in edit.deleted {
+        self.highest_family = self.highest_family.max(edit.highest_family).max(edit.family);
+        self.notes.oldest_kept_log = self.notes.oldest_kept_log.max(edit.oldest_kept_log);
+        self.notes.database_id = edit.database_id.or(self.notes.database_id.take());
+
+        let (id, mut deleted) = (edit.family, edit.deleted);
+        let family = self.families.entry(id).or_insert(Family { id, ..Family::default() });
+        family.first_log = family.first_log.max(edit.first_log.unwrap_or(0));
+        if let Some(name) = edit.new_family {
+            family.name = name;
+        }
+        if edit.drops_family {
+            self.dropped_families.extend(self.families.remove(&id).map(|own| (id, own.name)));
+            let own = self.tables.values().filter(|table| table.family_id == id);
+            deleted.extend(own.map(|table| table.number));
+        }
+        for number in deleted {
             self.tables.remove(&number);
             if listing.tables.contains_key(&number) {
                 self.obsolete.insert(number);
@@ -192,8 +124,37 @@ impl Manifest {
         // A table that moves to another level is deleted and added in one edit.
         for table in edit.added {
             self.obsolete.remove(&table.number);
-            self.tables.insert(table.number, table);
+            self.tables.insert(table.number, TableMeta { family_id: id, ..table });
+        }
+        for mut blobs in edit.blob_files {
+            blobs.file.family_id = id;
+            self.blob_files.insert(blobs.file.number, blobs);
+        }
+        for garbage in edit.garbage {
+            let Some(blobs) = self.blob_files.get_mut(&garbage.file) else { continue };
+            blobs.garbage_count = blobs.garbage_count.saturating_add(garbage.count);
+            blobs.garbage_bytes = blobs.garbage_bytes.saturating_add(garbage.bytes);
+            if blobs.garbage_count >= blobs.count {
+                self.blob_files.remove(&garbage.file);
+            }
         }
         Ok(())
+    }
+
+    /// Gives each file's keys their prefix, and drops the blob files that are out of use. No edit
+    /// deletes one: it ends when it is older than all that its family's tables refer to.
+    pub fn apply_families(&mut self, families: &Families) {
+        let mut oldest: BTreeMap<u32, u64> = BTreeMap::new();
+        self.tables.retain(|_, table| {
+            if let Some(number) = table.oldest_blob_file {
+                let own = oldest.entry(table.family_id).or_insert(number);
+                *own = number.min(*own);
+            }
+            table.enter_family(families)
+        });
+        self.blob_files.retain(|number, blobs| {
+            oldest.get(&blobs.file.family_id).is_some_and(|oldest| oldest <= number)
+                && blobs.file.enter_family(families)
+        });
     }
 }

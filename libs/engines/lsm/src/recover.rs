@@ -1,7 +1,8 @@
 //! Decides which tables and logs make up the database: by the manifest if the files agree with it,
 //! and otherwise by the files themselves.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,20 +10,21 @@ use std::thread;
 
 use reknit_kv::KeyRange;
 
+use crate::blob::Reference;
 use crate::damage::DamageKind;
 use crate::directory::{self, Listing, TableFile};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::family_list;
 use crate::identity::Identity;
-use crate::key::MAX_SEQUENCE;
+use crate::key::{MAX_SEQUENCE, kind};
 use crate::log::replay::{Logs, Replay};
 use crate::manifest::Manifest;
-use crate::source::{Scope, Source};
-use crate::table::footer::BadFooter;
-use crate::table::meta::{Bounds, TableMeta};
-use crate::table::open;
+use crate::rocks_options::RocksOptions;
+use crate::source::scan_table;
+use crate::table::footer::{BadFooter, read_footer};
+use crate::table::meta::{BlobMeta, Bounds, TableMeta};
 use crate::table::store::Store;
-use crate::table::window::LARGEST_READ;
 use crate::view::{Run, View};
 
 /// Pebble numbers its first write 10.
@@ -38,16 +40,35 @@ pub(crate) fn recover(
     store: &Store,
     listing: &Listing,
     identity: &Identity,
+    options: &RocksOptions,
     replay: Replay,
 ) -> Result<View> {
-    let recovery = Recovery::begin(store, listing, identity)?;
-    let logs =
-        Logs::read(&store.disk, &store.dir, listing, store.engine, recovery.manifest.first_log)?;
+    let recovery = Recovery::begin(store, listing, identity, options)?;
+    let mut logs = Logs::read(store, listing, recovery.manifest.first_log)?;
+    if store.engine == Engine::RocksDb {
+        logs.excuse_torn_ends(recovery.manifest.last_sequence, recovery.newest_named_log());
+    }
+    if logs.has_unknown_family {
+        return Err(Error::NamelessFamily);
+    }
     if recovery.manifest.broken_at.is_some() || recovery.is_manifest_behind(&logs)? {
+        if options.has_few_levels {
+            return Err(Error::Unsupported("fewer than 7 levels, and a damaged manifest".into()));
+        }
         recovery.rebuild(logs, replay)
     } else {
         recovery.follow_manifest(logs, replay)
     }
+}
+
+/// Gives `store` its column families, and goes no further.
+pub(crate) fn find_families(
+    store: &Store,
+    listing: &Listing,
+    identity: &Identity,
+    options: &RocksOptions,
+) -> Result<()> {
+    Recovery::begin(store, listing, identity, options).map(drop)
 }
 
 struct Recovery<'a> {
@@ -62,7 +83,12 @@ struct Recovery<'a> {
 }
 
 impl<'a> Recovery<'a> {
-    fn begin(store: &'a Store, listing: &'a Listing, identity: &Identity) -> Result<Self> {
+    fn begin(
+        store: &'a Store,
+        listing: &'a Listing,
+        identity: &Identity,
+        options: &RocksOptions,
+    ) -> Result<Self> {
         let read = |number| Manifest::read(store, number, listing);
         let mut found = identity.manifest.map(read).transpose()?.flatten();
         let is_stand_in = found.is_none();
@@ -83,6 +109,10 @@ impl<'a> Recovery<'a> {
         if store.engine == Engine::Pebble && manifest.number > FIRST_MANIFEST && manifest.edits < 2
         {
             manifest.broken_at = manifest.broken_at.or(Some(0));
+        }
+        if store.engine == Engine::RocksDb {
+            let families = family_list::find(store, listing, &options.families, &mut manifest)?;
+            manifest.apply_families(store.families.get_or_init(|| families));
         }
         for table in manifest.tables.values_mut() {
             let file = listing.tables.get(&table.number);
@@ -128,8 +158,9 @@ impl<'a> Recovery<'a> {
     fn finished_unlisted(&self) -> Result<Vec<TableMeta>> {
         let mut finished = Vec::new();
         for (number, file) in self.unlisted() {
-            let meta = unlisted_meta(number, file);
-            if has_footer(self.store, &meta)? {
+            if let Some(meta) = unlisted_meta(self.store, number, file)?
+                && has_footer(self.store, &meta)?
+            {
                 finished.push(meta);
             }
         }
@@ -157,6 +188,11 @@ impl<'a> Recovery<'a> {
         unlisted.map(|(number, file)| (*number, *file))
     }
 
+    /// The first log of the column family that was flushed last.
+    fn newest_named_log(&self) -> u64 {
+        self.manifest.families.values().map(|family| family.first_log).max().unwrap_or(0)
+    }
+
     fn misses_first_log(&self, logs: &Logs) -> bool {
         let first_log = self.manifest.first_log;
         let lacks = |numbers: Range<u64>| self.listing.logs.range(numbers).next().is_none();
@@ -165,8 +201,16 @@ impl<'a> Recovery<'a> {
             let may_be_replaced = !lacks(first_log..u64::MAX) && !self.starts_late(logs);
             return first_log > 0 && lacks(first_log..first_log + 1) && !may_be_replaced;
         }
+        if self.store.engine == Engine::RocksDb {
+            let newest = self.newest_named_log();
+            let notes_deletions = self.manifest.notes.oldest_kept_log > 0;
+            let lacks_newest = lacks(newest..u64::MAX);
+            if !notes_deletions || lacks_newest && newest > self.manifest.number {
+                return lacks_newest;
+            }
+        }
         // Pebble opens by numbering a log, then writing a manifest, a log and its options, in that
-        // order. Version 2 gives that log a second, later number.
+        // order. Version 2 gives that log a second, later number, as RocksDB does.
         let Some(&options) = self.listing.options.keys().next_back() else {
             return !self.listing.tables.is_empty() && lacks(first_log..u64::MAX);
         };
@@ -179,7 +223,10 @@ impl<'a> Recovery<'a> {
 
     /// Whether some writes are neither in the manifest's tables nor in the logs.
     fn misses_writes(&self, logs: &Logs) -> bool {
-        self.misses_first_log(logs) || self.starts_late(logs) || logs.has_gap()
+        // RocksDB lets a client write past the log, so there a gap alone proves nothing.
+        let gaps_count =
+            self.store.engine != Engine::RocksDb || self.is_stand_in || self.manifest.is_torn;
+        self.misses_first_log(logs) || gaps_count && (self.starts_late(logs) || logs.has_gap())
     }
 
     fn starts_late(&self, logs: &Logs) -> bool {
@@ -204,7 +251,14 @@ impl<'a> Recovery<'a> {
         let tables: Vec<_> = self.manifest.tables.into_values().map(Arc::new).collect();
         open_suspect_tables(self.store, self.listing, &tables)?;
         let unflushed = logs.replay(&self.store.damage, replay);
-        Ok(View { runs: Run::pack(tables), unflushed, last_sequence, has_lost_levels: false })
+        let Manifest { blob_files, notes, .. } = self.manifest;
+        for blobs in blob_files.values() {
+            if !self.listing.blob_files.contains_key(&blobs.file.number) {
+                self.store.file(&blobs.file)?;
+            }
+        }
+        let (runs, blob_files) = (Run::pack(tables), Arc::new(blob_files));
+        Ok(View { runs, unflushed, last_sequence, has_lost_levels: false, blob_files, notes })
     }
 
     /// Takes every table in the folder that is not known to be obsolete, all as level 0, where
@@ -222,10 +276,26 @@ impl<'a> Recovery<'a> {
 
         let (mut finished, mut unfinished) = (Vec::new(), Vec::new());
         for (number, file) in self.unlisted() {
-            let meta = unlisted_meta(number, file);
-            if has_footer(store, &meta)? { &mut finished } else { &mut unfinished }.push(meta);
+            let bare = TableMeta::unlisted(number, file);
+            match unlisted_meta(store, number, file)? {
+                Some(meta) if has_footer(store, &meta)? => finished.push(meta),
+                Some(meta) => unfinished.push(meta),
+                // Its keys may be those of any column family.
+                None if store.family_of(&bare)?.is_none() => {
+                    store.note(&bare, DamageKind::CutTable, 0, Some(KeyRange::ALL));
+                }
+                None => {}
+            }
         }
-        let mut tables = survey_all(store, &finished)?;
+        let mut tables = Vec::new();
+        for table in survey_all(store, &finished)? {
+            // A compaction finishes its tables before the blob file that they refer to.
+            if store.has_finished_blob_files(&table)? {
+                tables.push(table);
+            } else {
+                unfinished.push((*table).clone());
+            }
+        }
         self.note_lost_files(&tables, &logs);
 
         let present = self.manifest.tables.values().filter(|table| self.is_present(table));
@@ -235,15 +305,21 @@ impl<'a> Recovery<'a> {
         tables.extend(listed);
 
         // LevelDB's manifest has no sequence numbers for a table, but its own covers them all.
-        let sequences = tables.iter().map(|table| table.largest_sequence);
-        let flushed = sequences.filter(|sequence| *sequence < MAX_SEQUENCE).max().unwrap_or(0);
-        let last_sequence = flushed.max(self.manifest.last_sequence).max(logs.last_sequence());
-        logs.drop_stale(flushed);
+        let mut flushed: BTreeMap<Option<u8>, u64> = BTreeMap::new();
+        for table in tables.iter().filter(|table| table.largest_sequence < MAX_SEQUENCE) {
+            let highest = flushed.entry(table.prefix).or_default();
+            *highest = table.largest_sequence.max(*highest);
+        }
+        let last_sequence = self.manifest.last_sequence.max(logs.last_sequence());
+        let last_sequence = flushed.values().copied().fold(last_sequence, u64::max);
+        logs.drop_stale(&flushed);
         let mut view = View {
             runs: Run::pack(tables.clone()),
             unflushed: logs.replay(&store.damage, replay),
             last_sequence,
             has_lost_levels: true,
+            blob_files: Arc::default(),
+            notes: self.manifest.notes.clone(),
         };
 
         for meta in unfinished {
@@ -254,6 +330,7 @@ impl<'a> Recovery<'a> {
                 tables.push(Arc::new(table));
             }
         }
+        view.blob_files = Arc::new(survey_blob_files(store, &tables)?);
         view.runs = Run::pack(tables);
         Ok(view)
     }
@@ -296,7 +373,8 @@ fn find_misplaced_tables(store: &Store, listing: &Listing, manifest: &mut Manife
             continue;
         }
         for (number, file) in strays.iter().filter(|(_, file)| file.size == table.size) {
-            let found = survey(&store.scratch(), &unlisted_meta(*number, *file))?;
+            let Some(stray) = unlisted_meta(store, *number, *file)? else { continue };
+            let found = survey(&store.scratch(), &stray)?;
             if found.is_some_and(|found| found.smallest == table.smallest) {
                 (table.stored_as, table.suffix) = (Some(*number), file.suffix);
                 store.note(table, DamageKind::MisplacedTable, 0, None);
@@ -312,8 +390,9 @@ pub(crate) fn leftover_tables(store: &Store, listing: &Listing, view: &View) -> 
     let listed: BTreeSet<u64> = view.tables().map(|table| table.number).collect();
     let mut runs = Vec::new();
     for (number, file) in listing.tables.iter().filter(|(number, _)| !listed.contains(number)) {
-        let meta = unlisted_meta(*number, *file);
-        if has_footer(store, &meta)? {
+        if let Some(meta) = unlisted_meta(store, *number, *file)?
+            && has_footer(store, &meta)?
+        {
             runs.extend(Run::pack(vec![Arc::new(meta)]));
         }
     }
@@ -332,35 +411,33 @@ fn open_suspect_tables(store: &Store, listing: &Listing, tables: &[Arc<TableMeta
     Ok(())
 }
 
-fn unlisted_meta(number: u64, file: TableFile) -> TableMeta {
-    TableMeta {
-        number,
-        suffix: file.suffix,
-        size: file.size,
-        is_unbounded: true,
-        ..TableMeta::default()
+/// `None` for a table of RocksDB's whose family is dropped, or cannot be read.
+fn unlisted_meta(store: &Store, number: u64, file: TableFile) -> Result<Option<TableMeta>> {
+    let mut meta = TableMeta::unlisted(number, file);
+    if store.engine != Engine::RocksDb {
+        return Ok(Some(meta));
     }
+    let Some((id, _)) = store.family_of(&meta)? else { return Ok(None) };
+    meta.family_id = id;
+    Ok(if meta.enter_family(store.families()) { Some(meta) } else { None })
+}
+
+/// All that `tables` refer to. How much of each is garbage is not known, and none is assumed.
+fn survey_blob_files(store: &Store, tables: &[Arc<TableMeta>]) -> Result<BTreeMap<u64, BlobMeta>> {
+    let mut blob_files = BTreeMap::new();
+    for table in tables {
+        for number in store.blob_files_of(table)? {
+            if let Entry::Vacant(place) = blob_files.entry(number) {
+                place.insert(store.survey_blob_file(number, table)?);
+            }
+        }
+    }
+    Ok(blob_files)
 }
 
 fn has_footer(store: &Store, meta: &TableMeta) -> Result<bool> {
     let Some(file) = store.file(meta)? else { return Ok(false) };
-    Ok(!matches!(open::read_footer(&file, meta.size)?, Err(BadFooter::Absent)))
-}
-
-/// Visits a table's entries for as long as `visit` returns true.
-fn scan(
-    store: &Store,
-    meta: &TableMeta,
-    mut visit: impl FnMut(&Source<'_>) -> Result<bool>,
-) -> Result<()> {
-    let tables = [Arc::new(meta.clone())];
-    let mut scope = Scope::until(&[]);
-    let mut source = Source::of_tables(store, &tables, LARGEST_READ);
-    let mut has_entry = source.seek(&[], &mut scope)?;
-    while has_entry && visit(&source)? {
-        has_entry = source.next_version(&mut scope)?;
-    }
-    Ok(())
+    Ok(!matches!(read_footer(store.engine, &file, meta.size)?, Err(BadFooter::Absent)))
 }
 
 /// Whether a table without a footer only repeats what is elsewhere, as the output of an interrupted
@@ -368,7 +445,7 @@ fn scan(
 fn is_redundant(store: &Store, view: &View, meta: &TableMeta) -> Result<bool> {
     let mut is_redundant = true;
     let mut sampled = 0;
-    scan(store, meta, |entry| {
+    scan_table(store, meta, |entry| {
         let elsewhere = view.newest(store, entry.key())?;
         is_redundant = elsewhere
             .is_some_and(|version| version.trailer.sequence() >= entry.trailer().sequence());
@@ -381,8 +458,11 @@ fn is_redundant(store: &Store, view: &View, meta: &TableMeta) -> Result<bool> {
 /// Reads a whole table for what a manifest would say of it. `None` if nothing survives.
 fn survey(store: &Store, meta: &TableMeta) -> Result<Option<TableMeta>> {
     let mut bounds = Bounds::default();
-    scan(store, meta, |entry| {
+    scan_table(store, meta, |entry| {
         bounds.add(entry.key(), entry.trailer());
+        if entry.trailer().kind() == kind::BLOB {
+            bounds.add_blob_file(Reference::decode(entry.value())?.file);
+        }
         Ok(true)
     })?;
     for tombstone in store.table(meta)?.tombstones.fragments() {

@@ -10,7 +10,7 @@ use crate::table::block::{self, Row, Step};
 use crate::table::meta::TableMeta;
 use crate::table::store::Store;
 use crate::table::walk::Walk;
-use crate::table::window::Window;
+use crate::table::window::{LARGEST_READ, Window};
 use crate::tombstones::Ahead;
 
 /// A buffer that one large value has blown up is given back beyond this size.
@@ -212,9 +212,10 @@ impl<'a> Source<'a> {
                     *walk = enter_table(store, waiting, &[], scope)?;
                 };
                 self.file = current.meta.number;
+                self.row.set_prefix(current.meta.prefix);
                 let stored =
                     window.read(store, current.meta, handle.offset, handle.stored_length())?;
-                let is_sound = store.check(current.meta, handle, stored)
+                let is_sound = store.check(current.meta, current.table.checksum, handle, stored)
                     && block::unpack(stored, &mut self.contents)?;
                 if is_sound { block::rows_length(&self.contents) } else { None }
             }
@@ -243,4 +244,20 @@ fn enter_table<'a>(
     let walk = Walk::new(store, meta, key)?;
     scope.tombstones.add(&walk.table.tombstones);
     Ok(Some(walk))
+}
+
+/// Visits a table's entries for as long as `visit` returns true.
+pub(crate) fn scan_table(
+    store: &Store,
+    meta: &TableMeta,
+    mut visit: impl FnMut(&Source<'_>) -> Result<bool>,
+) -> Result<()> {
+    let tables = [Arc::new(meta.clone())];
+    let mut scope = Scope::until(&[]);
+    let mut source = Source::of_tables(store, &tables, LARGEST_READ);
+    let mut has_entry = source.seek(&[], &mut scope)?;
+    while has_entry && visit(&source)? {
+        has_entry = source.next_version(&mut scope)?;
+    }
+    Ok(())
 }

@@ -1,15 +1,17 @@
 //! The tables and logs that make up a database, arranged for reading.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::error::Result;
 use crate::key::{self, MAX_SEQUENCE, Trailer, kind};
 use crate::log::replay::Unflushed;
 use crate::log::spill::GroupReader;
+use crate::manifest::ManifestNotes;
 use crate::merge::Merge;
 use crate::source::{Scope, Source};
 use crate::table::lookup;
-use crate::table::meta::TableMeta;
+use crate::table::meta::{BlobMeta, TableMeta};
 use crate::table::store::Store;
 
 /// The read buffers of one cursor, which its runs and the segments of large WALs share.
@@ -90,6 +92,8 @@ pub(crate) struct View {
     pub last_sequence: u64,
     /// No manifest says which level a table belongs to.
     pub has_lost_levels: bool,
+    pub blob_files: Arc<BTreeMap<u64, BlobMeta>>,
+    pub notes: ManifestNotes,
 }
 
 impl View {

@@ -65,7 +65,15 @@ fn first_half(hash: B256) -> u128 {
 
 /// What is wrong with the code of this hash, if anything.
 pub fn judge_code(state: &dyn StateReader, hash: B256) -> Result<Option<Defect>, StoreError> {
-    Ok(match state.item(&Item::code(hash, B256::ZERO))? {
+    judge_code_of(state, hash, B256::ZERO)
+}
+
+fn judge_code_of(
+    state: &dyn StateReader,
+    hash: B256,
+    account: B256,
+) -> Result<Option<Defect>, StoreError> {
+    Ok(match state.item(&Item::code(hash, account))? {
         None => Some(Defect::Missing),
         Some(code) if keccak256(&code) != hash => Some(Defect::Wrong),
         Some(_) => None,
@@ -84,9 +92,12 @@ impl<'a> CodeChecker<'a> {
         Self { state, index, recent: Vec::new() }
     }
 
-    pub fn judge(&mut self, hash: B256) -> Result<Option<Defect>, ReadError> {
+    pub fn judge(&mut self, hash: B256, account: B256) -> Result<Option<Defect>, ReadError> {
         if self.index.contains(hash) {
             return Ok(None);
+        }
+        if self.state.has_code_by_account() {
+            return Ok(judge_code_of(self.state, hash, account)?);
         }
         self.recent.resize(RECENT_VERDICTS, None);
         let recent = &mut self.recent[first_half(hash) as usize % RECENT_VERDICTS];

@@ -20,13 +20,15 @@ pub enum FlatExtent {
     Whole,
     /// The keys up to and including this marker. The client is still generating the rest.
     UpTo(Vec<u8>),
+    /// The entries that there are. For any other key it reads the trie.
+    Present,
 }
 
 impl FlatExtent {
     #[inline]
     fn covers(&self, key: &[u8]) -> bool {
         match self {
-            Self::Whole => true,
+            Self::Whole | Self::Present => true,
             Self::UpTo(marker) => key <= marker.as_slice(),
         }
     }
@@ -86,9 +88,11 @@ impl<'a> FlatCursors<'a> {
 
     /// Whether the client reads all below `node` from the flat state.
     pub fn covers(&self, node: &Item) -> bool {
-        let extent = self.slots.extent;
-        *extent == FlatExtent::Whole
-            || extent.covers(&Span::below(node.owner, &node.path).last.bytes())
+        match self.slots.extent {
+            FlatExtent::Whole => true,
+            FlatExtent::Present => false,
+            extent => extent.covers(&Span::below(node.owner, &node.path).last.bytes()),
+        }
     }
 
     /// Counts the remaining entries, but stops once the count exceeds `limit`.
@@ -149,6 +153,9 @@ impl<'a, const N: usize> FlatCursor<'a, N> {
             return Ok(());
         }
         if !self.advance_to(key, mender)? {
+            if *self.extent == FlatExtent::Present {
+                return Ok(());
+            }
             return mender.take_fault(fault(Defect::Missing, key), leaf);
         }
         self.ahead = None;

@@ -33,6 +33,12 @@ pub trait StateReader {
     /// Callers skip an entry whose value is empty or whose key has the wrong form.
     fn cursor<'a>(&'a self, column: Column, range: &KeyRange) -> Box<dyn Cursor + 'a>;
 
+    /// Whether each account has its own copy of its code, which [`Self::item`] finds by the item's
+    /// owner. [`Column::Codes`] is then empty.
+    fn has_code_by_account(&self) -> bool {
+        false
+    }
+
     /// Decodes a value of [`Column::Accounts`]. `None` if the client could not.
     fn decode_account<'v>(&self, stored: &'v [u8]) -> Option<Account<'v>>;
 }

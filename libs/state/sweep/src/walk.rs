@@ -217,7 +217,7 @@ impl Walk<'_> {
             }
             if let Some(codes) = &mut self.codes
                 && account.has_code()
-                && let Some(defect) = codes.judge(account.code_hash)?
+                && let Some(defect) = codes.judge(account.code_hash, key)?
             {
                 let fault = Fault::Code { defect, hash: account.code_hash, account: Some(key) };
                 self.mender.take_fault(fault, &[])?;

@@ -67,7 +67,7 @@ fn newest_entries<'a>(
     let mut entries: Vec<_> = bin::entries(buffer).map(entry).collect();
     // The sort is stable, so the newest entry of a key is still the first, which is kept.
     entries.reverse();
-    entries.sort_by(|a, b| a.salted.cmp(&b.salted));
+    entries.sort_by_key(|entry| entry.salted);
     entries.dedup_by_key(|entry| entry.salted);
     Ok(entries)
 }

@@ -11,6 +11,7 @@ use reknit_chain::{
 };
 use reknit_devp2p::PeerTable;
 use reknit_driver::Error;
+use reknit_ethereum::{Patch, Remote};
 use reknit_freezer::{Numbers, Replacements, Rewrite};
 use reknit_kv::{CancellationToken, StoreError};
 use reknit_lsm::Database;
@@ -18,13 +19,11 @@ use reknit_trie::B256;
 use tracing::info;
 
 use super::lost_end::extend_chain;
-use super::remote::Remote;
 use crate::chain::recheck::Recheck;
 use crate::files::{Files, GethFiles};
 use crate::repair::copies::Copies;
 use crate::repair::draft::Draft;
 use crate::repair::node_copy::BlockCopy;
-use crate::repair::patch::Patch;
 use crate::repair::step::Step;
 
 pub async fn mend_blocks(

@@ -8,5 +8,4 @@ pub mod indexes;
 pub mod journal;
 pub mod lost_end;
 pub mod notes;
-pub mod remote;
 pub mod thaw;

@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 use reknit_disk::{Disk, ReadOnlyFile};
 
 use crate::checksum::Flip;
+use crate::engine::Engine;
 use crate::error::{At, Result};
 
 /// The size of a log's blocks. No chunk crosses from one to the next.
@@ -59,6 +60,7 @@ impl Position {
 }
 
 pub(crate) struct LogFile {
+    pub engine: Engine,
     pub number: u64,
     file: ReadOnlyFile,
     /// The whole file, which spares a system call for each entry.
@@ -68,7 +70,13 @@ pub(crate) struct LogFile {
 
 impl LogFile {
     /// `None` if the file is absent.
-    pub fn open(disk: &Disk, path: &Path, number: u64, hold: bool) -> Result<Option<Self>> {
+    pub fn open(
+        disk: &Disk,
+        path: &Path,
+        engine: Engine,
+        number: u64,
+        hold: bool,
+    ) -> Result<Option<Self>> {
         let Some(file) = disk.open(path).at(path)? else { return Ok(None) };
         let mut held = None;
         if hold {
@@ -77,7 +85,7 @@ impl LogFile {
                 held = Some(bytes);
             }
         }
-        Ok(Some(Self { number, file, held, flips: RwLock::default() }))
+        Ok(Some(Self { engine, number, file, held, flips: RwLock::default() }))
     }
 
     pub fn size(&self) -> u64 {

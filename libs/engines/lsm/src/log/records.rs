@@ -6,7 +6,8 @@
 use super::file::{BLOCK_SIZE, LEGACY_HEADER, LogFile, Position, RECYCLABLE_HEADER};
 use crate::checksum::{Flip, Flipped, checksum, find_flip};
 use crate::coding::u32_at;
-use crate::error::Result;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
 
 const LENGTH_OFFSET: usize = 4;
 /// The checksum covers everything from the chunk's type on.
@@ -84,6 +85,7 @@ pub(crate) struct Records<'a> {
     payload_limit: usize,
     has_bad_sector: bool,
     torn_at: Option<u64>,
+    is_garbled: bool,
     is_done: bool,
 }
 
@@ -103,6 +105,7 @@ impl<'a> Records<'a> {
             payload_limit,
             has_bad_sector: false,
             torn_at: None,
+            is_garbled: false,
             is_done: false,
         }
     }
@@ -117,12 +120,20 @@ impl<'a> Records<'a> {
         self.torn_at
     }
 
+    /// Whether the last bad chunk has wrong bytes, and is not merely cut short by the file's end.
+    pub fn is_garbled(&self) -> bool {
+        self.is_garbled
+    }
+
     pub fn next(&mut self) -> Result<Option<Event>> {
         let mut open: Option<Record> = None;
         self.payload.clear();
         while !self.is_done && self.reach_chunk()? {
             let offset = self.block_offset + self.position as u64;
             let start = open.map_or(offset, |record| record.offset);
+            if offset == 0 && self.file.engine == Engine::RocksDb {
+                refuse_other_framing(&self.block)?;
+            }
             let header = match self.corrected_chunk() {
                 Chunk::Sound(header) if header.is_first == open.is_none() => header,
                 Chunk::Closed if open.is_none() => break,
@@ -215,6 +226,11 @@ impl<'a> Records<'a> {
 
     /// Moves on to the next record's first chunk, after a fault at `offset`.
     fn resynchronise(&mut self, offset: u64) -> Result<Option<Event>> {
+        let rest = &self.block[self.position..];
+        self.is_garbled = rest.first_chunk::<LEGACY_HEADER>().is_some_and(|[.., low, high, _]| {
+            let end = LEGACY_HEADER + usize::from(u16::from_le_bytes([*low, *high]));
+            end <= rest.len() || self.block.len() == BLOCK_SIZE
+        });
         let mut log_goes_on = false;
         while self.position < self.block.len() || self.load_next_block()? {
             match self.chunk() {
@@ -246,6 +262,23 @@ impl<'a> Records<'a> {
         self.position == 0
             && Header::parse(&self.block).is_some_and(|header| has_checksum(&self.block, header))
     }
+}
+
+/// With some options, RocksDB begins a log with a chunk of another type.
+fn refuse_other_framing(block: &[u8]) -> Result<()> {
+    let Some([.., low, high, kind]) = block.first_chunk::<LEGACY_HEADER>() else { return Ok(()) };
+    let (option, length) = match kind {
+        9 => ("wal_compression", LEGACY_HEADER),
+        130 => ("track_and_verify_wals", LEGACY_HEADER),
+        131 => ("track_and_verify_wals", RECYCLABLE_HEADER),
+        _ => return Ok(()),
+    };
+    let payload_length = u16::from_le_bytes([*low, *high]).into();
+    let header = Header { length, payload_length, is_first: true, is_last: true };
+    if header.end() <= block.len() && has_checksum(block, header) {
+        return Err(Error::Unsupported(format!("the option {option}")));
+    }
+    Ok(())
 }
 
 fn has_checksum(chunk: &[u8], header: Header) -> bool {

@@ -1,9 +1,9 @@
 //! Indexes the unflushed logs, and decides which of their writes count.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use reknit_disk::Disk;
 use reknit_kv::KeyRange;
 
 use super::batch::{self, Header, Operation};
@@ -15,6 +15,8 @@ use crate::damage::{DamageKind, DamageList};
 use crate::directory::{self, Listing};
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::family::{Families, prefixed};
+use crate::table::store::Store;
 use crate::tombstones::{Tombstone, Tombstones};
 
 /// Logs up to this size in all are kept in memory. Larger ones are scanned through a [`Spill`].
@@ -34,7 +36,7 @@ pub enum Replay {
 /// What the engine does with readable writes that follow lost ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogGap {
-    /// It drops them, or refuses to open. Pebble does so at damage inside a log.
+    /// It drops them, or refuses to open. Pebble and RocksDB do so at damage inside a log.
     EngineStops,
     /// It replays them.
     EngineGoesOn,
@@ -47,13 +49,25 @@ struct Stretch {
     tombstones: Vec<Tombstone>,
     /// The first sequence number, and the one after the last.
     sequences: Option<(u64, u64)>,
+    /// The sequence number of the last write to each column family, by its prefix.
+    newest_writes: BTreeMap<u8, u64>,
     /// Where the fault that ends it lies.
     broken_at: Option<u64>,
+    /// Nothing sound follows that fault in its log.
+    is_torn: bool,
 }
 
 impl Stretch {
     fn new(log: u64) -> Self {
-        Self { log, segments: Vec::new(), tombstones: Vec::new(), sequences: None, broken_at: None }
+        Self {
+            log,
+            segments: Vec::new(),
+            tombstones: Vec::new(),
+            sequences: None,
+            newest_writes: BTreeMap::new(),
+            broken_at: None,
+            is_torn: false,
+        }
     }
 }
 
@@ -63,8 +77,12 @@ pub(crate) struct Logs {
     files: Vec<Arc<LogFile>>,
     stretches: Vec<Stretch>,
     spill: Spill,
+    /// Whether a log skips sequence numbers within itself, as RocksDB's do at unlogged writes.
+    skips_sequences: bool,
     /// Whether the writes before the first of these logs are lost.
     pub has_lost_start: bool,
+    /// Whether they have writes to a column family that is newer than all that are known.
+    pub has_unknown_family: bool,
 }
 
 /// The writes that the engine would replay.
@@ -78,28 +96,33 @@ pub(crate) struct Unflushed {
 }
 
 impl Logs {
-    pub fn read(
-        disk: &Disk,
-        dir: &Path,
-        listing: &Listing,
-        engine: Engine,
-        first_log: u64,
-    ) -> Result<Self> {
+    pub fn read(store: &Store, listing: &Listing, first_log: u64) -> Result<Self> {
+        let Store { disk, dir, .. } = store;
+        let engine = store.engine;
         let sizes = listing.logs.range(first_log..).map(|(_, size)| *size);
         let hold = sizes.fold(0, u64::saturating_add) <= HELD_BYTES;
         let spill =
             if hold { Spill::default() } else { Spill::outside(&[dir, &listing.log_folder]) };
-        let mut logs =
-            Self { engine, files: Vec::new(), stretches: Vec::new(), spill, has_lost_start: false };
+        let mut logs = Self {
+            engine,
+            files: Vec::new(),
+            stretches: Vec::new(),
+            spill,
+            skips_sequences: false,
+            has_lost_start: false,
+            has_unknown_family: false,
+        };
         // A log is complete before the next one begins, so only the last can be torn. But LevelDB
         // creates the next, still empty, before it has finished recovering from a crash.
-        let is_begun = |size: u64| size > 0 || engine == Engine::Pebble;
+        let is_begun = |size: u64| size > 0 || engine != Engine::LevelDb;
         let last = listing.logs.iter().rfind(|(_, size)| is_begun(**size));
         let last = last.map(|(number, _)| number);
         for (number, _) in listing.logs.range(first_log..) {
             let path = listing.log_path(*number);
-            match LogFile::open(disk, &path, *number, hold)? {
-                Some(file) => logs.index(Arc::new(file), &path, Some(number) == last)?,
+            match LogFile::open(disk, &path, engine, *number, hold)? {
+                Some(file) => {
+                    logs.index(Arc::new(file), &path, store.families(), Some(number) == last)?
+                }
                 None => {
                     logs.stretches.push(Stretch { broken_at: Some(0), ..Stretch::new(*number) })
                 }
@@ -108,7 +131,13 @@ impl Logs {
         Ok(logs)
     }
 
-    fn index(&mut self, file: Arc<LogFile>, path: &Path, is_last: bool) -> Result<()> {
+    fn index(
+        &mut self,
+        file: Arc<LogFile>,
+        path: &Path,
+        families: &Families,
+        is_last: bool,
+    ) -> Result<()> {
         let mut builder = SegmentBuilder::new(Arc::clone(&file), path.to_owned());
         let mut stretch = Stretch::new(file.number);
         let mut records = Records::new(&file, batch::PIECE);
@@ -116,19 +145,37 @@ impl Logs {
             let offset = match event {
                 Event::Break { offset } => offset,
                 Event::Record(record) => {
-                    let visit = |operation: Operation<'_>| match operation {
-                        Operation::Point { key, trailer, position, length } => {
-                            builder.add(key, trailer, position, length);
+                    let visit = |id: u32, operation: Operation<'_>| {
+                        let mut prefix = None;
+                        if self.engine == Engine::RocksDb {
+                            self.has_unknown_family |= id > families.highest_id;
+                            // Each family is flushed on its own, and may have been dropped since.
+                            match families.by_id(id) {
+                                Some((own, family)) if family.first_log <= file.number => {
+                                    prefix = Some(own)
+                                }
+                                _ => return,
+                            }
                         }
-                        Operation::RangeDeletion { start, end, sequence } => {
-                            let (start, end) = (start.to_vec(), end.to_vec());
-                            stretch.tombstones.push(Tombstone { start, end, sequence });
-                        }
+                        let sequence = match operation {
+                            Operation::Point { key, trailer, position, length } => {
+                                builder.add(prefix, key, trailer, position, length);
+                                trailer.sequence()
+                            }
+                            Operation::RangeDeletion { start, end, sequence } => {
+                                let (start, end) = (prefixed(prefix, start), prefixed(prefix, end));
+                                stretch.tombstones.push(Tombstone { start, end, sequence });
+                                sequence
+                            }
+                        };
+                        stretch.newest_writes.extend(prefix.map(|prefix| (prefix, sequence)));
                     };
                     if let Some(header) = Header::parse(records.payload()) {
                         let is_sound =
                             batch::for_each(&file, record, header, records.payload(), visit)?;
                         let (first, end) = stretch.sequences.unwrap_or((header.sequence, 0));
+                        self.skips_sequences |=
+                            stretch.sequences.is_some() && header.sequence > end;
                         stretch.sequences = Some((first, end.max(header.sequence + header.count)));
                         if is_sound {
                             continue;
@@ -143,9 +190,30 @@ impl Logs {
         }
         stretch.segments = builder.take();
         stretch.broken_at = if is_last { None } else { records.torn_at() };
+        stretch.is_torn = stretch.broken_at.is_some();
         self.stretches.push(stretch);
         self.files.push(file);
         Ok(())
+    }
+
+    /// RocksDB does not mark the end of a log, and a recycled one goes on with what it held before.
+    /// So a torn log has lost nothing if the next follows on it, or if no later write is known.
+    /// `flushed` is the manifest's last sequence number, and `newest_log` the last that it names.
+    pub fn excuse_torn_ends(&mut self, flushed: u64, newest_log: u64) {
+        for position in 0..self.stretches.len() {
+            let (stretch, later) = (&self.stretches[position], &self.stretches[position + 1..]);
+            let is_last = || match stretch.sequences {
+                Some((_, end)) => flushed < end,
+                None => {
+                    newest_log <= stretch.log && later.iter().all(|own| own.sequences.is_none())
+                }
+            };
+            if self.stretches[position].is_torn
+                && self.continues_at(position + 1).unwrap_or_else(is_last)
+            {
+                self.stretches[position].broken_at = None;
+            }
+        }
     }
 
     pub fn first_sequence(&self) -> Option<u64> {
@@ -159,15 +227,26 @@ impl Logs {
 
     /// Whether writes are missing between two logs.
     pub fn has_gap(&self) -> bool {
-        self.last_gap().is_some()
+        !self.has_unlogged_writes() && self.last_gap().is_some()
+    }
+
+    fn has_unlogged_writes(&self) -> bool {
+        self.engine == Engine::RocksDb && self.skips_sequences
     }
 
     /// Without a manifest, flushed logs that wait to be recycled look like unflushed ones.
     /// Replaying them is harmless only if every later write is replayed too, so this drops the
-    /// logs that do not lead without a gap to `flushed`, the tables' highest sequence number.
-    pub fn drop_stale(&mut self, flushed: u64) {
-        let is_flushed =
-            |stretch: &Stretch| stretch.sequences.is_none_or(|(_, end)| end <= flushed);
+    /// logs that do not lead without a gap to the tables' highest sequence number. `flushed` has
+    /// that by the prefix of each column family, since RocksDB flushes them one by one.
+    pub fn drop_stale(&mut self, flushed: &BTreeMap<Option<u8>, u64>) {
+        let flushed_in = |prefix: Option<u8>| flushed.get(&prefix).copied().unwrap_or(0);
+        let is_flushed = |stretch: &Stretch| {
+            if self.engine == Engine::RocksDb {
+                stretch.newest_writes.iter().all(|(prefix, own)| *own <= flushed_in(Some(*prefix)))
+            } else {
+                stretch.sequences.is_none_or(|(_, end)| end <= flushed_in(None))
+            }
+        };
         let is_intact = |stretch: &Stretch| stretch.broken_at.is_none();
         let last_written = self.stretches.iter().rposition(|stretch| stretch.sequences.is_some());
         let stale = match last_written {
@@ -201,8 +280,8 @@ impl Logs {
         Some(first <= end)
     }
 
-    /// Pebble stops at a fault, so that what remains is the database of an earlier moment. LevelDB
-    /// skips it and goes on.
+    /// Pebble and RocksDB stop at a fault, so that what remains is the database of an earlier
+    /// moment. LevelDB skips it and goes on.
     pub fn replay(self, damage: &DamageList, replay: Replay) -> Arc<Unflushed> {
         for file in &self.files {
             for flip in file.flips() {
@@ -222,12 +301,15 @@ impl Logs {
                 Some(offset) => {
                     damage.note(&name, DamageKind::BadLog, offset, Some(KeyRange::ALL));
                     before_first_loss = before_first_loss.min(position + 1);
-                    if self.engine == Engine::Pebble {
+                    if self.engine != Engine::LevelDb {
                         engine_replays = engine_replays.min(position + 1);
                     }
                 }
                 // LevelDB writes a large batch straight to a table, which leaves a gap.
-                None if continues == Some(false) && self.engine == Engine::Pebble => {
+                None if continues == Some(false)
+                    && self.engine != Engine::LevelDb
+                    && !self.has_unlogged_writes() =>
+                {
                     damage.note(&name, DamageKind::LostLog, 0, Some(KeyRange::ALL));
                     before_first_loss = before_first_loss.min(position + 1);
                 }

@@ -12,7 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::batch::Encoded;
 use super::file::{LogFile, Position};
+use crate::engine::Engine;
 use crate::error::{At, Result};
+use crate::family::unprefixed;
 use crate::key::Trailer;
 use crate::table::block::{self, Handle};
 use crate::table::index::Index;
@@ -36,6 +38,8 @@ struct Slot {
     /// Spares a lookup the reading of other keys.
     key_hash: u16,
     kind: u8,
+    /// It counts only in RocksDB.
+    prefix: u8,
 }
 
 fn key_hash(key: &[u8]) -> u16 {
@@ -72,7 +76,7 @@ impl Segment {
         let mut scratch = Vec::new();
         for slot in self.slots_of(group) {
             let (key, value) = self.read(slot, &mut scratch)?;
-            block::put_row(rows, key, self.trailer(slot), value);
+            block::put_row(rows, self.prefix(slot), key, self.trailer(slot), value);
         }
         Ok(())
     }
@@ -101,7 +105,7 @@ impl Segment {
             span[start..end].clone_into(scratch);
             position.remove_headers(scratch);
             let (key, value) = self.decode(scratch)?;
-            block::put_row(rows, key, self.trailer(slot), value);
+            block::put_row(rows, self.prefix(slot), key, self.trailer(slot), value);
         }
         Ok(())
     }
@@ -116,7 +120,8 @@ impl Segment {
         let mut scratch = Vec::new();
         for slot in self.slots_of(group).iter().filter(|slot| slot.key_hash == hash) {
             let (found, value) = self.read(slot, &mut scratch)?;
-            if found == key {
+            let prefix = self.prefix(slot);
+            if key.starts_with(prefix.as_slice()) && found == unprefixed(prefix, key) {
                 return Ok(Some((self.trailer(slot), value.to_vec())));
             }
         }
@@ -132,6 +137,10 @@ impl Segment {
         let start = |group| self.groups.handle(group).offset as usize;
         let end = if group + 1 < self.groups.len() { start(group + 1) } else { self.slots.len() };
         &self.slots[start(group)..end]
+    }
+
+    fn prefix(&self, slot: &Slot) -> Option<u8> {
+        if self.file.engine == Engine::RocksDb { Some(slot.prefix) } else { None }
     }
 
     fn trailer(&self, slot: &Slot) -> Trailer {
@@ -152,7 +161,7 @@ impl Segment {
 
     /// An entry's key and value.
     fn decode<'a>(&self, entry: &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
-        match Encoded::parse(entry) {
+        match Encoded::parse(self.file.engine, entry) {
             Some(encoded) if encoded.length == entry.len() => {
                 Ok((encoded.key, &entry[encoded.value_start..]))
             }
@@ -195,7 +204,14 @@ impl SegmentBuilder {
         }
     }
 
-    pub fn add(&mut self, key: &[u8], trailer: Trailer, position: Position, length: u32) {
+    pub fn add(
+        &mut self,
+        prefix: Option<u8>,
+        key: &[u8],
+        trailer: Trailer,
+        position: Position,
+        length: u32,
+    ) {
         let used = self.keys.len() + key.len() + self.entries.len() * size_of::<Unsorted>();
         let end = position.span(length as usize).end;
         let covered = self.first.map_or(0, |(first, _)| end - first.offset);
@@ -207,9 +223,11 @@ impl SegmentBuilder {
             (0, 0)
         });
         self.end = end;
-        let slot = Slot { offset, sequence, length, key_hash: key_hash(key), kind: trailer.kind() };
         let start = self.keys.len() as u32;
+        self.keys.extend(prefix);
         self.keys.extend_from_slice(key);
+        let (key_hash, prefix) = (key_hash(&self.keys[start as usize..]), prefix.unwrap_or(0));
+        let slot = Slot { offset, sequence, length, key_hash, kind: trailer.kind(), prefix };
         self.entries.push(Unsorted { key: start..self.keys.len() as u32, slot });
     }
 

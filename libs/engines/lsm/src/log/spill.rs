@@ -196,6 +196,7 @@ mod tests {
     use reknit_disk::Disk;
 
     use super::*;
+    use crate::engine::Engine;
     use crate::key::{Trailer, kind};
     use crate::log::file::{BLOCK_SIZE, LEGACY_HEADER, LogFile, Position};
     use crate::log::segment::SegmentBuilder;
@@ -211,11 +212,13 @@ mod tests {
         let wal: Vec<u8> = chunks.flat_map(|chunk| [&[9; LEGACY_HEADER], chunk].concat()).collect();
         let path = directory.join("000001.log");
         std::fs::write(&path, wal).unwrap();
-        let file = LogFile::open(&Disk::default(), &path, 1, false).unwrap().unwrap();
+        let file =
+            LogFile::open(&Disk::default(), &path, Engine::Pebble, 1, false).unwrap().unwrap();
         let mut builder = SegmentBuilder::new(Arc::new(file), path);
         let first = Position { offset: LEGACY_HEADER as u64, header_length: LEGACY_HEADER };
         for (id, entry) in (0..).zip(payload.chunks(100)) {
             builder.add(
+                None,
                 &entry[2..4],
                 Trailer::new(id, kind::SET),
                 first.advanced_by(id * 100),

@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use crate::checksum::{Flip, Flipped, checksum, find_flip};
 use crate::coding::{put_varint, take_length, take_varint, u32_at};
-use crate::error::{Error, Result};
+use crate::compression::Compression;
+use crate::error::Result;
 use crate::key::{self, TRAILER_LENGTH, Trailer};
 
 /// The compression type and the checksum, which follow each block.
 pub(crate) const BLOCK_TRAILER: u64 = 5;
-pub(crate) const UNCOMPRESSED: u8 = 0;
-pub(crate) const SNAPPY: u8 = 1;
 
-/// Snappy's best is 64 bytes for 3. A block that claims more is refused before it is allocated.
-const MAX_EXPANSION: usize = 22;
+/// RocksDB keeps two flags in the count of restart points. After the first, the block has a hash
+/// index of its keys. The second says nothing of its layout.
+const HAS_HASH_INDEX: u32 = 1 << 31;
+const HAS_EVEN_KEYS: u32 = 1 << 29;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Handle {
@@ -25,9 +25,12 @@ pub(crate) struct Handle {
 impl Handle {
     /// `None` unless the block lies within the first `limit` bytes of its file.
     pub fn take(input: &mut &[u8], limit: u64) -> Option<Self> {
-        let handle = Self { offset: take_varint(input)?, length: take_varint(input)? };
-        let end = handle.offset.checked_add(handle.length)?.checked_add(BLOCK_TRAILER)?;
-        if end <= limit { Some(handle) } else { None }
+        Self { offset: take_varint(input)?, length: take_varint(input)? }.within(limit)
+    }
+
+    pub fn within(self, limit: u64) -> Option<Self> {
+        let end = self.offset.checked_add(self.length)?.checked_add(BLOCK_TRAILER)?;
+        if end <= limit { Some(self) } else { None }
     }
 
     pub fn encode(self) -> Vec<u8> {
@@ -46,53 +49,24 @@ impl Handle {
     }
 }
 
-pub(crate) enum Verdict {
-    Sound,
-    Corrected(Flip),
-    Bad,
-}
-
-/// Checks a block as it is stored, and puts a single flipped bit back.
-pub(crate) fn check(stored: &mut [u8]) -> Verdict {
-    let Some((covered, expected)) = stored.split_last_chunk() else { return Verdict::Bad };
-    let expected = u32::from_le_bytes(*expected);
-    if checksum(covered) == expected {
-        return Verdict::Sound;
-    }
-    let flip = match find_flip(covered, expected) {
-        Some(Flipped::Data(flip)) => flip,
-        Some(Flipped::Checksum(flip)) => flip.moved_by(covered.len() as u64),
-        None => return Verdict::Bad,
-    };
-    flip.apply(stored);
-    Verdict::Corrected(flip)
-}
-
 /// Decompresses a checked block into `contents`, and tells whether it is well formed.
 pub(crate) fn unpack(stored: &[u8], contents: &mut Vec<u8>) -> Result<bool> {
     let Some((body, [compression, ..])) = stored.split_last_chunk::<5>() else { return Ok(false) };
-    match *compression {
-        UNCOMPRESSED => {
-            body.clone_into(contents);
-            Ok(true)
-        }
-        SNAPPY => match snap::raw::decompress_len(body) {
-            Ok(length) if length / MAX_EXPANSION <= body.len() => {
-                contents.resize(length, 0);
-                Ok(snap::raw::Decoder::new().decompress(body, contents).is_ok())
-            }
-            _ => Ok(false),
-        },
-        7 => Err(Error::Unsupported("zstd compression".to_owned())),
-        other => Err(Error::Unsupported(format!("compression of type {other}"))),
-    }
+    Ok(Compression::parse(*compression)?.unpack(body, contents))
 }
 
 /// Appends a row that shares nothing with the one before.
-pub(crate) fn put_row(rows: &mut Vec<u8>, key: &[u8], trailer: Trailer, value: &[u8]) {
+pub(crate) fn put_row(
+    rows: &mut Vec<u8>,
+    prefix: Option<u8>,
+    key: &[u8],
+    trailer: Trailer,
+    value: &[u8],
+) {
     put_varint(rows, 0);
-    put_varint(rows, (key.len() + TRAILER_LENGTH) as u64);
+    put_varint(rows, (prefix.as_slice().len() + key.len() + TRAILER_LENGTH) as u64);
     put_varint(rows, value.len() as u64);
+    rows.extend(prefix);
     rows.extend_from_slice(key);
     rows.extend_from_slice(&trailer.0.to_le_bytes());
     rows.extend_from_slice(value);
@@ -100,9 +74,20 @@ pub(crate) fn put_row(rows: &mut Vec<u8>, key: &[u8], trailer: Trailer, value: &
 
 /// The length of a block's rows, without the restart points after them.
 pub(crate) fn rows_length(contents: &[u8]) -> Option<usize> {
-    let count_offset = contents.len().checked_sub(4)?;
-    let restarts = u32_at(contents, count_offset)? as usize;
-    count_offset.checked_sub(restarts.checked_mul(4)?)
+    let (mut rest, count) = contents.split_last_chunk()?;
+    let count = u32::from_le_bytes(*count);
+    if count & HAS_HASH_INDEX != 0 {
+        let (buckets, bucket_count) = rest.split_last_chunk()?;
+        rest = &buckets[..buckets.len().checked_sub(u16::from_le_bytes(*bucket_count).into())?];
+    }
+    let restarts = (count & !(HAS_HASH_INDEX | HAS_EVEN_KEYS)) as usize;
+    rest.len().checked_sub(restarts.checked_mul(4)?)
+}
+
+/// Every block's first restart point is its first row.
+pub(crate) fn has_first_restart(contents: &[u8]) -> bool {
+    rows_length(contents)
+        .is_some_and(|end| end + 4 < contents.len() && u32_at(contents, end) == Some(0))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,14 +105,38 @@ pub(crate) struct Row {
     next: usize,
     end: usize,
     key: Vec<u8>,
+    /// How much of `key` is a family's prefix, which no row has.
+    prefix_length: usize,
     value: Range<usize>,
 }
 
 impl Row {
+    /// Puts `prefix` before each key from now on.
+    pub fn set_prefix(&mut self, prefix: Option<u8>) {
+        if self.key[..self.prefix_length] != *prefix.as_slice() {
+            prefix.as_slice().clone_into(&mut self.key);
+            self.prefix_length = self.key.len();
+        }
+    }
+
     /// Moves to before the first of `length` bytes of rows. The last key is remembered, because a
     /// key's versions may span blocks.
     pub fn rewind(&mut self, length: usize) {
         (self.next, self.end, self.value) = (0, length, 0..0);
+    }
+
+    /// Moves from before the first row to before the last restart point that lies below `key`.
+    pub fn skip_towards(&mut self, contents: &[u8], key: &[u8]) {
+        let count = contents.last_chunk().map_or(0, |count| u32::from_le_bytes(*count));
+        let count = (count & !(HAS_HASH_INDEX | HAS_EVEN_KEYS)) as usize;
+        let (restarts, _) = contents[self.end..].as_chunks();
+        let restarts = &restarts[..count.min(restarts.len())];
+        let offset_of = |restart: &[u8; 4]| u32::from_le_bytes(*restart) as usize;
+        let below = restarts.partition_point(|restart| {
+            self.next = offset_of(restart);
+            matches!(self.advance(contents), Step::NewKey | Step::SameKey) && self.user_key() < key
+        });
+        self.next = below.checked_sub(1).map_or(0, |last| offset_of(&restarts[last]));
     }
 
     #[inline(always)]
@@ -141,7 +150,7 @@ impl Row {
     #[inline(always)]
     fn decode(&mut self, contents: &[u8]) -> Option<Step> {
         let mut rest = contents.get(self.next..self.end)?;
-        let shared = take_length(&mut rest)?;
+        let shared = take_length(&mut rest)?.checked_add(self.prefix_length)?;
         let own_length = take_length(&mut rest)?;
         let value_length = take_length(&mut rest)?;
         let own = rest.split_off(..own_length)?;
@@ -149,6 +158,9 @@ impl Row {
             return None;
         }
         let user_length = (shared + own_length).checked_sub(TRAILER_LENGTH)?;
+        if user_length < self.prefix_length {
+            return None;
+        }
         let is_same_key = shared + own_length == self.key.len() && {
             let replaced = self.key.get(shared..user_length).unwrap_or_default();
             // The first byte nearly always differs, so this beats a call to `memcmp`.
@@ -186,9 +198,11 @@ impl Row {
 /// Visits a block's rows. `None` if the block is malformed or `visit` says so.
 pub(crate) fn for_each_row(
     contents: &[u8],
+    prefix: Option<u8>,
     mut visit: impl FnMut(&Row, &[u8]) -> Option<()>,
 ) -> Option<()> {
     let mut row = Row::default();
+    row.set_prefix(prefix);
     row.rewind(rows_length(contents)?);
     loop {
         match row.advance(contents) {

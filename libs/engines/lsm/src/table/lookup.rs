@@ -25,8 +25,9 @@ pub(crate) fn find(
     let mut walk = Walk::of_open_table(store, meta, table, key)?;
     while let Some(handle) = walk.next()? {
         if filter::block_may_contain(store.engine, filter, handle.offset, key) {
-            let contents = store.recent_block(meta, handle)?;
-            match contents.map_or(Search::BadBlock, |contents| search(&contents, key)) {
+            let contents = store.recent_block(meta, walk.table.checksum, handle)?;
+            match contents.map_or(Search::BadBlock, |contents| search(&contents, meta.prefix, key))
+            {
                 Search::Found(trailer, value) => return Ok(Some((trailer, value))),
                 Search::Absent => {}
                 Search::BadBlock => walk.note_bad_block(),
@@ -46,10 +47,12 @@ enum Search {
     BadBlock,
 }
 
-fn search(contents: &[u8], key: &[u8]) -> Search {
+fn search(contents: &[u8], prefix: Option<u8>, key: &[u8]) -> Search {
     let Some(length) = block::rows_length(contents) else { return Search::BadBlock };
     let mut row = Row::default();
+    row.set_prefix(prefix);
     row.rewind(length);
+    row.skip_towards(contents, key);
     loop {
         match row.advance(contents) {
             Step::Malformed => return Search::BadBlock,

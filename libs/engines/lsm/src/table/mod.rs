@@ -1,7 +1,10 @@
 //! Tables (SSTables): the sorted, immutable files that hold nearly all of a database.
 
 pub(crate) mod block;
+pub(crate) mod block_checksum;
 pub(crate) mod filter;
+mod finder;
+mod flip_search;
 pub(crate) mod footer;
 pub(crate) mod index;
 pub(crate) mod layout;

@@ -5,22 +5,25 @@ use std::sync::Arc;
 use reknit_disk::ReadOnlyFile;
 
 use super::block::{self, Handle};
+use super::block_checksum::BlockChecksum;
 use super::filter::{LEVELDB_FILTER, PEBBLE_FILTER};
-use super::footer::{BadFooter, Footer, MAX_FOOTER_LENGTH, Magic};
+use super::footer::{BadFooter, Footer, MAX_FOOTER_LENGTH, Magic, read_footer};
 use super::index::Index;
-use super::layout::{Layout, Table};
+use super::layout::{Layout, SideBlocks, Table};
 use super::meta::TableMeta;
 use super::properties::{Properties, decode_tombstones};
 use super::store::Store;
 use crate::damage::DamageKind;
 use crate::engine::Engine;
-use crate::error::{At, Error, Result};
-use crate::key::COMPARER;
+use crate::error::{Error, Result};
 use crate::tombstones::Tombstones;
 
 pub(crate) const PROPERTIES: &[u8] = b"rocksdb.properties";
 pub(crate) const RANGE_DELETIONS: &[u8] = b"rocksdb.range_del2";
 pub(crate) const LEGACY_RANGE_DELETIONS: &[u8] = b"rocksdb.range_del";
+const INDEX: &[u8] = b"rocksdb.index";
+const DICTIONARY: &[u8] = b"rocksdb.compression_dict";
+const PARTITIONED_FILTER: &[u8] = b"partitionedfilter.";
 
 /// A metaindex names a handful of blocks.
 const MAX_METAINDEX_LENGTH: u64 = 4096;
@@ -29,30 +32,37 @@ const MAX_METAINDEX_LENGTH: u64 = 4096;
 struct Metaindex {
     properties: Option<Handle>,
     range_deletions: Option<Handle>,
-    filter: Option<Handle>,
+    index: Option<Handle>,
+    dictionary: Option<Handle>,
+    side_blocks: SideBlocks,
 }
 
 impl Metaindex {
-    fn decode(contents: &[u8], file_size: u64) -> Option<Self> {
+    fn decode(engine: Engine, contents: &[u8], file_size: u64) -> Option<Self> {
         let mut metaindex = Self::default();
-        block::for_each_row(contents, |row, mut value| {
+        block::for_each_row(contents, None, |row, mut value| {
+            let mut other = None;
             let place = match row.raw_key() {
                 PROPERTIES => &mut metaindex.properties,
                 RANGE_DELETIONS | LEGACY_RANGE_DELETIONS => &mut metaindex.range_deletions,
-                PEBBLE_FILTER | LEVELDB_FILTER => &mut metaindex.filter,
-                _ => return Some(()),
+                PEBBLE_FILTER | LEVELDB_FILTER if engine != Engine::RocksDb => {
+                    &mut metaindex.side_blocks.filter
+                }
+                _ if engine != Engine::RocksDb => return Some(()),
+                INDEX => &mut metaindex.index,
+                DICTIONARY => &mut metaindex.dictionary,
+                name if name.starts_with(PARTITIONED_FILTER) => {
+                    &mut metaindex.side_blocks.filter_index
+                }
+                // Its own filters use a hash that no library offers.
+                _ => &mut other,
             };
             *place = Some(Handle::take(&mut value, file_size)?);
+            metaindex.side_blocks.others.extend(other);
             Some(())
         })?;
         Some(metaindex)
     }
-}
-
-pub(crate) fn read_footer(file: &ReadOnlyFile, size: u64) -> Result<Result<Footer, BadFooter>> {
-    let mut tail = vec![0; size.min(MAX_FOOTER_LENGTH as u64) as usize];
-    file.read(size - tail.len() as u64, &mut tail).at(file.path())?;
-    Ok(Footer::parse(&tail, size))
 }
 
 /// Why a table cannot be opened from its footer.
@@ -84,15 +94,55 @@ impl Store {
         Ok(cache.insert(place, table, weight))
     }
 
+    /// The id and the name of the column family that a table of RocksDB's says it is of. It notes
+    /// no damage.
+    pub fn family_of(&self, meta: &TableMeta) -> Result<Option<(u32, Vec<u8>)>> {
+        let store = &self.scratch();
+        let Some(file) = store.file(meta)? else { return Ok(None) };
+        match read_description(store, meta, &file) {
+            Ok((.., properties)) => Ok(properties.family_id.zip(properties.family_name)),
+            Err(Fault::Fatal(error)) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Checks all of a table but its data blocks.
+    pub fn verify_metadata(&self, meta: &TableMeta) -> Result<()> {
+        let table = &self.table(meta)?;
+        let SideBlocks { filter, filter_index, others } = &table.side_blocks;
+        for handle in filter.iter().chain(others) {
+            self.read_side_block(meta, table, *handle)?;
+        }
+        if let Some(handle) = filter_index {
+            let contents = self.read_side_block(meta, table, *handle)?;
+            let parts = Index::decode(&contents, table.index_form, meta).unwrap_or_default();
+            for position in 0..parts.len() {
+                self.read_side_block(meta, table, parts.handle(position))?;
+            }
+        }
+        if let Layout::Partitioned(top) = &table.layout {
+            for position in 0..top.len() {
+                self.partition(meta, table, top, position)?;
+            }
+        }
+        Ok(())
+    }
+
     /// One part of a two-level index. A damaged one is rebuilt from the data blocks.
-    pub fn partition(&self, meta: &TableMeta, top: &Index, position: usize) -> Result<Arc<Index>> {
+    pub fn partition(
+        &self,
+        meta: &TableMeta,
+        table: &Table,
+        top: &Index,
+        position: usize,
+    ) -> Result<Arc<Index>> {
         let handle = top.handle(position);
         let place = (meta.number, handle.offset);
         if let Some(partition) = self.partitions.get(place) {
             return Ok(partition);
         }
-        let contents = self.read_block(meta, handle)?;
-        let partition = match contents.and_then(|contents| Index::decode(&contents, meta.size)) {
+        let contents = self.read_block(meta, table.checksum, handle)?;
+        let partition = match contents.and_then(|own| Index::decode(&own, table.index_form, meta)) {
             Some(partition) => partition,
             None => {
                 self.note(meta, DamageKind::BadTableIndex, handle.offset, None);
@@ -123,7 +173,7 @@ fn open(store: &Store, meta: &TableMeta) -> Result<Table> {
                 store.note(meta, DamageKind::BadTableIndex, offset, None)
             }
             Err(Fault::Foreign(feature)) => {
-                if !store.salvage(meta)?.is_in_geths_format {
+                if !store.salvage(meta)?.is_in_known_format {
                     store.damage.forget(&meta.name());
                     return Err(Error::Unsupported(feature));
                 }
@@ -131,41 +181,65 @@ fn open(store: &Store, meta: &TableMeta) -> Result<Table> {
             }
         }
     }
-    let salvage = store.salvage(meta)?;
-    let layout = Layout::Flat(Arc::clone(&salvage.index));
-    Ok(Table { layout, tombstones: Arc::clone(&salvage.tombstones), filter: None })
+    Ok(Table::salvaged(&*store.salvage(meta)?))
 }
 
 fn footer_offset(meta: &TableMeta) -> u64 {
     meta.size.saturating_sub(MAX_FOOTER_LENGTH as u64)
 }
 
-fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<Table, Fault> {
+fn read_description(
+    store: &Store,
+    meta: &TableMeta,
+    file: &ReadOnlyFile,
+) -> Result<(Footer, Metaindex, Properties), Fault> {
     let bad_footer = Fault::DamagedAt(footer_offset(meta));
-    let footer = match read_footer(file, meta.size)? {
+    let footer = match read_footer(store.engine, file, meta.size)? {
         Ok(footer) => footer,
         Err(BadFooter::Foreign(feature)) => return Err(Fault::Foreign(feature)),
+        Err(BadFooter::Newer(feature)) => return Err(Error::Unsupported(feature).into()),
         Err(BadFooter::Absent | BadFooter::Malformed) => return Err(bad_footer),
     };
-    let is_other_engines = store.engine == Engine::LevelDb && footer.magic != Magic::LevelDb;
+    let is_other_engines = match store.engine {
+        Engine::LevelDb => footer.format.magic != Magic::LevelDb,
+        Engine::RocksDb => footer.format.magic != Magic::RocksDb,
+        Engine::Pebble => false,
+    };
     if is_other_engines || footer.metaindex.length > MAX_METAINDEX_LENGTH {
         return Err(bad_footer);
     }
-    let metaindex =
-        decode(store, meta, footer.metaindex, |block| Metaindex::decode(block, meta.size))?;
-    let properties = match metaindex.properties {
-        Some(handle) => decode(store, meta, handle, Properties::decode)?,
+    let blocks = Blocks { store, meta, checksum: footer.format.checksum };
+    let metaindex = blocks
+        .decode(footer.metaindex, |block| Metaindex::decode(store.engine, block, meta.size))?;
+    let mut properties = match metaindex.properties {
+        Some(handle) => blocks.decode(handle, Properties::decode)?,
         None => Properties::default(),
     };
-    if let Some(comparer) = properties.comparer.filter(|name| name != COMPARER.as_bytes()) {
-        let comparer = String::from_utf8_lossy(&comparer);
-        return Err(Error::Unsupported(format!("the comparer {comparer:?}")).into());
+    if metaindex.dictionary.is_some() {
+        properties.unsupported = Some("a compression dictionary".into());
     }
-    if properties.index_size.is_some_and(|size| footer.index.length > size) {
-        return Err(bad_footer);
+    // Only the manifest has such a table's sequence number.
+    let may_have_sequence = meta.largest_sequence > 0 || meta.is_unbounded;
+    if store.engine == Engine::RocksDb && properties.is_ingested && may_have_sequence {
+        properties.unsupported = Some("tables that were ingested from outside".into());
     }
-    let index = decode(store, meta, footer.index, |block| Index::decode(block, meta.size))?;
-    if !fits_bounds(&index, meta) {
+    match properties.unsupported.take() {
+        Some(feature) => Err(Error::Unsupported(feature).into()),
+        None => Ok((footer, metaindex, properties)),
+    }
+}
+
+fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<Table, Fault> {
+    let (footer, metaindex, properties) = read_description(store, meta, file)?;
+    let (checksum, index_form) = (footer.format.checksum, properties.index_form);
+    let blocks = Blocks { store, meta, checksum };
+    let is_plausible =
+        |index: &Handle| properties.index_size.is_none_or(|size| index.length <= size);
+    let handle = footer.index.or(metaindex.index).filter(is_plausible);
+    let handle = handle.ok_or(Fault::DamagedAt(footer_offset(meta)))?;
+    let index = blocks.decode(handle, |block| Index::decode(block, index_form, meta))?;
+    let has_other_id = meta.unique_id.zip(properties.unique_id()).is_some_and(|(a, b)| a != b);
+    if has_other_id || !fits_bounds(&index, meta) {
         return Err(Fault::OtherTable);
     }
     let layout = if properties.is_partitioned {
@@ -173,11 +247,11 @@ fn open_intact(store: &Store, meta: &TableMeta, file: &ReadOnlyFile) -> Result<T
     } else {
         Layout::Flat(Arc::new(index))
     };
-    let tombstones = match metaindex.range_deletions {
-        Some(handle) => decode(store, meta, handle, |block| decode_tombstones(block, meta))?,
+    let tombstones = Arc::new(match metaindex.range_deletions {
+        Some(handle) => blocks.decode(handle, |block| decode_tombstones(block, meta))?,
         None => Tombstones::default(),
-    };
-    Ok(Table { layout, tombstones: Arc::new(tombstones), filter: metaindex.filter })
+    });
+    Ok(Table { layout, tombstones, checksum, index_form, side_blocks: metaindex.side_blocks })
 }
 
 /// Every index key but the last lies between two of the table's keys.
@@ -188,12 +262,20 @@ fn fits_bounds(index: &Index, meta: &TableMeta) -> bool {
     *index.key(0) >= *meta.smallest.user && *index.key(index.len() - 2) <= *meta.largest.user
 }
 
-fn decode<T>(
-    store: &Store,
-    meta: &TableMeta,
-    handle: Handle,
-    decode: impl FnOnce(&[u8]) -> Option<T>,
-) -> Result<T, Fault> {
-    let contents = store.read_block(meta, handle)?;
-    contents.and_then(|contents| decode(&contents)).ok_or(Fault::DamagedAt(handle.offset))
+/// The blocks of a table that is being opened.
+struct Blocks<'a> {
+    store: &'a Store,
+    meta: &'a TableMeta,
+    checksum: BlockChecksum,
+}
+
+impl Blocks<'_> {
+    fn decode<T>(
+        &self,
+        handle: Handle,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T, Fault> {
+        let contents = self.store.read_block(self.meta, self.checksum, handle)?;
+        contents.and_then(|contents| decode(&contents)).ok_or(Fault::DamagedAt(handle.offset))
+    }
 }

@@ -68,7 +68,8 @@ impl<'a> Walk<'a> {
         if let Layout::Partitioned(top) = &self.table.layout
             && self.next_partition < top.len()
         {
-            self.blocks = Some(self.store.partition(self.meta, top, self.next_partition)?);
+            self.blocks =
+                Some(self.store.partition(self.meta, &self.table, top, self.next_partition)?);
             self.next_partition += 1;
         }
         Ok(())

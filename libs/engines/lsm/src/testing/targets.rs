@@ -10,9 +10,9 @@ use reknit_kv::CancellationToken;
 use super::seal;
 use crate::coding::put_varint;
 use crate::database::Database;
+use crate::edit::tag;
 use crate::error::Error;
 use crate::key::{COMPARER, Trailer, kind};
-use crate::manifest::tag;
 
 pub(super) const ENGINES: [&str; 3] = ["pebble-v1", "pebble-v2", "leveldb"];
 

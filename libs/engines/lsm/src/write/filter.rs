@@ -1,4 +1,5 @@
-//! Builds a table's Bloom filter, as geth has each engine build it.
+//! Builds a table's Bloom filter, as geth has each engine build it. Pebble's is RocksDB's older kind,
+//! which every version reads.
 
 use crate::engine::Engine;
 use crate::table::filter::{hash, pebble_line, probed_bits};
@@ -28,10 +29,8 @@ impl FilterBuilder {
     pub fn new(engine: Engine, level: u8) -> Option<Self> {
         match engine {
             Engine::LevelDb => Some(Self::LevelDb(LevelDbFilters::default())),
-            Engine::Pebble if level < UNFILTERED_LEVEL => {
-                Some(Self::Pebble(PebbleFilter::default()))
-            }
-            Engine::Pebble | Engine::RocksDb => None,
+            Engine::Pebble if level >= UNFILTERED_LEVEL => None,
+            Engine::Pebble | Engine::RocksDb => Some(Self::Pebble(PebbleFilter::default())),
         }
     }
 

@@ -103,8 +103,11 @@ impl LayerWriter {
             while let Some((key, value)) = entries.next() {
                 let kind = if value.is_none() { kind::DELETE } else { kind::SET };
                 table.add(key, Trailer::new(self.sequence, kind), value.unwrap_or_default())?;
-                let ends_kind = entries.peek().is_some_and(|(next, _)| next.first() != key.first());
-                if ends_kind && table.size() >= MIN_TABLE_BYTES {
+                let ends_table = |(next, _): &(&[u8], _)| {
+                    next.first() != key.first()
+                        && (table.size() >= MIN_TABLE_BYTES || !table.accepts(next))
+                };
+                if entries.peek().is_some_and(ends_table) {
                     break;
                 }
             }

@@ -3,17 +3,20 @@
 //! Sound tables stay as they are. What survives of a damaged one goes to a new table in its place,
 //! the logs go to level 0, and the patch above them. One new manifest lists it all, so the engine
 //! sees either the old database or the new one.
+//!
+//! A damaged blob file goes too. Each table that refers to it is written anew, with the values in it.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use reknit_kv::CancellationToken;
+use reknit_kv::{CancellationToken, KeyRange};
 
 use super::layer::Layer;
 use super::manifest::NewManifest;
 use super::table::TableWriter;
+use crate::blob::Reference;
 use crate::damage::{Damage, DamageKind};
 use crate::database::Database;
 use crate::directory::{self, CURRENT, FORMAT_MARKER, Listing, MANIFEST_MARKER};
@@ -21,7 +24,8 @@ use crate::engine::Engine;
 use crate::error::{At, Error, Result};
 use crate::identity::LEGACY_FORMAT;
 use crate::key::{COMPARER, Trailer, kind};
-use crate::table::meta::TableMeta;
+use crate::source::Source;
+use crate::table::meta::{BlobMeta, TableMeta};
 use crate::view::{Run, View};
 
 /// Pebble's deepest. LevelDB takes any.
@@ -45,6 +49,8 @@ pub struct Rewrite {
     sound: Vec<TableMeta>,
     /// The tables that are written anew.
     replaced: Vec<Arc<TableMeta>>,
+    /// The blob files that stay, by number.
+    sound_blob_files: BTreeSet<u64>,
     damage: Vec<Damage>,
 }
 
@@ -52,6 +58,20 @@ impl Rewrite {
     /// `damage` must be that of a check of every block.
     pub fn plan(database: &Database, patch: &Layer, damage: &[Damage]) -> Result<Self, Error> {
         let damaged: BTreeSet<&str> = damage.iter().map(|damage| damage.file.as_str()).collect();
+        let (sound_blob_files, damaged_blob_files): (Vec<&BlobMeta>, Vec<&BlobMeta>) = database
+            .view
+            .blob_files
+            .values()
+            .partition(|own| !damaged.contains(own.file.name().as_str()));
+        let needs_damaged_blobs = |table: &TableMeta| -> Result<bool> {
+            let mut numbers = damaged_blob_files.iter().map(|blobs| &blobs.file);
+            let oldest = table.oldest_blob_file.unwrap_or(u64::MAX);
+            if !numbers.clone().any(|file| file.prefix == table.prefix && file.number >= oldest) {
+                return Ok(false);
+            }
+            let needed = database.store.blob_files_of(table)?;
+            Ok(numbers.any(|file| needed.contains(&file.number)))
+        };
         let mut tables: Vec<_> = database.view.tables().cloned().collect();
         // Taken in this order, the most tables fit side by side in the bottom level.
         tables.sort_by(|a, b| a.largest.cmp(&b.largest));
@@ -60,7 +80,9 @@ impl Rewrite {
         for table in tables {
             let fits_bottom =
                 sound.last().is_none_or(|last| last.ends_before(&table.smallest.user));
-            match (damaged.contains(table.name().as_str()), database.view.has_lost_levels) {
+            let is_damaged =
+                damaged.contains(table.name().as_str()) || needs_damaged_blobs(&table)?;
+            match (is_damaged, database.view.has_lost_levels) {
                 (false, false) => sound.push((*table).clone()),
                 (false, true) if fits_bottom => {
                     sound.push(TableMeta { level: BOTTOM_LEVEL, ..(*table).clone() });
@@ -74,6 +96,7 @@ impl Rewrite {
             patch: patch.clone(),
             sound,
             replaced,
+            sound_blob_files: sound_blob_files.iter().map(|blobs| blobs.file.number).collect(),
             damage: damage.to_vec(),
         })
     }
@@ -90,7 +113,13 @@ impl Rewrite {
         }
         let present =
             self.replaced.iter().filter_map(|table| self.listing.tables.get(&table.number));
-        let tables: u64 = present.map(|file| file.size).sum();
+        let replaced_blobs = self
+            .listing
+            .blob_files
+            .iter()
+            .filter(|(number, _)| !self.sound_blob_files.contains(number));
+        let tables: u64 =
+            present.map(|file| file.size).chain(replaced_blobs.map(|(_, size)| *size)).sum();
         let unflushed = &self.database.view.unflushed;
         let mut logs = 0;
         for segment in &unflushed.segments {
@@ -119,7 +148,9 @@ impl Rewrite {
         if self.is_idle() {
             return BTreeSet::new();
         }
-        let tables: BTreeSet<String> = self.sound.iter().map(TableMeta::name).collect();
+        let blob_files = self.blob_files().map(|blobs| &blobs.file);
+        let tables: BTreeSet<String> =
+            self.sound.iter().chain(blob_files).map(TableMeta::name).collect();
         let has_decoy_current = self.database.identity.format != LEGACY_FORMAT;
         let stays = |name: &String| {
             tables.contains(name)
@@ -136,25 +167,44 @@ impl Rewrite {
             return Ok(());
         }
         let mut tables = self.sound.clone();
+        let mut newest = View::default();
         if self.database.view.has_lost_levels {
             tables.extend(self.merge_upper_levels(folder, cancel)?);
         } else {
             for table in self.replaced.iter().take_while(|_| !cancel.is_cancelled()) {
                 tables.extend(self.copy_table(table, folder)?);
             }
-            tables.extend(self.flush_logs(folder)?);
+            newest.unflushed = self.database.view.unflushed.clone();
         }
-        for table in self.patch.tables.iter().take_while(|_| !cancel.is_cancelled()) {
-            let source = table.folder.as_deref().unwrap_or(folder).join(table.name());
-            let target = folder.join(table.name());
-            fs::copy(source, &target).at(&target)?;
-            tables.push((**table).clone());
+        if self.database.engine() == Engine::RocksDb {
+            // It stalls all writes while a family has a few dozen tables in level 0.
+            newest.runs = Run::pack(self.patch.tables.clone());
+        } else {
+            tables.extend(self.copy_patch(folder, cancel)?);
+        }
+        for range in self.database.families().ranges() {
+            tables.extend(self.flush(&newest, &range, folder)?);
         }
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
         self.ensure_no_more_damage()?;
         self.write_manifest(folder, &tables)
+    }
+
+    fn blob_files(&self) -> impl Iterator<Item = &BlobMeta> {
+        self.sound_blob_files.iter().map(|number| &self.database.view.blob_files[number])
+    }
+
+    fn copy_patch(&self, folder: &Path, cancel: &CancellationToken) -> Result<Vec<TableMeta>> {
+        let mut tables = Vec::new();
+        for table in self.patch.tables.iter().take_while(|_| !cancel.is_cancelled()) {
+            let source = table.folder.as_deref().unwrap_or(folder).join(table.name());
+            let target = folder.join(table.name());
+            fs::copy(source, &target).at(&target)?;
+            tables.push((**table).clone());
+        }
+        Ok(tables)
     }
 
     fn has_bad_options(&self) -> bool {
@@ -175,29 +225,53 @@ impl Rewrite {
     fn copy_table(&self, table: &Arc<TableMeta>, folder: &Path) -> Result<Option<TableMeta>> {
         let view = View { runs: Run::pack(vec![table.clone()]), ..View::default() };
         let mut writer = TableWriter::create(&self.database, folder, table.level)?;
-        self.copy_entries(&view, &mut writer)?;
+        self.copy_entries(&view, &KeyRange::ALL, &mut writer)?;
         let copy = writer.finish(self.database.store.table(table)?.tombstones.fragments())?;
-        // Pebble orders level 0 by these.
+        // Pebble and RocksDB order level 0 by these.
         let TableMeta { smallest_sequence, largest_sequence, .. } = **table;
         Ok(copy.map(|copy| TableMeta { smallest_sequence, largest_sequence, ..copy }))
     }
 
-    fn flush_logs(&self, folder: &Path) -> Result<Option<TableMeta>> {
-        let view = View { unflushed: self.database.view.unflushed.clone(), ..View::default() };
+    /// Writes all that `view` has in `range` as one table of level 0.
+    fn flush(&self, view: &View, range: &KeyRange, folder: &Path) -> Result<Option<TableMeta>> {
         let mut writer = TableWriter::create(&self.database, folder, 0)?;
-        self.copy_entries(&view, &mut writer)?;
-        writer.finish(view.unflushed.tombstones.fragments())
+        self.copy_entries(view, range, &mut writer)?;
+        let mut tombstones = view.unflushed.tombstones.fragments().to_vec();
+        tombstones.retain(|tombstone| range.contains(&tombstone.start));
+        writer.finish(&tombstones)
     }
 
     /// Deletions are copied too, since they hide what lies in lower levels.
-    fn copy_entries(&self, view: &View, writer: &mut TableWriter) -> Result<()> {
-        let mut merge = view.merge(&self.database.store, &[], &[]);
-        merge.seek(&[])?;
+    fn copy_entries(&self, view: &View, range: &KeyRange, writer: &mut TableWriter) -> Result<()> {
+        let mut merge = view.merge(&self.database.store, &range.from, &range.to);
+        merge.seek(&range.from)?;
         while let Some(newest) = merge.newest() {
-            writer.add(newest.key(), newest.trailer(), newest.value())?;
+            self.copy_entry(newest, newest.trailer(), writer)?;
             merge.next_key()?;
         }
         Ok(())
+    }
+
+    /// A value leaves a blob file that does not stay. If it is lost, a deletion keeps an older one
+    /// hidden.
+    fn copy_entry(
+        &self,
+        entry: &Source<'_>,
+        trailer: Trailer,
+        writer: &mut TableWriter,
+    ) -> Result<()> {
+        let (key, value) = (entry.key(), entry.value());
+        if trailer.kind() != kind::BLOB
+            || self.sound_blob_files.contains(&Reference::decode(value)?.file)
+        {
+            return writer.add(key, trailer, value);
+        }
+        let mut blob = Vec::new();
+        if self.database.store.read_blob(key, value, &mut blob)? {
+            writer.add(key, Trailer::new(trailer.sequence(), kind::SET), &blob)
+        } else {
+            writer.add(key, Trailer::new(trailer.sequence(), kind::DELETE), &[])
+        }
     }
 
     /// Writes all that the bottom level alone would show wrongly, as one level above it.
@@ -211,7 +285,8 @@ impl Rewrite {
     ) -> Result<Vec<TableMeta>> {
         let Database { store, view, .. } = &self.database;
         let bottom: BTreeSet<u64> = self.sound.iter().map(|table| table.number).collect();
-        let sequence = view.last_sequence + 1;
+        let runs = Run::pack(self.sound.iter().cloned().map(Arc::new).collect());
+        let (bottom_view, sequence) = (View { runs, ..View::default() }, view.last_sequence + 1);
         let create = || TableWriter::create(&self.database, folder, BOTTOM_LEVEL - 1);
         let mut tables = Vec::new();
         let mut writer = create()?;
@@ -223,14 +298,22 @@ impl Rewrite {
             }
             let is_covered = merge.is_covered();
             let Some(newest) = merge.newest() else { break };
-            let is_in_bottom = bottom.contains(&newest.file());
+            if writer.size() >= MERGED_TABLE_BYTES || !writer.accepts(newest.key()) {
+                tables.extend(std::mem::replace(&mut writer, create()?).finish(&[])?);
+            }
+            let is_blob = newest.trailer().kind() == kind::BLOB;
+            // RocksDB counts a blob as garbage once for each reference that it drops, so there must
+            // not be two.
+            let is_in_bottom = bottom.contains(&newest.file())
+                || is_blob
+                    && bottom_view
+                        .newest(store, newest.key())?
+                        .is_some_and(|own| own.value == newest.value());
             if is_covered || !is_in_bottom && !newest.trailer().is_value()? {
                 writer.add(newest.key(), Trailer::new(sequence, kind::DELETE), &[])?;
             } else if !is_in_bottom {
-                writer.add(newest.key(), Trailer::new(sequence, kind::SET), newest.value())?;
-            }
-            if writer.size() >= MERGED_TABLE_BYTES {
-                tables.extend(std::mem::replace(&mut writer, create()?).finish(&[])?);
+                let kind = if is_blob { kind::BLOB } else { kind::SET };
+                self.copy_entry(newest, Trailer::new(sequence, kind), &mut writer)?;
             }
             merge.next_key()?;
         }
@@ -238,7 +321,7 @@ impl Rewrite {
         Ok(tables)
     }
 
-    /// With an empty log, and the files by which geth finds the manifest and knows the engine.
+    /// With an empty log, and the files by which the client finds the manifest and knows the engine.
     fn write_manifest(&self, folder: &Path, tables: &[TableMeta]) -> Result<()> {
         let write = |name: &str, contents: &[u8]| {
             let path = folder.join(name);
@@ -248,7 +331,7 @@ impl Rewrite {
         let mut number = self.database.new_file_number();
         let mut first_log = self.database.new_file_number();
         if self.database.has_log_folder {
-            // A log here would stop Pebble. It expects none if the manifest is numbered after it.
+            // A log here would stop Pebble. None is expected if the manifest is numbered after it.
             std::mem::swap(&mut number, &mut first_log);
         } else {
             write(&directory::log_name(first_log), &[])?;
@@ -260,7 +343,14 @@ impl Rewrite {
         }
 
         let patch_sequences = self.patch.tables.iter().map(|table| table.largest_sequence);
+        let mut notes = self.database.view.notes.clone();
+        if notes.oldest_kept_log > 0 || self.database.has_log_folder {
+            notes.oldest_kept_log = first_log;
+        }
         let manifest = NewManifest {
+            families: self.database.families(),
+            blob_files: &self.blob_files().collect::<Vec<_>>(),
+            notes,
             engine: identity.engine,
             tables,
             first_log,

@@ -8,25 +8,30 @@ use std::sync::Arc;
 
 use super::block::BlockBuilder;
 use super::filter::FilterBuilder;
-use crate::checksum::checksum;
+use crate::blob::Reference;
 use crate::coding::put_varint;
+use crate::compression::Compression;
 use crate::database::Database;
+use crate::engine::Engine;
 use crate::error::{At, Result};
+use crate::family::unprefixed;
 use crate::key::{COMPARER, InternalKey, Trailer, kind};
-use crate::table::block::{Handle, SNAPPY, UNCOMPRESSED};
+use crate::table::block::Handle;
 use crate::table::filter::{LEVELDB_FILTER, PEBBLE_FILTER};
-use crate::table::footer::{Footer, Magic};
+use crate::table::footer::{Format, Magic};
 use crate::table::meta::{Bounds, TableMeta};
-use crate::table::open::{PROPERTIES, RANGE_DELETIONS};
+use crate::table::open::{LEGACY_RANGE_DELETIONS, PROPERTIES, RANGE_DELETIONS};
 use crate::table::properties::property;
+use crate::table::store::Store;
 use crate::tombstones::Tombstone;
 
 const BLOCK_SIZE: usize = 4096;
+const ROCKSDB_BLOCK_SIZE: usize = 16 << 10;
 const RESTART_INTERVAL: usize = 16;
 const WRITE_BUFFER: usize = 256 << 10;
 const PEBBLE_FILTER_POLICY: &[u8] = b"rocksdb.BuiltinBloomFilter";
 
-/// What Pebble plans its compactions by.
+/// What Pebble and RocksDB plan their compactions by.
 #[derive(Default)]
 struct Statistics {
     entries: u64,
@@ -38,7 +43,9 @@ struct Statistics {
 
 pub(super) struct TableWriter {
     meta: TableMeta,
-    magic: Magic,
+    store: Arc<Store>,
+    format: Format,
+    compression: Compression,
     path: PathBuf,
     file: BufWriter<File>,
     compressor: snap::raw::Encoder,
@@ -64,7 +71,9 @@ impl TableWriter {
         let file = File::create(&path).at(&path)?;
         Ok(Self {
             meta,
-            magic: database.identity.table_magic(),
+            store: database.store.clone(),
+            format: database.identity.table_format,
+            compression: database.identity.compression,
             path,
             file: BufWriter::with_capacity(WRITE_BUFFER, file),
             compressor: snap::raw::Encoder::new(),
@@ -81,20 +90,42 @@ impl TableWriter {
         self.meta.size
     }
 
+    fn is_rocksdbs(&self) -> bool {
+        self.store.engine == Engine::RocksDb
+    }
+
+    /// Whether `key` is of the same column family as those before it.
+    pub fn accepts(&self, key: &[u8]) -> bool {
+        key.starts_with(self.meta.prefix.as_slice())
+    }
+
+    /// The first key decides the table's family.
+    fn enter_family_of(&mut self, key: &[u8]) {
+        if self.meta.prefix.is_none() && self.is_rocksdbs() {
+            self.meta.prefix = Some(key[0]);
+            self.meta.family_id = self.store.families().all[usize::from(key[0])].id;
+        }
+    }
+
     /// Keys come in order, and once each.
     pub fn add(&mut self, key: &[u8], trailer: Trailer, value: &[u8]) -> Result<()> {
-        key.clone_into(&mut self.key);
+        self.enter_family_of(key);
+        let stored_key = unprefixed(self.meta.prefix, key);
+        stored_key.clone_into(&mut self.key);
         self.key.extend(trailer.0.to_le_bytes());
         self.data.add(&self.key, value);
         if let Some(filter) = &mut self.filter {
-            filter.add(key, self.meta.size);
+            filter.add(stored_key, self.meta.size);
         }
         self.bounds.add(key, trailer);
+        if trailer.kind() == kind::BLOB {
+            self.bounds.add_blob_file(Reference::decode(value)?.file);
+        }
         self.statistics.entries += 1;
         self.statistics.deletions += u64::from(!trailer.is_value()?);
         self.statistics.key_bytes += self.key.len() as u64;
         self.statistics.value_bytes += value.len() as u64;
-        if self.data.size() >= BLOCK_SIZE {
+        if self.data.size() >= if self.is_rocksdbs() { ROCKSDB_BLOCK_SIZE } else { BLOCK_SIZE } {
             self.close_data_block()?;
         }
         Ok(())
@@ -102,20 +133,23 @@ impl TableWriter {
 
     /// Ends the file, which is not synced. `None`, and no file, if there is nothing in it.
     pub fn finish(mut self, tombstones: &[Tombstone]) -> Result<Option<TableMeta>> {
+        if let Some(first) = tombstones.first() {
+            self.enter_family_of(&first.start);
+        }
         // Pebble expects a data block even in a table of range deletions alone.
-        if self.data.size() > 0 || self.statistics.data_blocks == 0 {
+        if self.data.size() > 0 || self.statistics.data_blocks == 0 && !self.is_rocksdbs() {
             self.close_data_block()?;
         }
         // goleveldb takes the filter's offset for the end of the data.
         let filter = match self.filter.take() {
-            Some(filter) => Some(self.write_block(filter.finish(), UNCOMPRESSED)?),
+            Some(filter) => Some(self.write_block(filter.finish(), Compression::None)?),
             None => None,
         };
-        let footer = match self.magic {
+        let footer = match self.format.magic {
             Magic::LevelDb => self.write_leveldb_metadata(filter)?,
-            _ => self.write_pebble_metadata(filter, tombstones)?,
+            _ => self.write_metadata(filter, tombstones)?,
         };
-        self.write(&footer.encode())?;
+        self.write(&footer)?;
         self.file.flush().at(&self.path)?;
         let meta = self.bounds.describe(self.meta);
         if meta.is_none() {
@@ -130,48 +164,53 @@ impl TableWriter {
             last => last.to_vec(),
         };
         let contents = self.data.take();
-        let handle = match self.compressor.compress_vec(&contents) {
-            Ok(packed) if packed.len() < contents.len() => self.write_block(packed, SNAPPY)?,
-            _ => self.write_block(contents, UNCOMPRESSED)?,
+        let handle = match self.compression.pack(&contents, &mut self.compressor) {
+            Some(packed) => self.write_block(packed, self.compression)?,
+            None => self.write_block(contents, Compression::None)?,
         };
         self.index.add(&separator, &handle.encode());
         self.statistics.data_blocks += 1;
         Ok(())
     }
 
-    fn write_leveldb_metadata(&mut self, filter: Option<Handle>) -> Result<Footer> {
+    /// Gives the footer.
+    fn write_leveldb_metadata(&mut self, filter: Option<Handle>) -> Result<Vec<u8>> {
         let blocks = BTreeMap::from_iter(filter.map(|filter| (LEVELDB_FILTER, filter.encode())));
-        let metaindex = self.write_block(named_rows(&blocks), UNCOMPRESSED)?;
+        let metaindex = self.write_block(named_rows(&blocks), Compression::None)?;
         let index = self.index.take();
-        let index = self.write_block(index, UNCOMPRESSED)?;
-        Ok(Footer { magic: self.magic, metaindex, index })
+        let index = self.write_block(index, Compression::None)?;
+        Ok(self.format.encode_footer(metaindex, index))
     }
 
-    fn write_pebble_metadata(
+    /// As Pebble and RocksDB have it. Gives the footer.
+    fn write_metadata(
         &mut self,
         filter: Option<Handle>,
         tombstones: &[Tombstone],
-    ) -> Result<Footer> {
+    ) -> Result<Vec<u8>> {
         let index = self.index.take();
-        let index = self.write_block(index, UNCOMPRESSED)?;
+        let index = self.write_block(index, Compression::None)?;
         let mut blocks = BTreeMap::from_iter(filter.map(|filter| (PEBBLE_FILTER, filter.encode())));
         if !tombstones.is_empty() {
-            blocks.insert(RANGE_DELETIONS, self.write_tombstones(tombstones)?.encode());
+            let name = if self.is_rocksdbs() { LEGACY_RANGE_DELETIONS } else { RANGE_DELETIONS };
+            blocks.insert(name, self.write_tombstones(tombstones)?.encode());
         }
         let properties = self.properties(filter, index, tombstones.len() as u64);
-        blocks.insert(PROPERTIES, self.write_block(properties, UNCOMPRESSED)?.encode());
-        let metaindex = self.write_block(named_rows(&blocks), UNCOMPRESSED)?;
-        Ok(Footer { magic: self.magic, metaindex, index })
+        blocks.insert(PROPERTIES, self.write_block(properties, Compression::None)?.encode());
+        let metaindex = self.write_block(named_rows(&blocks), Compression::None)?;
+        Ok(self.format.encode_footer(metaindex, index))
     }
 
     fn write_tombstones(&mut self, tombstones: &[Tombstone]) -> Result<Handle> {
         let mut block = BlockBuilder::new(1);
         for tombstone in tombstones {
             let trailer = Trailer::new(tombstone.sequence, kind::RANGE_DELETE);
-            block.add(&InternalKey::new(&tombstone.start, trailer).encode(), &tombstone.end);
+            let [start, end] =
+                [&tombstone.start, &tombstone.end].map(|key| unprefixed(self.meta.prefix, key));
+            block.add(&InternalKey::new(start, trailer).encode(), end);
             self.bounds.add_tombstone(tombstone);
         }
-        self.write_block(block.take(), UNCOMPRESSED)
+        self.write_block(block.take(), Compression::None)
     }
 
     fn properties(&self, filter: Option<Handle>, index: Handle, range_deletions: u64) -> Vec<u8> {
@@ -196,16 +235,23 @@ impl TableWriter {
             // Pebble v1 notes that its filter holds whole keys, and not their prefixes.
             properties.insert(b"rocksdb.block.based.table.whole.key.filtering", b"1".to_vec());
         }
+        if let Some(prefix) = self.meta.prefix {
+            let family = &self.store.families().all[usize::from(prefix)];
+            put_varint(properties.entry(property::FAMILY_ID).or_default(), family.id.into());
+            properties.insert(property::FAMILY_NAME, family.name.clone());
+            properties.insert(b"rocksdb.compression", self.compression.name().into());
+            properties.insert(b"rocksdb.block.based.table.prefix.filtering", b"0".to_vec());
+        }
         for (name, number) in numbers {
             put_varint(properties.entry(name).or_default(), number);
         }
         named_rows(&properties)
     }
 
-    fn write_block(&mut self, mut stored: Vec<u8>, compression: u8) -> Result<Handle> {
+    fn write_block(&mut self, mut stored: Vec<u8>, compression: Compression) -> Result<Handle> {
         let handle = Handle { offset: self.meta.size, length: stored.len() as u64 };
-        stored.push(compression);
-        stored.extend(checksum(&stored).to_le_bytes());
+        stored.push(compression as u8);
+        stored.extend(self.format.checksum.of(&stored, handle.offset).to_le_bytes());
         self.write(&stored)?;
         Ok(handle)
     }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 /// About 8 MB of values. The place of any further one is swept again.
 const MAX_REBUILT: usize = 32_768;
 
+/// The places of a state that have faults.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FaultRanges {
+    /// In the tries and the flat state.
     pub state: SpanSet,
     /// Among the stored codes, which sort by their own hashes.
     pub codes: SpanSet,
@@ -20,6 +22,7 @@ pub struct FaultRanges {
 }
 
 impl FaultRanges {
+    /// Every place.
     pub fn all() -> Self {
         let mut ranges = Self { is_unchecked: true, ..Self::default() };
         ranges.state.add(Span::ALL);
@@ -27,6 +30,7 @@ impl FaultRanges {
         ranges
     }
 
+    /// Adds the place of a fault.
     pub fn add(&mut self, fault: &Fault) {
         match fault {
             Fault::Code { account: None, .. } => self.codes.add(fault.span()),
@@ -34,6 +38,7 @@ impl FaultRanges {
         }
     }
 
+    /// Adds a node that was lost alone, with its value.
     pub fn add_rebuilt(&mut self, node: Item, value: Bytes) {
         if self.rebuilt.len() < MAX_REBUILT {
             self.rebuilt.push((node, value));
@@ -42,6 +47,7 @@ impl FaultRanges {
         }
     }
 
+    /// Adds all of `other`.
     pub fn merge(&mut self, other: &Self) {
         self.state.merge(&other.state);
         self.is_unchecked |= other.is_unchecked;
@@ -49,6 +55,7 @@ impl FaultRanges {
         other.rebuilt.iter().for_each(|(node, value)| self.add_rebuilt(*node, value.clone()));
     }
 
+    /// Whether it has no place.
     pub fn is_empty(&self) -> bool {
         self.state.is_empty() && self.codes.is_empty() && self.rebuilt.is_empty()
     }

@@ -4,16 +4,29 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use reknit_chain::state_keys;
 use reknit_driver::{Error, FaultCounts};
 use reknit_kv::{Snapshot, StoreError};
 use reknit_lsm::{Database, Layer, LayerWriter, WriteBuffer};
 use reknit_mend::StateWriter;
-use reknit_sweep::Scheme;
 use reknit_trie::{Account, B256, Item, Kind};
 
 /// What a writer gathers before it takes the patch's lock.
 const LOCAL_BYTES: usize = 256 << 10;
+
+/// A key and its value. An empty value deletes the key.
+pub type Entry = (Vec<u8>, Vec<u8>);
+
+/// How a client stores the values of a state.
+pub trait StateKeys {
+    /// The key of a node or a code.
+    fn item(&self, item: &Item) -> Vec<u8>;
+
+    /// The flat account with the hashed address `key`, or its deletion.
+    fn account(&self, key: B256, account: Option<&Account<'_>>) -> Entry;
+
+    /// A flat slot, from its value as the trie's leaf has it.
+    fn slot(&self, account: B256, slot: B256, value: &[u8]) -> Entry;
+}
 
 /// Any thread may add to it. Its methods block.
 #[derive(Clone)]
@@ -67,21 +80,26 @@ impl Patch {
     }
 }
 
-/// Puts the values of a state in a patch under geth's keys, and counts them.
+/// Puts the values of a state in a patch under a client's keys, and counts them.
 pub struct PatchWriter<'a> {
     patch: &'a Patch,
-    scheme: Scheme,
+    keys: &'a dyn StateKeys,
     /// What a journal lays over the database. A write below one of these keys would mend nothing,
     /// and would spoil the state on disk.
-    journal: &'a dyn Snapshot,
+    journal: Option<&'a dyn Snapshot>,
     writes: WriteBuffer,
     written: FaultCounts,
 }
 
 impl<'a> PatchWriter<'a> {
-    pub fn new(patch: &'a Patch, scheme: Scheme, journal: &'a dyn Snapshot) -> Self {
+    /// It writes no key that `journal` has.
+    pub fn new(
+        patch: &'a Patch,
+        keys: &'a dyn StateKeys,
+        journal: Option<&'a dyn Snapshot>,
+    ) -> Self {
         let (writes, written) = Default::default();
-        Self { patch, scheme, journal, writes, written }
+        Self { patch, keys, journal, writes, written }
     }
 
     /// Puts the last values in the patch, and gives the count of all.
@@ -92,7 +110,9 @@ impl<'a> PatchWriter<'a> {
 
     /// Returns false if the journal has the key.
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
-        if self.journal.get(key)?.is_some() {
+        if let Some(journal) = self.journal
+            && journal.get(key)?.is_some()
+        {
             return Ok(false);
         }
         self.writes.put(key, value);
@@ -105,7 +125,7 @@ impl<'a> PatchWriter<'a> {
 
 impl StateWriter for PatchWriter<'_> {
     fn put_item(&mut self, item: &Item, value: &[u8]) -> Result<bool, StoreError> {
-        let is_written = self.put(&state_keys::item(self.scheme, item), value)?;
+        let is_written = self.put(&self.keys.item(item), value)?;
         match item.kind {
             Kind::Node => self.written.nodes += u64::from(is_written),
             Kind::Code => self.written.codes += u64::from(is_written),
@@ -118,14 +138,15 @@ impl StateWriter for PatchWriter<'_> {
         key: B256,
         account: Option<&Account<'_>>,
     ) -> Result<bool, StoreError> {
-        let slim = account.map(Account::encode_slim).unwrap_or_default();
-        let is_written = self.put(&state_keys::flat_account(key), &slim)?;
+        let (key, value) = self.keys.account(key, account);
+        let is_written = self.put(&key, &value)?;
         self.written.flat += u64::from(is_written);
         Ok(is_written)
     }
 
     fn put_slot(&mut self, account: B256, slot: B256, value: &[u8]) -> Result<bool, StoreError> {
-        let is_written = self.put(&state_keys::flat_slot(account, slot), value)?;
+        let (key, value) = self.keys.slot(account, slot, value);
+        let is_written = self.put(&key, &value)?;
         self.written.flat += u64::from(is_written);
         Ok(is_written)
     }

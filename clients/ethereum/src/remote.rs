@@ -8,7 +8,6 @@ use futures::future::join_all;
 use reknit_chain::{BlockId, Offer, Part, Supplier, stored_receipts};
 use reknit_devp2p::{EnodeSource, PeerTable};
 use reknit_driver::Error;
-use reknit_ethereum::patiently;
 use reknit_heal::{Bytes, FetchError, NodeSource};
 use reknit_kv::StoreError;
 use reknit_supervise::Scope;
@@ -16,6 +15,8 @@ use reknit_trie::B256;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 use tracing::info;
+
+use crate::patience::patiently;
 
 const HEADERS_PER_REQUEST: usize = 512;
 const BLOCKS_PER_REQUEST: usize = 64;
@@ -41,6 +42,7 @@ struct Chunk {
     asked: Vec<String>,
 }
 
+/// The peers of a table, as a supplier of headers, bodies and receipts.
 pub struct Remote {
     /// None once the wait for any peer at all has been in vain.
     table: Option<PeerTable>,
@@ -71,6 +73,7 @@ impl Remote {
         }
     }
 
+    /// Whether it has a table in which any peer has ever answered.
     pub fn has_peers(&self) -> bool {
         self.table.is_some()
     }

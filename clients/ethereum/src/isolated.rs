@@ -1,16 +1,19 @@
 //! Lets a check go on below a node that is lost alone, so that a repair need not sweep there again.
 
-use reknit_ethereum::Recorder;
 use reknit_kv::ReadError;
 use reknit_mend::rebuild_alone;
 use reknit_sweep::{Fault, Hole, Mender, StateReader};
 
 use crate::fault_ranges::FaultRanges;
+use crate::recorder::Recorder;
 
 /// Records each fault of a sweep, and the value of each node that a few reads rebuild.
 pub struct IsolatedNodes<'a> {
+    /// The state that is swept.
     pub state: &'a dyn StateReader,
+    /// Takes the faults.
     pub recorder: &'a mut Recorder,
+    /// Takes their places, and the values.
     pub ranges: &'a mut FaultRanges,
 }
 

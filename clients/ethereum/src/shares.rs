@@ -12,6 +12,7 @@ const JOBS_PER_WORKER: usize = 4;
 /// Reaching a span and opening its cursors costs as much as sweeping this many bytes.
 const SPAN_BYTES: u64 = 24 << 10;
 
+/// The jobs of one round, while they are cut.
 pub struct Shares<'a> {
     /// The state that is swept, and then those that may have what it has lost.
     copies: &'a [Arc<dyn RecoverySource>],
