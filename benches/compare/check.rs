@@ -120,7 +120,11 @@ pub fn repair(fixtures: &Fixtures, runs: usize) -> Result<Vec<Row>> {
     )])
 }
 
-fn check(fixtures: &Fixtures, state: &State, prepare: fn(&Path) -> Result<()>) -> Result<Sample> {
+pub fn check(
+    fixtures: &Fixtures,
+    state: &State,
+    prepare: fn(&Path) -> Result<()>,
+) -> Result<Sample> {
     let mut check = reknit(&fixtures.empty("scratch")?, ["check"]);
     prepare(&state.datadir)?;
     let sample = timed(check.arg(&state.datadir))?;
@@ -140,7 +144,7 @@ pub fn timed_exit(command: &mut Command, exit_code: i32) -> Result<Sample> {
 }
 
 /// With about `multiple` times the nodes of the main state.
-fn database(fixtures: &Fixtures, multiple: u64) -> Result<State> {
+pub fn database(fixtures: &Fixtures, multiple: u64) -> Result<State> {
     damaged_database(fixtures, multiple, 0)
 }
 

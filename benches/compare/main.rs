@@ -1,6 +1,7 @@
 //! Runs reknit and each reference on the same state, interleaved, and prints how they compare.
 //! docs/performance.md describes the method.
 
+mod besu;
 mod chain;
 mod check;
 mod child;

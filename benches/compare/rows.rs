@@ -11,7 +11,7 @@ use crate::child::{Peers, Sample, measure, measure_exit, reknit, worker};
 use crate::contest::{counted, interleave};
 use crate::fixtures::{Fixtures, GETH_CACHE_MIB, State, chill, warm};
 use crate::report::{Row, Series};
-use crate::{chain, check, cosmos, harms, kills, ranges, uncached, unflushed, whole_node};
+use crate::{besu, chain, check, cosmos, harms, kills, ranges, uncached, unflushed, whole_node};
 
 const HOLES: u64 = 1000;
 
@@ -31,6 +31,7 @@ pub enum Group {
     LargeContract,
     WholeNode,
     Cosmos,
+    Besu,
     Walk,
     Verify,
     ColdWalk,
@@ -87,6 +88,7 @@ impl Group {
             Self::Journal => unflushed::journal(fixtures, runs),
             Self::Logs => unflushed::logs(fixtures, runs),
             Self::WholeNode => whole_node::beyond_memory(fixtures, runs),
+            Self::Besu => besu::beside_geth_and_rocksdb(fixtures, runs),
             Self::Cosmos => cosmos::beside_the_exporter(fixtures, runs),
             Self::Repair => check::repair(fixtures, runs),
             Self::PathHarms => harms::path_scheme(fixtures, runs),

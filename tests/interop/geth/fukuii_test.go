@@ -3,10 +3,10 @@ package interop
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"maps"
 	"math/big"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/rawdb"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/ethdb/pebble"
 	"github.com/ethereum/go-ethereum/rlp"
 )
@@ -28,11 +29,6 @@ const neverPruned = 1 << 30
 type fukuii struct {
 	*geth
 	mode string
-}
-
-// cell is a column family and a key.
-func cell(family string, key []byte) string {
-	return fmt.Sprintf("%s %x", family, key)
 }
 
 // pickled is boopickle's form of an array of bytes.
@@ -56,32 +52,14 @@ func (f fukuii) wrap(node []byte, references uint32) string {
 		}
 		node = slices.Concat([]byte{0}, pickled(node), count, pickled(javaBytes(big.NewInt(patientHeight))))
 	}
-	return hex.EncodeToString(node)
+	return string(node)
 }
 
-func (f fukuii) rocks(args ...string) *process {
-	args = slices.Insert(args, 1, filepath.Join(f.dir, "rocksdb"))
-	// rocksdbjni unpacks its library there, and a kill would leave it behind.
-	java := []string{"-Djava.io.tmpdir=" + f.t.TempDir(), "-XX:TieredStopAtLevel=1", "-cp", env("ROCKS_CLASSPATH"), "Rocks"}
-	return spawn(f.t, "java", append(java, args...)...)
-}
+func (f fukuii) database() string { return filepath.Join(f.dir, "rocksdb") }
 
-// load takes an empty value for a deletion.
-func (f fukuii) load(changes entries) {
-	var lines strings.Builder
-	for key, value := range changes {
-		fmt.Fprintln(&lines, key, value)
-	}
-	f.rocks("load", writeFile(f.t, "entries", []byte(lines.String()))).exits(0)
-}
-
+// dump leaves out the list of families.
 func (f fukuii) dump() entries {
-	all := entries{}
-	for line := range strings.Lines(f.rocks("dump").exits(0).stdout.String()) {
-		words := strings.Fields(line)
-		all[words[0]+" "+words[1]] = words[2]
-	}
-	return all
+	return must(fukuiiLibrary.dump(f.database())).under("\x01")
 }
 
 type headState struct {
@@ -117,34 +95,37 @@ func stateOfPatient(t *testing.T) headState {
 	return fukuiiState.headState
 }
 
-// damagedFukuii has lost all below one child of the root and a code, and has other nodes lost or
-// altered. It also gives the entries that a repair should leave.
-func damagedFukuii(t *testing.T, mode string) (fukuii, entries) {
-	f, state := fukuii{&geth{t: t, dir: t.TempDir()}, mode}, stateOfPatient(t)
-	block := testChain().blocks[patientHeight-1]
-	h, header := block.Header(), []byte{0}
+// entries are those of a node whose best block has this header and state.
+func (f fukuii) entries(h *types.Header, state headState) entries {
+	header := []byte{0}
 	for _, field := range [][]byte{
 		h.ParentHash[:], h.UncleHash[:], h.Coinbase[:], h.Root[:], h.TxHash[:], h.ReceiptHash[:], h.Bloom[:],
 		javaBytes(h.Difficulty), javaBytes(h.Number),
 	} {
 		header = append(header, pickled(field)...)
 	}
-	text := func(text string) string { return hex.EncodeToString([]byte(text)) }
-	sound := entries{
-		cell("h", block.Hash().Bytes()):      hex.EncodeToString(header),
-		cell("s", []byte("BestBlockNumber")): text(h.Number.String()),
-		cell("s", []byte("BestBlockHash")):   text(hex.EncodeToString(block.Hash().Bytes())),
-		cell("n", []byte("sck\x01")):         "01",
-		cell("g", []byte("frontier")):        "02",
-		cell("q", []byte("queue")):           "03",
+	all := entries{
+		cell("h", h.Hash().Bytes()):          string(header),
+		cell("s", []byte("BestBlockNumber")): h.Number.String(),
+		cell("s", []byte("BestBlockHash")):   hex.EncodeToString(h.Hash().Bytes()),
+		cell("n", []byte("sck\x01")):         "\x01",
+		cell("g", []byte("frontier")):        "\x02",
+		cell("q", []byte("queue")):           "\x03",
 	}
 	for hash, blob := range state.blobs {
-		sound[cell("n", hash[:])] = f.wrap(blob, 1)
+		all[cell("n", hash[:])] = f.wrap(blob, 1)
 	}
 	for hash, code := range state.codes {
-		sound[cell("c", hash[:])] = hex.EncodeToString(code)
+		all[cell("c", hash[:])] = string(code)
 	}
+	return all
+}
 
+// damagedFukuii has lost all below one child of the root and a code, and has other nodes lost or
+// altered. It also gives the entries that a repair should leave.
+func damagedFukuii(t *testing.T, mode string) (fukuii, entries) {
+	f, state := fukuii{&geth{t: t, dir: t.TempDir()}, mode}, stateOfPatient(t)
+	sound := f.entries(testChain().blocks[patientHeight-1].Header(), state)
 	damaged, mended := maps.Clone(sound), maps.Clone(sound)
 	for index, n := range state.nodes {
 		key, blob := cell("n", n.hash[:]), state.blobs[n.hash]
@@ -159,18 +140,18 @@ func damagedFukuii(t *testing.T, mode string) (fukuii, entries) {
 		mended[key] = f.wrap(blob, neverPruned)
 	}
 	damaged[cell("c", slices.MinFunc(slices.Collect(maps.Keys(state.codes)), common.Hash.Cmp).Bytes())] = ""
-	f.load(damaged)
+	fukuiiLibrary.create(f.database(), damaged, func(string) bool { return true })
 	return f, mended
 }
 
 func (f fukuii) holds(want entries) {
 	f.t.Helper()
 	if keys := differences(f.dump(), want); len(keys) > 0 {
-		f.t.Fatalf("%d entries differ, from %s on", len(keys), keys[0])
+		f.t.Fatalf("%d entries differ, from %x on", len(keys), keys[0])
 	}
 }
 
-func TestFukuiiIsMendedFromGeth(t *testing.T) {
+func TestRocksFukuiiIsMendedFromGeth(t *testing.T) {
 	peer := gethAt(t, rawdb.PathScheme, patientHeight).start().enode.URLv4()
 	for _, mode := range []string{"archive", "basic", "inmemory"} {
 		t.Run(mode, func(t *testing.T) {
@@ -198,21 +179,22 @@ func TestFukuiiIsMendedFromGeth(t *testing.T) {
 	}
 }
 
-func TestFukuiiThatRunsIsRefused(t *testing.T) {
+func TestRocksFukuiiThatRunsIsRefused(t *testing.T) {
 	f := fukuii{&geth{t: t, dir: t.TempDir()}, "basic"}
-	f.rocks("hold").logged("holding")
+	check(os.Mkdir(f.database(), 0o755))
+	spawn(t, env("ROCKS_BIN"), fukuiiLibrary.version, "hold", fukuiiLibrary.profile, f.database()).logged("holding")
 	for _, command := range []string{"check", "repair"} {
 		contains(t, newReknit(t).run(command, f.dir).exits(1).stderr.String(), "Fukuii is running")
 	}
 }
 
 // Wherever a repair is killed, RocksDB finds the old database or the new one.
-func TestFukuiiRepairSurvivesKills(t *testing.T) {
+func TestRocksFukuiiRepairSurvivesKills(t *testing.T) {
 	original, mended := damagedFukuii(t, "basic")
 	backup := gethAt(t, rawdb.HashScheme, patientHeight).dir
 	copyOf := func(f fukuii) fukuii { return fukuii{f.copy(t), f.mode} }
 	damaged := copyOf(original).dump()
-	for seed, step := range []string{"scratch/new/CURRENT", "scratch/new/OPTIONS-*", "scratch/*.json", "1", "1/old/*.log"} {
+	for seed, step := range []string{"scratch/new/*.sst", "scratch/new/CURRENT", "scratch/*.json", "1", "1/old/*.log"} {
 		f := copyOf(original)
 		before, run := fileHashes(f.dir), f.repair("--yes", "--from", backup)
 		for len(must(filepath.Glob(filepath.Join(f.dir, "rocksdb", "reknit-repair", step)))) == 0 && !run.hasEnded() {

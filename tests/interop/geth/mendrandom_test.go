@@ -67,7 +67,22 @@ func (p patient) harmAtRandom(random *rand.Rand) (harm, file string) {
 		at -= size(file)
 	}
 
-	switch harm = []string{"bit", "sector", "cut", "loss"}[random.IntN(4)]; harm {
+	switch harm = fileHarms[random.IntN(len(fileHarms))]; harm {
+	case "cut":
+		files = slices.DeleteFunc(files, func(file string) bool { return size(file) == 0 })
+		file = files[random.IntN(len(files))]
+		at = random.IntN(size(file))
+	case "loss":
+		file = files[random.IntN(len(files))]
+	}
+	harmFile(file, harm, at, random)
+	return harm, filepath.Base(file)
+}
+
+var fileHarms = []string{"bit", "sector", "cut", "loss"}
+
+func harmFile(file, harm string, at int, random *rand.Rand) {
+	switch harm {
 	case "bit":
 		rewrite(file, func(contents []byte) []byte {
 			contents[at] ^= 1 << random.IntN(8)
@@ -79,14 +94,10 @@ func (p patient) harmAtRandom(random *rand.Rand) (harm, file string) {
 			return contents
 		})
 	case "cut":
-		files = slices.DeleteFunc(files, func(file string) bool { return size(file) == 0 })
-		file = files[random.IntN(len(files))]
-		check(os.Truncate(file, int64(random.IntN(size(file)))))
+		check(os.Truncate(file, int64(at)))
 	default:
-		file = files[random.IntN(len(files))]
 		remove(file)
 	}
-	return harm, filepath.Base(file)
 }
 
 func TestMendRandomHarms(t *testing.T) {
