@@ -106,3 +106,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A guardian sent a bad signature share. The coordinator's log names it."
+  # From `reknit check --metrics-file`, through the node exporter.
+  - name: reknit-checks
+    rules:
+      - alert: ReknitFilesDamaged
+        expr: reknit_last_check_complete == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A client's files are damaged. Do not restart it before `reknit repair`."
+      - alert: ReknitCheckOverdue
+        expr: time() - reknit_last_check_timestamp_seconds > 8 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "No check of a client's files has ended for eight days. Read the last one's log."

@@ -69,7 +69,11 @@ fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
     let head = endpoint::block(1, &story.root.as_str().into());
     let node = story.start(&["--follow", &endpoint::serve(move |_, _| Ok(head.clone()))]);
     until_ready(&node);
-    let metrics = node.get("/metrics").1;
+    let (site, geth) =
+        (Site::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/reknit/devnet/chaindata"));
+    site.run(&["check", geth, "--metrics-file", &site.write("check.prom", "")]);
+    let metrics =
+        node.get("/metrics").1 + &std::fs::read_to_string(site.path("check.prom")).unwrap();
     let served: BTreeSet<&str> =
         metrics.lines().filter_map(|line| line.split([' ', '{']).next()).collect();
 

@@ -1,6 +1,7 @@
 //! `check` and `repair` on databases whose keys reknit does not know.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -73,4 +74,36 @@ fn netherminds_marker_goes_once_its_database_is_whole() {
     assert_eq!(markers.each_ref().map(|marker| marker.exists()), [true, false]);
     site.ok(&["repair", dir.to_str().unwrap(), "--undo", "--yes"]);
     assert!(markers[1].exists());
+}
+
+#[test]
+fn the_metrics_file_has_the_last_verdict_and_outlives_a_check_that_fails() {
+    let site = Site::new();
+    let (folder, file) = (site.path("a \"b\"\nc"), site.path("check.prom"));
+    let (table, dir) = (create_database(&folder), folder.to_str().unwrap());
+    let check =
+        |dir: &str| site.run(&["check", dir, "--metrics-file", file.to_str().unwrap()]).code;
+    let value = |name: &str| {
+        let text = fs::read_to_string(&file).unwrap();
+        let line = text
+            .lines()
+            .find(|line| line.starts_with(&format!("reknit_last_check_{name}{{")))
+            .unwrap();
+        assert!(line.contains(r#"/a \"b\"\nc",extent="part""#), "{line}");
+        line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    assert_eq!((check(dir), value("complete")), (Some(0), 1.0));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o644);
+    flip(&table, 0xff);
+    assert_eq!((check(dir), value("complete")), (Some(3), 0.0));
+
+    let ended = value("timestamp_seconds");
+    assert_eq!((check("/absent"), value("timestamp_seconds")), (Some(1), ended));
+    let refused = site.fails(&[
+        "check",
+        dir,
+        "--metrics-file",
+        site.path("typo/check.prom").to_str().unwrap(),
+    ]);
+    assert!(refused.contains("cannot write the metrics"), "{refused}");
 }

@@ -19,6 +19,12 @@ impl Metrics {
         Self(Registry::with_prefix("reknit"))
     }
 
+    /// Every metric gets these labels.
+    pub fn with_labels<const N: usize>(labels: [(&'static str, String); N]) -> Self {
+        let labels = labels.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self(Registry::with_prefix_and_labels("reknit", labels))
+    }
+
     /// The body of a scrape.
     pub fn encode(&self) -> String {
         let mut text = String::new();

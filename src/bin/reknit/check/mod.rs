@@ -3,6 +3,7 @@
 pub mod extent;
 mod http;
 pub mod json;
+mod metrics_file;
 pub mod text;
 pub mod watch;
 
@@ -32,11 +33,17 @@ pub struct Flags {
     /// Serve /metrics here while the check runs
     #[arg(long, value_name = "ADDR", value_parser = parse_http_address)]
     http: Option<SocketAddr>,
+    /// Write the result here, for the node exporter's textfile collector
+    #[arg(long, value_name = "FILE")]
+    metrics_file: Option<PathBuf>,
 }
 
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let mut setup = flags.extent.setup(app, &flags.dir);
     setup.rescan = flags.rescan;
+    if let Some(path) = &flags.metrics_file {
+        metrics_file::ensure_writable(path)?;
+    }
 
     let signal = signals::first(1)?;
     let scope = app.scope.child();
@@ -56,6 +63,12 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
 
     match result {
         Ok(report) => {
+            // A full disk must not cost the verdict. The old file then raises the alert of its age.
+            if let Some(path) = &flags.metrics_file
+                && let Err(error) = metrics_file::write(path, &report)
+            {
+                tracing::error!("{error:#}");
+            }
             let output = Output::new(&json::checked(&report)?, text::describe(&report))?;
             Ok(output.done_if(report.is_complete()))
         }
