@@ -137,6 +137,24 @@ fn a_chain_that_besu_has_left_parts_out_of_is_sound() {
 
 #[test]
 #[ignore = "needs the shared test data"]
+fn first_blocks_that_a_lost_table_had_do_not_pass_for_a_checkpoint() {
+    let [besu, copy] = ["bonsai-500-wal-only"; 2].map(Besu::new);
+    let chain = besu.entries(CHAIN);
+    besu.delete(1..=100, &WHOLE_BLOCK);
+    let (later, mut first) = (besu.entries(CHAIN), chain.clone());
+    first.retain(|key, _| !later.contains_key(key));
+    keys::write(&besu.database(), first);
+    let files = fs::read_dir(besu.database()).unwrap().map(|file| file.unwrap().path());
+    let newest_table = files.filter(|file| file.extension().is_some_and(|own| own == "sst")).max();
+    fs::remove_file(newest_table.unwrap()).unwrap();
+
+    assert_eq!(besu.expect(3, &["repair", "--yes"])["applied"], false);
+    besu.expect(0, &["repair", "--yes", "--from", &copy.dir()]);
+    assert!(besu.entries(CHAIN).keys().eq(chain.keys()));
+}
+
+#[test]
+#[ignore = "needs the shared test data"]
 fn a_head_that_the_operator_has_set_back_stays() {
     let besu = Besu::new("bonsai-500");
     besu.point_head_at(490);
@@ -192,8 +210,10 @@ fn a_lost_trie_log_is_given_up_only_on_request_and_never_by_an_archive_that_awai
 
 #[test]
 #[ignore = "needs the shared test data"]
-fn damage_to_rocksdbs_options_changes_nothing() {
+fn what_rocksdb_does_not_read_changes_nothing() {
     let besu = Besu::new("bonsai-500");
+    let manifest = File::options().write(true).open(besu.database().join("MANIFEST-000019"));
+    manifest.unwrap().set_len(8192).unwrap();
     let path = besu.database().join("OPTIONS-000021");
     let sound = fs::read_to_string(&path).unwrap();
     for harmed in [&sound[..4282], &sound.replace("[CFOptions \"\u{1}", "[CFOptions \"!")] {

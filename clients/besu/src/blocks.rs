@@ -22,6 +22,8 @@ const PRUNING_MARK: &[u8] = b"\x01pruningMark";
 pub struct Extent {
     /// The first after the genesis. A sync from a checkpoint and chain pruning leave out those before.
     pub first: u64,
+    /// The first blocks are absent as after such a sync, but a damaged file may have had them.
+    pub is_start_lost: bool,
     pub tip: BlockId,
     /// After a merge, Besu can drop the bodies and receipts from before it. It begins with block 1.
     pub is_history_dropped: bool,
@@ -31,19 +33,30 @@ pub struct Extent {
 
 impl Extent {
     pub fn find(files: &Files, tip: BlockId) -> Result<Self, Error> {
-        let mut first = 1;
+        let (mut first, mut is_start_lost) = (1, false);
         // A chain that has lost its genesis has lost the blocks after it too, and not left them out.
         if files.canonical_header(0)?.is_some() {
             // Besu also keeps this mark where it prunes only access lists.
             let mark = files.get(Family::ChainPruner, PRUNING_MARK)?.and_then(as_number);
-            for start in [1].into_iter().chain(mark) {
-                first = first.max(end_of_gap(files, start, tip)?.unwrap_or(1));
+            let mut gap = end_of_gap(files, 1, tip)?.map(|end| 1..end);
+            if let Some(mark) = mark
+                && let Some(end) = end_of_gap(files, mark, tip)?
+            {
+                gap = Some(mark + 1..end);
+            }
+            if let Some(gap) = gap {
+                let (from, to) = (files.canonical_key(gap.start), files.canonical_key(gap.end));
+                let damage = files.database.damage().into_iter().filter(|own| own.loses_values());
+                is_start_lost = !gap.is_empty()
+                    && damage.filter_map(|own| own.lost).any(|lost| lost.overlaps(&from, &to));
+                // Damage may have taken the mark's own block too.
+                first = if is_start_lost { (gap.start - 1).max(1) } else { gap.end };
             }
         }
         let is_merged = files.header(tip.hash)?.is_some_and(|header| header.difficulty.is_zero());
         let is_history_dropped = is_merged && begins_with_headers_alone(files)?;
         let checkpoint = find_checkpoint(files, first, tip)?.unwrap_or(0);
-        Ok(Self { first, tip, is_history_dropped, checkpoint })
+        Ok(Self { first, is_start_lost, tip, is_history_dropped, checkpoint })
     }
 
     /// The first heights of its spans.

@@ -287,6 +287,25 @@ async fn a_table_that_has_lost_what_nothing_proves_is_left_alone() {
     assert_eq!(target.files(), before);
 }
 
+#[actix_rt::test]
+async fn writes_to_a_family_whose_id_is_lost_are_not_dropped() {
+    let target = Target::new(Wrapper::Basic);
+    let mut fukuii = target.open();
+    fukuii.flush();
+    for family in ["g", "q"] {
+        fukuii.db.drop_cf(family).unwrap();
+        fukuii.db.create_cf(family, &Default::default()).unwrap();
+        fukuii.set(family, b"key", Some(b"value"));
+        if family == "g" {
+            fukuii.db.flush_cf(&fukuii.db.cf_handle(family).unwrap()).unwrap();
+        }
+    }
+    drop(fukuii);
+    fs::remove_file(target.largest("MANIFEST")).unwrap();
+    let error = target.check().await.unwrap_err().to_string();
+    assert!(error.contains("column famil"), "{error}");
+}
+
 /// RocksDB flushes each family on its own, so the oldest log may have a quiet one's only writes.
 #[actix_rt::test]
 async fn an_old_log_counts_though_another_family_is_flushed_past_it() {

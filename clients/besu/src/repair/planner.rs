@@ -219,6 +219,13 @@ impl Planner<'_> {
                 .push("with --discard history, if queries of old states need not be right".into());
             return Some("answer queries of old states from an archive with gaps".into());
         }
+        let is_start_lost = check.inspection.extent.is_ok_and(|extent| extent.is_start_lost);
+        if is_start_lost && left.faults.blocks > 0 && !self.discard.contains(&Discard::History) {
+            self.options
+                .discards
+                .push("with --discard history, if Besu can do without its first blocks".into());
+            return Some("lack its first blocks, and look as if it had never had them".into());
+        }
         found.loss_in(left).map(str::to_owned)
     }
 

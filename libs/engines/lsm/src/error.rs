@@ -18,8 +18,8 @@ pub enum Error {
     NoLogFolder(PathBuf),
     /// RocksDB's logs have writes to a column family that no surviving file names.
     #[error(
-        "both MANIFEST and OPTIONS are lost, which name the column families: copy OPTIONS-* from \
-         a node of the same client and settings"
+        "the manifest is damaged, and no other file tells which column family a log writes to: if \
+         OPTIONS-* is lost too, copy it from a node of the same client and settings, or else restore a backup"
     )]
     NamelessFamily,
     /// The operating system refused.

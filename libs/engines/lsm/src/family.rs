@@ -26,6 +26,8 @@ pub struct Families {
     pub(crate) all: Vec<Family>,
     /// No family, living or dropped, has had a higher id.
     pub(crate) highest_id: u32,
+    /// Whether a family's true id is lost, so that its writes in a log cannot be told.
+    pub(crate) has_unknown_ids: bool,
 }
 
 impl Families {
@@ -35,7 +37,7 @@ impl Families {
         }
         all.sort_by(|a, b| a.name.cmp(&b.name));
         let highest_id = all.iter().map(|family| family.id).fold(highest_id, u32::max);
-        Ok(Self { all, highest_id })
+        Ok(Self { all, highest_id, has_unknown_ids: false })
     }
 
     /// The byte that goes before each key of this family.
@@ -52,6 +54,11 @@ impl Families {
     /// Each family's prefix and name.
     pub fn iter(&self) -> impl Iterator<Item = (u8, &[u8])> {
         (0..).zip(self.all.iter().map(|family| family.name.as_slice()))
+    }
+
+    /// Whether a write with this id may be to a family that exists. Otherwise it is known, or dropped.
+    pub(crate) fn may_be_unknown(&self, id: u32) -> bool {
+        id > self.highest_id || self.has_unknown_ids && self.by_id(id).is_none()
     }
 
     pub(crate) fn by_id(&self, id: u32) -> Option<(u8, &Family)> {

@@ -44,16 +44,24 @@ pub(crate) fn find(
             is_lacking |= !manifest.families.contains_key(&id);
         }
     }
+    let mut has_unknown_ids = false;
     if is_lacking {
         manifest.broken_at = manifest.broken_at.or(Some(0));
+        let spare_ids =
+            |ids: &BTreeMap<_, u32>| ids.values().filter(|id| **id > FIRST_SPARE_ID).count();
+        let before = spare_ids(&ids);
         number_the_rest(&named, &mut ids);
+        has_unknown_ids = spare_ids(&ids) > before;
     }
     let family = |(name, id): (Vec<u8>, u32)| Family {
         id,
         name,
         first_log: manifest.families.get(&id).map_or(0, |own| own.first_log),
     };
-    Families::new(ids.into_iter().map(family).collect(), manifest.highest_family)
+    let mut families =
+        Families::new(ids.into_iter().map(family).collect(), manifest.highest_family)?;
+    families.has_unknown_ids = has_unknown_ids;
+    Ok(families)
 }
 
 /// Ids count up in the order of `named`, with a gap wherever a family was dropped. So those between

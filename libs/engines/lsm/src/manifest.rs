@@ -77,7 +77,7 @@ impl Manifest {
             manifest.broken_at = Some(0);
         }
         manifest.is_torn = records.torn_at().is_some() || !group.is_empty();
-        // RocksDB forgives only a record that is cut short.
+        // RocksDB does not open if the last record has wrong bytes.
         if let Some(offset) =
             records.torn_at().filter(|_| engine == Engine::RocksDb && records.is_garbled())
         {

@@ -120,7 +120,7 @@ impl<'a> Records<'a> {
         self.torn_at
     }
 
-    /// Whether the last bad chunk has wrong bytes, and is not merely cut short by the file's end.
+    /// Whether the last bad chunk has wrong bytes, and is not merely cut short or never written.
     pub fn is_garbled(&self) -> bool {
         self.is_garbled
     }
@@ -227,10 +227,13 @@ impl<'a> Records<'a> {
     /// Moves on to the next record's first chunk, after a fault at `offset`.
     fn resynchronise(&mut self, offset: u64) -> Result<Option<Event>> {
         let rest = &self.block[self.position..];
-        self.is_garbled = rest.first_chunk::<LEGACY_HEADER>().is_some_and(|[.., low, high, _]| {
-            let end = LEGACY_HEADER + usize::from(u16::from_le_bytes([*low, *high]));
-            end <= rest.len() || self.block.len() == BLOCK_SIZE
-        });
+        let is_between_records = offset == self.block_offset + self.position as u64;
+        let is_unwritten = is_between_records && rest.starts_with(&[0; LEGACY_HEADER]);
+        self.is_garbled = !is_unwritten
+            && rest.first_chunk::<LEGACY_HEADER>().is_some_and(|[.., low, high, _]| {
+                let end = LEGACY_HEADER + usize::from(u16::from_le_bytes([*low, *high]));
+                end <= rest.len() || self.block.len() == BLOCK_SIZE
+            });
         let mut log_goes_on = false;
         while self.position < self.block.len() || self.load_next_block()? {
             match self.chunk() {

@@ -148,7 +148,7 @@ impl Logs {
                     let visit = |id: u32, operation: Operation<'_>| {
                         let mut prefix = None;
                         if self.engine == Engine::RocksDb {
-                            self.has_unknown_family |= id > families.highest_id;
+                            self.has_unknown_family |= families.may_be_unknown(id);
                             // Each family is flushed on its own, and may have been dropped since.
                             match families.by_id(id) {
                                 Some((own, family)) if family.first_log <= file.number => {

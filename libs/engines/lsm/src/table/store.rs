@@ -97,7 +97,7 @@ impl Store {
     }
 
     pub fn families(&self) -> &Families {
-        static NONE: Families = Families { all: Vec::new(), highest_id: 0 };
+        static NONE: Families = Families { all: Vec::new(), highest_id: 0, has_unknown_ids: false };
         self.families.get().unwrap_or(&NONE)
     }
 
