@@ -57,7 +57,7 @@ func TestNetworkRepairsFromOneBootNode(t *testing.T) {
 	squatter := newReknit(t).start("--root", word(1).Hex(), "--peer", full.enode.URLv4())
 	squatter.until("the last place", func() bool { return full.peerCount() == 1 })
 	leaver := &leaver{}
-	leaver.replies.Store(6)
+	leaver.replies.Store(2)
 	ahead(t).embed(boot, leaver.adapt)
 
 	repair := p.repair("--yes", "--bootnode", boot.enode.URLv4())
