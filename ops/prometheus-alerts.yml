@@ -115,7 +115,7 @@ groups:
         annotations:
           summary: "A client's files are damaged. Do not restart it before `reknit repair`."
       - alert: ReknitCheckOverdue
-        expr: time() - reknit_last_check_timestamp_seconds > 8 * 86400
+        expr: time() - reknit_last_check_timestamp_seconds{extent!="start"} > 8 * 86400
         labels: {severity: warning}
         annotations:
           summary: "No check of a client's files has ended for eight days. Read the last one's log."

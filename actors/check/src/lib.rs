@@ -12,7 +12,7 @@ use std::io::Read;
 pub use reknit_besu as besu;
 pub use reknit_driver::{
     Action, Config, Damage, DamageKind, Details, Engine, Error, FaultCounts, LogVerdict, NextStep,
-    Only, Progress, Recognition, Report, Setup, Start, Term, Versions,
+    Only, Progress, Recognition, Report, Setup, Start, Term, Versions, files_named_in,
 };
 #[doc(hidden)]
 pub use reknit_driver::{count, first_lines};
@@ -22,7 +22,8 @@ use reknit_supervise::Scope;
 
 use crate::registry::CLIENTS;
 
-/// Checks a stopped client's files, and says whether it will start and keep what it has.
+/// Checks a client's files, and says whether it will start and keep what it has. The client must be
+/// stopped, unless [`Setup::live`] is set.
 ///
 /// Damage is a [`Report`], not an error. To interrupt it, cancel `scope` and go on awaiting: it
 /// saves its progress and fails with [`Error::Interrupted`]. It needs a running actix system.

@@ -7,12 +7,17 @@ use crate::repair::summary::Summary;
 use crate::report::{Report, Start};
 use crate::words::count;
 
+const SAFE_TO_START: &str = "A start is safe, though most of the data was not read.";
+
 impl Report {
     /// What to do after this check.
     pub fn next_step(&self) -> NextStep {
         let client = self.client_name;
         if let Some(text) = &self.beyond_repair {
             return NextStep::new(Action::Restore, text);
+        }
+        if self.is_live {
+            return self.next_step_while_running();
         }
         if !self.is_complete() {
             let text = format!(
@@ -25,14 +30,29 @@ impl Report {
             return check_other_half(client);
         }
         if self.is_engine_only {
-            return start_unchecked(client);
+            return start_unchecked(self);
         }
-        let mut text = format!("Nothing is damaged. {}", start(client, self.start.as_ref()));
+        let verdict = if self.is_quick { SAFE_TO_START } else { "Nothing is damaged." };
+        let mut text = format!("{verdict} {}", start(client, self.start.as_ref()));
         if self.start.as_ref().is_some_and(|start| start.erases > 0) {
             text += " If no other node has those, first run `reknit repair --yes`, which saves them \
                      in a file.";
         }
         NextStep::new(Action::Start, text)
+    }
+
+    fn next_step_while_running(&self) -> NextStep {
+        let client = self.client_name;
+        if !self.is_complete() {
+            let text = format!(
+                "Stop {client} in the usual way, and run `reknit repair` on the same folder. It \
+                 shows what it can mend, and asks before it writes."
+            );
+            return NextStep::new(Action::Repair, text);
+        }
+        let is_whole = !(self.is_quick || self.is_partial || self.is_engine_only);
+        let verdict = if is_whole { "Nothing is damaged" } else { "All that was read is sound" };
+        NextStep::new(Action::Start, format!("{verdict}. Leave {client} running."))
     }
 }
 
@@ -72,9 +92,14 @@ impl Summary {
             return check_other_half(client);
         }
         if self.found.is_engine_only {
-            return start_unchecked(client);
+            return start_unchecked(&self.found);
         }
-        let verdict = if !self.is_applied() {
+        let verdict = if self.found.is_quick && !self.is_applied() {
+            SAFE_TO_START
+        } else if self.found.is_quick {
+            "What was found is mended, but most of the data was not read: check it all with \
+             `reknit check --live` once the node runs."
+        } else if !self.is_applied() {
             "Nothing needs a repair."
         } else if self.found.faults.files == 0 {
             "All is mended."
@@ -89,11 +114,18 @@ impl Summary {
     }
 }
 
-fn start_unchecked(client: &str) -> NextStep {
-    let text = format!(
-        "The engine's files are sound, but their contents were not checked. Start {client}: if it \
-         still fails, the fault is in those."
-    );
+fn start_unchecked(report: &Report) -> NextStep {
+    let client = report.client_name;
+    let text = if report.is_quick {
+        format!(
+            "The engine will open its files, but their contents were not checked. Start {client}."
+        )
+    } else {
+        format!(
+            "The engine's files are sound, but their contents were not checked. Start {client}: if \
+             it still fails, the fault is in those."
+        )
+    };
     NextStep::new(Action::Start, text)
 }
 

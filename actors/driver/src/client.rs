@@ -11,6 +11,7 @@ use reknit_devp2p::Bootnode;
 use crate::check::run::Checkable;
 use crate::error::Error;
 use crate::explain::LogReader;
+use crate::live::MovingParts;
 use crate::location::Location;
 use crate::repair::proposal::{NamedCopy, Proposal};
 use crate::repair::sources::Sources;
@@ -41,6 +42,11 @@ pub trait Client: Send + Sync {
     /// Opens its files as a source for the repair of other files. Clients that can mend each other
     /// agree on the type.
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error>;
+
+    /// What a live check must hold still besides the engines' files.
+    fn moving_parts(&self, _location: &Location, _setup: &Setup) -> Result<MovingParts, Error> {
+        Ok(MovingParts::default())
+    }
 
     /// Whether it heeds [`Setup::versions`], [`Sources::rpc`] and [`Sources::to_height`].
     fn has_versions(&self) -> bool {

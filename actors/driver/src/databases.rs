@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 
+use reknit_disk::Disk;
 use reknit_lsm::{Damage, Database, FileSpan, Replay};
 
 use crate::error::Error;
@@ -17,8 +18,8 @@ pub struct Databases {
 
 impl Databases {
     /// Blocks.
-    pub fn open(folders: Vec<PathBuf>, replay: Replay) -> Result<Self, Error> {
-        let open = |folder: &PathBuf| Database::open_with(&Default::default(), folder, replay);
+    pub fn open(disk: &Disk, folders: Vec<PathBuf>, replay: Replay) -> Result<Self, Error> {
+        let open = |folder: &PathBuf| Database::open_with(disk, folder, replay);
         Ok(Self { all: folders.iter().map(open).collect::<Result<_, _>>()?, folders })
     }
 

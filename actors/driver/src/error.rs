@@ -10,6 +10,15 @@ use reknit_supervise::text::printable;
 /// A reason in one client's own terms. It downcasts to that client's type, such as `geth::NoState`.
 type Reason = Box<dyn std::error::Error + Send + Sync>;
 
+/// What a quick repair must read besides.
+#[derive(Debug)]
+pub enum Widening {
+    /// These files, in which it has met damage on the way.
+    Files(Vec<String>),
+    /// Everything, for this reason.
+    FullCheck(&'static str),
+}
+
 /// Why a check or a repair gave no verdict.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -32,7 +41,7 @@ pub enum Error {
     /// Another process holds a lock file.
     #[error(
         "{client} is running, or another program holds {lock:?}: stop it, wait for it to exit, and \
-         check again"
+         check again. `check --live` needs no stop"
     )]
     #[non_exhaustive]
     Running {
@@ -44,6 +53,26 @@ pub enum Error {
     /// The database was written to during the check.
     #[error("the database changed during the check: keep the client stopped, and check again")]
     Changed,
+    /// The named client wrote over files that a live check had to read as they were.
+    #[error(
+        "{0} has written over files during the check, as it does after a restart or a rewind, so \
+         there is no verdict: check again"
+    )]
+    Overwritten(&'static str),
+    /// A live check gave up, so that the client's disk does not fill.
+    #[error(
+        "the check held {withheld} MB of files that the client has deleted since, which is more than \
+         its disk has free, so it has let them go: make room or raise --read-limit, and check again"
+    )]
+    #[non_exhaustive]
+    WithholdsSpace {
+        /// In MB.
+        withheld: u64,
+    },
+    /// A quick repair must read more. The driver answers this itself.
+    #[doc(hidden)]
+    #[error("the damage reaches beyond what --quick reads: run this again without it")]
+    TooNarrow(Widening),
     /// A repair was stopped while it exchanged files.
     #[error(
         "a repair of this database was interrupted: run `reknit repair` on it to finish, or add \
@@ -159,6 +188,20 @@ impl Error {
     /// For `map_err`: adds the path to an error of the system's.
     pub fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.into(), cause }
+    }
+
+    /// What a quick repair that failed with this should read besides, if that would help.
+    pub(crate) fn into_widening(self) -> Result<Widening, Self> {
+        match self {
+            Self::TooNarrow(widening) => Ok(widening),
+            Self::Read(cause) => match cause.downcast_ref() {
+                Some(reknit_lsm::Error::MoreDamage(file)) => {
+                    Ok(Widening::Files(vec![file.clone()]))
+                }
+                _ => Err(Self::Read(cause)),
+            },
+            other => Err(other),
+        }
     }
 
     /// For `map_err` on an exchange that writes. `?` alone takes its failure for one to read.

@@ -8,6 +8,7 @@ use reknit_supervise::Scope;
 use crate::client::Client;
 use crate::error::Error;
 use crate::explain::{self, LogVerdict};
+use crate::live;
 use crate::repair::kept::KeptFiles;
 use crate::repair::locked::LockedDatabase;
 use crate::report::Report;
@@ -20,7 +21,7 @@ use crate::setup::Setup;
 pub struct Registry(pub &'static [&'static dyn Client]);
 
 impl Registry {
-    /// Checks the database that `setup` leads to, unless it is in use.
+    /// Checks the database that `setup` leads to. Only a live check takes one that is in use.
     pub async fn check(self, scope: &Scope, setup: Setup) -> Result<Report, Error> {
         let session_scope = scope.clone();
         let open = move || {
@@ -29,14 +30,19 @@ impl Registry {
             if setup.versions.is_some() && !client.has_versions() {
                 return Err(Error::NoVersions(location.client_name));
             }
-            location.ensure_stopped()?;
+            if !setup.live {
+                location.ensure_stopped()?;
+            }
             location.ensure_no_unfinished_repair()?;
             let session = Session::open(session_scope, setup, location, Locks::NotHeld)?;
-            let check = client.open_check(&session.location, &session.setup)?;
-            Ok::<_, Error>((session, check))
+            Ok::<_, Error>((session, client))
         };
-        let (session, check) = scope.blocking("open database", open).await??;
-        let mut report = check.run_to_report(&session).await?;
+        let (session, client) = scope.blocking("find database", open).await??;
+        let mut report = if session.setup.live {
+            live::check(client, &session).await?
+        } else {
+            session.open_and_check(client).await?
+        };
         report.fault_list = session.close_unchanged().await?;
         Ok(report)
     }

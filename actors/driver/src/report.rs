@@ -31,6 +31,12 @@ pub struct Report {
     pub is_partial: bool,
     /// Whether reknit does not know the client's keys, and has checked only the engine's files.
     pub is_engine_only: bool,
+    /// Whether it read only what a start depends on, and the suspect files.
+    pub is_quick: bool,
+    /// Whether the client may have been running. [`Self::start`] is then that after a crash.
+    pub is_live: bool,
+    /// Whether the files were as an earlier check proved them, so that checksums sufficed.
+    pub is_by_checksums: bool,
     /// Whether it carried on from an interrupted check.
     pub resumed: bool,
     /// Trie nodes read in this run.

@@ -19,6 +19,8 @@ use crate::workspace::Workspace;
 pub(crate) enum Locks {
     Held,
     NotHeld,
+    /// The client may hold them, and the session reads its files as they were at one moment.
+    Live,
 }
 
 /// One check or repair of one node. Clones share the workspace.
@@ -33,6 +35,8 @@ pub struct Session {
     /// reknit's own folder for this node.
     pub workspace: Arc<Workspace>,
     pub(crate) locks: Locks,
+    /// Whether a quick repair may still begin again with more files, since it has written nothing.
+    pub(crate) may_widen: bool,
     pub(crate) began: Instant,
     /// Of the databases, before anything was read from them.
     fingerprints: Vec<Option<u64>>,
@@ -54,6 +58,7 @@ impl Session {
             location,
             workspace: Arc::new(workspace),
             locks,
+            may_widen: locks == Locks::Held,
             began,
             fingerprints,
         })

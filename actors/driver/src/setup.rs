@@ -1,9 +1,11 @@
 //! What to check, and how.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use reknit_disk::Disk;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -91,10 +93,21 @@ pub struct Setup {
     /// Which versions of a Cosmos node's state to check. By default that is the newest, or all if
     /// the node prunes.
     pub versions: Option<Versions>,
-    /// Start afresh even if an earlier check could be resumed, or has just ended.
+    /// Read only what decides whether a start is safe, and the [`Self::suspects`]. A repair then
+    /// also proves whatever the damaged files may have lost.
+    pub quick: bool,
+    /// The names of files that a quick check reads in full, as `files_named_in` gives them.
+    pub suspects: BTreeSet<String>,
+    /// Check the files as they are at one moment, while the client may run. It needs Linux, and an
+    /// open file for each of the client's. A repair ignores it.
+    pub live: bool,
+    /// The most bytes that a check reads in a second.
+    pub read_limit: Option<NonZero<u64>>,
+    /// Prove everything afresh, and take nothing from an earlier check.
     pub rescan: bool,
     /// The settings.
     pub config: Config,
+    pub(crate) is_repair: bool,
     pub(crate) progress: watch::Sender<Progress>,
 }
 
@@ -108,10 +121,26 @@ impl Setup {
             pruned_before: 0,
             only: None,
             versions: None,
+            quick: false,
+            suspects: BTreeSet::new(),
+            live: false,
+            read_limit: None,
             rescan: false,
             config: Config::default(),
+            is_repair: false,
             progress: watch::Sender::default(),
         }
+    }
+
+    /// What a check opens the client's files through.
+    #[doc(hidden)]
+    pub fn disk(&self) -> Disk {
+        Disk::limited_to(self.read_limit)
+    }
+
+    /// A quick check of the same files, whose progress nobody sees.
+    pub(crate) fn for_trial(self) -> Self {
+        Self { quick: true, suspects: BTreeSet::new(), progress: watch::Sender::default(), ..self }
     }
 
     /// Fails if it has a setting that only geth's files need. [`Only::State`] is left to the client.

@@ -27,6 +27,24 @@ const FAULT_LIST: &str = "faults.jsonl";
 /// `UNFINISHED` until it is known that the files stay as they are.
 const FINDINGS: &str = "findings";
 
+/// What a check leaves for later ones. Without it, they only take longer.
+#[derive(Clone, Copy)]
+pub(crate) enum Record {
+    /// The client's proofs of data that never changes.
+    Proofs,
+    /// The findings of the last check, if it found the files sound.
+    Proved,
+}
+
+impl Record {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Proofs => "proofs",
+            Self::Proved => "proved",
+        }
+    }
+}
+
 enum Folder {
     Kept(PartLock),
     Temporary(TempDir),
@@ -111,6 +129,23 @@ impl Workspace {
 
     pub(crate) fn load_findings<T: DeserializeOwned>(&self) -> Option<T> {
         load(&self.path().join(FINDINGS).join(CHECKPOINT))
+    }
+
+    /// None if there is none, if it is damaged, or if another version of reknit has made it.
+    pub(crate) fn load_record<T: DeserializeOwned>(&self, record: Record) -> Option<T> {
+        let (version, value): (String, T) = load(&self.path().join(record.name()))?;
+        if version == env!("CARGO_PKG_VERSION") { Some(value) } else { None }
+    }
+
+    pub(crate) fn save_record(&self, record: Record, value: &impl Serialize) {
+        let path = self.path().join(record.name());
+        if let Err(error) = fs::write(path, with_digest(&(env!("CARGO_PKG_VERSION"), value))) {
+            debug!(%error, "the next check will have to prove everything");
+        }
+    }
+
+    pub(crate) fn forget_record(&self, record: Record) {
+        fs::remove_file(self.path().join(record.name())).ok();
     }
 
     /// Has the next check start afresh, even after a power cut.

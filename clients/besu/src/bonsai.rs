@@ -10,6 +10,11 @@ use reknit_trie::{Account, B256, Item, Kind};
 
 use crate::files::{Family, Files};
 
+/// Enough that no core idles for long at the end.
+const SWEEP_TASKS: u64 = 64;
+const MIN_TASK_BYTES: u64 = 256 << 10;
+/// About a second of work.
+const MAX_TASK_BYTES: u64 = 256 << 20;
 const HASH_LENGTH: usize = 32;
 /// Besu decides by its first code alone. More are asked here, so that a wrong one does not decide.
 const SAMPLED_CODES: usize = 64;
@@ -61,6 +66,12 @@ impl Bonsai {
 
     pub fn size_of_span(&self, columns: &[Column], span: Span) -> u64 {
         columns.iter().map(|column| self.size(*column, &span.keys_in(*column))).sum()
+    }
+
+    /// Parts of `span` of about equal size in `columns`, each with that size.
+    pub fn cut(&self, span: Span, columns: &[Column]) -> Vec<(Span, u64)> {
+        let size = |span| self.size_of_span(columns, span);
+        span.split((size(span) / SWEEP_TASKS).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES), size)
     }
 }
 

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use reknit_driver::{
-    Check, Damage, Engine, Error, FaultCounts, FaultList, Only, Report, Stage, Task, TaskContext,
-    TaskOutput,
+    Check, Damage, Engine, Error, FaultCounts, FaultList, Focus, Only, Report, Setup, Stage, Task,
+    TaskContext, TaskOutput,
 };
-use reknit_ethereum::{HashWalk, IsolatedNodes, Recorder, Tally, outline_share, outline_shares};
+use reknit_ethereum::{
+    HashWalk, IsolatedNodes, LOST_BY_HASH, Recorder, SWEPT, Tally, has_root_node, outline_share,
+    outline_shares,
+};
 use reknit_kv::{CancellationToken, KeyRange};
-use reknit_lsm::FileSpan;
+use reknit_lsm::{Database, FileSpan};
 use reknit_sweep::{CodeIndex, Column, Span, Sweep};
 use serde::Serialize;
 
@@ -18,18 +21,11 @@ use crate::files::{Family, Files, as_hash};
 use crate::findings::Findings;
 use crate::forest::Forest;
 use crate::inspect::{Inspection, State};
-use crate::{trie_log, verdict};
+use crate::{quick, trie_log, verdict};
 
-/// Enough that no core idles for long at the end.
-const SWEEP_TASKS: u64 = 64;
-const MIN_TASK_BYTES: u64 = 256 << 10;
-/// About a second of work.
-const MAX_TASK_BYTES: u64 = 256 << 20;
 /// Costs are in bytes that are swept. A checksum takes a fraction of that.
 const BYTES_PER_CHECKSUM_COST: u64 = 12;
 const COST_OF_A_BLOCK: u64 = 32 << 10;
-const SWEPT: [Column; 4] =
-    [Column::AccountNodes, Column::StorageNodes, Column::Accounts, Column::Slots];
 
 #[derive(Clone, Copy, Serialize)]
 pub enum Work {
@@ -61,15 +57,42 @@ pub struct BesuCheck {
     pub files: Files,
     pub inspection: Inspection,
     pub scope: Scope,
+    pub focus: Option<Focus>,
     /// Grows while the first stage scans the codes. The first sweep moves it to `codes`.
     scanned_codes: Mutex<CodeIndex>,
     codes: OnceLock<CodeIndex>,
 }
 
 impl BesuCheck {
-    pub fn open(files: Files, scope: Scope) -> Result<Arc<Self>, Error> {
-        let (inspection, (scanned_codes, codes)) = (Inspection::read(&files)?, Default::default());
-        Ok(Arc::new(Self { files, inspection, scope, scanned_codes, codes }))
+    /// The check that `setup` asks for.
+    pub fn for_setup(files: Files, setup: &Setup) -> Result<Arc<Self>, Error> {
+        let mut rest = setup.clone();
+        let scope = rest.only.take().map_or(Scope::All, Scope::Half);
+        rest.refuse_geths_flags("Besu")?;
+        let inspection = Inspection::read(&files)?;
+        let forest_root = inspection.root().filter(|_| setup.quick && inspection.state.is_none());
+        // A state without its root node is not safe to start from, and takes a full check to mend.
+        if let Some(root) = forest_root
+            && !has_root_node(&Forest(files.clone()), root)?
+        {
+            return Ok(Self::new(files, inspection, scope, None));
+        }
+        let focus = Focus::find(setup, [&files.database])?;
+        let forest_keys = files.range(Family::Forest, &KeyRange::ALL);
+        if focus.as_ref().is_some_and(|focus| focus.lost(0).overlaps(&forest_keys)) {
+            return Err(Error::needs_full_check(LOST_BY_HASH));
+        }
+        Ok(Self::new(files, inspection, scope, focus))
+    }
+
+    pub fn open(files: Files, scope: Scope, focus: Option<Focus>) -> Result<Arc<Self>, Error> {
+        let inspection = Inspection::read(&files)?;
+        Ok(Self::new(files, inspection, scope, focus))
+    }
+
+    fn new(files: Files, inspection: Inspection, scope: Scope, focus: Option<Focus>) -> Arc<Self> {
+        let (scanned_codes, codes) = Default::default();
+        Arc::new(Self { files, inspection, scope, focus, scanned_codes, codes })
     }
 
     fn reads_state(&self) -> bool {
@@ -86,22 +109,26 @@ impl BesuCheck {
         }
     }
 
-    fn chain_tasks(&self) -> Vec<Task<Work>> {
-        let Ok(extent) = self.inspection.extent else { return Vec::new() };
+    fn chain_tasks(&self) -> Result<Vec<Task<Work>>, Error> {
+        let Ok(extent) = self.inspection.extent else { return Ok(Vec::new()) };
+        let lost = self.focus.as_ref().map(|focus| focus.lost(0));
+        let in_focus =
+            lost.map(|lost| quick::block_spans(&self.files, extent, lost)).transpose()?;
         let is_wanted = |span: &u64| match &self.scope {
             Scope::Half(Only::State) => false,
             Scope::Mended { spans, .. } => spans.contains(span) || span + SPAN > extent.tip.number,
-            _ => true,
+            _ => in_focus.as_ref().is_none_or(|spans| spans.contains(span)),
         };
         let task = |span| {
             Task::new(Work::Blocks(span), extent.heights(span).count() as u64 * COST_OF_A_BLOCK)
         };
         let mut tasks: Vec<Task<Work>> = extent.spans().filter(is_wanted).map(task).collect();
-        if !tasks.is_empty() && self.inspection.state.is_some() {
+        let reads_logs = lost.is_none_or(|lost| quick::has_lost_trie_logs(&self.files, lost));
+        if reads_logs && !tasks.is_empty() && self.inspection.state.is_some() {
             let cost = self.files.size(Family::TrieLogs, &KeyRange::ALL) / 16;
             tasks.extend((0..16).map(|nibble| Task::new(Work::TrieLogs(nibble), cost)));
         }
-        tasks
+        Ok(tasks)
     }
 
     fn sweep(
@@ -171,12 +198,6 @@ impl BesuCheck {
     }
 }
 
-/// Spans of about equal size in `columns`, each with that size.
-fn cut(state: &State, columns: &[Column]) -> Vec<(Span, u64)> {
-    let size = |span| state.bonsai.size_of_span(columns, span);
-    Span::ALL.split((size(Span::ALL) / SWEEP_TASKS).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES), size)
-}
-
 impl Check for BesuCheck {
     type Task = Work;
     type Findings = Findings;
@@ -184,25 +205,32 @@ impl Check for BesuCheck {
 
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
         let mut first = Vec::new();
-        if !matches!(self.scope, Scope::Mended { .. }) {
+        if self.focus.is_none() && !matches!(self.scope, Scope::Mended { .. }) {
             let task =
                 |(span, bytes)| Task::new(Work::Files(span), bytes / BYTES_PER_CHECKSUM_COST);
             first
                 .extend(self.files.database.file_spans(&self.swept_ranges()).into_iter().map(task));
         }
-        first.extend(self.chain_tasks());
+        first.extend(self.chain_tasks()?);
         let Some(root) = self.inspection.root().filter(|_| self.reads_state()) else {
             return Ok(vec![Stage::Tasks(first)]);
         };
+        if let Some(focus) = &self.focus {
+            if let Some(state) = &self.inspection.state {
+                let task = |(span, bytes)| Task::new(Work::Sweep(span), bytes);
+                first.extend(quick::sweeps(state, focus.lost(0))?.into_iter().map(task));
+            }
+            return Ok(vec![Stage::Tasks(first)]);
+        }
         let second = match &self.inspection.state {
             Some(state) => {
                 let task = |(span, bytes)| Task {
                     fills_cache: true,
                     ..Task::new(Work::Codes(span), bytes)
                 };
-                first.extend(cut(state, &[Column::Codes]).into_iter().map(task));
+                first.extend(state.bonsai.cut(Span::ALL, &[Column::Codes]).into_iter().map(task));
                 let task = |(span, bytes)| Task::new(Work::Sweep(span), bytes);
-                Stage::Tasks(cut(state, &SWEPT).into_iter().map(task).collect())
+                Stage::Tasks(state.bonsai.cut(Span::ALL, &SWEPT).into_iter().map(task).collect())
             }
             None => {
                 let store = Arc::new(Forest(self.files.clone()));
@@ -228,6 +256,14 @@ impl Check for BesuCheck {
 
     fn engine(&self) -> Engine {
         Engine::RocksDb
+    }
+
+    fn focus(&self) -> Option<&Focus> {
+        self.focus.as_ref()
+    }
+
+    fn databases(&self) -> Vec<&Database> {
+        vec![&self.files.database]
     }
 
     fn run_task(
@@ -276,6 +312,8 @@ impl Check for BesuCheck {
             Scope::Half(half) => only = Some(*half),
             Scope::Mended { state, .. } => findings.tally = state.clone(),
         }
+        // A node that has yet to sync loses nothing by a start.
+        report.is_engine_only = self.focus.is_some() && self.inspection.extent.is_err();
         verdict::judge(&self.files, &self.inspection, only, &findings, report)?;
         Ok(findings)
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_driver::{
-    Checkable, Client, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup, Sources,
+    Checkable, Client, Disk, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup,
+    Sources,
 };
 use reknit_ethereum::DatabaseCopy;
 use reknit_lsm::Replay;
@@ -33,10 +34,8 @@ impl Client for Besu {
     }
 
     fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
-        Ok(BesuCheck::open(
-            Files::open(&location.database, Replay::AsTheEngine)?,
-            planner::scope_of(setup)?,
-        )?)
+        let files = Files::open(&setup.disk(), &location.database, Replay::AsTheEngine)?;
+        Ok(BesuCheck::for_setup(files, setup)?)
     }
 
     fn plan_repair<'a>(
@@ -49,7 +48,7 @@ impl Client for Besu {
     }
 
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
-        let files = Files::open(&location.database, Replay::Everything)?;
+        let files = Files::open(&Disk::default(), &location.database, Replay::Everything)?;
         let (state, blocks) = (state_source(&files)?, Arc::new(files.clone()));
         Ok(Box::new(DatabaseCopy { state, blocks: Some(blocks), files: Box::new(files) }))
     }

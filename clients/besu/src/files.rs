@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use alloy_primitives::{B256, U256};
-use reknit_driver::Error;
+use reknit_driver::{Disk, Error};
 use reknit_kv::KeyRange;
 use reknit_lsm::{Database, Layer, Replay};
 
@@ -57,8 +57,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn open(folder: &Path, replay: Replay) -> Result<Self, Error> {
-        let database = Database::open_with(&Default::default(), folder, replay)?;
+    pub fn open(disk: &Disk, folder: &Path, replay: Replay) -> Result<Self, Error> {
+        let database = Database::open_with(disk, folder, replay)?;
         Ok(Self { datadir: folder.parent().unwrap_or(folder).to_owned(), database })
     }
 

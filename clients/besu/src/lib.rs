@@ -12,6 +12,7 @@ mod forest;
 mod header;
 mod inspect;
 mod metadata;
+mod quick;
 mod receipts;
 mod repair;
 mod roll;

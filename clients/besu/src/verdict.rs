@@ -43,7 +43,10 @@ pub fn judge(
             _ => report.faults.metadata += 1,
         }
     }
-    if let Some(reason) = no_state.filter(|_| report.is_complete()) {
+    if let Some(reason) = no_state
+        && report.is_complete()
+        && !report.is_engine_only
+    {
         return Err(reason.into());
     }
     (report.client, report.is_partial, report.unlisted) =

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use reknit_driver::{
-    Check, Damage, Engine, Error, FaultCounts, FaultList, Report, Setup, Stage, Task, TaskContext,
-    TaskOutput,
+    Check, Damage, Engine, Error, FaultCounts, FaultList, Focus, Report, Setup, Stage, Task,
+    TaskContext, TaskOutput,
 };
 use reknit_iavl::{Breach, Limits, NodeId, Root, Sweep, compare_index};
 use reknit_kv::{CancellationToken, KeyRange};
-use reknit_lsm::FileSpan;
+use reknit_lsm::{Database, FileSpan};
 use reknit_supervise::text::printable;
 use serde::Serialize;
 use serde_json::json;
@@ -19,6 +19,7 @@ use crate::findings::{Findings, StoreFaults};
 use crate::heights::{self, SPAN, SetChecker};
 use crate::inspect::Inspection;
 use crate::old_versions::OldVersions;
+use crate::quick;
 use crate::trees::{self, CheckedTree, Top};
 use crate::verdict::{self, Diagnosis};
 
@@ -51,13 +52,20 @@ pub struct CosmosCheck {
     pub trees: Vec<CheckedTree>,
     pub old_versions: OldVersions,
     pub piece_size: u64,
+    pub focus: Option<Focus>,
     /// The first height that must have its validators and parameters.
     first_record: u64,
     purpose: Purpose,
 }
 
 impl CosmosCheck {
-    pub fn open(files: Files, setup: &Setup, purpose: Purpose) -> Result<Arc<Self>, Error> {
+    /// A quick check of a repair's result has the focus of the `earlier` one that found the damage.
+    pub fn open(
+        files: Files,
+        setup: &Setup,
+        purpose: Purpose,
+        earlier: Option<Focus>,
+    ) -> Result<Arc<Self>, Error> {
         let flags = [
             ("--only", setup.only.is_some()),
             ("--ancient", setup.ancient.is_some()),
@@ -72,14 +80,22 @@ impl CosmosCheck {
         let newest = inspection.version;
         let loaded = trees.iter().filter(|tree| tree.version == newest);
         let stores: Vec<&str> = loaded.map(|tree| tree.store.as_str()).collect();
-        let old_versions = OldVersions::plan(&files, &stores, newest, setup.versions, piece_size)?;
         let first_record = heights::first_record(&files, inspection.extent, newest)?;
+        let focus = match earlier {
+            Some(focus) => Some(focus),
+            None => Focus::find(setup, files.databases.iter())?,
+        };
+        let mut old_versions = OldVersions::default();
+        if focus.as_ref().is_none_or(|focus| !focus.lost(APP).is_empty()) {
+            old_versions = OldVersions::plan(&files, &stores, newest, setup.versions, piece_size)?;
+        }
         Ok(Arc::new(Self {
             files,
             inspection,
             trees,
             old_versions,
             piece_size,
+            focus,
             first_record,
             purpose,
         }))
@@ -237,25 +253,37 @@ impl Check for CosmosCheck {
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
         let mut tasks = Vec::new();
         // These come first: on a cold disk, they read ahead for the sweeps. A preview has the same tables.
-        if self.purpose != Purpose::Preview {
+        if self.purpose != Purpose::Preview && self.focus.is_none() {
             let task = |((database, span), bytes)| {
                 Task::new(Work::Files { database, span }, bytes / BYTES_PER_COST)
             };
             tasks.extend(self.files.databases.file_spans().map(task));
         }
         let extent = self.inspection.extent;
-        for first in (extent.base.max(1)..=extent.height).step_by(SPAN as usize) {
+        let spans = match &self.focus {
+            Some(focus) => quick::spans(&self.inspection, focus),
+            None => (extent.base.max(1)..=extent.height).step_by(SPAN as usize).collect(),
+        };
+        for first in spans {
             let count = heights::span_from(first, extent).count() as u64;
             tasks.push(Task::new(Work::Heights { first }, count * COST_OF_A_HEIGHT));
         }
         for (tree, checked) in self.trees.iter().enumerate() {
             tasks.push(Task::new(Work::Top { tree }, 1));
+            let store = self.files.app().tree(&checked.store);
             for (piece, subtree) in checked.top.pieces.iter().enumerate() {
-                tasks.push(Task::new(Work::Piece { tree, piece }, 2 * subtree.size));
+                if self.focus.as_ref().is_none_or(|focus| quick::has_piece(focus, &store, subtree))
+                {
+                    tasks.push(Task::new(Work::Piece { tree, piece }, 2 * subtree.size));
+                }
             }
         }
-        let groups = 0..self.old_versions.groups.len();
-        tasks.extend(groups.map(|group| Task::new(Work::OldVersions { group }, self.piece_size)));
+        for (group, versions) in self.old_versions.groups.iter().enumerate() {
+            let store = self.files.app().tree(&versions.store);
+            if self.focus.as_ref().is_none_or(|focus| quick::has_group(focus, &store, versions)) {
+                tasks.push(Task::new(Work::OldVersions { group }, self.piece_size));
+            }
+        }
         Ok(vec![Stage::Tasks(tasks)])
     }
 
@@ -272,6 +300,14 @@ impl Check for CosmosCheck {
 
     fn engine(&self) -> Engine {
         self.files.databases[APP].engine()
+    }
+
+    fn focus(&self) -> Option<&Focus> {
+        self.focus.as_ref()
+    }
+
+    fn databases(&self) -> Vec<&Database> {
+        self.files.databases.iter().collect()
     }
 
     fn run_task(
@@ -305,7 +341,8 @@ impl Check for CosmosCheck {
 
     fn judge(&self, findings: Findings, report: &mut Report) -> Result<Diagnosis, Error> {
         let OldVersions { is_checked, is_pruning, .. } = self.old_versions;
-        let first_version = if is_checked { Some(self.first_version()) } else { None };
+        let first_version =
+            if is_checked && self.focus.is_none() { Some(self.first_version()) } else { None };
         let diagnosis = verdict::judge(
             &self.files,
             &self.inspection,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_driver::{
-    Checkable, Client, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup, Sources,
+    Checkable, Client, Disk, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup,
+    Sources,
 };
 use reknit_lsm::Replay;
 
@@ -36,7 +37,8 @@ impl Client for Cosmos {
     }
 
     fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
-        Ok(CosmosCheck::open(Files::open(location, Replay::AsTheEngine)?, setup, Purpose::Verdict)?)
+        let files = Files::open(&setup.disk(), location, Replay::AsTheEngine)?;
+        Ok(CosmosCheck::open(files, setup, Purpose::Verdict, None)?)
     }
 
     fn plan_repair<'a>(
@@ -49,7 +51,7 @@ impl Client for Cosmos {
     }
 
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
-        Ok(Box::new(Files::open(location, Replay::Everything)?))
+        Ok(Box::new(Files::open(&Disk::default(), location, Replay::Everything)?))
     }
 
     fn has_versions(&self) -> bool {

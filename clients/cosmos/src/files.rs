@@ -1,8 +1,8 @@
 //! A node's databases, open to be read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use reknit_driver::{Databases, Error, Location};
+use reknit_driver::{Databases, Disk, Error, Location};
 use reknit_lsm::{Replay, is_database, is_rocksdb};
 
 use crate::app_store::AppStore;
@@ -31,13 +31,13 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn open(location: &Location, replay: Replay) -> Result<Self, Error> {
+    pub fn open(disk: &Disk, location: &Location, replay: Replay) -> Result<Self, Error> {
         let home = Home::read(location.database.parent().unwrap_or(Path::new("")))?;
         let is_present = |(folder, _): &&(&str, &str)| home.data.join(folder).exists();
         if let Some((folder, store)) = OTHER_STORES.iter().find(is_present) {
             return Err(Refusal::OtherStore(format!("its state in {store} ({folder})")).into());
         }
-        let folders = home.databases();
+        let folders: Vec<PathBuf> = location.databases().cloned().collect();
         for folder in &folders {
             std::fs::read_dir(folder).map(drop).or_else(|error| match error.kind() {
                 std::io::ErrorKind::NotFound => Ok(()),
@@ -50,7 +50,7 @@ impl Files {
                 return Err(Refusal::OtherStore(format!("{folder:?} in RocksDB")).into());
             }
         }
-        let databases = Databases::open(folders, replay)?;
+        let databases = Databases::open(disk, folders, replay)?;
         if databases[BLOCKS].get(b"version")?.is_some_and(|layout| layout != b"v1") {
             return Err(Refusal::OtherStore("its blocks in CometBFT's key layout v2".into()).into());
         }

@@ -20,6 +20,7 @@ mod inspect;
 mod merkle;
 mod old_versions;
 mod proto;
+mod quick;
 mod repair;
 mod sources;
 mod state_store;

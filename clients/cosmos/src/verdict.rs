@@ -68,7 +68,7 @@ pub fn judge(
     report.scheme = Some("iavl");
     report.root = inspection.info.as_ref().map(|info| info.app_hash().into());
     report.start = Some(start(inspection, report.faults, is_pruning));
-    report.overview = overview(inspection, first_version, report.nodes_read);
+    report.overview = overview(inspection, first_version, report);
     report.not_checked = not_checked(first_version.is_some());
     if inspection.has(Part::Signer)
         && report.faults == (FaultCounts { metadata: 1, ..FaultCounts::default() })
@@ -105,7 +105,7 @@ fn start(inspection: &Inspection, faults: FaultCounts, is_pruning: bool) -> Star
     Start { starts_at, rewind, erases: 0, hazards }
 }
 
-fn overview(inspection: &Inspection, first_version: Option<u64>, nodes_read: u64) -> Vec<String> {
+fn overview(inspection: &Inspection, first_version: Option<u64>, report: &Report) -> Vec<String> {
     let (version, extent) = (inspection.version, inspection.extent);
     let mut lines = Vec::new();
     if let Some(info) = &inspection.info {
@@ -117,7 +117,7 @@ fn overview(inspection: &Inspection, first_version: Option<u64>, nodes_read: u64
             "App: {versions} of {}, with the app hash {}. {} read.",
             count(info.trees().count() as u64, "store"),
             hex::encode_upper(info.app_hash()),
-            count(nodes_read, "tree node"),
+            count(report.nodes_read, "tree node"),
         ));
     }
     if extent.height > 0 {
@@ -125,6 +125,7 @@ fn overview(inspection: &Inspection, first_version: Option<u64>, nodes_read: u64
     }
     if let Signed::UpTo(signed) = inspection.signed
         && signed > inspection.top() + 1
+        && !report.is_live
     {
         lines.push(format!(
             "The validator has signed up to height {signed}. It will sign nothing before that, so it \

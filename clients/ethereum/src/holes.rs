@@ -194,3 +194,14 @@ pub fn record_holes(holes: &Holes, list: FaultList) -> Tally {
     tally.add_unnamed_holes(holes.unnamed);
     tally
 }
+
+/// Why a quick repair of a state keyed by hash needs a full check.
+pub const LOST_BY_HASH: &str =
+    "keys are lost, and only a descent of the whole state tells which of them it needs";
+
+/// Whether the root node of a state is stored and sound. Blocks.
+pub fn has_root_node(store: &dyn HashStore, root: B256) -> Result<bool, Error> {
+    let is_sound = |node: Vec<u8>| alloy_primitives::keccak256(node) == root;
+    Ok(root == reknit_trie::EMPTY_ROOT_HASH
+        || store.value(&Item::root(root))?.is_some_and(is_sound))
+}

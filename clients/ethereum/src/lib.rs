@@ -12,6 +12,7 @@ mod finding;
 mod genesis;
 mod holes;
 mod isolated;
+mod lost_spans;
 mod patch;
 mod patience;
 mod peers;
@@ -32,10 +33,11 @@ pub use fill::{FillableStore, Filled, fill_holes};
 pub use finding::{Finding, describe_state, fault_lines, finding_lines};
 pub use genesis::{GenesisFile, GenesisState};
 pub use holes::{
-    Descended, HashWalk, ensure_outlines, find_holes, outline_folder, outline_share,
-    outline_shares, record_holes,
+    Descended, HashWalk, LOST_BY_HASH, ensure_outlines, find_holes, has_root_node, outline_folder,
+    outline_share, outline_shares, record_holes,
 };
 pub use isolated::IsolatedNodes;
+pub use lost_spans::{SWEPT, lost_spans};
 pub use patch::{Entry, Patch, PatchWriter, StateKeys};
 pub use peers::Peers;
 pub use recorder::Recorder;

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use reknit_driver::{
-    Check, Damage, Details, Engine, Error, FaultCounts, Location, Report, Setup, Stage, Task,
-    TaskContext, TaskOutput, Term,
+    Check, Damage, Details, Engine, Error, FaultCounts, Focus, Location, Report, Setup, Stage,
+    Task, TaskContext, TaskOutput, Term,
 };
 use reknit_ethereum::{
-    Finding, FlatState, HashWalk, Tally, Unchecked, describe_state, fault_lines, outline_share,
-    outline_shares,
+    Finding, FlatState, HashWalk, LOST_BY_HASH, Tally, Unchecked, describe_state, fault_lines,
+    has_root_node, outline_share, outline_shares,
 };
 use reknit_kv::KeyRange;
 use reknit_lsm::FileSpan;
@@ -36,6 +36,7 @@ pub struct CheckDetails {
 pub struct FukuiiCheck {
     database: Database,
     pub reader: Result<Arc<Reader>, NoState>,
+    focus: Option<Focus>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -49,13 +50,22 @@ impl FukuiiCheck {
     pub fn open(location: &Location, setup: &Setup) -> Result<Self, Error> {
         setup.refuse_geths_flags(location.client_name)?;
         let folder = &location.database;
-        let database = Database::open(folder)?;
+        let database = Database::open(&setup.disk(), folder)?;
         let reader = Reader::of(&database)?;
         match reader.as_ref().map(|reader| reader.state) {
             Ok(state) => info!(mode = ?state.wrapper, root = %state.root, "checking {folder:?}"),
             Err(reason) => info!("checking only the files of {folder:?}, not its state: {reason}"),
         }
-        Ok(Self { database, reader })
+        let has_root = match &reader {
+            Ok(reader) if setup.quick => has_root_node(&**reader, reader.state.root)?,
+            _ => true,
+        };
+        // A state without its root node is not safe to start from, and takes a full check to mend.
+        let focus = if has_root { Focus::find(setup, [&database.0])? } else { None };
+        if focus.as_ref().is_some_and(|focus| !focus.lost(0).is_empty()) {
+            return Err(Error::needs_full_check(LOST_BY_HASH));
+        }
+        Ok(Self { database, reader, focus })
     }
 
     /// The keys whose blocks the outline reads.
@@ -70,6 +80,9 @@ impl Check for FukuiiCheck {
     type Diagnosis = Tally;
 
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
+        if self.focus.is_some() {
+            return Ok(Vec::new());
+        }
         let spans = self.database.0.file_spans(&self.outlined()).into_iter();
         let mut tasks: Vec<_> =
             spans.map(|(span, bytes)| Task::new(Work::Files(span), bytes / 8)).collect();
@@ -90,6 +103,14 @@ impl Check for FukuiiCheck {
 
     fn engine(&self) -> Engine {
         Engine::RocksDb
+    }
+
+    fn focus(&self) -> Option<&Focus> {
+        self.focus.as_ref()
+    }
+
+    fn databases(&self) -> Vec<&reknit_lsm::Database> {
+        vec![&self.database.0]
     }
 
     fn run_task(
@@ -127,15 +148,19 @@ impl Check for FukuiiCheck {
         if let Err(reason) = state
             && report.damage.is_empty()
         {
-            return Err(reason.into());
+            // A node that has yet to sync loses nothing by a start.
+            if self.focus.is_none() || reason != NoState::NoNodes {
+                return Err(reason.into());
+            }
+            report.is_engine_only = true;
         }
         report.client = "fukuii";
-        describe_state(report, state.map(|state| (Scheme::Hash, state.root)), true);
+        describe_state(report, state.map(|state| (Scheme::Hash, state.root)), self.focus.is_none());
         report.fault_lines = fault_lines(&tally.findings, Scheme::Hash);
         report.unlisted = tally.unlisted;
         report.not_checked = not_checked(state.is_ok(), &tally);
         let advice = "so it leaves them as they are. Test the disk and the RAM, then restore a backup or sync again.";
-        if state.is_err() {
+        if state.is_err() && !report.is_complete() {
             report.beyond_repair =
                 Some(format!("In these files reknit finds no state to prove, {advice}"));
         } else if report.damage.iter().any(|own| self.database.loses_unproved_values(own)) {

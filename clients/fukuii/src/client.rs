@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_driver::{
-    Checkable, Client, Error, Location, NamedCopy, Proposal, Session, Setup, Sources,
+    Checkable, Client, Disk, Error, Location, NamedCopy, Proposal, Session, Setup, Sources,
 };
 use reknit_ethereum::DatabaseCopy;
 
@@ -43,7 +43,7 @@ impl Client for Fukuii {
     }
 
     fn open_copy(&self, location: &Location) -> Result<Box<dyn Any + Send>, Error> {
-        let state = Reader::of(&Database::open(&location.database)?)??;
+        let state = Reader::of(&Database::open(&Disk::default(), &location.database)?)??;
         Ok(Box::new(DatabaseCopy { state, blocks: None, files: Box::new(()) }))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use reknit_driver::{Damage, Error};
+use reknit_driver::{Damage, Disk, Error};
 use reknit_kv::KeyRange;
-use reknit_lsm::Layer;
+use reknit_lsm::{Layer, Replay};
 
 pub const NODES: &str = "n";
 pub const CODE: &str = "c";
@@ -18,8 +18,8 @@ pub const REQUIRED: [&str; 4] = [NODES, CODE, APP_STATE, HEADERS];
 pub struct Database(pub reknit_lsm::Database);
 
 impl Database {
-    pub fn open(folder: &Path) -> Result<Self, Error> {
-        Ok(Self(reknit_lsm::Database::open(folder)?))
+    pub fn open(disk: &Disk, folder: &Path) -> Result<Self, Error> {
+        Ok(Self(reknit_lsm::Database::open_with(disk, folder, Replay::AsTheEngine)?))
     }
 
     pub fn with(&self, layer: &Layer) -> Self {

@@ -53,14 +53,20 @@ pub async fn plan(
         // Its own files may still have a lost value, below a deletion or a wrong one.
         suppliers.copies.insert(0, reader.clone());
         let written;
-        Filled { written, left } =
-            fill_holes(session, reader.clone(), reader.state.root, &mut suppliers, &patch).await?;
+        // A quick repair has found that no key is lost.
+        Filled { written, left } = if summary.found.is_quick {
+            Filled { written: FaultCounts::default(), left }
+        } else {
+            fill_holes(session, reader.clone(), reader.state.root, &mut suppliers, &patch).await?
+        };
         summary.written = FaultCounts { files: summary.found.faults.files, ..written };
         let damage = summary.found.damage.clone();
         summary.is_log_cut =
             damage.iter().any(|own| own.kind == DamageKind::BadLog && own.lost.is_some());
         summary.left = left.counts();
-        summary.not_checked = not_checked(true, &left);
+        if !summary.found.is_quick {
+            summary.not_checked = not_checked(true, &left);
+        }
         if summary.has_writes() {
             let plan_files = move |_: &CancellationToken| {
                 pin_stale_nodes(&reader, &damage, &patch)?;

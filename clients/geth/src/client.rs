@@ -8,7 +8,8 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use reknit_devp2p::Bootnode;
 use reknit_driver::{
-    Checkable, Client, Error, Location, LogReader, NamedCopy, Proposal, Session, Setup, Sources,
+    Checkable, Client, Error, Location, LogReader, MovingParts, NamedCopy, Proposal, Session,
+    Setup, Sources,
 };
 use reknit_ethereum::DatabaseCopy;
 use reknit_lsm::Replay;
@@ -19,7 +20,7 @@ use crate::files::{GethFiles, Options};
 use crate::repair::node_copy::NodeCopy;
 use crate::repair::planner;
 use crate::repair::versions::Versions;
-use crate::{locate, peering};
+use crate::{live, locate, peering};
 
 /// The client geth, with its forks BSC, bor, op-geth and Nitro.
 pub struct Geth;
@@ -35,7 +36,7 @@ impl Client for Geth {
 
     fn open_check(&self, location: &Location, setup: &Setup) -> Result<Arc<dyn Checkable>, Error> {
         let files = GethFiles::open(location, &Options::of(setup), Replay::AsTheEngine)?;
-        Ok(Arc::new(GethCheck::open(Arc::new(files), setup.only)?))
+        Ok(Arc::new(GethCheck::open(Arc::new(files), setup)?))
     }
 
     fn plan_repair<'a>(
@@ -52,6 +53,10 @@ impl Client for Geth {
         let state = Arc::new(Versions(files.database.clone()));
         let blocks = Arc::new(NodeCopy::of_node(files.clone()));
         Ok(Box::new(DatabaseCopy { state, blocks: Some(blocks), files: Box::new(files) }))
+    }
+
+    fn moving_parts(&self, location: &Location, setup: &Setup) -> Result<MovingParts, Error> {
+        live::moving_parts(location, setup)
     }
 
     fn known_peers(&self, location: &Location) -> io::Result<Vec<Bootnode>> {

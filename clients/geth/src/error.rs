@@ -55,6 +55,13 @@ pub enum NoState {
     Pruning,
 }
 
+impl NoState {
+    /// Whether geth is in the middle of making its state, so that the next step is to start it.
+    pub(crate) fn is_by_design(self) -> bool {
+        matches!(self, Self::FirstSync | Self::NoChain | Self::Pruning)
+    }
+}
+
 /// Why there is no verdict on a start. None of these is damage, and nothing is written.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -25,6 +25,11 @@ pub trait Files: Snapshot + Send + Sync + 'static {
 
     fn engine(&self) -> Engine;
 
+    /// The engine's files, unless the keys are in memory.
+    fn database(&self) -> Option<&Database> {
+        None
+    }
+
     /// The bytes that a range takes on disk.
     fn size(&self, range: &KeyRange) -> u64;
 
@@ -80,14 +85,16 @@ pub struct Options {
     /// What geth's `--datadir.ancient` names.
     pub ancient: Option<PathBuf>,
     pub pruned_before: u64,
+    pub is_quick: bool,
 }
 
 impl Options {
     pub fn of(setup: &Setup) -> Self {
         Self {
+            disk: setup.disk(),
             ancient: setup.ancient.clone(),
             pruned_before: setup.pruned_before,
-            ..Self::default()
+            is_quick: setup.quick,
         }
     }
 }
@@ -116,6 +123,7 @@ impl GethFiles {
             is_config_doubted: note.lost.contains(&LostKeys::ChainConfig),
             is_ancient_named: options.ancient.is_some() || note.uses_own_ancient,
             pruned_before: options.pruned_before,
+            is_quick: options.is_quick,
             ..Surroundings::inspect(disk, &folder, &ancient)?
         };
         Ok(Self {
@@ -165,6 +173,10 @@ impl Files for GethFiles {
 
     fn engine(&self) -> Engine {
         self.database.engine()
+    }
+
+    fn database(&self) -> Option<&Database> {
+        Some(&self.database)
     }
 
     fn size(&self, range: &KeyRange) -> u64 {

@@ -11,6 +11,7 @@ mod explain;
 mod files;
 mod inspect;
 mod journal;
+mod live;
 mod locate;
 mod note;
 mod peering;

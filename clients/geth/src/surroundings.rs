@@ -72,6 +72,8 @@ pub struct Surroundings {
     pub is_ancient_named: bool,
     /// The operator has given up the bodies and receipts before this block.
     pub pruned_before: u64,
+    /// Whether the operator wants a quick check, which cannot prove the indexes or the flat state.
+    pub is_quick: bool,
 }
 
 /// A damaged file that holds no chain data.

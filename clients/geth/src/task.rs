@@ -56,10 +56,12 @@ impl Task {
     }
 }
 
-/// Cuts blocks, or items of history, into the ranges of single tasks.
+/// Cuts blocks, or items of history, into the ranges of single tasks. The cuts stay where they are
+/// as a chain grows, so that the proof of a range serves later checks.
 pub fn shares(numbers: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let count = numbers.end.saturating_sub(numbers.start);
     let size = (count / TASKS).clamp(MIN_TASK_ITEMS, MAX_TASK_ITEMS).max(count / MAX_TASKS);
-    let end = numbers.end;
-    numbers.step_by(size as usize).map(move |start| start..end.min(start + size))
+    let (size, Range { start, end }) = (size.next_power_of_two(), numbers);
+    let cuts = (start - start % size..end).step_by(size as usize);
+    cuts.map(move |cut| cut.max(start)..end.min(cut + size)).filter(|range| !range.is_empty())
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reknit_driver::{
-    Check, Damage, Databases, Engine, Error, FaultCounts, Location, Report, Setup, Stage, Task,
-    TaskContext, TaskOutput, Term, count,
+    Check, Damage, Databases, Engine, Error, FaultCounts, Focus, Location, Report, Setup, Stage,
+    Task, TaskContext, TaskOutput, Term, count,
 };
 use reknit_lsm::{FileSpan, Replay};
 use serde::Serialize;
@@ -18,14 +18,22 @@ pub const CORRUPT_MARKER: &str = "corrupt.marker";
 
 pub struct FilesCheck {
     pub databases: Databases,
+    focus: Option<Focus>,
 }
 
 impl FilesCheck {
     pub fn open(location: &Location, setup: &Setup) -> Result<Arc<Self>, Error> {
         setup.refuse_geths_flags(location.client_name)?;
-        let databases =
-            Databases::open(location.databases().cloned().collect(), Replay::AsTheEngine)?;
-        Ok(Arc::new(Self { databases }))
+        let folders = location.databases().cloned().collect();
+        let databases = Databases::open(&setup.disk(), folders, Replay::AsTheEngine)?;
+        let focus = Focus::find(setup, databases.iter())?;
+        // The marker stands for damage in a file that it does not name.
+        if focus.as_ref().is_some_and(|focus| focus.is_repair)
+            && databases.folders.iter().any(|folder| has_marker(folder))
+        {
+            return Err(Error::needs_full_check("Nethermind has marked a database as damaged"));
+        }
+        Ok(Arc::new(Self { databases, focus }))
     }
 
     fn markers(&self) -> impl Iterator<Item = PathBuf> {
@@ -48,6 +56,9 @@ impl Check for FilesCheck {
     type Diagnosis = ();
 
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
+        if self.focus.is_some() {
+            return Ok(Vec::new());
+        }
         let spans = self.databases.file_spans();
         Ok(vec![Stage::Tasks(spans.map(|(span, bytes)| Task::new(span, bytes)).collect())])
     }
@@ -60,6 +71,10 @@ impl Check for FilesCheck {
 
     fn engine(&self) -> Engine {
         self.databases[0].engine()
+    }
+
+    fn focus(&self) -> Option<&Focus> {
+        self.focus.as_ref()
     }
 
     fn run_task(
@@ -84,9 +99,9 @@ impl Check for FilesCheck {
         report.client = if client == NETHERMIND { "nethermind" } else { "unknown" };
         report.is_engine_only = true;
         let databases = count(self.databases.folders.len() as u64, "database");
-        report
-            .overview
-            .push(format!("Read the engine's files of {databases}, but not their contents."));
+        let verb = if self.focus.is_some() { "Opened" } else { "Read" };
+        let line = format!("{verb} the engine's files of {databases}, but not their contents.");
+        report.overview.push(line);
         report.not_checked =
             vec![Term::new("contents", "the keys and values, which reknit does not know")];
         for marker in self.markers() {

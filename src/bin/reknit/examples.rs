@@ -17,14 +17,19 @@ const EXAMPLES: [(&str, &str); 12] = [
     (
         "check",
         "Check a stopped geth whose old blocks are on another disk. Exit 3 means damage.
-  reknit check ~/.ethereum --ancient /mnt/cold/ancient",
+  reknit check ~/.ethereum --ancient /mnt/cold/ancient
+Learn in seconds whether a start is safe, or check all of a running geth.
+  reknit check ~/.ethereum --quick
+  reknit check ~/.ethereum --live --read-limit 50MB",
     ),
     (
         "repair",
         "Mend a stopped geth, fetch what only peers have, or take the last repair back.
   reknit repair ~/.ethereum
   reknit repair ~/.ethereum --discover
-  reknit repair ~/.ethereum --undo",
+  reknit repair ~/.ethereum --undo
+Mend only what stops a start, and the files that geth's log complains of.
+  reknit repair ~/.ethereum --quick --log geth.log",
     ),
     (
         "run",

@@ -29,9 +29,10 @@ mod store_panic;
 mod trace_file;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::{App, GlobalFlags, Output};
@@ -63,7 +64,7 @@ struct Cli {
 enum Command {
     /// Say what a line or a log of a client's means, and what to run next
     Explain(explain::Flags),
-    /// Find the damage in a stopped client's database, by reading its files
+    /// Find the damage in a client's database, by reading its files
     Check(check::Flags),
     /// Mend a stopped client's database in place, usually with no peer
     Repair(repair::Flags),
@@ -96,6 +97,12 @@ enum Command {
     Completions {
         /// The shell to complete in
         shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    #[command(hide = true)]
+    Manual {
+        /// The folder to write to, which must exist
+        dir: PathBuf,
     },
 }
 
@@ -155,6 +162,11 @@ async fn dispatch(app: &mut App, command: Command) -> Result<Output> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "reknit", &mut script);
             std::io::stdout().write_all(&script)?;
+            Ok(Output::silent())
+        }
+        Command::Manual { dir } => {
+            clap_mangen::generate_to(examples::add_to(Cli::command()), &dir)
+                .with_context(|| format!("cannot write man pages in {dir:?}"))?;
             Ok(Output::silent())
         }
     }

@@ -41,6 +41,7 @@ type verdict struct {
 	Client               string
 	Unknown              []string
 	Complete, Resumed    bool
+	Quick                bool
 	Engine, Scheme, Root string
 	NodesRead            int `json:"nodes_read"`
 	Faults               faultCounts
@@ -55,6 +56,7 @@ type verdict struct {
 	Damage []struct{ File, Kind string }
 	Chain  struct {
 		Head, Blocks int
+		Frozen       int
 		PrunedBefore int `json:"pruned_before"`
 	}
 }

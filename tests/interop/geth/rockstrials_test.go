@@ -136,6 +136,17 @@ func (tr *rocksTrial) mend(isUndone bool) (end string) {
 	return "not mended"
 }
 
+// mendQuickly tells a quick repair which file is harmed. What it calls mended must be whole.
+func (tr *rocksTrial) mendQuickly() (end string) {
+	if tr.step("repair", "--yes", "--quick", "--error", strings.Fields(tr.harms[0])[1]) != 0 {
+		return tr.mend(false)
+	}
+	if tr.step("check") != 0 {
+		tr.t.Fatalf("%q: after a quick repair: %s", tr.harms, tr.advice)
+	}
+	return "sound or mended alone, by --quick"
+}
+
 func TestRocksTrials(t *testing.T) {
 	names := slices.Sorted(maps.Keys(rocksNodes))
 	eachSeed(t, *trialCount, func(t *testing.T, seed int, _ *rand.Rand) string {
@@ -149,6 +160,9 @@ func TestRocksTrials(t *testing.T) {
 		if lot >= 3 || len(tr.harms) == 0 {
 			tr.harmFile(random)
 		}
+		if lot >= 7 {
+			return tr.mendQuickly()
+		}
 		return tr.mend(random.IntN(4) == 0)
 	})
 }
@@ -158,7 +172,7 @@ func TestRocksSoundNodesAreWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tr := newRocksTrial(t, node())
-			if tr.step("check") != 0 {
+			if tr.step("check") != 0 || tr.step("check", "--quick") != 0 || tr.step("check", "--live") != 0 {
 				t.Fatal(tr.advice)
 			}
 		})

@@ -5,24 +5,28 @@ use std::time::SystemTime;
 
 use futures::future::LocalBoxFuture;
 use reknit_kv::CancellationToken;
+use reknit_lsm::Damage;
 use tokio::time::Instant;
 use tracing::{info, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpoint::Checkpoint;
+use super::jobs::{Shared, TaskJob};
+use super::proofs::Proofs;
 use super::recent::{self, Recent};
-use super::stage::{Check, Findings, Stage, Task, TaskContext, TaskOutput, Walk, WalkContext};
+use super::stage::{Check, Findings, Stage, Task, TaskOutput, Walk, WalkContext};
 use super::start::Start;
+use super::unchanged::{self, Proved};
+use crate::client::Client;
 use crate::counts::FaultCounts;
 use crate::details::Details;
-use crate::error::Error;
+use crate::error::{Error, Widening};
 use crate::fault_list::FaultList;
 use crate::progress::{Progress, Work};
 use crate::report::Report;
 use crate::session::{Locks, Session};
 use crate::setup::Setup;
-use crate::shard::Job;
-use crate::workspace::Workspace;
+use crate::workspace::Record;
 
 /// Any [`Check`], with its own types hidden.
 pub trait Checkable: Send + Sync {
@@ -43,6 +47,16 @@ impl<C: Check> Checkable for C {
 }
 
 impl Session {
+    /// Opens the files as `client` does for a check, and runs that.
+    pub(crate) async fn open_and_check(
+        &self,
+        client: &'static dyn Client,
+    ) -> Result<Report, Error> {
+        let (location, setup) = (self.location.clone(), self.setup.clone());
+        let open = move |_: &CancellationToken| client.open_check(&location, &setup);
+        self.blocking("open database", open).await?.run_to_report(self).await
+    }
+
     /// Runs `check` to its verdict, from where an interrupted check of the same files stopped. A
     /// repair takes the findings of one that has just ended. The lists of faults and the scratch
     /// files stay in the workspace.
@@ -63,6 +77,12 @@ struct Run<C: Check> {
     fingerprint: u64,
     checkpoint: Checkpoint<C::Findings>,
     change_stamp: u64,
+    /// What reads had met when the check chose its tasks.
+    known_damage: Vec<Damage>,
+    proofs: Arc<Proofs>,
+    /// An earlier check that found these very files sound.
+    proved: Option<Proved<C::Findings>>,
+    is_by_checksums: bool,
     is_resumed: bool,
     /// When the check ended whose findings this run has taken over.
     ended_earlier: Option<SystemTime>,
@@ -77,6 +97,7 @@ impl<C: Check> Run<C> {
     /// Blocks.
     fn open(session: Session, check: Arc<C>) -> Result<(Self, Vec<Stage<C>>), Error> {
         let (fingerprint, change_stamp) = (check.fingerprint()?, recent::change_stamp(&session));
+        let known_damage = check.damage();
         let stages = check.stages()?;
         let mut tasks: Vec<Task<Option<C::Task>>> = Vec::new();
         for stage in &stages {
@@ -91,6 +112,7 @@ impl<C: Check> Run<C> {
         }
         let Setup { ancient, pruned_before, only, .. } = &session.setup;
         let request = (ancient.as_ref().map(|folder| folder.as_os_str()), pruned_before, only);
+        let request = (request, check.focus());
         let subject = (env!("CARGO_PKG_VERSION"), fingerprint, request, check.subject(), &tasks);
         let json = serde_json::to_vec(&subject).expect("a subject has only plain fields");
         drop(subject);
@@ -99,6 +121,16 @@ impl<C: Check> Run<C> {
         let Start { checkpoint, is_resumed, ended_earlier } =
             Start::find(&session, subject, change_stamp)?;
         check.recall(&checkpoint.damage);
+        let (mut proofs, mut proved) = (None, None);
+        if !session.setup.rescan && check.focus().is_none() {
+            proofs = session.workspace.load_record(Record::Proofs);
+            // Whoever repairs a node that was just found sound doubts that finding.
+            if session.locks == Locks::NotHeld && !is_resumed {
+                proved = session.workspace.load_record(Record::Proved).filter(|own: &Proved<_>| {
+                    own.checkpoint.subject == subject && own.change_stamp == change_stamp
+                });
+            }
+        }
         let total: f64 = tasks.iter().map(|task| task.cost as f64).sum();
         let finished = checkpoint.done.iter().filter_map(|number| tasks.get(*number));
         let done: f64 = finished.map(|task| task.cost as f64).sum();
@@ -113,6 +145,10 @@ impl<C: Check> Run<C> {
             fingerprint,
             checkpoint,
             change_stamp,
+            known_damage,
+            proofs: Arc::new(proofs.map(Proofs::of).unwrap_or_default()),
+            proved,
+            is_by_checksums: false,
             is_resumed,
             ended_earlier,
             work,
@@ -127,6 +163,13 @@ impl<C: Check> Run<C> {
     async fn run_stages(&mut self, stages: Vec<Stage<C>>) -> Result<(), Error> {
         self.publish(self.work, self.nodes_read);
         if self.ended_earlier.is_some() {
+            return Ok(());
+        }
+        if let Some(proved) = self.proved.take()
+            && unchanged::is_still_sound(&self.session, &self.check, &self.proofs, &stages).await?
+        {
+            (self.checkpoint, self.nodes_read) = (proved.checkpoint, proved.nodes_read);
+            self.is_by_checksums = true;
             return Ok(());
         }
         let mut next_number = 0;
@@ -146,14 +189,19 @@ impl<C: Check> Run<C> {
     }
 
     async fn run_tasks(&mut self, first: usize, tasks: &[Task<C::Task>]) -> Result<(), Error> {
-        let earlier = Arc::new(self.checkpoint.findings.clone());
+        let shared = Arc::new(Shared {
+            check: self.check.clone(),
+            workspace: self.session.workspace.clone(),
+            proofs: self.proofs.clone(),
+            earlier: self.checkpoint.findings.clone(),
+            are_tables_proved: false,
+        });
         let mut jobs: Vec<TaskJob<C>> = Vec::new();
         for (number, task) in (first..).zip(tasks) {
             let is_repeat = self.checkpoint.done.contains(&number);
             if !is_repeat || task.fills_cache {
-                let (check, workspace) = (self.check.clone(), self.session.workspace.clone());
-                let (task, earlier) = (task.what, earlier.clone());
-                jobs.push(TaskJob { check, workspace, earlier, task, number, is_repeat });
+                let (shared, task) = (shared.clone(), task.what);
+                jobs.push(TaskJob { shared, task, number, lists_faults: !is_repeat });
             }
         }
         let session = self.session.clone();
@@ -237,7 +285,9 @@ impl<C: Check> Run<C> {
     async fn give_up(mut self, error: Error) -> Error {
         self.save().await;
         if matches!(error, Error::Interrupted { .. }) {
-            let is_saved = !self.has_last_save_failed && self.session.workspace.is_kept();
+            let is_saved = !self.has_last_save_failed
+                && self.session.workspace.is_kept()
+                && self.session.locks != Locks::Live;
             return Error::Interrupted { is_saved };
         }
         // A client that starts meanwhile takes files away from under the reader.
@@ -248,6 +298,9 @@ impl<C: Check> Run<C> {
 
     /// Fails if the database is in use or has been written to, which voids all that was found.
     fn ensure_unchanged(&self) -> Result<(), Error> {
+        if self.session.locks == Locks::Live {
+            return Ok(());
+        }
         if self.session.locks == Locks::NotHeld {
             self.session.location.ensure_stopped()?;
             self.session.ensure_unwritten()?;
@@ -268,17 +321,42 @@ impl<C: Check> Run<C> {
         {
             return Err(error);
         }
+        self.ensure_focus_has_all_damage()?;
+        if self.check.focus().is_none() {
+            workspace.save_record(Record::Proofs, &*self.proofs.records());
+        }
+        // A resumed check does not know how many nodes there are.
+        let vouches_for_files = self.session.locks == Locks::NotHeld
+            && self.check.focus().is_none()
+            && !self.is_resumed;
+        let is_live = self.session.locks == Locks::Live;
         let recent = Recent {
             checkpoint: Checkpoint { findings: findings_of_tasks, ..self.checkpoint.clone() },
             ended: self.ended_earlier.unwrap_or_else(SystemTime::now),
             change_stamp: self.change_stamp,
         };
         let (report, diagnosis) = self.judge().inspect_err(|_| _ = workspace.finish())?;
-        // Whoever repairs a node that was just found sound doubts that finding.
         if !report.is_complete() {
-            workspace.set_findings_aside(&recent);
+            workspace.forget_record(Record::Proved);
+            if !is_live {
+                workspace.set_findings_aside(&recent);
+            }
+        } else if vouches_for_files {
+            let (Recent { checkpoint, change_stamp, .. }, nodes_read) = (recent, report.nodes_read);
+            workspace.save_record(Record::Proved, &Proved { checkpoint, change_stamp, nodes_read });
         }
         Ok((report, diagnosis))
+    }
+
+    /// A quick repair must not replace a file whose losses it has not looked for.
+    fn ensure_focus_has_all_damage(&self) -> Result<(), Error> {
+        if !self.session.may_widen || self.check.focus().is_none() {
+            return Ok(());
+        }
+        let known = |damage: &&Damage| self.known_damage.contains(damage);
+        let new = self.checkpoint.damage.iter().filter(|damage| !known(damage));
+        let files: Vec<String> = new.map(|damage| damage.file.clone()).collect();
+        if files.is_empty() { Ok(()) } else { Err(Error::TooNarrow(Widening::Files(files))) }
     }
 
     fn judge(self) -> Result<(Report, C::Diagnosis), Error> {
@@ -295,6 +373,9 @@ impl<C: Check> Run<C> {
             start: None,
             is_partial: false,
             is_engine_only: false,
+            is_quick: false,
+            is_live: session.locks == Locks::Live,
+            is_by_checksums: self.is_by_checksums,
             resumed: self.is_resumed,
             nodes_read,
             seconds: session.began.elapsed().as_secs_f64(),
@@ -310,47 +391,17 @@ impl<C: Check> Run<C> {
             details: Details::default(),
         };
         let diagnosis = check.judge(checkpoint.findings, &mut report)?;
+        if let Some(focus) = check.focus() {
+            focus.describe_in(&mut report);
+        }
+        if report.is_by_checksums {
+            let line = "No file has changed since an earlier check proved it, so checksums \
+                        sufficed. --rescan proves all again.";
+            report.overview.push(line.into());
+        }
         let end =
             Progress { percent: 100.0, seconds_left: Some(0), nodes_read, faults: report.faults };
         session.setup.progress.send_replace(end);
         Ok((report, diagnosis))
-    }
-}
-
-/// One task, as a shard runs it.
-struct TaskJob<C: Check> {
-    check: Arc<C>,
-    workspace: Arc<Workspace>,
-    earlier: Arc<C::Findings>,
-    task: C::Task,
-    number: usize,
-    /// Whether it runs only to fill a cache, and its faults are listed already.
-    is_repeat: bool,
-}
-
-impl<C: Check> Clone for TaskJob<C> {
-    fn clone(&self) -> Self {
-        let (check, workspace) = (self.check.clone(), self.workspace.clone());
-        Self { check, workspace, earlier: self.earlier.clone(), ..*self }
-    }
-}
-
-impl<C: Check> Job for TaskJob<C> {
-    type Output = (usize, TaskOutput<C::Findings>);
-
-    fn run(&self, cancel: &CancellationToken) -> Result<Self::Output, Error> {
-        let fault_list = if self.is_repeat {
-            FaultList::counting_only(&self.workspace)
-        } else {
-            FaultList::new(&self.workspace, self.number)
-        };
-        let context =
-            TaskContext { earlier: &*self.earlier, fault_list, workspace: &self.workspace, cancel };
-        let output = self.check.run_task(self.task, context)?;
-        // A scan that was cut short need not say so itself, and must not count as done.
-        if cancel.is_cancelled() {
-            return Err(Error::INTERRUPTED);
-        }
-        Ok((self.number, output))
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_kv::CancellationToken;
-use reknit_lsm::{Damage, Engine};
+use reknit_lsm::{Damage, Database, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::focus::Focus;
+use super::proofs::Proofs;
 use crate::counts::FaultCounts;
 use crate::error::Error;
 use crate::fault_list::FaultList;
@@ -38,6 +40,23 @@ pub trait Check: Send + Sync + Sized + 'static {
 
     /// The engine that wrote the files.
     fn engine(&self) -> Engine;
+
+    /// What it reads besides what a start depends on, if it is quick. A check that gives none must
+    /// read everything.
+    fn focus(&self) -> Option<&Focus> {
+        None
+    }
+
+    /// Its databases. If they are unchanged since they were proved, the driver verifies only their
+    /// checksums. With none, everything is proved again.
+    fn databases(&self) -> Vec<&Database> {
+        Vec::new()
+    }
+
+    /// Whether a task reads files that are no engine's, so that no checksum can stand in for it.
+    fn reads_other_files(&self, _task: Self::Task) -> bool {
+        false
+    }
 
     /// Carries out one task. It is run again if it panics.
     fn run_task(
@@ -127,6 +146,10 @@ pub struct TaskContext<'a, F> {
     pub fault_list: FaultList,
     /// For scratch files.
     pub workspace: &'a Workspace,
+    /// What earlier checks have proved.
+    pub proofs: &'a Proofs,
+    /// Whether the engines' files are known to be as an earlier check proved them.
+    pub are_tables_proved: bool,
     /// Poll it often.
     pub cancel: &'a CancellationToken,
 }

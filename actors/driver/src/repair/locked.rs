@@ -5,18 +5,23 @@ use std::path::{Path, PathBuf};
 
 use reknit_devp2p::Bootnode;
 use reknit_exchange::{Exchange, Phase};
+use reknit_kv::CancellationToken;
 use reknit_supervise::Scope;
+use tracing::info;
 
 use super::locks::HeldLocks;
 use super::plan::Plan;
 use super::proposal::NamedCopy;
 use super::sources::Sources;
 use crate::client::Client;
-use crate::error::Error;
+use crate::error::{Error, Widening};
 use crate::location::Location;
 use crate::search::{Located, find_database};
 use crate::session::{Locks, Session};
 use crate::setup::Setup;
+
+/// A disk that has damaged more files than this has probably damaged others that nothing names.
+const MAX_SUSPECTS: usize = 256;
 
 /// Holds a client's locks until it is dropped. All its methods but [`Self::plan`] block.
 pub struct LockedDatabase {
@@ -30,8 +35,9 @@ pub struct LockedDatabase {
 impl LockedDatabase {
     pub(crate) fn open(
         all_clients: &'static [&'static dyn Client],
-        setup: Setup,
+        mut setup: Setup,
     ) -> Result<Self, Error> {
+        (setup.is_repair, setup.live) = (true, false);
         setup.config.check()?;
         let Located { client, location } = find_database(all_clients, &setup.dir)?;
         Ok(Self { all_clients, client, setup, locks: HeldLocks::take(location)? })
@@ -54,25 +60,33 @@ impl LockedDatabase {
 
     /// Checks the database, and works out what to write. It needs a running actix system, and
     /// fails with [`Error::Interrupted`] if `scope` is cancelled.
-    pub async fn plan(self, scope: &Scope, sources: Sources) -> Result<Plan, Error> {
+    pub async fn plan(self, scope: &Scope, mut sources: Sources) -> Result<Plan, Error> {
         let Self { all_clients, client, setup, locks } = self;
         let needs_versions =
             setup.versions.is_some() || sources.to_height.is_some() || !sources.rpc.is_empty();
         if needs_versions && !client.has_versions() {
             return Err(Error::NoVersions(locks.location.client_name));
         }
-        let (location, folders) = (locks.location.clone(), sources.folders.clone());
-        let session_scope = scope.clone();
+        let (location, session_scope) = (locks.location.clone(), scope.clone());
         let open = move || {
             location.ensure_no_unfinished_repair()?;
-            let open_copy = |path: PathBuf| open_copy(all_clients, path, &location);
-            let copies = folders.into_iter().map(open_copy).collect::<Result<Vec<_>, Error>>()?;
-            let session = Session::open(session_scope, setup, location, Locks::Held)?;
-            Ok::<_, Error>((session, copies))
+            Session::open(session_scope, setup, location, Locks::Held)
         };
-        let (session, copies) = scope.blocking("open databases", open).await??;
-        let proposal = client.plan_repair(&session, sources, copies).await?;
-        Ok(Plan::new(session, locks, proposal))
+        let mut session = scope.blocking("open workspace", open).await??;
+        loop {
+            let (location, folders) = (session.location.clone(), sources.folders.clone());
+            let open_copies = move |_: &CancellationToken| {
+                folders.into_iter().map(|path| open_copy(all_clients, path, &location)).collect()
+            };
+            let copies = session.blocking("open databases", open_copies).await?;
+            match client.plan_repair(&session, sources.share(), copies).await {
+                Ok(proposal) => return Ok(Plan::new(session, locks, proposal)),
+                Err(error) if session.setup.quick => {
+                    widen(&mut session.setup, error.into_widening()?)
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Whether a repair, or its undoing, was stopped while it exchanged files.
@@ -117,6 +131,26 @@ impl LockedDatabase {
         }
         Ok(exchange)
     }
+}
+
+/// Has a quick repair read more when it begins again.
+fn widen(setup: &mut Setup, widening: Widening) {
+    let reason = match widening {
+        Widening::FullCheck(reason) => reason,
+        Widening::Files(files) => {
+            let count_before = setup.suspects.len();
+            // A report puts the database's folder before the name.
+            setup
+                .suspects
+                .extend(files.iter().filter_map(|file| file.rsplit('/').next()).map(String::from));
+            if (count_before + 1..=MAX_SUSPECTS).contains(&setup.suspects.len()) {
+                return;
+            }
+            "the damage is widespread"
+        }
+    };
+    info!("{reason}, so this repair needs a full check");
+    setup.quick = false;
 }
 
 /// Fails only if `path` leads to `target` itself.

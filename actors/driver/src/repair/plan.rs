@@ -17,7 +17,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(session: Session, locks: HeldLocks, mut proposal: Proposal) -> Self {
+    pub(super) fn new(mut session: Session, locks: HeldLocks, mut proposal: Proposal) -> Self {
+        session.may_widen = false;
         proposal.summary.bytes = proposal.changes.as_ref().map_or(0, ChangeSet::bytes);
         proposal.summary.unmendable = proposal.summary.left;
         Self { session, locks, proposal }

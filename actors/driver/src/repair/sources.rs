@@ -46,6 +46,22 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// The same sources, for one attempt at a repair.
+    pub(crate) fn share(&mut self) -> Self {
+        let newer_root = self.newer_root.take().map(Arc::new);
+        let boxed = || newer_root.clone().map(|ask| -> NewerRoot { Box::new(move || ask()) });
+        self.newer_root = boxed();
+        Self {
+            folders: self.folders.clone(),
+            peers: self.peers.clone(),
+            peer_table: self.peer_table.clone(),
+            newer_root: boxed(),
+            rpc: self.rpc.clone(),
+            discard: self.discard.clone(),
+            ..*self
+        }
+    }
+
     /// Fails if it has a setting that only geth's files need.
     #[doc(hidden)]
     pub fn refuse_geths_flags(&self, client: &'static str) -> Result<(), Error> {

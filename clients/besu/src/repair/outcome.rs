@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use futures::future::LocalBoxFuture;
-use reknit_driver::{Action, Error, FaultCounts, NextStep, ReadBack, Report, Session, Summary};
+use reknit_driver::{
+    Action, Disk, Error, FaultCounts, Focus, NextStep, ReadBack, Report, Session, Summary,
+};
 use reknit_ethereum::{FROM, FaultRanges, SourcesTried, Tally, keep_stopped, suggest};
 use reknit_exchange::Exchange;
 use reknit_kv::CancellationToken;
@@ -63,8 +65,10 @@ pub async fn check_mended(
     files: Files,
     spans: BTreeSet<u64>,
     state: Tally,
+    focus: Option<Focus>,
 ) -> Result<Report, Error> {
-    let open = move |_: &CancellationToken| BesuCheck::open(files, Scope::Mended { spans, state });
+    let open =
+        move |_: &CancellationToken| BesuCheck::open(files, Scope::Mended { spans, state }, focus);
     Ok(session.check(session.blocking("inspect database", open).await?).await?.0)
 }
 
@@ -72,6 +76,8 @@ pub async fn check_mended(
 pub struct BesuReadBack {
     pub spans: BTreeSet<u64>,
     pub touched: FaultRanges,
+    /// That of the check before the repair.
+    pub focus: Option<Focus>,
     pub options: Options,
     /// Holds the staged tables until they are copied into place.
     pub _patch: Option<TempDir>,
@@ -81,19 +87,20 @@ impl BesuReadBack {
     async fn check(&self, session: &Session, exchange: Exchange) -> Result<Report, Error> {
         let folder = session.location.database.clone();
         let open = move |_: &CancellationToken| {
-            let files = Files::open(&folder, Replay::AsTheEngine)?;
+            let files = Files::open(&Disk::default(), &folder, Replay::AsTheEngine)?;
             files.database.verify_tables(|name| exchange.brings(name))?;
             Ok((Inspection::read(&files)?, files))
         };
         let (inspection, files) = session.blocking("open new files", open).await?;
         let Some(state) = &inspection.state else {
             // A descent cannot be narrowed to the places that had a fault.
+            let focus = self.focus.clone();
             let check =
-                session.blocking("inspect database", |_| BesuCheck::open(files, Scope::All));
+                session.blocking("inspect database", |_| BesuCheck::open(files, Scope::All, focus));
             return Ok(session.check(check.await?).await?.0);
         };
         let left = round_on(state, &files, self.touched.clone()).run(session, None).await?.left;
-        check_mended(session, files, self.spans.clone(), left).await
+        check_mended(session, files, self.spans.clone(), left, self.focus.clone()).await
     }
 }
 

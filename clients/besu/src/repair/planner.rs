@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use reknit_devp2p::{Chain, PeerTable};
 use reknit_driver::{
-    DamageKind, Discard, Error, FaultCounts, NamedCopy, Proposal, Report, Session, Setup, Sources,
-    Summary,
+    DamageKind, Discard, Error, FaultCounts, NamedCopy, Proposal, Report, Session, Sources, Summary,
 };
 use reknit_ethereum::{Peers, Remote, SourcesTried, Suppliers};
 use reknit_exchange::ChangeSet;
@@ -21,19 +20,12 @@ use super::head::keep_lost_head;
 use super::outcome::{self, BesuReadBack, Options};
 use super::state::{MendedState, StateMender};
 use super::trie_logs;
-use crate::check::{BesuCheck, Scope};
+use crate::check::BesuCheck;
 use crate::error::NoState;
 use crate::files::{Family, Files};
 use crate::findings::Findings;
 use crate::inspect::Flaw;
 use crate::metadata::{self, NewMetadata};
-
-pub fn scope_of(setup: &Setup) -> Result<Scope, Error> {
-    let mut rest = setup.clone();
-    let only = rest.only.take();
-    rest.refuse_geths_flags("Besu")?;
-    Ok(only.map_or(Scope::All, Scope::Half))
-}
 
 pub async fn plan(
     session: &Session,
@@ -92,9 +84,10 @@ struct Attempt {
 impl Planner<'_> {
     async fn attempt(&mut self, replay: Replay) -> Result<Attempt, Error> {
         let (session, database) = (self.session, self.session.location.database.clone());
-        let scope = scope_of(&session.setup)?;
-        let open =
-            move |_: &CancellationToken| BesuCheck::open(Files::open(&database, replay)?, scope);
+        let setup = session.setup.clone();
+        let open = move |_: &CancellationToken| {
+            BesuCheck::for_setup(Files::open(&setup.disk(), &database, replay)?, &setup)
+        };
         let check = session.blocking("open database", open).await?;
         let (found, findings) = session.check(check.clone()).await?;
         let folder = session.workspace.patch_folder()?;
@@ -186,8 +179,8 @@ impl Planner<'_> {
         state: &MendedState,
     ) -> Result<(Report, Option<String>), Error> {
         let (files, spans) = (draft.files.clone(), draft.spans.clone());
-        let mut left =
-            outcome::check_mended(self.session, files, spans, state.left.clone()).await?;
+        let (state, focus) = (state.left.clone(), check.focus.clone());
+        let mut left = outcome::check_mended(self.session, files, spans, state, focus).await?;
         left.faults.files = 0;
         let withheld = self.judge(check, found, &mut left);
         Ok((left, withheld))
@@ -265,6 +258,7 @@ impl Planner<'_> {
                 "What is not checked may have lost keys too, which Besu runs without.".into(),
             );
         }
+        let focus = check.focus.clone();
         let plan_files = move |_: &CancellationToken| {
             let Files { database, datadir } = &check.files;
             let mut changes =
@@ -288,6 +282,7 @@ impl Planner<'_> {
         let read_back = BesuReadBack {
             spans,
             touched: state.touched,
+            focus,
             options: self.options,
             _patch: Some(folder),
         };

@@ -34,9 +34,9 @@ pub async fn plan(
     // A mistyped folder or endpoint is refused before the check, which may take long.
     let open = session.blocking("open databases", move |cancel| {
         // Writes that follow lost ones in a log are kept, since all that matters is proved anyway.
-        let files = Files::open(&location, Replay::Everything)?;
+        let files = Files::open(&setup.disk(), &location, Replay::Everything)?;
         let sources = open_sources(&files, &wanted, copies, cancel)?;
-        Ok((CosmosCheck::open(files, &setup, Purpose::Repair)?, Arc::new(sources)))
+        Ok((CosmosCheck::open(files, &setup, Purpose::Repair, None)?, Arc::new(sources)))
     });
     let (check, sources) = open.await?;
     let (found, diagnosis) = session.check(check.clone()).await?;
@@ -45,7 +45,7 @@ pub async fn plan(
     }
     let mut summary = Summary::unchanged(found);
     if summary.found.is_complete() && to_height.is_none() {
-        let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, _patches: None });
+        let read_back = Box::new(CosmosReadBack::idle(diagnosis, has_sources));
         return Ok(Proposal { summary, changes: None, read_back });
     }
 
@@ -63,16 +63,18 @@ pub async fn plan(
     let Staged { files, layers, written, steps, set_back_to, refusal, folder } =
         staged.ok_or(Error::INTERRUPTED)?;
 
-    let setup = session.setup.clone();
-    let preview = session
-        .blocking("open preview", move |_| CosmosCheck::open(files, &setup, Purpose::Preview));
+    let (setup, focus) = (session.setup.clone(), check.focus.clone());
+    let earlier = focus.clone();
+    let preview = session.blocking("open preview", move |_| {
+        CosmosCheck::open(files, &setup, Purpose::Preview, earlier)
+    });
     let (mut left, diagnosis) = session.check(preview.await?).await?;
     left.faults.files = 0;
     if let Some(loss) = summary.found.loss_in(&left) {
         let found = summary.found.clone();
         outcome::leave(&mut summary, found, has_sources);
         summary.notes.push(format!("A plan was withheld, since the node would then {loss}."));
-        let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, _patches: None });
+        let read_back = Box::new(CosmosReadBack::idle(diagnosis, has_sources));
         return Ok(Proposal { summary, changes: None, read_back });
     }
     outcome::leave(&mut summary, left, has_sources);
@@ -95,7 +97,12 @@ pub async fn plan(
                 .await?,
         );
     }
-    let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, _patches: Some(folder) });
+    let location = session.location.clone();
+    let list = move |_: &CancellationToken| {
+        location.databases().map(|folder| Ok(reknit_lsm::engine_files(folder)?)).collect()
+    };
+    let (old_files, _patches) = (session.blocking("list files", list).await?, Some(folder));
+    let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, focus, old_files, _patches });
     Ok(Proposal { summary, changes, read_back })
 }
 

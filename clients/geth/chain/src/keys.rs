@@ -1,6 +1,9 @@
 //! Where geth keeps a block that is not frozen, and its own metadata.
 
+use std::ops::Range;
+
 use alloy_primitives::B256;
+use reknit_kv::KeyRange;
 
 use crate::part::{BlockId, Part};
 
@@ -70,4 +73,15 @@ pub fn of(part: Part, BlockId { number, hash }: BlockId) -> Vec<u8> {
         Part::Blobs => key(b"blobs", b""),
         Part::BorReceipts => key(b"matic-bor-receipt-", b""),
     }
+}
+
+/// The keys that a part has at these heights, whatever the blocks' hashes. Those of headers include
+/// the canonical hashes and the total difficulties.
+pub fn of_heights(part: Part, numbers: Range<u64>) -> KeyRange {
+    let first_key = |number: u64| {
+        let mut key = of(part, BlockId { number, hash: B256::ZERO });
+        key.truncate(key.len() - B256::len_bytes());
+        key
+    };
+    KeyRange { from: first_key(numbers.start), to: first_key(numbers.end) }
 }

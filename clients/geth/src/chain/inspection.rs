@@ -215,13 +215,16 @@ impl ChainInspection {
     }
 
     fn inspect_notes(&mut self, files: &dyn Files) -> Result<(), Error> {
-        if let Some(base) = self.state.as_ref().and_then(|state| state.flat_base) {
+        let is_quick = files.surroundings().is_quick;
+        if let Some(base) = self.state.as_ref().and_then(|state| state.flat_base)
+            && !is_quick
+        {
             self.rehashes_flat_base = self.path.is_some() || !has_root_node(files, base)?;
         }
         let Some(chain) = &self.chain else { return Ok(()) };
         self.freezer_ends_early =
             !files.surroundings().is_ancient_named && chain.freezer_ends_early(files)?;
-        if self.checks_chain {
+        if self.checks_chain && !is_quick {
             self.indexes = Indexes::inspect(files, chain, self.histories())?;
         }
         let blocks = &mut Blocks::anywhere(files, &chain.tables);

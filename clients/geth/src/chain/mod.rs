@@ -2,6 +2,7 @@
 
 pub mod copied_items;
 pub mod faults;
+mod frozen_blocks;
 pub mod inspection;
 pub mod old_states;
 pub mod path_scheme;

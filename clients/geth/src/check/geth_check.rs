@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use reknit_chain::Index;
 use reknit_driver::{
-    Check, Damage, Engine, Error, FaultCounts, Only, Report, Stage, TaskContext, TaskOutput,
+    Check, Damage, Engine, Error, FaultCounts, Focus, Only, Report, Setup, Stage, TaskContext,
+    TaskOutput,
 };
 use reknit_kv::CancellationToken;
+use reknit_lsm::Database;
 use reknit_sweep::Scheme;
 use serde::Serialize;
 use tracing::info;
 
 use super::diagnosis::Diagnosis;
 use super::found::Found;
+use super::quick;
 use super::task_list::TaskList;
 use super::tasks::TaskRunner;
 use super::verdict;
@@ -28,19 +31,22 @@ pub struct GethCheck {
     /// The state on disk, even if it is left out on request.
     state: InspectedState,
     runner: Arc<TaskRunner>,
+    focus: Option<Focus>,
 }
 
 impl GethCheck {
     /// Works out what the files should hold. Blocks.
-    pub fn open(files: Arc<dyn Files>, only: Option<Only>) -> Result<Self, Error> {
+    pub fn open(files: Arc<dyn Files>, setup: &Setup) -> Result<Self, Error> {
+        let only = setup.only;
         let Contents { state, chain } = inspect(&*files, only)?;
+        let focus = quick::find_focus(&*files, setup, chain.as_ref())?;
         let folder = files.folder();
         match &state {
             Ok(state) => info!(scheme = ?state.scheme, root = %state.root, "checking {folder:?}"),
             Err(reason) => info!("checking {folder:?}, but not its state: {reason}"),
         }
         let to_read = if only == Some(Only::Chain) { None } else { state.clone().ok() };
-        Ok(Self { state, runner: Arc::new(TaskRunner::new(files, to_read, chain)) })
+        Ok(Self { state, runner: Arc::new(TaskRunner::new(files, to_read, chain)), focus })
     }
 }
 
@@ -53,6 +59,13 @@ impl Check for GethCheck {
     /// use the codes and the holes.
     fn stages(self: &Arc<Self>) -> Result<Vec<Stage<Self>>, Error> {
         let TaskRunner { files, state, chain, .. } = &*self.runner;
+        if let Some(focus) = &self.focus {
+            let Some(chain) = chain else { return Ok(Vec::new()) };
+            let tasks = quick::tasks(&**files, state.as_ref(), chain, focus)?.into_iter();
+            let tasks = tasks.map(|what| reknit_driver::Task::new(what, 1));
+            let (sweeps, others) = tasks.partition(|task| task.what.reads_state());
+            return Ok(vec![Stage::Tasks(others), Stage::Tasks(sweeps)]);
+        }
         let mut list = TaskList::new(&**files, state.as_ref(), chain.is_some());
         if let Some(chain) = chain {
             list.add_chain(&**files, chain)?;
@@ -85,6 +98,23 @@ impl Check for GethCheck {
 
     fn engine(&self) -> Engine {
         self.runner.files.engine()
+    }
+
+    fn focus(&self) -> Option<&Focus> {
+        self.focus.as_ref()
+    }
+
+    fn databases(&self) -> Vec<&Database> {
+        Vec::from_iter(self.runner.files.database())
+    }
+
+    fn reads_other_files(&self, task: Task) -> bool {
+        let chain = self.runner.chain.as_ref().and_then(|inspection| inspection.chain.as_ref());
+        match task {
+            Task::Blocks(start, _) => chain.is_some_and(|chain| start < chain.frozen),
+            Task::History(..) | Task::Journal(_) | Task::JournalId | Task::Rollback => true,
+            _ => false,
+        }
     }
 
     fn run_task(

@@ -49,7 +49,8 @@ impl TaskRunner {
         task: Task,
         context: TaskContext<'_, Found>,
     ) -> Result<TaskOutput<Found>, Error> {
-        let TaskContext { earlier, fault_list, workspace, cancel } = context;
+        let TaskContext { earlier, fault_list, workspace, proofs, are_tables_proved, cancel } =
+            context;
         let files = &*self.files;
         let mut recorder = Recorder::new(fault_list);
         let mut ranges = FaultRanges::default();
@@ -76,8 +77,13 @@ impl TaskRunner {
             task => {
                 let inspection = self.chain.as_ref().expect("only a chain that is found has tasks");
                 let (summed, earlier) = (&IndexSums::default(), &earlier.chain);
-                chain = inspection
-                    .check(task, ChainTaskContext { files, summed, earlier, cancel, record })?;
+                let context = ChainTaskContext { files, summed, earlier, cancel, record };
+                chain = match task {
+                    Task::Blocks(start, end) => {
+                        inspection.check_blocks(start..end, (proofs, are_tables_proved), context)?
+                    }
+                    _ => inspection.check(task, context)?,
+                };
             }
         }
         let mut tally = recorder.close();

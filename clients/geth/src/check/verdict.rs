@@ -27,8 +27,12 @@ pub fn judge(
         chain.start.account_in(&mut report.faults);
     }
     let no_state = state.as_ref().err().copied();
+    // A quick check stands before every start, and so before the first ones too.
+    let is_quick = files.surroundings().is_quick;
+    report.is_engine_only = is_quick && no_state.is_some_and(NoState::is_by_design);
     if let Some(reason) = no_state
         && report.faults.is_zero()
+        && !report.is_engine_only
     {
         return Err(reason.into());
     }
@@ -45,7 +49,7 @@ pub fn judge(
         chain.is_some_and(|chain| !chain.checks_chain || !chain.checks_state && no_state.is_none());
     report.unlisted = found.tally.unlisted;
     add_unknown(files, &mut report.unknown)?;
-    let details = CheckDetails {
+    let mut details = CheckDetails {
         findings: found.tally.findings.clone(),
         no_state,
         flat_state: flat_state(runner, &found),
@@ -54,6 +58,18 @@ pub fn judge(
         side_files: files.surroundings().side_files.clone(),
     };
     report.not_checked = not_checked(runner, &found, &details);
+    if is_quick {
+        details.flat_state = None;
+        if let Some(chain) = &mut details.chain {
+            chain.blocks = found.chain.sums.blocks.len();
+        }
+    }
+    if is_quick {
+        let unread =
+            [Unchecked::Journal, Unchecked::History, Unchecked::Indexes].map(Unchecked::term);
+        report.not_checked.retain(|term| unread.iter().all(|own| own.word != term.word));
+        report.not_checked.splice(..0, unread);
+    }
     if !report.unknown.is_empty() {
         report.not_checked.push(Unchecked::Unknown.term());
     }
@@ -65,9 +81,9 @@ pub fn judge(
             report.client_name
         ));
     }
-    describe(report, state, runner.state.is_some(), &details);
+    describe(report, state, runner.state.is_some() && !is_quick, &details);
 
-    let flat_state = details.flat_state;
+    let flat_state = flat_state(runner, &found);
     report.details = Details::new(details);
     let Some(inspection) = chain.cloned() else {
         return Ok(Diagnosis::EngineOnly(no_state.unwrap_or(NoState::NoChain)));

@@ -119,7 +119,7 @@ pub fn are_spoilt(checked: &CheckedContents, prefixes: &[&[u8]]) -> bool {
 
 /// The indexes that may have lost entries, and that this check had no proof for.
 pub fn unproved_indexes(files: &GethFiles, checked: &CheckedContents) -> BTreeSet<Index> {
-    let is_chain_checked = checked.inspection.checks_chain;
+    let is_chain_checked = checked.inspection.checks_chain && !files.surroundings().is_quick;
     let has_proof = is_chain_checked && files.ancient().profile.has_geths_indexes;
     let indexes: [(Index, bool, Prefixes); 6] = [
         (Index::Transactions, has_proof, &[b"l", b"TransactionIndexTail"]),

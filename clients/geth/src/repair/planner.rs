@@ -113,8 +113,8 @@ async fn keep_peers_to_chain(
 
 impl Planner<'_> {
     async fn work_out(&mut self, files: GethFiles) -> Result<Attempt, Error> {
-        let (to_check, only) = (Arc::new(files.clone()), self.session.setup.only);
-        let open = move |_: &CancellationToken| GethCheck::open(to_check, only);
+        let (to_check, setup) = (Arc::new(files.clone()), self.session.setup.clone());
+        let open = move |_: &CancellationToken| GethCheck::open(to_check, &setup);
         let check = self.session.blocking("inspect database", open).await?;
         let (report, diagnosis) = self.session.check(Arc::new(check)).await?;
         match diagnosis {

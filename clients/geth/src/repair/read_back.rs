@@ -69,6 +69,7 @@ impl ReadBack for GethReadBack {
             }
             // Sound files of the engine alone do not show that geth will start.
             match self.no_state {
+                Some(reason) if summary.found.is_quick && reason.is_by_design() => Ok(()),
                 Some(reason) if summary.is_complete() => Err(reason.into()),
                 _ => Ok(()),
             }

@@ -138,7 +138,7 @@ impl Rig {
 
 async fn run(scope: &Scope, files: Arc<dyn Files>, setup: Setup) -> Result<Report, Error> {
     let session = Session::unlocked(scope.clone(), setup, Location::new("geth", files.folder()))?;
-    let result = session.check(Arc::new(GethCheck::open(files, None)?)).await;
+    let result = session.check(Arc::new(GethCheck::open(files, &session.setup)?)).await;
     scope.join().await;
     let (mut report, _) = result?;
     report.fault_list = session.close().await?;

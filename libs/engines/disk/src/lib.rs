@@ -4,20 +4,24 @@
 //! can take seconds over each attempt, and gets worse with each, so a [`Disk`] remembers the sectors
 //! that have failed and never asks for them again.
 
+mod read_limit;
 mod scratch;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
 
-pub use self::scratch::ScratchFolder;
+use self::read_limit::ReadLimit;
+pub use self::scratch::{ScratchFolder, free_bytes};
 
 const SECTOR_BYTES: u64 = 4096;
 
@@ -28,9 +32,16 @@ const FILLER: u8 = 0xa5;
 #[derive(Clone, Default)]
 pub struct Disk {
     files: Arc<Mutex<HashMap<PathBuf, Arc<BadSectors>>>>,
+    limit: Option<Arc<ReadLimit>>,
 }
 
 impl Disk {
+    /// A disk whose files are read at no more than this rate together, if there is one.
+    pub fn limited_to(bytes_per_second: Option<NonZeroU64>) -> Self {
+        let limit = bytes_per_second.map(|rate| Arc::new(ReadLimit::new(rate, Instant::now())));
+        Self { limit, ..Self::default() }
+    }
+
     /// Opens a file to read. `None` if it is absent, or the medium has lost it.
     pub fn open(&self, path: &Path) -> io::Result<Option<ReadOnlyFile>> {
         let file = match File::open(path) {
@@ -41,7 +52,8 @@ impl Disk {
         let size = file.metadata()?.len();
         let mut files = self.files.lock();
         let bad_sectors = files.entry(path.to_owned()).or_default().clone();
-        Ok(Some(ReadOnlyFile { file, path: path.to_owned(), size, bad_sectors }))
+        let limit = self.limit.clone();
+        Ok(Some(ReadOnlyFile { file, path: path.to_owned(), size, bad_sectors, limit }))
     }
 
     /// The first `limit` bytes of a file, with filler for bad sectors. `None` if it is absent.
@@ -77,6 +89,7 @@ pub struct ReadOnlyFile {
     path: PathBuf,
     size: u64,
     bad_sectors: Arc<BadSectors>,
+    limit: Option<Arc<ReadLimit>>,
 }
 
 impl ReadOnlyFile {
@@ -93,6 +106,9 @@ impl ReadOnlyFile {
     /// Fills `buffer`, and tells whether all of it could be read. Bad sectors and whatever lies
     /// beyond the end become filler, which fails any checksum or hash.
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<bool> {
+        if let Some(limit) = &self.limit {
+            std::thread::sleep(limit.charge(buffer.len(), Instant::now()));
+        }
         let read_at = |offset: u64, buffer: &mut [u8]| self.file.read_exact_at(buffer, offset);
         self.bad_sectors.read_around(self.size, offset, buffer, read_at)
     }
@@ -105,7 +121,7 @@ impl ReadOnlyFile {
             return;
         }
         #[cfg(target_os = "linux")]
-        if let Some(length) = std::num::NonZeroU64::new(length) {
+        if let Some(length) = NonZeroU64::new(length) {
             // Only a hint: the read that follows reports any error.
             rustix::fs::fadvise(&self.file, offset, Some(length), rustix::fs::Advice::WillNeed)
                 .ok();

@@ -38,10 +38,15 @@ impl ScratchFolder {
     /// A new file, if there is room for it to grow to `bytes`.
     pub fn file(&self, bytes: u64) -> io::Result<File> {
         let folder = self.0.as_ref().ok_or(ErrorKind::NotFound)?;
-        let space = rustix::fs::statvfs(folder)?;
-        if space.f_bavail.saturating_mul(space.f_frsize) < bytes.saturating_add(RESERVED_BYTES) {
+        if free_bytes(folder)? < bytes.saturating_add(RESERVED_BYTES) {
             return Err(ErrorKind::StorageFull.into());
         }
         tempfile::tempfile_in(folder)
     }
+}
+
+/// The space that is left on the disk of `folder`, for others than the superuser.
+pub fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let space = rustix::fs::statvfs(folder)?;
+    Ok(space.f_bavail.saturating_mul(space.f_frsize))
 }

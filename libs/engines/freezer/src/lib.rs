@@ -15,6 +15,7 @@ mod reader;
 mod relocations;
 mod rewrite;
 mod salvage;
+mod suspects;
 mod table;
 
 pub use folder::{Directory, Folder};

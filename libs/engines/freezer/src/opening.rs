@@ -35,7 +35,11 @@ impl Table {
         if is_meta_unusable || self.is_first_entry_wrong {
             return Ok(Opening::Refused);
         }
-        let mut entries = self.ordered_entries()?;
+        let mut entries = match self.ordered_entries.get() {
+            Some(known) => *known,
+            None => self.count_ordered_entries()?,
+        };
+        self.ordered_entries.get_or_init(|| entries);
         if self.folder.has_bad_sector(&self.layout.index_name(), 0..(entries + 2) * ENTRY_BYTES) {
             return Ok(Opening::Refused);
         }
@@ -64,7 +68,7 @@ impl Table {
     }
 
     /// How many entries follow the first before one is out of order.
-    fn ordered_entries(&self) -> io::Result<u64> {
+    fn count_ordered_entries(&self) -> io::Result<u64> {
         let mut previous = Entry { file: self.first_file, offset: 0 };
         let mut count = 0;
         while count < self.entries {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,8 @@ pub struct Table {
     pub(crate) has_meta_file: bool,
     newer_version: Option<u16>,
     pub(crate) is_first_entry_wrong: bool,
+    /// How many entries are in order. Clones share it, since finding that out reads the whole index.
+    pub(crate) ordered_entries: Arc<OnceLock<u64>>,
     pub(crate) relocations: Option<Relocations>,
     /// Set if this is a preview of the table after a rewrite.
     pub(crate) planned: Option<Planned>,
@@ -99,6 +101,7 @@ impl Table {
             has_meta_file: false,
             newer_version: None,
             is_first_entry_wrong: false,
+            ordered_entries: Arc::default(),
             relocations: None,
             planned: None,
         }

@@ -7,10 +7,12 @@
 mod error;
 mod overlay;
 mod range;
+mod range_set;
 mod snapshot;
 
 pub use error::{ReadError, StoreError};
 pub use overlay::{Changes, Overlay};
 pub use range::KeyRange;
+pub use range_set::KeyRanges;
 pub use snapshot::{Cursor, Entry, Snapshot};
 pub use tokio_util::sync::CancellationToken;

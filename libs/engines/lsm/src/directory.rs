@@ -31,6 +31,33 @@ pub fn is_engine_file(name: &str) -> bool {
     Name::parse(name).is_some() || NOTES.contains(&name) || is_temporary
 }
 
+/// How a running engine treats one of its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileRole {
+    /// A table or a blob file, which never changes once it is part of the database.
+    Table,
+    /// A log, which grows, and which Pebble later renames and writes over.
+    Log,
+    /// A manifest, a pointer to one, or the options.
+    Note,
+}
+
+impl FileRole {
+    /// None for a file that no reader needs.
+    pub fn of(name: &str) -> Option<Self> {
+        Some(match Name::parse(name)? {
+            Name::Table(..) | Name::Blobs(_) => Self::Table,
+            Name::Log(_) => Self::Log,
+            _ => Self::Note,
+        })
+    }
+
+    /// The same, by the last part of a path.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        Self::of(path.file_name()?.to_str()?)
+    }
+}
+
 /// Whether this file tells the engine which manifest to read: `CURRENT`, or a marker of Pebble's.
 pub fn is_manifest_pointer(name: &str) -> bool {
     name == CURRENT || name.starts_with(MANIFEST_MARKER)

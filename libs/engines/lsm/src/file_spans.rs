@@ -1,5 +1,7 @@
 //! Verifies a database file by file, in shares that can run at once.
 
+use std::collections::BTreeSet;
+
 use reknit_kv::{CancellationToken, KeyRange};
 use serde::Serialize;
 
@@ -78,6 +80,24 @@ impl Database {
         let mut blob_files =
             self.view.blob_files.range(numbers).take_while(|_| !cancel.is_cancelled());
         blob_files.try_for_each(|(_, blobs)| self.verify_blob_file(blobs, window))
+    }
+
+    /// Checks every checksum in the tables and blob files that have the numbers in `names`, and gives
+    /// their own names. Pebble's errors leave the suffix out.
+    pub fn verify_named(&self, names: &BTreeSet<String>) -> Result<Vec<String>, Error> {
+        let numbers = names.iter().filter_map(|name| name.split('.').next()?.parse().ok());
+        let numbers: BTreeSet<u64> = numbers.collect();
+        let (mut verified, window) = (Vec::new(), &mut Window::new(LARGEST_READ));
+        for table in self.view.tables().filter(|table| numbers.contains(&table.number)) {
+            self.store.verify_metadata(table)?;
+            self.verify_blocks(table, &[], &[], window, &CancellationToken::new())?;
+            verified.push(table.name());
+        }
+        for blobs in numbers.iter().filter_map(|number| self.view.blob_files.get(number)) {
+            self.verify_blob_file(blobs, window)?;
+            verified.push(blobs.file.name());
+        }
+        Ok(verified)
     }
 
     /// RocksDB reads no blob whose reference names another compression than its file's header.

@@ -48,7 +48,9 @@ mod write;
 pub use cursor::Cursor;
 pub use damage::{Damage, DamageKind};
 pub use database::{Database, family_names};
-pub use directory::{engine_files, fingerprint, is_database, is_engine_file, is_manifest_pointer};
+pub use directory::{
+    FileRole, engine_files, fingerprint, is_database, is_engine_file, is_manifest_pointer,
+};
 pub use engine::Engine;
 pub use error::Error;
 pub use family::Families;

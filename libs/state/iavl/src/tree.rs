@@ -54,7 +54,8 @@ impl Tree {
         NodeId::from_bytes(key.get(self.prefix.len() + 1..)?)
     }
 
-    pub(crate) fn fast_prefix(&self) -> Vec<u8> {
+    /// What the keys of the fast index start with.
+    pub fn fast_prefix(&self) -> Vec<u8> {
         [&self.prefix[..], &[FAST]].concat()
     }
 

@@ -152,6 +152,22 @@ impl Span {
         parts
     }
 
+    /// The narrowest span outside of which nothing is wanted. `has_wanted` tells whether a span has
+    /// anything that is. None if nothing is.
+    pub fn narrowest(has_wanted: impl Fn(Self) -> bool) -> Option<Self> {
+        if !has_wanted(Self::ALL) {
+            return None;
+        }
+        let (mut start, mut end) = (Self::ALL, Self::ALL);
+        while let Some((lower, upper)) = start.halves() {
+            start = if has_wanted(Self { first: Position::MIN, ..lower }) { lower } else { upper };
+        }
+        while let Some((lower, upper)) = end.halves() {
+            end = if has_wanted(Self { last: Position::MAX, ..upper }) { upper } else { lower };
+        }
+        Some(Self { first: start.first.min(end.last), last: start.first.max(end.last) })
+    }
+
     fn halves(self) -> Option<(Self, Self)> {
         let width = self.last.number().checked_sub(self.first.number())?;
         let middle = Position::from_number(self.first.number() + (width >> 1));

@@ -42,7 +42,14 @@ fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 fn metrics_of(report: &Report) -> Metrics {
-    let extent = if report.is_partial || report.is_engine_only { "part" } else { "all" };
+    let is_part = report.is_partial || report.is_engine_only;
+    let extent = if report.is_quick {
+        "start"
+    } else if is_part {
+        "part"
+    } else {
+        "all"
+    };
     let mut metrics = Metrics::with_labels([
         ("client", report.client.to_owned()),
         ("database", report.database.to_string_lossy().into_owned()),

@@ -1,24 +1,33 @@
-//! `check`: reads a stopped client's own files, and says what is damaged.
+//! `check`: reads a client's own files, and says what is damaged.
 
 pub mod extent;
 mod http;
 pub mod json;
 mod metrics_file;
+pub mod quick;
 pub mod text;
 pub mod watch;
 
 use std::net::SocketAddr;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::pin::pin;
 
 use anyhow::{Result, bail};
+use bytesize::ByteSize;
 use clap::Args;
 use reknit::check::{Error, check};
 
 use self::extent::Extent;
+use self::quick::Quick;
 use crate::app::{App, Output};
 use crate::settings::values::parse_http_address;
-use crate::signals;
+use crate::{open_files, signals};
+
+/// The lowest priority for the processor. Linux derives that for the disk from it.
+const LIVE_NICENESS: i32 = 19;
+/// A slower check would not end, and its reads could not be interrupted.
+const MIN_READ_LIMIT: ByteSize = ByteSize::mb(1);
 
 #[derive(Args)]
 pub struct Flags {
@@ -27,7 +36,15 @@ pub struct Flags {
     dir: PathBuf,
     #[command(flatten)]
     extent: Extent,
-    /// Start afresh, even if an interrupted check could be resumed
+    #[command(flatten)]
+    quick: Quick,
+    /// Check a client that is running, as its files are at one moment, at the lowest priority
+    #[arg(long)]
+    live: bool,
+    /// Read no more than this in a second, such as 50MB
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    read_limit: Option<NonZero<u64>>,
+    /// Prove everything afresh, and take nothing from an earlier check
     #[arg(long)]
     rescan: bool,
     /// Serve /metrics here while the check runs
@@ -38,9 +55,21 @@ pub struct Flags {
     metrics_file: Option<PathBuf>,
 }
 
+fn parse_rate(text: &str) -> Result<NonZero<u64>, String> {
+    let bytes: ByteSize = text.strip_suffix("/s").unwrap_or(text).parse()?;
+    let rate = NonZero::new(bytes.as_u64()).filter(|_| bytes >= MIN_READ_LIMIT);
+    rate.ok_or("it must be at least 1MB, and have its unit".into())
+}
+
 pub async fn run(app: &App, flags: Flags) -> Result<Output> {
     let mut setup = flags.extent.setup(app, &flags.dir);
-    setup.rescan = flags.rescan;
+    (setup.rescan, setup.live, setup.read_limit) = (flags.rescan, flags.live, flags.read_limit);
+    flags.quick.apply_to(&mut setup)?;
+    if flags.live {
+        open_files::raise_limit_to_hard();
+        // The threads that do the work inherit it.
+        rustix::process::setpriority_process(None, LIVE_NICENESS).ok();
+    }
     if let Some(path) = &flags.metrics_file {
         metrics_file::ensure_writable(path)?;
     }
@@ -75,6 +104,6 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
         Err(Error::Interrupted { is_saved: true, .. }) => {
             bail!("the check was interrupted: run it again, and it carries on from here")
         }
-        Err(error) => Err(error.into()),
+        Err(error) => flags.quick.result_if_new(&flags.dir, error),
     }
 }

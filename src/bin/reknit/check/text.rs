@@ -32,7 +32,9 @@ pub fn findings(report: &Report) -> Vec<String> {
             format!("All but {unlisted} in the state are listed in {list:?}.")
         });
     }
-    lines.extend(hazards(client, report.start.as_ref()));
+    if !report.is_live {
+        lines.extend(hazards(client, report.start.as_ref()));
+    }
     lines.push(String::new());
     lines
 }

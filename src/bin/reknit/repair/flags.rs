@@ -10,11 +10,13 @@ use reknit::devp2p::Bootnode;
 use url::Url;
 
 use crate::check::extent::Extent;
+use crate::check::quick::Quick;
 use crate::settings::Settings;
 use crate::settings::peer::Peer;
 use crate::settings::values::parse_endpoint;
 
-const MENDING_FLAGS: [&str; 10] = [
+const MENDING_FLAGS: [&str; 11] = [
+    "quick",
     "from",
     "peers",
     "follow",
@@ -34,6 +36,8 @@ pub struct Flags {
     pub dir: PathBuf,
     #[command(flatten)]
     pub extent: Extent,
+    #[command(flatten)]
+    pub quick: Quick,
     /// Carry out the plan without asking
     #[arg(long)]
     pub yes: bool,

@@ -38,8 +38,12 @@ async fn check_and_mend(app: &App, flags: &Flags) -> Result<Output> {
     let signal = signals::first(1)?;
     let mut setup = flags.extent.setup(app, &flags.dir);
     setup.rescan = flags.rescan;
+    flags.quick.apply_to(&mut setup)?;
     let progress = setup.progress();
-    let mut database = repair::lock(setup)?;
+    let mut database = match repair::lock(setup) {
+        Ok(database) => database,
+        Err(error) => return flags.quick.result_if_new(&flags.dir, error),
+    };
     let mut node = None;
     if flags.has_peers() {
         node = Some(app.node(false)?.peers(libp2p_peers(&flags.peers)).start().await?);

@@ -64,6 +64,26 @@ impl Indexes {
         blocks
     }
 
+    /// All that the sums of these blocks depend on, besides the blocks.
+    pub(crate) fn claims_on(
+        &self,
+        store: &dyn Snapshot,
+        numbers: &Range<u64>,
+    ) -> Result<impl Serialize + use<>, StoreError> {
+        // A block's logs are judged by where the next block's begin.
+        let with_next = numbers.start..numbers.end + 1;
+        let runs = |own: &Range<u64>| {
+            Vec::from_iter(Numbers::from(own.clone()).within(with_next.clone()).runs())
+        };
+        let logs = self.logs.as_ref().map_or(Vec::new(), |logs| runs(&logs.blocks));
+        let pointers = if logs.is_empty() {
+            BTreeMap::new()
+        } else {
+            logs::read_pointers(store, with_next.clone())?
+        };
+        Ok((runs(&self.transactions), logs, pointers))
+    }
+
     /// The items of the state history that its index covers.
     pub fn items(&self) -> Numbers {
         let index = self.histories.get(&HistoryKind::State);

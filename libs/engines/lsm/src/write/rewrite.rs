@@ -55,7 +55,7 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    /// `damage` must be that of a check of every block.
+    /// `damage` must have all that is wrong with each file that it names.
     pub fn plan(database: &Database, patch: &Layer, damage: &[Damage]) -> Result<Self, Error> {
         let damaged: BTreeSet<&str> = damage.iter().map(|damage| damage.file.as_str()).collect();
         let (sound_blob_files, damaged_blob_files): (Vec<&BlobMeta>, Vec<&BlobMeta>) = database
@@ -90,7 +90,7 @@ impl Rewrite {
                 _ => replaced.push(table),
             }
         }
-        Ok(Self {
+        let rewrite = Self {
             listing: Listing::read(&database.store.dir)?,
             database: database.clone(),
             patch: patch.clone(),
@@ -98,7 +98,9 @@ impl Rewrite {
             replaced,
             sound_blob_files: sound_blob_files.iter().map(|blobs| blobs.file.number).collect(),
             damage: damage.to_vec(),
-        })
+        };
+        rewrite.ensure_no_more_damage()?;
+        Ok(rewrite)
     }
 
     /// The database's directory.
@@ -217,8 +219,8 @@ impl Rewrite {
         let known: BTreeSet<_> = self.damage.iter().map(place).collect();
         let mut met = self.database.damage().into_iter();
         match met.find(|damage| damage.lost.is_some() && !known.contains(&place(damage))) {
-            Some(damage) => Err(Error::MoreDamage(damage.file)),
-            None => Ok(()),
+            Some(damage) if !self.is_idle() => Err(Error::MoreDamage(damage.file)),
+            _ => Ok(()),
         }
     }
 

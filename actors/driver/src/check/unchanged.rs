@@ -1,0 +1,76 @@
+//! Checks files that were proved sound and have not been written since. Only the disk can have
+//! changed them, and checksums show that.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::checkpoint::Checkpoint;
+use super::jobs::{ChecksumJob, Shared, TaskJob};
+use super::proofs::Proofs;
+use super::stage::{Check, Findings, Stage, TaskOutput};
+use crate::error::Error;
+use crate::progress::{Progress, Work};
+use crate::session::Session;
+
+/// The record of a check that found no damage.
+#[derive(Serialize, Deserialize)]
+pub struct Proved<F> {
+    pub checkpoint: Checkpoint<F>,
+    /// As `change_stamp` gave it before that check began.
+    pub change_stamp: u64,
+    pub nodes_read: u64,
+}
+
+/// Whether every table passes its checksums, and the files without checksums their tasks.
+pub async fn is_still_sound<C: Check>(
+    session: &Session,
+    check: &Arc<C>,
+    proofs: &Arc<Proofs>,
+    stages: &[Stage<C>],
+) -> Result<bool, Error> {
+    let mut checksums: Vec<ChecksumJob> = Vec::new();
+    for database in check.databases() {
+        let job = |(span, _)| ChecksumJob { database: database.clone(), span };
+        checksums.extend(database.file_spans(&[]).into_iter().map(job));
+    }
+    if check.databases().is_empty() {
+        return Ok(false);
+    }
+    let shared = Arc::new(Shared {
+        check: check.clone(),
+        workspace: session.workspace.clone(),
+        proofs: proofs.clone(),
+        earlier: C::Findings::default(),
+        are_tables_proved: true,
+    });
+    let mut others: Vec<TaskJob<C>> = Vec::new();
+    for stage in stages {
+        let Stage::Tasks(tasks) = stage else { continue };
+        let tasks =
+            tasks.iter().map(|task| task.what).filter(|task| check.reads_other_files(*task));
+        let job = |task| TaskJob { shared: shared.clone(), task, number: 0, lists_faults: false };
+        others.extend(tasks.map(job));
+    }
+
+    let began = Instant::now();
+    let mut work = Work { total: (checksums.len() + others.len()) as f64, ..Work::default() };
+    let mut count_job = || {
+        work.done += 1.0;
+        let (percent, seconds_left) = (work.percent(), work.seconds_left(began.elapsed()));
+        session.setup.progress.send_replace(Progress {
+            percent,
+            seconds_left,
+            ..Progress::default()
+        });
+    };
+    session.run_jobs(checksums, async |()| count_job()).await?;
+    let mut findings = C::Findings::default();
+    let take = async |(_, output): (usize, TaskOutput<C::Findings>)| {
+        findings.merge(output.findings);
+        count_job();
+    };
+    session.run_jobs(others, take).await?;
+    Ok(check.damage().is_empty() && check.count_faults(&findings).is_zero())
+}
