@@ -251,3 +251,78 @@ fn a_config_saved_on_windows_moves_cometbfts_databases() {
     );
     node.expect(0, &["check"]);
 }
+
+/// The name of the app's largest table, in which one sector is now zeros.
+fn zero_a_sector(node: &Node) -> String {
+    let files = node.files().into_iter();
+    let tables = files.filter(|(path, _)| {
+        path.starts_with(node.data(DATABASES[0]))
+            && path.extension().is_some_and(|end| end == "ldb")
+    });
+    let (path, mut bytes) = tables.max_by_key(|(_, bytes)| bytes.len()).unwrap();
+    let middle = bytes.len() / 3;
+    bytes[middle..middle + 512].fill(0);
+    fs::write(&path, bytes).unwrap();
+    path.file_name().unwrap().to_str().unwrap().into()
+}
+
+#[test]
+fn a_quick_check_says_what_it_left_out_and_reads_the_table_that_an_error_names() {
+    let node = Node::new();
+    let sound = node.expect(0, &["check", "--quick"]).json;
+    assert_eq!((&sound["quick"], &sound["starts_at"]), (&true.into(), &14.into()));
+    assert_eq!(sound["not_checked"].as_array().unwrap()[..3], ["files", "state", "blocks"]);
+
+    let line =
+        format!("panic: leveldb/table: corruption on data-block [file={}]", zero_a_sector(&node));
+    assert_eq!(node.expect(3, &["check", "--quick", "--error", &line]).json["faults"]["files"], 1);
+    let backup = Node::new();
+    let backup = backup.0.path("home");
+    let words =
+        ["repair", "--quick", "--yes", "--error", &line, "--from", backup.to_str().unwrap()];
+    assert_eq!(node.expect(0, &words).json["check"]["quick"], true);
+    node.expect(0, &["check", "--versions", "all"]);
+}
+
+#[test]
+fn a_second_check_takes_checksums_for_proof_only_while_no_file_has_changed() {
+    let node = Node::new();
+    let (first, second) = (node.expect(0, &["check"]).json, node.expect(0, &["check"]).json);
+    assert_eq!((&first["by_checksums"], &second["by_checksums"]), (&false.into(), &true.into()));
+    assert_eq!((&first["root"], &first["nodes_read"]), (&second["root"], &second["nodes_read"]));
+    assert_eq!(node.expect(0, &["check", "--rescan"]).json["by_checksums"], false);
+
+    node.put(DATABASES[0], &node_key("bank", 14, 2), b"a wrong node with a right checksum");
+    node.expect(3, &["check"]);
+}
+
+#[test]
+fn a_live_check_neither_heeds_nor_takes_the_locks_and_changes_nothing() {
+    let node = Node::new();
+    let lock = fs::File::open(node.data(DATABASES[0]).join("LOCK")).unwrap();
+    lock.lock().unwrap();
+    assert!(node.expect(1, &["check"]).stderr.contains("--live"));
+    let before = node.files();
+    let report = node.expect(0, &["check", "--live", "--read-limit", "20MB/s"]).json;
+    assert_eq!(report["database"], node.data(DATABASES[0]).to_str().unwrap());
+    assert!(node.files() == before);
+
+    let table = zero_a_sector(&node);
+    let report = node.expect(3, &["check", "--live"]).json;
+    assert_eq!(report["damage"][0]["file"], format!("application.db/{table}"));
+    assert!(node.expect(2, &["check", "--read-limit", "50"]).stderr.contains("at least 1MB"));
+}
+
+#[test]
+fn only_a_folder_that_has_never_held_a_database_passes_as_new() {
+    let site = Site::new();
+    let folder = site.path("node");
+    let run =
+        |command| site.run(&[command, folder.to_str().unwrap(), "--quick", "--allow-new"]).code;
+    assert_eq!((run("check"), run("repair")), (Some(0), Some(0)));
+    fs::create_dir_all(folder.join("keystore")).unwrap();
+    assert_eq!(run("check"), Some(0));
+    assert_eq!(site.run(&["check", folder.to_str().unwrap(), "--quick"]).code, Some(1));
+    fs::create_dir_all(folder.join("geth/chaindata/ancient")).unwrap();
+    assert_eq!(run("check"), Some(1));
+}

@@ -12,8 +12,11 @@ use crate::error::Error;
 pub struct Location {
     /// The client's name, as a sentence has it.
     pub client_name: &'static str,
-    /// The folder of the main database. Repairs keep their records there.
+    /// The folder of the main database.
     pub database: PathBuf,
+    /// The folder in which repairs keep their records. It is the main database's real one, also
+    /// where a live check reads that through links.
+    pub records: PathBuf,
     /// The folders of any further databases.
     pub other_databases: Vec<PathBuf>,
     /// The client's own lock files, apart from the `LOCK` in each database.
@@ -26,6 +29,7 @@ impl Location {
         Self {
             client_name,
             database: database.to_owned(),
+            records: database.to_owned(),
             other_databases: Vec::new(),
             other_locks: Vec::new(),
         }
@@ -57,7 +61,7 @@ impl Location {
 
     /// The last repair's exchange of files, unless the client has written since.
     pub fn current_exchange(&self) -> Result<Option<Exchange>, Error> {
-        match Exchange::last(&self.database)? {
+        match Exchange::last(&self.records)? {
             Some(exchange) if !exchange.is_outdated()? => Ok(Some(exchange)),
             _ => Ok(None),
         }

@@ -51,7 +51,7 @@ impl Session {
         locks: Locks,
     ) -> Result<Self, Error> {
         let (began, fingerprints) = (Instant::now(), location.fingerprints());
-        let workspace = Workspace::open(setup.datadir.as_deref(), &setup.dir, &location.database)?;
+        let workspace = Workspace::open(&setup, &location.database)?;
         Ok(Self {
             scope,
             setup,

@@ -18,6 +18,7 @@ use tracing::{debug, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::Error;
+use crate::setup::Setup;
 
 /// Holds all that an unfinished check or repair has written.
 const UNFINISHED: &str = "unfinished";
@@ -59,16 +60,19 @@ pub struct Workspace {
 
 impl Workspace {
     /// A folder for this database in `datadir` if that can be had, and otherwise a temporary one.
-    pub(crate) fn open(datadir: Option<&Path>, dir: &Path, database: &Path) -> Result<Self, Error> {
-        let kept = datadir.and_then(|datadir| {
-            let claimed = claim(datadir, dir, database);
+    pub(crate) fn open(setup: &Setup, database: &Path) -> Result<Self, Error> {
+        let kept = setup.datadir.as_ref().and_then(|datadir| {
+            let claimed = claim(datadir, setup, database);
             claimed.inspect_err(|reason| warn!("this check cannot be resumed: {reason}")).ok()
         });
         let folder = match kept {
             Some(part) => Folder::Kept(part),
             None => {
-                let temporary = TempDir::with_prefix("reknit-check-");
-                Folder::Temporary(temporary.map_err(Error::io(std::env::temp_dir()))?)
+                // A rescue system or a container may have no /tmp.
+                let parent = std::env::temp_dir();
+                let temporary = fs::create_dir_all(&parent)
+                    .and_then(|()| TempDir::with_prefix("reknit-check-"));
+                Folder::Temporary(temporary.map_err(Error::io(parent))?)
             }
         };
         Ok(Self { folder, list_bytes: AtomicU64::new(0) })
@@ -269,12 +273,14 @@ fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(json).ok()
 }
 
-fn claim(datadir: &Path, dir: &Path, database: &Path) -> Result<PartLock, String> {
+fn claim(datadir: &Path, setup: &Setup, database: &Path) -> Result<PartLock, String> {
     let database = resolve(database);
-    if [&resolve(dir), &database].iter().any(|folder| resolve(datadir).starts_with(folder)) {
+    if [&resolve(&setup.dir), &database].iter().any(|folder| resolve(datadir).starts_with(folder)) {
         return Err(format!("reknit's data directory {datadir:?} is in the folder being checked"));
     }
-    let part = format!("check-{:016x}", xxh3_64(database.as_os_str().as_bytes()));
+    // A quick check must not cost an interrupted full one its progress, nor wait for a running one.
+    let kind = if setup.quick { "quick" } else { "check" };
+    let part = format!("{kind}-{:016x}", xxh3_64(database.as_os_str().as_bytes()));
     DataDir::open(datadir)
         .and_then(|datadir| datadir.lock(&part))
         .map_err(|error| error.to_string())

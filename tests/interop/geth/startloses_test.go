@@ -112,15 +112,19 @@ var badSectorSource []byte
 
 // repairOnBadDisk makes the middle sector of `file` unreadable, and counts the attempts to read it.
 func (g *geth) repairOnBadDisk(file string, flags ...string) (run *process, attempts int) {
-	shim, log := filepath.Join(g.t.TempDir(), "bad_sector.so"), writeFile(g.t, "attempts", nil)
-	source := writeFile(g.t, "bad_sector.c", badSectorSource)
-	spawn(g.t, "cc", "-shared", "-fPIC", "-o", shim, source).exits(0)
+	return newReknit(g.t).runOnBadDisk(file, g.command("repair", append(flags, "--yes")...)...)
+}
+
+func (r reknit) runOnBadDisk(file string, args ...string) (run *process, attempts int) {
+	shim, log := filepath.Join(r.t.TempDir(), "bad_sector.so"), writeFile(r.t, "attempts", nil)
+	source := writeFile(r.t, "bad_sector.c", badSectorSource)
+	spawn(r.t, "cc", "-shared", "-fPIC", "-o", shim, source).exits(0)
 	info := must(os.Stat(file))
 	settings := []string{
 		"LD_PRELOAD=" + shim, "BAD_LOG=" + log, fmt.Sprint("BAD_INODE=", info.Sys().(*syscall.Stat_t).Ino), fmt.Sprint("BAD_OFFSET=", info.Size()/2&^4095),
-		env("REKNIT_BIN"), "--datadir", g.t.TempDir(), "--json",
+		env("REKNIT_BIN"), "--datadir", r.dir, "--json",
 	}
-	run = spawn(g.t, "env", append(settings, g.command("repair", append(flags, "--yes")...)...)...)
+	run = spawn(r.t, "env", append(settings, args...)...)
 	run.exitCode()
 	return run, bytes.Count(must(os.ReadFile(log)), []byte("\n"))
 }
