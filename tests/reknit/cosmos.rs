@@ -276,11 +276,14 @@ fn a_quick_check_says_what_it_left_out_and_reads_the_table_that_an_error_names()
     let line =
         format!("panic: leveldb/table: corruption on data-block [file={}]", zero_a_sector(&node));
     assert_eq!(node.expect(3, &["check", "--quick", "--error", &line]).json["faults"]["files"], 1);
+    // A service is restarted, and its log then has only the gate's own lines.
+    node.expect(3, &["check", "--quick"]);
     let backup = Node::new();
     let backup = backup.0.path("home");
     let words =
         ["repair", "--quick", "--yes", "--error", &line, "--from", backup.to_str().unwrap()];
     assert_eq!(node.expect(0, &words).json["check"]["quick"], true);
+    node.expect(0, &["check", "--quick"]);
     node.expect(0, &["check", "--versions", "all"]);
 }
 
@@ -323,6 +326,10 @@ fn only_a_folder_that_has_never_held_a_database_passes_as_new() {
     fs::create_dir_all(folder.join("keystore")).unwrap();
     assert_eq!(run("check"), Some(0));
     assert_eq!(site.run(&["check", folder.to_str().unwrap(), "--quick"]).code, Some(1));
+    fs::create_dir_all(site.path("cold/chain")).unwrap();
+    let (dir, cold) = (folder.to_str().unwrap(), site.path("cold"));
+    let words = ["check", dir, "--quick", "--allow-new", "--ancient", cold.to_str().unwrap()];
+    assert_eq!(site.run(&words).code, Some(1));
     fs::create_dir_all(folder.join("geth/chaindata/ancient")).unwrap();
     assert_eq!(run("check"), Some(1));
 }

@@ -79,6 +79,12 @@ pub enum Error {
          --undo to put the old files back"
     )]
     RepairUnfinished,
+    /// A quick check cannot tell what the last repair has left.
+    #[error(
+        "the last repair did not end with a node that is safe to start, and a quick check cannot see \
+         what is left: run `reknit repair` again"
+    )]
+    RepairUnconfirmed,
     /// No repair is recorded, or all have been undone.
     #[error("there is no repair of {0:?} to undo, and its files are as they were")]
     NothingToUndo(PathBuf),

@@ -76,6 +76,12 @@ impl Location {
         if self.has_unfinished_repair()? { Err(Error::RepairUnfinished) } else { Ok(()) }
     }
 
+    /// Whether the last repair may have left the node unsafe to start. It has replaced the damaged
+    /// files, so only a full check would find what they had lost.
+    pub(crate) fn has_unconfirmed_repair(&self) -> Result<bool, Error> {
+        Ok(self.current_exchange()?.is_some_and(|exchange| !exchange.is_confirmed()))
+    }
+
     /// Digests that change whenever an engine writes in one of the databases. A database that
     /// cannot be listed has none.
     pub(crate) fn fingerprints(&self) -> Vec<Option<u64>> {

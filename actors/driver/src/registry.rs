@@ -34,6 +34,9 @@ impl Registry {
                 location.ensure_stopped()?;
             }
             location.ensure_no_unfinished_repair()?;
+            if setup.quick && location.has_unconfirmed_repair()? {
+                return Err(Error::RepairUnconfirmed);
+            }
             let session = Session::open(session_scope, setup, location, Locks::NotHeld)?;
             Ok::<_, Error>((session, client))
         };

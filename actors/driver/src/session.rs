@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::location::Location;
 use crate::setup::Setup;
 use crate::shard::{self, Job};
-use crate::workspace::Workspace;
+use crate::workspace::{Record, Workspace};
 
 /// Whether this process holds the client's lock files.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,12 +46,16 @@ impl Session {
     /// Blocks.
     pub(crate) fn open(
         scope: Scope,
-        setup: Setup,
+        mut setup: Setup,
         location: Location,
         locks: Locks,
     ) -> Result<Self, Error> {
         let (began, fingerprints) = (Instant::now(), location.fingerprints());
         let workspace = Workspace::open(&setup, &location.database)?;
+        if setup.quick {
+            let earlier: Option<Vec<String>> = workspace.load_record(Record::Suspects);
+            setup.suspects.extend(earlier.unwrap_or_default());
+        }
         Ok(Self {
             scope,
             setup,

@@ -28,13 +28,15 @@ const FAULT_LIST: &str = "faults.jsonl";
 /// `UNFINISHED` until it is known that the files stay as they are.
 const FINDINGS: &str = "findings";
 
-/// What a check leaves for later ones. Without it, they only take longer.
+/// What a check leaves for later ones.
 #[derive(Clone, Copy)]
 pub(crate) enum Record {
     /// The client's proofs of data that never changes.
     Proofs,
     /// The findings of the last check, if it found the files sound.
     Proved,
+    /// The files that the last quick check read, if it found damage. The next reads them too.
+    Suspects,
 }
 
 impl Record {
@@ -42,6 +44,7 @@ impl Record {
         match self {
             Self::Proofs => "proofs",
             Self::Proved => "proved",
+            Self::Suspects => "suspects",
         }
     }
 }
@@ -144,7 +147,7 @@ impl Workspace {
     pub(crate) fn save_record(&self, record: Record, value: &impl Serialize) {
         let path = self.path().join(record.name());
         if let Err(error) = fs::write(path, with_digest(&(env!("CARGO_PKG_VERSION"), value))) {
-            debug!(%error, "the next check will have to prove everything");
+            debug!(%error, "the next check will have to do without this one");
         }
     }
 

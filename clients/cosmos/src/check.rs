@@ -81,10 +81,8 @@ impl CosmosCheck {
         let loaded = trees.iter().filter(|tree| tree.version == newest);
         let stores: Vec<&str> = loaded.map(|tree| tree.store.as_str()).collect();
         let first_record = heights::first_record(&files, inspection.extent, newest)?;
-        let focus = match earlier {
-            Some(focus) => Some(focus),
-            None => Focus::find(setup, files.databases.iter())?,
-        };
+        // Finding a focus also reads the suspect tables, which after a repair are the new ones.
+        let focus = earlier.or(Focus::find(setup, files.databases.iter())?);
         let mut old_versions = OldVersions::default();
         if focus.as_ref().is_none_or(|focus| !focus.lost(APP).is_empty()) {
             old_versions = OldVersions::plan(&files, &stores, newest, setup.versions, piece_size)?;

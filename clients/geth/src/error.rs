@@ -56,9 +56,9 @@ pub enum NoState {
 }
 
 impl NoState {
-    /// Whether geth is in the middle of making its state, so that the next step is to start it.
+    /// Whether geth has yet to sync, so that a start can lose nothing.
     pub(crate) fn is_by_design(self) -> bool {
-        matches!(self, Self::FirstSync | Self::NoChain | Self::Pruning)
+        matches!(self, Self::FirstSync | Self::NoChain)
     }
 }
 

@@ -155,3 +155,22 @@ func TestGateAfterAnyHarmToAFile(t *testing.T) {
 		return end
 	})
 }
+
+// A service manager runs the gate again and again.
+func TestGateStaysShutAfterARepairThatLeavesHoles(t *testing.T) {
+	p := manyTables.node(t)
+	// The flat state and the trie lose the same accounts, which no other file has.
+	for _, table := range p.files(tableFiles)[:len(p.files(tableFiles))*2/3] {
+		remove(table)
+	}
+	damaged := fileHashes(p.dir)
+	p.gate(mendingGate, "").exits(3)
+	p.hasFiles(damaged)
+
+	equal(t, "a partial repair", p.repair("--yes").exits(3).outcome().Applied, true)
+	contains(t, p.gate(nil, "").exits(1).stderr.String(), "run `reknit repair` again")
+	p.gate(mendingGate, "").exits(3)
+	p.gate(map[string]string{"REKNIT_GATE": "repair --yes --from " + manyTables.node(t).dir}, "").exits(0)
+	p.gate(nil, "").exits(0)
+	p.finds(faultCounts{})
+}

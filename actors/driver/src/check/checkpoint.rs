@@ -12,6 +12,8 @@ pub struct Checkpoint<F> {
     /// The numbers of the finished tasks, counted through all stages.
     pub done: BTreeSet<usize>,
     pub findings: F,
+    /// A digest of what the tasks that read files without checksums have found, sound or not.
+    pub other_files: u64,
     pub damage: Vec<Damage>,
     pub unknown_keys: BTreeSet<String>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reknit_kv::{KeyRange, KeyRanges};
-use reknit_lsm::Database;
+use reknit_lsm::{Damage, Database};
 use serde::Serialize;
 
 use crate::error::{Error, Widening};
@@ -21,6 +21,8 @@ pub struct Focus {
     read_files: BTreeSet<String>,
     /// For each database.
     lost: Vec<KeyRanges>,
+    /// What those follow from.
+    damage: Vec<Damage>,
 }
 
 impl Focus {
@@ -43,7 +45,9 @@ impl Focus {
             }
             focus.read_files.extend(database.verify_named(&names)?);
             if is_repair {
-                lost = database.damage().into_iter().filter_map(|damage| damage.lost).collect();
+                let damage = database.damage();
+                lost = damage.iter().filter_map(|own| own.lost.clone()).collect();
+                focus.damage.extend(damage);
             }
             if lost.iter().any(|range| *range == KeyRange::ALL) {
                 return Err(Error::needs_full_check("any key may be lost"));
@@ -61,6 +65,16 @@ impl Focus {
     /// Notes a file that is no engine's, and that the client's check will read in full.
     pub fn add_read_file(&mut self, name: &str) {
         self.read_files.insert(name.to_owned());
+    }
+
+    /// The names of the files with damage that this focus does not account for.
+    pub(super) fn files_beyond(&self, met: &[Damage]) -> Vec<String> {
+        let unlabelled = met.iter().cloned().map(|mut damage| {
+            // A report puts the database's folder before the name.
+            damage.file = damage.file.rsplit('/').next().unwrap_or_default().to_owned();
+            damage
+        });
+        unlabelled.filter(|own| !self.damage.contains(own)).map(|own| own.file).collect()
     }
 
     /// Says in `report` what was read, and what was not.

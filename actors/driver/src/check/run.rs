@@ -1,16 +1,17 @@
 //! Runs the stages of a check, saves its progress, and asks the client for the verdict.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::future::LocalBoxFuture;
 use reknit_kv::CancellationToken;
-use reknit_lsm::Damage;
 use tokio::time::Instant;
 use tracing::{info, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpoint::Checkpoint;
+use super::focus::Focus;
 use super::jobs::{Shared, TaskJob};
 use super::proofs::Proofs;
 use super::recent::{self, Recent};
@@ -26,7 +27,7 @@ use crate::progress::{Progress, Work};
 use crate::report::Report;
 use crate::session::{Locks, Session};
 use crate::setup::Setup;
-use crate::workspace::Record;
+use crate::workspace::{Record, Workspace};
 
 /// Any [`Check`], with its own types hidden.
 pub trait Checkable: Send + Sync {
@@ -77,8 +78,6 @@ struct Run<C: Check> {
     fingerprint: u64,
     checkpoint: Checkpoint<C::Findings>,
     change_stamp: u64,
-    /// What reads had met when the check chose its tasks.
-    known_damage: Vec<Damage>,
     proofs: Arc<Proofs>,
     /// An earlier check that found these very files sound.
     proved: Option<Proved<C::Findings>>,
@@ -97,7 +96,6 @@ impl<C: Check> Run<C> {
     /// Blocks.
     fn open(session: Session, check: Arc<C>) -> Result<(Self, Vec<Stage<C>>), Error> {
         let (fingerprint, change_stamp) = (check.fingerprint()?, recent::change_stamp(&session));
-        let known_damage = check.damage();
         let stages = check.stages()?;
         let mut tasks: Vec<Task<Option<C::Task>>> = Vec::new();
         for stage in &stages {
@@ -145,7 +143,6 @@ impl<C: Check> Run<C> {
             fingerprint,
             checkpoint,
             change_stamp,
-            known_damage,
             proofs: Arc::new(proofs.map(Proofs::of).unwrap_or_default()),
             proved,
             is_by_checksums: false,
@@ -166,7 +163,8 @@ impl<C: Check> Run<C> {
             return Ok(());
         }
         if let Some(proved) = self.proved.take()
-            && unchanged::is_still_sound(&self.session, &self.check, &self.proofs, &stages).await?
+            && unchanged::is_still_sound(&self.session, &self.check, &self.proofs, &stages, &proved)
+                .await?
         {
             (self.checkpoint, self.nodes_read) = (proved.checkpoint, proved.nodes_read);
             self.is_by_checksums = true;
@@ -206,7 +204,11 @@ impl<C: Check> Run<C> {
         }
         let session = self.session.clone();
         let record = async |(number, output): (usize, TaskOutput<C::Findings>)| {
-            self.record(number, tasks[number - first].cost, output);
+            let task = &tasks[number - first];
+            if self.check.reads_other_files(task.what) {
+                self.checkpoint.other_files ^= unchanged::digest(number, &output.findings);
+            }
+            self.record(number, task.cost, output);
             if self.last_save.elapsed() >= self.session.setup.config.save_interval {
                 self.save().await;
             }
@@ -313,50 +315,38 @@ impl<C: Check> Run<C> {
         let findings_of_tasks = self.checkpoint.findings.clone();
         self.check.finish_reading(&mut self.checkpoint.findings, cancel)?;
         self.collect_from_reader();
-        let workspace = self.session.workspace.clone();
+        let (workspace, locks) = (self.session.workspace.clone(), self.session.locks);
         // A repair goes on to stage values in the workspace, and a resumed check would take them for
         // the client's. A check alone does not give up its verdict for a failure here.
         if let Err(error) = workspace.forget_checkpoint()
-            && self.session.locks == Locks::Held
+            && locks == Locks::Held
         {
             return Err(error);
         }
-        self.ensure_focus_has_all_damage()?;
-        if self.check.focus().is_none() {
-            workspace.save_record(Record::Proofs, &*self.proofs.records());
+        match self.check.focus() {
+            Some(focus) => self.ensure_has_all_damage(focus)?,
+            None => workspace.save_record(Record::Proofs, &*self.proofs.records()),
         }
-        // A resumed check does not know how many nodes there are.
-        let vouches_for_files = self.session.locks == Locks::NotHeld
-            && self.check.focus().is_none()
-            && !self.is_resumed;
-        let is_live = self.session.locks == Locks::Live;
+        let suspects = self.check.focus().map(|focus| focus.suspects.clone());
         let recent = Recent {
             checkpoint: Checkpoint { findings: findings_of_tasks, ..self.checkpoint.clone() },
             ended: self.ended_earlier.unwrap_or_else(SystemTime::now),
             change_stamp: self.change_stamp,
         };
         let (report, diagnosis) = self.judge().inspect_err(|_| _ = workspace.finish())?;
-        if !report.is_complete() {
-            workspace.forget_record(Record::Proved);
-            if !is_live {
-                workspace.set_findings_aside(&recent);
-            }
-        } else if vouches_for_files {
-            let (Recent { checkpoint, change_stamp, .. }, nodes_read) = (recent, report.nodes_read);
-            workspace.save_record(Record::Proved, &Proved { checkpoint, change_stamp, nodes_read });
+        if locks != Locks::Live {
+            leave_records(&workspace, locks, &report, recent, suspects);
         }
         Ok((report, diagnosis))
     }
 
     /// A quick repair must not replace a file whose losses it has not looked for.
-    fn ensure_focus_has_all_damage(&self) -> Result<(), Error> {
-        if !self.session.may_widen || self.check.focus().is_none() {
-            return Ok(());
+    fn ensure_has_all_damage(&self, focus: &Focus) -> Result<(), Error> {
+        let files = focus.files_beyond(&self.checkpoint.damage);
+        if self.session.may_widen && !files.is_empty() {
+            return Err(Error::TooNarrow(Widening::Files(files)));
         }
-        let known = |damage: &&Damage| self.known_damage.contains(damage);
-        let new = self.checkpoint.damage.iter().filter(|damage| !known(damage));
-        let files: Vec<String> = new.map(|damage| damage.file.clone()).collect();
-        if files.is_empty() { Ok(()) } else { Err(Error::TooNarrow(Widening::Files(files))) }
+        Ok(())
     }
 
     fn judge(self) -> Result<(Report, C::Diagnosis), Error> {
@@ -403,5 +393,33 @@ impl<C: Check> Run<C> {
             Progress { percent: 100.0, seconds_left: Some(0), nodes_read, faults: report.faults };
         session.setup.progress.send_replace(end);
         Ok((report, diagnosis))
+    }
+}
+
+/// Saves what a later check or repair can take from this one. `suspects` are those of a quick check.
+fn leave_records<F: Findings>(
+    workspace: &Workspace,
+    locks: Locks,
+    report: &Report,
+    recent: Recent<F>,
+    suspects: Option<BTreeSet<String>>,
+) {
+    if !report.is_complete() {
+        workspace.forget_record(Record::Proved);
+        workspace.set_findings_aside(&recent);
+        if let Some(suspects) = suspects {
+            workspace.save_record(Record::Suspects, &suspects);
+        }
+        return;
+    }
+    // A repair also checks previews, which vouch for no file.
+    if locks == Locks::Held {
+        return;
+    }
+    workspace.forget_record(Record::Suspects);
+    // A resumed check does not know how many nodes there are.
+    if !report.is_quick && !report.resumed {
+        let (Recent { checkpoint, change_stamp, .. }, nodes_read) = (recent, report.nodes_read);
+        workspace.save_record(Record::Proved, &Proved { checkpoint, change_stamp, nodes_read });
     }
 }

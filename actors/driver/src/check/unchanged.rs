@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::checkpoint::Checkpoint;
 use super::jobs::{ChecksumJob, Shared, TaskJob};
@@ -29,6 +30,7 @@ pub async fn is_still_sound<C: Check>(
     check: &Arc<C>,
     proofs: &Arc<Proofs>,
     stages: &[Stage<C>],
+    proved: &Proved<C::Findings>,
 ) -> Result<bool, Error> {
     let mut checksums: Vec<ChecksumJob> = Vec::new();
     for database in check.databases() {
@@ -46,12 +48,14 @@ pub async fn is_still_sound<C: Check>(
         are_tables_proved: true,
     });
     let mut others: Vec<TaskJob<C>> = Vec::new();
-    for stage in stages {
-        let Stage::Tasks(tasks) = stage else { continue };
-        let tasks =
-            tasks.iter().map(|task| task.what).filter(|task| check.reads_other_files(*task));
-        let job = |task| TaskJob { shared: shared.clone(), task, number: 0, lists_faults: false };
-        others.extend(tasks.map(job));
+    let numbered = stages.iter().flat_map(|stage| match stage {
+        Stage::Tasks(tasks) => tasks.iter().map(|task| Some(task.what)).collect(),
+        Stage::Walk(_) => vec![None],
+    });
+    for (number, task) in numbered.enumerate() {
+        if let Some(task) = task.filter(|task| check.reads_other_files(*task)) {
+            others.push(TaskJob { shared: shared.clone(), task, number, lists_faults: false });
+        }
     }
 
     let began = Instant::now();
@@ -66,11 +70,18 @@ pub async fn is_still_sound<C: Check>(
         });
     };
     session.run_jobs(checksums, async |()| count_job()).await?;
-    let mut findings = C::Findings::default();
-    let take = async |(_, output): (usize, TaskOutput<C::Findings>)| {
-        findings.merge(output.findings);
+    let mut other_files = 0;
+    let take = async |(number, output): (usize, TaskOutput<C::Findings>)| {
+        other_files ^= digest(number, &output.findings);
         count_job();
     };
     session.run_jobs(others, take).await?;
-    Ok(check.damage().is_empty() && check.count_faults(&findings).is_zero())
+    Ok(check.damage().is_empty() && other_files == proved.checkpoint.other_files)
+}
+
+/// Some damage shows only in sums that are judged with those of all other tasks. So a task must find
+/// exactly what it found before, and not merely no fault.
+pub fn digest(task: usize, findings: &impl Findings) -> u64 {
+    let json = serde_json::to_vec(findings).expect("findings have only plain fields");
+    xxh3_64_with_seed(&json, task as u64)
 }

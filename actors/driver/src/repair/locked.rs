@@ -70,7 +70,12 @@ impl LockedDatabase {
         let (location, session_scope) = (locks.location.clone(), scope.clone());
         let open = move || {
             location.ensure_no_unfinished_repair()?;
-            Session::open(session_scope, setup, location, Locks::Held)
+            let is_unconfirmed = location.has_unconfirmed_repair()?;
+            let mut session = Session::open(session_scope, setup, location, Locks::Held)?;
+            if session.setup.quick && is_unconfirmed {
+                widen(&mut session.setup, Widening::FullCheck("the last repair has left damage"));
+            }
+            Ok::<_, Error>(session)
         };
         let mut session = scope.blocking("open workspace", open).await??;
         loop {
@@ -139,10 +144,7 @@ fn widen(setup: &mut Setup, widening: Widening) {
         Widening::FullCheck(reason) => reason,
         Widening::Files(files) => {
             let count_before = setup.suspects.len();
-            // A report puts the database's folder before the name.
-            setup
-                .suspects
-                .extend(files.iter().filter_map(|file| file.rsplit('/').next()).map(String::from));
+            setup.suspects.extend(files);
             if (count_before + 1..=MAX_SUSPECTS).contains(&setup.suspects.len()) {
                 return;
             }

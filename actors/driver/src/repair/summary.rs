@@ -97,6 +97,22 @@ impl Summary {
         !self.written.is_zero() || !self.step_lines.is_empty()
     }
 
+    /// Drops the writes if the client could not start after them, and tells whether it did. New files
+    /// would hide from the next quick repair where the damage is.
+    pub(crate) fn withhold_unless_startable(&mut self) -> bool {
+        let may_start =
+            self.is_complete() || self.remedy.as_ref().is_some_and(|step| step.may_start);
+        if may_start || !self.has_writes() {
+            return false;
+        }
+        (self.written, self.left) = (FaultCounts::default(), self.found.faults);
+        self.step_lines.clear();
+        (self.is_log_cut, self.saves_blocks, self.start) = (false, false, self.found.start.clone());
+        self.notes =
+            vec!["Nothing was written. Without --quick, it mends as much as it can.".into()];
+        true
+    }
+
     /// Whether the new files are in place.
     pub fn is_applied(&self) -> bool {
         self.kept.is_some()

@@ -1,7 +1,5 @@
 //! What a repair leaves, by the same check of its result as found the damage.
 
-use std::collections::BTreeMap;
-
 use futures::future::LocalBoxFuture;
 use reknit_driver::{
     Action, Error, FaultCounts, Focus, NextStep, ReadBack, Report, Session, Summary,
@@ -51,17 +49,8 @@ pub struct CosmosReadBack {
     pub has_sources: bool,
     /// That of the check before the repair.
     pub focus: Option<Focus>,
-    /// The files that each database had then, with their sizes.
-    pub old_files: Vec<BTreeMap<String, u64>>,
     /// Holds the staged tables until they are copied into place.
     pub _patches: Option<TempDir>,
-}
-
-impl CosmosReadBack {
-    /// For a repair that writes nothing.
-    pub fn idle(diagnosis: Diagnosis, has_sources: bool) -> Self {
-        Self { diagnosis, has_sources, focus: None, old_files: Vec::new(), _patches: None }
-    }
 }
 
 impl ReadBack for CosmosReadBack {
@@ -74,16 +63,10 @@ impl ReadBack for CosmosReadBack {
         let session = session.uncancellable();
         Box::pin(async move {
             if exchange.is_some() {
-                let (focus, old_files) = (self.focus.take(), std::mem::take(&mut self.old_files));
+                let focus = self.focus.take();
                 let (location, setup) = (session.location.clone(), session.setup.clone());
                 let open = session.blocking("open new files", move |_| {
                     let files = Files::open(&setup.disk(), &location, Replay::AsTheEngine)?;
-                    // A full check reads the new tables with all others.
-                    if focus.is_some() {
-                        for (database, old) in files.databases.iter().zip(old_files) {
-                            database.verify_tables(|name| !old.contains_key(name))?;
-                        }
-                    }
                     CosmosCheck::open(files, &setup, Purpose::Repair, focus)
                 });
                 let report;

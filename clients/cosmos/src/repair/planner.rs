@@ -45,7 +45,8 @@ pub async fn plan(
     }
     let mut summary = Summary::unchanged(found);
     if summary.found.is_complete() && to_height.is_none() {
-        let read_back = Box::new(CosmosReadBack::idle(diagnosis, has_sources));
+        let read_back =
+            Box::new(CosmosReadBack { diagnosis, has_sources, focus: None, _patches: None });
         return Ok(Proposal { summary, changes: None, read_back });
     }
 
@@ -74,7 +75,8 @@ pub async fn plan(
         let found = summary.found.clone();
         outcome::leave(&mut summary, found, has_sources);
         summary.notes.push(format!("A plan was withheld, since the node would then {loss}."));
-        let read_back = Box::new(CosmosReadBack::idle(diagnosis, has_sources));
+        let read_back =
+            Box::new(CosmosReadBack { diagnosis, has_sources, focus: None, _patches: None });
         return Ok(Proposal { summary, changes: None, read_back });
     }
     outcome::leave(&mut summary, left, has_sources);
@@ -97,12 +99,8 @@ pub async fn plan(
                 .await?,
         );
     }
-    let location = session.location.clone();
-    let list = move |_: &CancellationToken| {
-        location.databases().map(|folder| Ok(reknit_lsm::engine_files(folder)?)).collect()
-    };
-    let (old_files, _patches) = (session.blocking("list files", list).await?, Some(folder));
-    let read_back = Box::new(CosmosReadBack { diagnosis, has_sources, focus, old_files, _patches });
+    let read_back =
+        Box::new(CosmosReadBack { diagnosis, has_sources, focus, _patches: Some(folder) });
     Ok(Proposal { summary, changes, read_back })
 }
 

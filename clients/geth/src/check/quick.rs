@@ -150,8 +150,9 @@ impl ItemPlan<'_> {
     /// `undone` is how many of the newest items geth will roll back.
     fn items(&self, history: &History, undone: u64) -> Result<Numbers, Error> {
         let all = history.numbers();
-        // The key of a state's id has only its root in it.
-        if self.focus.lost(0).overlaps_prefix(b"L") {
+        // The key of a state's id has only its root in it. An index of the history may be reset only
+        // if geth can build it again from every item.
+        if [b"L", b"m"].iter().any(|prefix| self.focus.lost(0).overlaps_prefix(*prefix)) {
             return Ok(all.into());
         }
         let mut items = Numbers::from(all.end.saturating_sub(undone + MARGIN)..all.end);

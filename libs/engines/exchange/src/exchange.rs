@@ -13,9 +13,13 @@ use crate::database::DatabaseFiles;
 use crate::disk::{self, refuse_link};
 use crate::error::{Error, Result};
 use crate::location::{Location, Side};
+use crate::owner::Owner;
 use crate::record::{Phase, Record};
 use crate::staging::{REPAIRS, SCRATCH, next_number};
 use crate::{prepare, scratch};
+
+/// An empty file beside the record.
+const CONFIRMED: &str = "confirmed";
 
 /// One exchange of files. The caller holds the client's locks.
 #[derive(Debug)]
@@ -105,6 +109,19 @@ impl Exchange {
     /// Whether it gives the first database a new file of this name.
     pub fn brings(&self, name: &str) -> bool {
         self.record.first_database.has(Side::New, name)
+    }
+
+    /// Notes that the new files were read back, and that the client can start from them.
+    pub fn confirm(&self) -> Result<(), Error> {
+        if self.is_confirmed() {
+            return Ok(());
+        }
+        Owner::of(&self.database)?.write_file(&self.folder.join(CONFIRMED), &[])
+    }
+
+    /// Whether [`Self::confirm`] was called.
+    pub fn is_confirmed(&self) -> bool {
+        disk::exists(&self.folder.join(CONFIRMED))
     }
 
     /// Whether the client has written to any of its databases since it was prepared. Then it can be

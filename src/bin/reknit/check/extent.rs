@@ -12,7 +12,7 @@ use crate::app::App;
 pub struct Extent {
     /// The folder that geth gets as --datadir.ancient, if it runs with that flag
     #[arg(long, value_name = "DIR", alias = "datadir.ancient")]
-    ancient: Option<PathBuf>,
+    pub ancient: Option<PathBuf>,
     /// Do without the bodies and receipts before this block, which geth has erased
     #[arg(long, value_name = "BLOCK")]
     pruned_before: Option<u64>,

@@ -104,6 +104,6 @@ pub async fn run(app: &App, flags: Flags) -> Result<Output> {
         Err(Error::Interrupted { is_saved: true, .. }) => {
             bail!("the check was interrupted: run it again, and it carries on from here")
         }
-        Err(error) => flags.quick.result_if_new(&flags.dir, error),
+        Err(error) => flags.quick.result_if_new(&flags.dir, &flags.extent, error),
     }
 }

@@ -9,6 +9,7 @@ use clap::Args;
 use reknit::check::{Error, Setup, files_named_in};
 use serde_json::json;
 
+use super::extent::Extent;
 use crate::app::Output;
 
 #[derive(Args)]
@@ -52,13 +53,17 @@ impl Quick {
     }
 
     /// The result for a node that has never run, if that is what `error` shows and is allowed.
-    pub fn result_if_new(&self, dir: &Path, error: Error) -> Result<Output> {
+    pub fn result_if_new(&self, dir: &Path, extent: &Extent, error: Error) -> Result<Output> {
         let is_new = match &error {
             Error::NoDatabase { .. } => !has_client_data(dir, MAX_DEPTH),
             Error::Io { path, cause, .. } => path == dir && cause.kind() == io::ErrorKind::NotFound,
             _ => false,
         };
-        if !(self.allow_new && is_new) {
+        // geth would empty the freezers of a database that it takes for new.
+        let has_freezers = extent.ancient.as_ref().is_some_and(|ancient| {
+            std::fs::read_dir(ancient).is_ok_and(|mut entries| entries.next().is_some())
+        });
+        if !self.allow_new || !is_new || has_freezers {
             return Err(error.into());
         }
         let text = format!("There is no database in {dir:?} yet. Start the client.");

@@ -42,7 +42,7 @@ async fn check_and_mend(app: &App, flags: &Flags) -> Result<Output> {
     let progress = setup.progress();
     let mut database = match repair::lock(setup) {
         Ok(database) => database,
-        Err(error) => return flags.quick.result_if_new(&flags.dir, error),
+        Err(error) => return flags.quick.result_if_new(&flags.dir, &flags.extent, error),
     };
     let mut node = None;
     if flags.has_peers() {
