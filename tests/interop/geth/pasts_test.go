@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/ethereum/go-ethereum/beacon/engine"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -184,24 +183,10 @@ func (p patient) prune() {
 	})
 }
 
-type quietLogger struct{ pebble.Logger }
-
-func (quietLogger) Infof(string, ...any) {}
-
 // spreadOverTables compacts the database into tables as small, beside its size, as a real node's.
 func (p patient) spreadOverTables() {
 	p.forgetGenesisState()
-	options := &pebble.Options{Logger: quietLogger{pebble.DefaultLogger}}
-	for level := range options.TargetFileSizes {
-		options.TargetFileSizes[level] = 48 << 10
-	}
-	db := must(pebble.Open(fixture.Chaindata(p.dir), options))
-	for _, key := range []string{"\x00", "\xff\xff"} {
-		check(db.Delete([]byte(key), pebble.Sync))
-	}
-	check(db.Compact(p.t.Context(), nil, []byte("\xff\xff\xff"), false))
-	check(db.Close())
-	check(must(fixture.Open(p.engine, p.dir, smallCacheMiB)).Close())
+	fixture.Spread(p.dir, 48<<10, smallCacheMiB)
 }
 
 // consensusClient speaks to a running geth's engine API.

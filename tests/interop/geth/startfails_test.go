@@ -89,7 +89,7 @@ func TestStartWithAnOlderConfigurationThatShowsThroughIsDamage(t *testing.T) {
 	p.settle()
 	newer := *lively().genesis.Config
 	newer.MergeNetsplitBlock = common.Big257
-	db := must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{DisableAutomaticCompactions: true, Logger: quietLogger{pebble.DefaultLogger}}))
+	db := must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{DisableAutomaticCompactions: true, Logger: fixture.QuietLogger{Logger: pebble.DefaultLogger}}))
 	check(db.Set([]byte(configKey()), must(json.Marshal(newer)), pebble.Sync))
 	check(db.Flush())
 	check(db.Close())

@@ -64,7 +64,7 @@ func TestStartReadsLogsInTheirOwnFolder(t *testing.T) {
 		remove(file)
 	}
 	open := func() *pebble.DB {
-		return must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{WALDir: logs, Logger: quietLogger{pebble.DefaultLogger}}))
+		return must(pebble.Open(fixture.Chaindata(p.dir), &pebble.Options{WALDir: logs, Logger: fixture.QuietLogger{Logger: pebble.DefaultLogger}}))
 	}
 	db := open()
 	check(db.Set([]byte("only-in-the-log"), []byte("kept"), pebble.Sync))
