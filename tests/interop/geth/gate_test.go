@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/ethereum/go-ethereum/core/rawdb"
 )
 
@@ -145,7 +146,7 @@ func TestGateAfterAnyHarmToAFile(t *testing.T) {
 			backup := past.node(t)
 			p, end = patient{tr.harmed.copy(t), tr.harmed.engine}, "mended from a copy"
 			if run = tr.repair(p, append(flags, "--from", backup.dir, "--from", backup.ancient(""))...); run.exitCode() != 0 {
-				return "not mended: " + tr.injuries[0].group()
+				return "not mended: " + tr.injuries[0].kind
 			}
 		}
 		tr.confirm(p, run.outcome())
@@ -160,8 +161,12 @@ func TestGateAfterAnyHarmToAFile(t *testing.T) {
 func TestGateStaysShutAfterARepairThatLeavesHoles(t *testing.T) {
 	p := manyTables.node(t)
 	// The flat state and the trie lose the same accounts, which no other file has.
-	for _, table := range p.files(tableFiles)[:len(p.files(tableFiles))*2/3] {
-		remove(table)
+	for _, table := range p.files(tableFiles) {
+		reader := must(sstable.NewMemReader(must(os.ReadFile(table)), sstable.ReaderOptions{}))
+		keys := must(reader.NewIter(sstable.NoTransforms, nil, nil, sstable.AssertNoBlobHandles))
+		if first, last := string(keys.First().K.UserKey), string(keys.Last().K.UserKey); first > "A\x04" && last < "A\x0c" || first > "a\x40" && last < "a\xc0" {
+			remove(table)
+		}
 	}
 	damaged := fileHashes(p.dir)
 	p.gate(mendingGate, "").exits(3)
