@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::common::{Site, shared, wait_for};
 
+const LAST_LINE: &str =
+    "startup attestation state collection ended; snapshots do not prove complete evidence";
+
 fn fields<const N: usize>(result: &Value, keys: [&str; N]) -> Value {
     keys.map(|key| result[key].clone()).into_iter().collect()
 }
@@ -106,7 +109,41 @@ fn a_recovery_says_what_it_waits_for_and_a_signal_ends_it_with_its_counts() {
     let ran = recovering.wait();
     assert_eq!((ran.code, &ran.json["reason"]), (Some(3), &json!("shutdown")));
     assert!(ran.json["completed_empty"].as_u64() > Some(0));
-    assert_eq!(ran.stderr.matches("evidence collection ended").count(), 1);
+    assert_eq!(ran.stderr.matches(LAST_LINE).count(), 1);
+}
+
+/// Bifrost warns if no snapshot completed, whatever the reason for the end.
+#[test]
+fn the_last_line_has_bifrosts_words_level_and_fields() {
+    let (peer, site) = (Site::new(), Site::new());
+    let empty = peer.serve(&[]);
+    let door = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = door.local_addr().unwrap().port();
+    let silent = format!("/ip4/127.0.0.1/tcp/{port}/p2p/{}", samples::validator(0).peer_id());
+    for (address, level, outcome, completed) in [
+        (&empty.address, "INFO", "empty_snapshots_only", 1),
+        (&silent, "WARN", "no_completed_snapshot", 0),
+    ] {
+        let flags = ["--peer", address, "--timeout=2s", "--log-format=json"];
+        let log = site.run(&[&["evidence", "recover"][..], &flags].concat()).stderr;
+        let line = |words: &str| -> Value {
+            serde_json::from_str(log.lines().find(|line| line.contains(words)).expect(&log))
+                .unwrap()
+        };
+        let last = line(LAST_LINE);
+        assert_eq!(last["level"], level);
+        assert_eq!(
+            last["fields"],
+            json!({
+                "message": LAST_LINE, "module": "attestation_gossip", "reason": "shutdown",
+                "outcome": outcome, "requests": 1, "request_limit": 50,
+                "completed_empty": completed, "completed_non_empty": 0,
+                "failed": 1 - completed, "partial": 0,
+            })
+        );
+        let group = line("startup attestation state group completed");
+        assert_eq!(fields(&group["fields"], ["peers", "outcome"]), json!([1, outcome]));
+    }
 }
 
 /// Fifty peers that refuse the connection use up the attempts in one group.

@@ -1,18 +1,20 @@
 //! The actor that asks one peer for its snapshot.
 //!
 //! One half reads frames onto the spool and acknowledges them at once. The other hands spooled
-//! batches to workers as memory allows. Only the final ACK waits for the second.
+//! batches to workers as memory allows. Only the final ACK waits for the second, and only for as
+//! long as every Bifrost waits for that ACK.
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::prelude::*;
 use futures::StreamExt;
-use futures::channel::mpsc;
+use futures::channel::{mpsc, oneshot};
 use futures::stream::FuturesUnordered;
 use reknit_net::{PeerId, Transport};
 use reknit_supervise::{Ctx, Finish, Scope};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::error::{Error, Failure};
 use crate::import::services::Services;
@@ -21,6 +23,8 @@ use crate::pool::messages::Progress;
 use crate::wire::{Control, DATA, Framed, MAX_BATCH, PIECE, PROTOCOL};
 
 const BATCH: &str = "a batch of the announced length";
+/// The longest that `done` waits for the imports. THORNode 3.22's Bifrost gives up after 40 s.
+const DONE_WITHIN: Duration = Duration::from_secs(30);
 
 pub struct PeerAttempt(pub Finish<Result<(), Failure>>);
 
@@ -67,10 +71,20 @@ impl Transfer {
         let mut wire = Framed::new(stream, env.config.frame_timeout);
         // The spool's quota bounds this queue.
         let (spooled, waiting) = mpsc::unbounded();
-        let importing = async { Ok(self.import(waiting, scope).await?) };
-        let ((), imported) =
-            futures::try_join!(self.receive(&mut wire, spooled, scope), importing)?;
-        wire.send(Control::Done).await?;
+        let (report_imported, all_imported) = oneshot::channel();
+        let receiving = async {
+            self.receive(&mut wire, spooled, scope).await?;
+            let _ = timeout(DONE_WITHIN, all_imported).await;
+            // The whole snapshot is on the spool, so a failure here must not stop its import.
+            Ok::<_, Failure>(wire.send(Control::Done).await)
+        };
+        let importing = async {
+            let imported = self.import(waiting, scope).await?;
+            let _ = report_imported.send(());
+            Ok(imported)
+        };
+        let (done, imported) = futures::try_join!(receiving, importing)?;
+        done?;
         Ok((wire, imported))
     }
 

@@ -17,6 +17,9 @@ use crate::report::{Collection, Counts, Ending, Reason, Report};
 pub const MAX_REQUESTS: u64 = 50;
 /// The wait between groups, before jitter takes up to half of it off.
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(60));
+/// How long a Bifrost may refuse a rightful peer: it reads its list of members once a minute, from
+/// a reply that it keeps for a block of 6 s.
+const MEMBERS_REFRESH: Duration = Duration::from_secs(66);
 
 /// What the collector must do or say, about the activation that it comes with.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,6 +34,7 @@ pub enum Action {
 /// The collection of one activation.
 struct Activation {
     number: u64,
+    armed: Instant,
     window_end: Instant,
     not_before: Instant,
     rounds: u32,
@@ -53,9 +57,14 @@ impl Activation {
         }
     }
 
-    fn back_off(&mut self, now: Instant, rng: &mut Xoshiro256PlusPlus) {
+    /// Jitter takes off no more than lets the last group come after [`MEMBERS_REFRESH`].
+    fn back_off(&mut self, now: Instant, ask_peers: u64, rng: &mut Xoshiro256PlusPlus) {
         let full = BACKOFF.after(self.rounds);
-        self.not_before = now + rng.random_range(full / 2..=full);
+        let groups_left = (MAX_REQUESTS - self.counts.requests).div_ceil(ask_peers) as u32;
+        let later_waits = (1..groups_left).map(|ahead| BACKOFF.after(self.rounds + ahead)).sum();
+        let until_refresh = (self.armed + MEMBERS_REFRESH).saturating_duration_since(now);
+        let least = until_refresh.saturating_sub(later_waits).clamp(full / 2, full);
+        self.not_before = now + rng.random_range(least..=full);
     }
 }
 
@@ -109,7 +118,7 @@ impl Schedule {
         activation.counts.record(ending);
         activation.group.record(ending);
         if activation.group.running() == 0 {
-            activation.back_off(now, &mut self.rng);
+            activation.back_off(now, self.ask_peers, &mut self.rng);
             let ended = Action::GroupEnded { round: activation.rounds, group: activation.group };
             self.actions.push_back((activation.number, ended));
         }
@@ -150,6 +159,7 @@ impl Schedule {
         self.activations += 1;
         self.open.push(Activation {
             number: self.activations,
+            armed: now,
             window_end: now + WINDOW,
             not_before: now,
             rounds: 0,
@@ -168,7 +178,7 @@ impl Schedule {
         let peers = activation.rotation.choose(eligible, limit as usize, &mut self.rng);
         activation.rounds += 1;
         if peers.is_empty() {
-            activation.back_off(now, &mut self.rng);
+            activation.back_off(now, self.ask_peers, &mut self.rng);
         }
         activation.counts.requests += peers.len() as u64;
         activation.group = Counts { requests: peers.len() as u64, ..Counts::default() };

@@ -15,11 +15,19 @@ fn runes(text: &[u8]) -> impl Iterator<Item = char> {
 
 /// Go maps one character to one: `ß` stays as it is.
 pub fn upper(text: &[u8]) -> Vec<u8> {
-    let simple = |rune: char| match rune.to_uppercase() {
-        mut mapped if mapped.len() == 1 => mapped.next().unwrap_or(rune),
-        _ => rune,
+    runes(text).map(simple_upper).collect::<String>().into()
+}
+
+fn simple_upper(rune: char) -> char {
+    let mut full = rune.to_uppercase();
+    let simple = match rune {
+        // Greek letters with an iota below have a capital of one letter, and Rust gives that of two.
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => char::from_u32(u32::from(rune) + 8),
+        'ᾳ' | 'ῃ' | 'ῳ' => char::from_u32(u32::from(rune) + 9),
+        _ if full.len() == 1 => full.next(),
+        _ => None,
     };
-    runes(text).map(simple).collect::<String>().into()
+    simple.unwrap_or(rune)
 }
 
 pub fn trimmed_lower(text: &[u8]) -> Vec<u8> {
@@ -113,6 +121,7 @@ mod tests {
     #[test]
     fn case_is_mapped_as_go_maps_it() {
         assert_eq!(upper("straße é".as_bytes()), "STRAßE É".as_bytes());
+        assert_eq!(upper("ᾀᾗᾧᾳῃῳᾈᾲ".as_bytes()), "ᾈᾟᾯᾼῌῼᾈᾲ".as_bytes());
         assert_eq!(trimmed_lower(b" A\xe2\x82 \n"), "a\u{fffd}\u{fffd}".as_bytes());
     }
 }

@@ -6,8 +6,10 @@ use reknit_supervise::{Ctx, Finish, Scope};
 use tokio::time::timeout;
 
 use super::snapshot::SpooledSnapshot;
+use crate::env::Env;
 use crate::error::{Error, Failure};
 use crate::format::kind::Kind;
+use crate::format::subject::Subject;
 use crate::host::interface::ask;
 use crate::import::services::Services;
 use crate::pool::messages::Snapshot;
@@ -53,13 +55,21 @@ async fn take(services: &Services, scope: &Scope) -> Result<SpooledSnapshot, Err
         let subject = &bucket.subject;
         let monero =
             subject.kind() == Kind::ObservedTx && subject.chain().eq_ignore_ascii_case("XMR");
-        if !monero || ask(env.config.host_timeout, env.host.admit(subject)).await? {
+        if !monero || is_still_admitted(env, subject).await {
             buckets.push(bucket);
         }
     }
     let folder = services.folder.clone();
     let job = scope.clone();
     scope.blocking("spool snapshot", move || SpooledSnapshot::write(&buckets, folder, &job)).await?
+}
+
+/// As in Bifrost, a subject that the host cannot judge is left out, and the rest is served.
+async fn is_still_admitted(env: &Env, subject: &Subject) -> bool {
+    ask(env.config.host_timeout, env.host.admit(subject)).await.unwrap_or_else(|error| {
+        tracing::warn!(%error, "a Monero transaction is left out of a snapshot");
+        false
+    })
 }
 
 async fn send(wire: &mut Framed, snapshot: SpooledSnapshot, scope: &Scope) -> Result<(), Failure> {

@@ -3,6 +3,7 @@
 mod collection;
 mod format;
 mod pool;
+mod restarts;
 mod rig;
 mod serving;
 mod simulation;

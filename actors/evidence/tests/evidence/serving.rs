@@ -29,6 +29,20 @@ async fn two_exports_run_at_once_and_one_per_peer() {
 }
 
 #[actix_rt::test]
+async fn a_request_takes_a_slot_that_is_freed_within_five_seconds() {
+    let rig = Rig::new().await;
+    let (first, _second) = (rig.request(0).await.unwrap(), rig.request(1).await.unwrap());
+    let finish_first = async {
+        wait(4).await;
+        first.0.download(0, secs(0)).await.unwrap();
+    };
+    let (third, again, fourth, ()) =
+        tokio::join!(biased; rig.request(2), rig.request(2), rig.request(3), finish_first);
+    assert!(again.is_none() && third.is_some() != fourth.is_some());
+    assert_eq!(rig.status().await.exports.refused, 2);
+}
+
+#[actix_rt::test]
 async fn silent_streams_keep_nobody_out() {
     let rig = Rig::new().await;
     let mut silent = Vec::new();
@@ -82,6 +96,14 @@ async fn a_monero_transaction_blocked_since_its_import_is_not_served() {
     let rig = Rig::new().await;
     rig.import(&[signed(tx("XMR", 0, b""), 0..1), signed(fee(1), 0..2)]).await;
     rig.host.answers().refused = vec![tx("XMR", 0, b"")];
+    assert_eq!(download(&rig, 0).await, [samples::batch(1)]);
+}
+
+#[actix_rt::test]
+async fn a_monero_transaction_that_the_host_cannot_judge_keeps_nothing_else_back() {
+    let rig = Rig::new().await;
+    rig.import(&[signed(tx("XMR", 0, b""), 0..1), signed(fee(1), 0..2)]).await;
+    rig.host.answers().failing = vec![tx("XMR", 0, b"")];
     assert_eq!(download(&rig, 0).await, [samples::batch(1)]);
 }
 

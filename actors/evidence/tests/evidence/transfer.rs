@@ -10,7 +10,7 @@ use crate::rig::*;
 #[actix_rt::test]
 async fn frames_are_acknowledged_at_once_and_done_waits_for_the_workers() {
     let rig = Rig::with(|setup| setup.config.import_workers = 2).await;
-    rig.host.answers().admission_delay = secs(9);
+    rig.host.answers().admission_delay = secs(2);
     rig.peers(0..1, Script::Busy);
     let mut incoming = rig.hub.join(id(0)).accept(PROTOCOL);
     rig.set_active(true);
@@ -25,8 +25,29 @@ async fn frames_are_acknowledged_at_once_and_done_waits_for_the_workers() {
     assert_eq!(rig.alive("ImportWorker"), 2);
     let files = std::fs::read_dir(rig.datadir.path().join("evidence")).unwrap();
     assert_eq!(files.count(), 2, "beside the database and its lock, no spool file has a name");
-    assert_eq!(frames.exchange(&[5], b"done").await.unwrap().as_secs(), 89);
+    assert_eq!(frames.exchange(&[5], b"done").await.unwrap().as_secs(), 19);
     assert_eq!((rig.held().await.len(), rig.alive("ImportWorker")), (20, 0));
+}
+
+/// THORNode 3.22's Bifrost waits 40 s for `done`, and then drops the stream.
+#[actix_rt::test]
+async fn an_import_that_outlasts_the_peers_patience_still_completes() {
+    let mut rig = Rig::with(|setup| setup.config.import_workers = 2).await;
+    rig.host.answers().admission_delay = secs(9);
+    rig.peers(0..1, Script::Busy);
+    let mut incoming = rig.hub.join(id(0)).accept(PROTOCOL);
+    rig.set_active(true);
+    let mut frames = Frames(incoming.next().await.unwrap().1);
+    frames.receive().await.unwrap();
+    frames.exchange(&Frames::begin(20), b"ack_begin").await.unwrap();
+    for index in 0..20 {
+        frames.send_batch(index, &samples::batch(index as i64 + 1)).await.unwrap();
+    }
+    assert!(frames.exchange(&[5], b"done").await.unwrap() < secs(40));
+    drop(frames);
+    let counts = rig.follow().await.report.counts;
+    assert_eq!((counts.requests, counts.completed_non_empty), (1, 1));
+    assert_eq!(rig.held().await.len(), 20);
 }
 
 #[actix_rt::test]

@@ -76,6 +76,27 @@ func attested(batches [][]byte) map[string]bool {
 	return set
 }
 
+// asReleaseServes gives what THORNode 3.22 sends when it holds these batches, and the part of that
+// which can be verified. It leaves each price feed's version out, though that is signed.
+func asReleaseServes(batches [][]byte) (sent, verifiable [][]byte) {
+	const priceFeed, version = 5, 1
+	for _, item := range fields(join(batches...)) {
+		if item.number != priceFeed {
+			sent, verifiable = append(sent, item.raw), append(verifiable, item.raw)
+			continue
+		}
+		attestations, subject := split(item.contents)
+		var feed []byte
+		for _, f := range fields(fields(subject)[0].contents) {
+			if f.number != version {
+				feed = append(feed, f.raw...)
+			}
+		}
+		sent = append(sent, nested(priceFeed, nested(1, feed), join(attestations...)))
+	}
+	return sent, verifiable
+}
+
 func attest(signer Node, payload ...[]byte) []byte {
 	key, der := signer.Sign(join(payload...))
 	var signature struct{ R, S *big.Int }

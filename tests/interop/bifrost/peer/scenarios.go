@@ -50,11 +50,14 @@ func Run(release string, newNode func() Node) {
 		play("one connection outlives closes, resets and 45 s of silence", s.quietConnection)
 	}()
 	for name, snapshot := range s.snapshots {
-		play("reknit recovers "+name, func() { s.recovers(snapshot) })
+		play("reknit recovers "+name, func() { s.recovers(snapshot, snapshot) })
 		for _, version := range []Version{baseline, bounded} {
 			play(version.Name+" recovers "+name, func() { s.serves(version, snapshot) })
 		}
 	}
+	play("reknit recovers all but the price feeds that THORNode 3.22 spoils", func() {
+		s.recovers(asReleaseServes(s.snapshots["many batches"]))
+	})
 	play("busy, gated and dying peers are failures, never empty snapshots", s.resetsAreFailures)
 	play("reknit resets a third requester and a second request", s.busy)
 	play("reknit's gate resets a requester outside the active set", s.gate)
@@ -77,7 +80,7 @@ func same(got, want [][]byte) {
 	check(maps.Equal(a, b), "%d attestations differ from the %d expected", len(a), len(b))
 }
 
-func (s suite) recovers(snapshot [][]byte) {
+func (s suite) recovers(snapshot, verifiable [][]byte) {
 	served := make(chan error, 1)
 	node := s.server(func(_ string, stream Stream) { served <- serve(stream, snapshot) })
 	r := newReknit(s.work, "")
@@ -85,7 +88,7 @@ func (s suite) recovers(snapshot [][]byte) {
 	check(result["completed_non_empty"] == 1.0 && result["requests"] == 1.0, "%v", result)
 	// The process has exited by now, and its last word must still have been read.
 	must(0, <-served)
-	same(r.held(), snapshot)
+	same(r.held(), verifiable)
 }
 
 func (s suite) serves(version Version, snapshot [][]byte) {

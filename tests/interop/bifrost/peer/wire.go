@@ -114,15 +114,15 @@ func (c *conn) number(prefix ...[]byte) int {
 	return int(binary.LittleEndian.Uint32(rest))
 }
 
-// finish half-closes, wants a clean end from the other side, and resets 10 s later.
+// finish half-closes and resets 10 s later, after a failure too. After a success it also wants a
+// clean end from the other side.
 func (c *conn) finish() error {
-	if c.err != nil {
-		_ = c.Reset()
-		return c.err
+	closeErr := c.CloseWrite()
+	if c.err == nil {
+		rest, err := io.ReadAll(c.Stream)
+		c.require(closeErr == nil, "cannot close the stream: %v", closeErr)
+		c.require(err == nil && len(rest) == 0, "the stream did not end cleanly: %v, %q", err, rest)
 	}
-	c.err = c.CloseWrite()
-	rest, err := io.ReadAll(c.Stream)
-	c.require(err == nil && len(rest) == 0, "the stream did not end cleanly: %v, %q", err, rest)
 	time.AfterFunc(10*time.Second, func() { _ = c.Reset() })
 	return c.err
 }
