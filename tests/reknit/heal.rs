@@ -31,13 +31,15 @@ fn heals_exactly(source: &Site, root: &str, nodes: &Value, codes: &Value) {
     assert_eq!(fields(&node.ok(&heal), &names), json!([root, true, false, nodes, codes]));
     assert_eq!(node.ok(&["state", "verify"])["root"], root);
 
-    let damaged = node.ok(&["dev", "damage", "--drop", "7", "--corrupt", "5", "--seed", "3"]);
-    assert_eq!(fields(&damaged, &["dropped", "corrupted"]), json!([7, 5]));
-    let trusting = node.run(&heal);
-    assert_eq!(fields(&trusting.json, &["relied_on_record", "nodes_read"]), json!([true, 0]));
-    assert!(trusting.stderr.contains("--rescan"));
-    let rescanned = node.ok(&[&heal[..], &["--rescan"]].concat());
-    assert_eq!(fields(&rescanned, &names), json!([root, true, false, 12, 0]));
+    for flags in [&[][..], &["--rescan"]] {
+        let damaged = node.ok(&["dev", "damage", "--drop", "7", "--corrupt", "5", "--seed", "3"]);
+        assert_eq!(fields(&damaged, &["dropped", "corrupted"]), json!([7, 5]));
+        let mended = node.ok(&[&heal[..], flags].concat());
+        assert_eq!(fields(&mended, &names), json!([root, true, false, 12, 0]));
+        let trusting = node.run(&heal);
+        assert_eq!(fields(&trusting.json, &["relied_on_record", "nodes_read"]), json!([true, 0]));
+        assert!(trusting.stderr.contains("--rescan"));
+    }
     assert_eq!(node.ok(&["state", "verify"])["complete"], true);
 }
 

@@ -214,16 +214,11 @@ fn flags_win_over_the_file_and_a_bad_setting_is_named() {
 }
 
 #[test]
-fn damage_that_a_peer_meets_makes_the_node_unready() {
-    let (site, asker) = (Site::new(), Site::new());
-    let root = site.generate(300);
+fn a_node_that_starts_on_a_damaged_state_is_not_ready() {
+    let site = Site::new();
+    site.generate(300);
     site.ok(&["dev", "damage", "--drop=1"]);
     let node = site.serve(&[]);
-    until_ready(&node);
-    assert_eq!(
-        asker.run(&["heal", "--root", &root, "--peer", &node.address, "--give-up-after=1s"]).code,
-        Some(3)
-    );
     wait_for("the walk to find the hole", || (node.status()["heal"]["holes"] == 1).then_some(()));
     assert_eq!(node.get("/ready").0, 503);
 }

@@ -23,6 +23,12 @@ fn flip(site: &Site, path: &str, offset: u64) {
     file.write_all_at(&[byte[0] ^ 1], offset).unwrap();
 }
 
+/// The offset of the first page of the nodes' index that has an entry.
+fn first_index_page(site: &Site) -> u64 {
+    let index = fs::read(file(site, "heal/db/index_01_16")).unwrap();
+    512 * index.chunks(512).position(|page| page != [0; 512]).unwrap() as u64
+}
+
 #[test]
 fn a_wrong_header_a_lost_index_and_lost_metadata_cost_no_node() {
     let site = Site::new();
@@ -60,6 +66,58 @@ fn after_a_rebuild_nothing_is_complete_and_only_what_was_lost_is_fetched() {
     let peer = source.serve(&[]);
     assert_eq!(site.ok(&["heal", "--root", &root, "--peer", &peer.address])["nodes_healed"], 1);
     site.assert_whole(&root);
+}
+
+/// No checksum of a file covers a large database, nor one whose process was killed.
+#[test]
+fn with_no_checksums_of_its_files_a_damaged_root_is_not_complete() {
+    let source = Site::new();
+    let root = source.generate(300);
+    let peer = source.serve(&[]);
+    let in_a_value = |site: &Site| flip(site, "heal/db/table_01_37", 160 + 60);
+    let in_a_key = |site: &Site| flip(site, "heal/db/table_01_37", 160 + 5);
+    // The last byte of an entry is a part of its key's position.
+    let in_the_index = |site: &Site| flip(site, "heal/db/index_01_16", first_index_page(site) + 7);
+    for harm in [&in_a_value as &dyn Fn(&Site), &in_a_key, &in_the_index] {
+        let site = Site::new();
+        site.generate(300);
+        fs::remove_file(file(&site, "heal/db/inventory")).unwrap();
+        harm(&site);
+        assert_eq!(site.run(&["store", "check"]).code, Some(3));
+        // A command that opens and closes the store must not vouch for the damage.
+        site.run(&["dev", "damage", "--drop=0", "--corrupt=0"]);
+        let healed = site.ok(&["heal", "--root", &root, "--peer", &peer.address]);
+        assert_eq!(json!([healed["relied_on_record"], healed["nodes_healed"]]), json!([false, 1]));
+        site.assert_whole(&root);
+        site.ok(&["store", "rebuild"]);
+        site.ok(&["heal", "--root", &root]);
+        assert_eq!(site.ok(&["heal", "--root", &root])["nodes_read"], 0);
+    }
+}
+
+#[test]
+fn a_pivot_move_from_a_damaged_root_is_not_complete() {
+    let (site, source) = (Site::new(), Site::new());
+    site.generate(300);
+    let root = &source.ok(&["dev", "generate", "--accounts=300", "--changed=1"])["root"];
+    let root = root.as_str().unwrap();
+    let peer = source.serve(&[]);
+    site.ok(&["dev", "damage", "--drop=3", "--corrupt=0"]);
+    site.ok(&["heal", "--root", root, "--peer", &peer.address]);
+    site.assert_whole(root);
+}
+
+#[test]
+fn damage_that_a_peer_meets_makes_the_node_unready() {
+    let (site, asker) = (Site::new(), Site::new());
+    let root = site.generate(300);
+    let node = site.serve(&[]);
+    wait_for("readiness", || (node.get("/ready").0 == 200).then_some(()));
+    flip(&site, "heal/db/table_01_37", 160 + 60);
+    let heal = ["heal", "--root", &root, "--peer", &node.address, "--give-up-after=1s"];
+    assert_eq!(asker.run(&heal).code, Some(3));
+    wait_for("the walk to find the hole", || (node.status()["heal"]["holes"] == 1).then_some(()));
+    assert_eq!(node.get("/ready").0, 503);
 }
 
 #[test]
@@ -125,9 +183,7 @@ fn a_panic_in_parity_dbs_own_thread_is_no_success() {
     wait_for("the store to open", || is_open().then_some(()));
 
     // The first byte of an entry names its table, and there is no table of the next size.
-    let index = fs::read(file(&site, "heal/db/index_01_16")).unwrap();
-    let page = index.chunks(512).position(|page| page != [0; 512]).unwrap();
-    flip(&site, "heal/db/index_01_16", 512 * page as u64);
+    flip(&site, "heal/db/index_01_16", first_index_page(&site));
     import.stdin.take().unwrap().write_all(genesis.as_bytes()).unwrap();
     let ended = import.wait_with_output().unwrap();
     let message = String::from_utf8(ended.stderr).unwrap();

@@ -56,9 +56,8 @@ impl World {
         Self { root, nodes, sites: sites.into(), peer, _peer_site: peer_site }
     }
 
-    fn heal(&self, site: &Site, rescan: bool) -> Ran {
-        let heal = ["heal", "--root", &self.root, "--peer", &self.peer.address, "--rescan"];
-        finish(site.spawn(&heal[..heal.len() - usize::from(!rescan)]))
+    fn heal(&self, site: &Site) -> Ran {
+        finish(site.spawn(&["heal", "--root", &self.root, "--peer", &self.peer.address]))
     }
 
     fn assert_whole(&self, site: &Site, case: &str) {
@@ -67,23 +66,16 @@ impl World {
     }
 
     /// Says whether the harm was refused at once, and how many values were fetched again.
-    fn harm_the_state(
-        &self,
-        site: &Site,
-        stop: Stop,
-        writes_first: bool,
-        case: &str,
-    ) -> (bool, u64) {
-        // With no checksums of a clean stop, only a walk finds a value that is merely altered.
+    fn harm_the_state(&self, site: &Site, writes_first: bool, case: &str) -> (bool, u64) {
         let first = match writes_first {
             true => finish(site.spawn(&["dev", "generate", &format!("--accounts={ACCOUNTS}")])),
-            false => self.heal(site, stop != Stop::Clean),
+            false => self.heal(site),
         };
         let is_refused = was_refused(&first, case);
         let last = if is_refused {
             let rebuilt = finish(site.spawn(&["store", "rebuild"]));
             assert_eq!(rebuilt.code, Some(0), "{case}\n{}", rebuilt.stderr);
-            self.heal(site, false)
+            self.heal(site)
         } else {
             first
         };
@@ -142,7 +134,7 @@ fn every_harm_is_refused_or_mended_and_one_command_rebuilds_the_store() {
         let harm = Harm::inflict(&site.datadir().join(part).join("db"), &mut random);
         let case = format!("seed {seed}: {harm:?} in {part}, after {stop:?}");
         let (is_refused, fetched) = match part {
-            "heal" => world.harm_the_state(&site, stop, random.random_ratio(1, 4), &case),
+            "heal" => world.harm_the_state(&site, random.random_ratio(1, 4), &case),
             _ => world.harm_the_pool(&site, &case),
         };
         let [harms, refused, values] = tally.entry((part, stop)).or_default();

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use siphasher::sip128::SipHasher13;
 use tokio_util::sync::CancellationToken;
 
-use crate::audit::{self, Watch};
+use crate::audit::{self, Contents, Depth, HashEach, Watch};
 use crate::datadir::{DataDir, PartLock};
 use crate::error::Error;
 use crate::ingest::{self, Ingest};
@@ -89,11 +89,9 @@ impl Database {
         }
         let watch = Arc::new(audit::admit(&options)?);
         let db = Db::open(&options).map_err(failure(&options.path))?;
-        let metadata = Options::load_metadata(&options.path).map_err(failure(&options.path))?;
-        let salt = metadata.map(|metadata| metadata.salt).unwrap_or_default();
         Ok(Self {
             db: RwLock::new(Some(db)),
-            hasher: SipHasher13::new_with_key(&std::array::from_fn(|index| salt[index])),
+            hasher: hasher_of(&options.path)?,
             options,
             lock,
             reserve: Reserve::default(),
@@ -247,6 +245,28 @@ impl Database {
         Ok(count)
     }
 
+    /// Checks every value of the hashed columns, whose keys must be the hashes of their values.
+    /// Reads wait meanwhile.
+    pub fn check_hashes(
+        &self,
+        hash_each: HashEach,
+        cancel: &CancellationToken,
+    ) -> Result<Contents, Error> {
+        let check = || {
+            let contents = audit::check_hashes(&self.options, &self.hasher, hash_each, cancel)?;
+            // The caller is going to read and mend, which parity-db must survive.
+            if contents != Contents::Intact {
+                audit::check(&self.options, Depth::Full)?;
+            }
+            Ok(contents)
+        };
+        self.while_closed(|| Ok(check()))?.inspect_err(|error| {
+            if let Error::Damaged { cause, .. } = error {
+                self.watch.note_damage(cause);
+            }
+        })
+    }
+
     /// Brings the files into the page cache, as far as they fit. A failure only costs speed.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub fn read_ahead(&self, cancel: &CancellationToken) {
@@ -394,6 +414,13 @@ pub(crate) fn options(path: &Path, columns: &[Column]) -> Options {
     options.stats = false;
     options.columns = [Column::Ordered].iter().chain(columns).map(column_options).collect();
     options
+}
+
+/// What the database at `path` salts its keys with.
+pub(crate) fn hasher_of(path: &Path) -> Result<SipHasher13, Error> {
+    let metadata = Options::load_metadata(path).map_err(failure(path))?;
+    let salt = metadata.map(|metadata| metadata.salt).unwrap_or_default();
+    Ok(SipHasher13::new_with_key(&std::array::from_fn(|index| salt[index])))
 }
 
 fn column_options(column: &Column) -> ColumnOptions {

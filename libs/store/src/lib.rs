@@ -21,6 +21,8 @@ mod spool;
 mod version;
 
 #[doc(hidden)]
+pub use audit::{Contents, HashEach};
+#[doc(hidden)]
 pub use database::{Change, Column, Database, Record};
 pub use datadir::DataDir;
 #[doc(hidden)]

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::audit::{self, Depth};
-use crate::database::{Column, Database, options};
+use parity_db::Options;
+use tokio_util::sync::CancellationToken;
+
+use crate::audit::{self, Contents, Depth, HashEach};
+use crate::database::{Column, Database, hasher_of, options};
 use crate::datadir::DataDir;
 use crate::error::Error;
 use crate::exchange;
@@ -16,6 +19,8 @@ pub struct Part {
     pub name: &'static str,
     /// Its columns.
     pub columns: &'static [Column],
+    /// Set if the keys of its hashed columns are the hashes of their values.
+    pub hash_each: Option<HashEach>,
     /// Copies the values that it can verify into an empty database, and returns their number.
     pub salvage: fn(&RecoverableTables, &Database) -> Result<u64, Error>,
 }
@@ -27,14 +32,36 @@ impl Part {
         [exchange::CURRENT, exchange::DRAFT].iter().any(|name| directory.join(name).exists())
     }
 
-    /// Reads all of the database, and fails with [`Error::Damaged`] if it is corrupt.
+    /// Reads all of the database, and fails with [`Error::Damaged`] if parity-db cannot use it.
     pub fn check(&self, datadir: &DataDir) -> Result<(), Error> {
+        self.while_locked(datadir, |options| audit::check(options, Depth::Full))
+    }
+
+    /// As [`Self::check`], and a value that does not have its hash is damage too.
+    pub fn check_with_hashes(&self, datadir: &DataDir) -> Result<(), Error> {
+        self.while_locked(datadir, |options| {
+            audit::check(options, Depth::Full)?;
+            let Some(hash_each) = self.hash_each else { return Ok(()) };
+            let (hasher, cancel) = (hasher_of(&options.path)?, CancellationToken::new());
+            if audit::check_hashes(options, &hasher, hash_each, &cancel)? == Contents::Altered {
+                let cause = "a value or its entry in the index is altered".into();
+                return Err(Error::Damaged { path: options.path.clone(), cause });
+            }
+            Ok(())
+        })
+    }
+
+    fn while_locked(
+        &self,
+        datadir: &DataDir,
+        check: impl FnOnce(&Options) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         if !self.exists(datadir) {
             return Ok(());
         }
         let lock = datadir.lock(self.name)?;
         exchange::settle(lock.path())?;
-        audit::check(&options(&lock.path().join(exchange::CURRENT), self.columns), Depth::Full)
+        check(&options(&lock.path().join(exchange::CURRENT), self.columns))
     }
 
     /// Replaces the database with one that holds what can be salvaged, and says how much that is.

@@ -63,7 +63,7 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
         lines.push(format!("To save what is still readable: reknit store rebuild {flag}"));
     } else if findings.iter().all(|found| found.damage.is_none()) {
         lines.push(format!(
-            "Nothing there is damaged. To check a state's hashes: reknit state verify {flag}"
+            "Nothing there is damaged. To look for holes in a state: reknit state verify {flag}"
         ));
     }
     let json = json!({"sound": !is_left, "parts": findings, "root": root});
@@ -72,7 +72,7 @@ pub fn run(app: &App, command: Command) -> Result<Output> {
 
 fn examine(part: &Part, datadir: &DataDir, command: &Command) -> Result<Finding> {
     tracing::info!("reading the {} database", part.name);
-    let damage = match part.check(datadir) {
+    let damage = match part.check_with_hashes(datadir) {
         Ok(()) => None,
         Err(Error::Damaged { cause, .. }) => Some(cause),
         Err(error) => return Err(error.into()),

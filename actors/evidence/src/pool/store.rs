@@ -29,7 +29,8 @@ const DELIVERED: u8 = 1;
 const COMMITTED: u8 = 2;
 
 /// The pool's database, to check or rebuild.
-pub const POOL_PART: Part = Part { name: PART, columns: &[Column::Ordered], salvage };
+pub const POOL_PART: Part =
+    Part { name: PART, columns: &[Column::Ordered], hash_each: None, salvage };
 
 /// Up to 128 attestations of one bucket.
 #[derive(Message)]

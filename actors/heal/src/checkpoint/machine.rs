@@ -415,7 +415,7 @@ impl Walk {
         }
     }
 
-    fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.phase == Phase::Walking && self.sharing == Sharing::Covered && self.lists.is_drained()
     }
 

@@ -1,8 +1,10 @@
 //! reknit's own node store, on parity-db.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use reknit_kv::{CancellationToken, StoreError};
-use reknit_store::{Column, DataDir, Database, Spooled};
-use reknit_trie::{Item, Kind};
+use reknit_store::{Column, Contents, DataDir, Database, Spooled};
+use reknit_trie::{B256, Item, Kind, hash_each};
 
 use super::salvage::{Columns, salvage};
 use crate::store::{Batch, Journal, Keying, NodeStore, Record, Table};
@@ -20,7 +22,13 @@ const COLUMNS: [Column; 5] =
 /// Until then they are in a log, which the next opening takes over after a crash. A power cut may
 /// keep nodes of commits whose bookkeeping it loses, which a heal finds held.
 #[derive(Debug)]
-pub struct ParityStore(Spooled);
+pub struct ParityStore {
+    spooled: Spooled,
+    /// Whether it has records from an earlier opening, and their values are yet to be checked.
+    has_unchecked_records: AtomicBool,
+    /// Whether that check has failed, so that the next commit withdraws those records.
+    is_withdrawing: AtomicBool,
+}
 
 impl ParityStore {
     /// Opens or creates it. Blocks, and fails if it is open elsewhere.
@@ -29,7 +37,13 @@ impl ParityStore {
     }
 
     fn over(database: Database) -> Result<Self, reknit_store::Error> {
-        Spooled::open(database, NODES).map(Self)
+        let spooled = Spooled::open(database, NODES)?;
+        let has_records = !spooled.scan(table_column(Table::Meta), &[], 1)?.is_empty();
+        Ok(Self {
+            spooled,
+            has_unchecked_records: has_records.into(),
+            is_withdrawing: false.into(),
+        })
     }
 
     /// Replaces the store with the one that `fill` writes. It is given the old one, then the new.
@@ -51,20 +65,20 @@ impl ParityStore {
     #[cfg(feature = "state")]
     pub(crate) fn count(&self) -> Result<u64, reknit_store::Error> {
         // What a crash left in the spool is held too.
-        self.0.flush()?;
-        Ok(self.0.database().count(NODES)? + self.0.database().count(CODE)?)
+        self.spooled.flush()?;
+        Ok(self.spooled.database().count(NODES)? + self.spooled.database().count(CODE)?)
     }
 
     /// Closes it, and confirms that every commit reached the disk.
     pub fn close(self) -> Result<(), reknit_store::Error> {
-        self.0.close()
+        self.spooled.close()
     }
 
     /// Overwrites or deletes values behind the healer's back.
     #[cfg(feature = "state")]
     pub(crate) fn tamper(&self, changes: Vec<(Item, Option<Vec<u8>>)>) -> Result<(), StoreError> {
         let changes = changes.into_iter().map(|(item, value)| item_change(&item, value));
-        Ok(self.0.commit(changes)?)
+        Ok(self.spooled.commit(changes)?)
     }
 }
 
@@ -74,6 +88,7 @@ impl ParityStore {
     pub const PART: reknit_store::Part = reknit_store::Part {
         name: PART,
         columns: &COLUMNS,
+        hash_each: Some(keys_of),
         salvage: |old, new| {
             salvage(old, new, Columns { nodes: NODES, code: CODE, meta: table_column(Table::Meta) })
         },
@@ -86,7 +101,7 @@ impl NodeStore for ParityStore {
     }
 
     fn read(&self, item: &Item) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.0.get(item_column(item), item.hash.as_slice())?)
+        Ok(self.spooled.get(item_column(item), item.hash.as_slice())?)
     }
 
     fn read_many(
@@ -95,20 +110,39 @@ impl NodeStore for ParityStore {
         found: &mut dyn FnMut(Option<&[u8]>),
     ) -> Result<(), StoreError> {
         Ok(self
-            .0
+            .spooled
             .get_each(items.iter().map(|item| (item_column(item), item.hash.as_slice())), found)?)
     }
 
     fn expect_nodes(&self, count: u64) -> Result<(), StoreError> {
-        Ok(self.0.database().make_room(NODES, count)?)
+        Ok(self.spooled.database().make_room(NODES, count)?)
     }
 
     fn read_ahead(&self, cancel: &CancellationToken) {
-        self.0.database().read_ahead(cancel);
+        self.spooled.database().read_ahead(cancel);
     }
 
     fn flush(&self) -> Result<(), StoreError> {
-        Ok(self.0.flush()?)
+        Ok(self.spooled.flush()?)
+    }
+
+    fn is_intact(&self, cancel: &CancellationToken) -> Result<bool, StoreError> {
+        if !self.has_unchecked_records.load(Ordering::Relaxed) {
+            return Ok(true);
+        }
+        tracing::info!("checking every stored value against its hash");
+        self.spooled.flush()?;
+        // The healer deletes no value, so a deleted one is damage too.
+        let contents = self.spooled.database().check_hashes(keys_of, cancel)?;
+        if contents == Contents::Altered {
+            tracing::warn!(
+                "a stored value is altered; if this recurs at each start, run `reknit store rebuild`"
+            );
+        }
+        let is_intact = contents == Contents::Intact;
+        self.has_unchecked_records.store(!is_intact, Ordering::Relaxed);
+        self.is_withdrawing.store(!is_intact, Ordering::Relaxed);
+        Ok(is_intact)
     }
 
     fn has_other_writers(&self) -> bool {
@@ -116,14 +150,19 @@ impl NodeStore for ParityStore {
     }
 
     fn records(&self, table: Table, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        Ok(self.0.scan(table_column(table), from, limit)?)
+        Ok(self.spooled.scan(table_column(table), from, limit)?)
     }
 
     fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let items = batch.items.into_iter().map(|(item, value)| item_change(&item, Some(value)));
         let records =
             batch.records.into_iter().map(|(table, key, value)| (table_column(table), key, value));
-        Ok(self.0.commit(items.chain(records))?)
+        let withdraws = self.is_withdrawing.swap(false, Ordering::Relaxed);
+        self.spooled.commit(items.chain(records))?;
+        if withdraws {
+            self.has_unchecked_records.store(false, Ordering::Relaxed);
+        }
+        Ok(())
     }
 }
 
@@ -139,6 +178,12 @@ impl Journal for ParityStore {
     fn append(&self, batch: Batch) -> Result<(), StoreError> {
         self.commit(batch)
     }
+}
+
+fn keys_of(values: &[&[u8]]) -> Vec<[u8; 32]> {
+    let mut hashes = vec![B256::ZERO; values.len()];
+    hash_each(values.iter().copied(), &mut hashes);
+    hashes.into_iter().map(Into::into).collect()
 }
 
 fn item_change(item: &Item, value: Option<Vec<u8>>) -> reknit_store::Change {

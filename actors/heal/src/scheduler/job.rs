@@ -81,7 +81,7 @@ impl Job {
                 Ok(Done::Reported(walker, report))
             }
             Self::Close { walker, input, outcome } => {
-                let closed = walker.close(input, outcome)?;
+                let closed = walker.close(input, outcome, cancel)?;
                 Ok(Done::Closed(Box::new(closed)))
             }
             Self::Amend { cached, events } => {

@@ -139,7 +139,7 @@ impl<W, A> Scheduler<W, A> {
     fn stop(&mut self, outcome: Outcome) {
         let waiting = self.gate.stop(outcome);
         self.turn_away(waiting, outcome);
-        if matches!(self.phase, Phase::Opening) {
+        if matches!(self.phase, Phase::Opening | Phase::Closing) {
             self.actions.push_back(Action::Interrupt);
         }
     }

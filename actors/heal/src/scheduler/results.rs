@@ -134,7 +134,7 @@ impl<W, A> Scheduler<W, A> {
                 self.run_job(Job::Fail(error));
             }
             (
-                Phase::Opening,
+                Phase::Opening | Phase::Closing,
                 Error::Stopped(_) | Error::RootReplaced(_),
                 Some((outcome, request)),
             ) => {

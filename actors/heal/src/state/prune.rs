@@ -106,7 +106,13 @@ pub fn prune(
         let unfinished = stored.unfinished_root();
         copy_records(old, new)?;
         let gone = stored.complete().iter().filter(|root| !roots.contains(root));
-        let events: Vec<_> = gone.copied().map(Event::Pruned).collect();
+        let mut events: Vec<_> = gone.copied().map(Event::Pruned).collect();
+        // The copy has no trace of a damaged value that an unfinished walk has passed.
+        if stored.walk().is_some()
+            && !old.is_intact(&CancellationToken::new()).map_err(Error::store)?
+        {
+            events.push(Event::FaultReported);
+        }
         walker::amend(new, &Config::default(), Checkpoint::new(Keying::Hash, stored), &events)?;
         Ok(Pruned { removed: held.saturating_sub(kept), kept, roots, unfinished })
     })

@@ -88,6 +88,15 @@ pub trait NodeStore: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether the values from before the store was opened are still as they were written.
+    ///
+    /// It is asked before a root is called complete on the word of earlier work. On false, the
+    /// records are withdrawn and the root is walked again. It may take long, and should fail soon
+    /// after `cancel` is cancelled.
+    fn is_intact(&self, _cancel: &CancellationToken) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
     /// Whether anything but the healer overwrites or prunes nodes here. If so, what peers ask for
     /// never starts a heal: an old root's holes may be no damage.
     fn has_other_writers(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Ends a request, and changes the checkpoint between requests.
 
+use reknit_kv::CancellationToken;
 use reknit_trie::Item;
 
 use super::absorb::Input;
@@ -21,14 +22,39 @@ pub(crate) struct Closed {
 
 impl Walker {
     /// Commits `input` and ends the request as `unfinished`, unless nothing is left to do.
-    pub fn close(mut self, input: Input, unfinished: Outcome) -> Result<Closed, Error> {
+    pub fn close(
+        mut self,
+        input: Input,
+        unfinished: Outcome,
+        cancel: &CancellationToken,
+    ) -> Result<Closed, Error> {
         self.absorb(input)?;
         let report = self.report(unfinished)?;
         let mut batch = Batch::default();
+        if self.rests_on_damage(cancel)? {
+            let root = self.request.root;
+            tracing::warn!(
+                "the store is damaged, so no root counts as complete; walking {root} again"
+            );
+            self.checkpoint.apply(Event::FaultReported, &mut batch)?;
+        }
         let outcome = self.checkpoint.end(unfinished, &mut batch);
         store_alone(&*self.store, &self.config, &self.checkpoint, batch)?;
         let report = outcome.map(|outcome| Report { outcome, ..report });
         Ok(Closed { checkpoint: self.checkpoint, counts: self.counts, report })
+    }
+
+    /// Whether the walk is done, but what it took on trust may have been damaged since.
+    ///
+    /// This is asked last, so that a heal which is often interrupted pays for it only once.
+    fn rests_on_damage(&self, cancel: &CancellationToken) -> Result<bool, Error> {
+        if !self.builds_on_earlier_work || !self.walk().is_finished() {
+            return Ok(false);
+        }
+        match self.store.is_intact(cancel) {
+            Ok(is_intact) => Ok(!is_intact),
+            Err(error) => Error::stop_if(cancel).and(Err(Error::store(error))),
+        }
     }
 
     /// Where the walk stands, for a request that ends now as `outcome`.

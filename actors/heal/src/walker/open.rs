@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reknit_kv::CancellationToken;
+use reknit_trie::EMPTY_ROOT_HASH;
 use tracing::info;
 
 use super::changes::Changes;
@@ -18,7 +19,7 @@ use crate::store::NodeStore;
 use crate::visited::Visited;
 
 const COUNTED_HOLES_CAP: usize = 65_536;
-const RESCAN_HINT: &str = "use --rescan to look for damage done since";
+const RESCAN_HINT: &str = "--rescan walks all of it";
 
 impl Walker {
     /// `counts` is what the request has done before, if this is not its first beginning.
@@ -46,6 +47,7 @@ impl Walker {
             config,
             request,
             resumed: false,
+            builds_on_earlier_work: false,
             counts,
             committed_counts: counts,
             queue: QueueCursor::default(),
@@ -59,6 +61,7 @@ impl Walker {
         let mut changes = Changes::default();
         let start = walker.checkpoint.begin(root, mode, &mut changes.batch);
         walker.resumed = matches!(start, Start::Resumed | Start::MovedFrom(_));
+        walker.builds_on_earlier_work = start != Start::FromTheTop && root != EMPTY_ROOT_HASH;
         walker.log(start);
         walker.commit(changes)?;
         journal::purge_unused(&*walker.store, &walker.checkpoint)?;
@@ -84,14 +87,14 @@ impl Walker {
             _ if !mode.is_whole_heal() => return,
             Start::Recorded if walk.basis() != Basis::Recorded => return,
             Start::Recorded => {
-                format!("{root} is recorded as complete, so nothing is read; {RESCAN_HINT}")
+                format!("{root} is recorded as complete, so it is not walked; {RESCAN_HINT}")
             }
             Start::Resumed => resumption(walk),
             Start::MovedFrom(old) => {
                 format!("moving the pivot from {old} to {root}; unfinished work carries over")
             }
             Start::DiffedFrom(old) => format!(
-                "{old} is recorded as complete, so only what differs in {root} is read; {RESCAN_HINT}"
+                "{old} is recorded as complete, so only what differs in {root} is walked; {RESCAN_HINT}"
             ),
             Start::FromTheTop if mode == Mode::Rescan => {
                 format!("rescanning {root}: no stored progress is used")

@@ -24,6 +24,8 @@ pub(crate) struct Walker {
     pub(super) request: Heal,
     pub(super) checkpoint: Checkpoint,
     pub(super) resumed: bool,
+    /// Whether it skips what an earlier walk or import has vouched for.
+    pub(super) builds_on_earlier_work: bool,
     pub(super) counts: Counts,
     /// As of the last commit.
     pub committed_counts: Counts,

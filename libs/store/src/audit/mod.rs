@@ -2,9 +2,11 @@
 //!
 //! - The `inventory` says which files there were, and what a small database's held when it closed.
 //! - `tables`, `index` and `tree` check that every number which parity-db would follow is in range.
+//! - `hashes` checks the values themselves, where each key is the hash of its value.
 //! - A [`Watch`] notices a file that is cut or deleted while the database is open.
 
 mod fault;
+mod hashes;
 mod index;
 mod inventory;
 mod tables;
@@ -15,8 +17,11 @@ use std::fs;
 use std::path::Path;
 
 use parity_db::{Db, Options};
+use siphasher::sip128::SipHasher13;
+use tokio_util::sync::CancellationToken;
 
 use self::fault::{Fault, ensure};
+pub use self::hashes::{Contents, HashEach};
 use self::inventory::Inventory;
 pub use self::inventory::opening;
 pub use self::watch::Watch;
@@ -46,6 +51,22 @@ pub fn admit(options: &Options) -> Result<Watch, Error> {
 /// Checks a database that nobody has open.
 pub fn check(options: &Options, depth: Depth) -> Result<(), Error> {
     inspect(options, depth).map(drop).map_err(|fault| fault.at(&options.path))
+}
+
+/// Checks every value in the hashed columns of a database that nobody has open.
+pub fn check_hashes(
+    options: &Options,
+    hasher: &SipHasher13,
+    hash_each: HashEach,
+    cancel: &CancellationToken,
+) -> Result<Contents, Error> {
+    let folder = &options.path;
+    let mut contents = Contents::Intact;
+    for (column, _) in (0u8..).zip(&options.columns).filter(|(_, settings)| settings.uniform) {
+        let found = hashes::check(folder, column, hasher, hash_each, cancel);
+        contents = contents.max(found.map_err(|error| Fault::from(error).at(folder))?);
+    }
+    Ok(contents)
 }
 
 /// Notes what the files of a database hold, once it has closed with every commit written.

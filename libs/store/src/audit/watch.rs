@@ -78,6 +78,11 @@ impl Watch {
         Err(self.error(self.damage.get_or_init(|| cause)))
     }
 
+    /// Takes on damage that an audit has found.
+    pub fn note_damage(&self, cause: &str) {
+        self.damage.get_or_init(|| cause.into());
+    }
+
     fn look_unless(&self, is_needless: impl Fn() -> bool) -> Result<(), Error> {
         let mut inventory = self.inventory.lock();
         if is_needless() { self.verdict() } else { self.compare(&mut inventory) }

@@ -17,7 +17,7 @@ use crate::parity_files::table::Header;
 use crate::part::Part;
 
 const COLUMNS: [Column; 1] = [Column::Hashed];
-const PART: Part = Part { name: "part", columns: &COLUMNS, salvage: |_, _| Ok(0) };
+const PART: Part = Part { name: "part", columns: &COLUMNS, hash_each: None, salvage: |_, _| Ok(0) };
 /// parity-db's number for that column.
 const COLUMN: u8 = 1;
 const ANYWHERE: RangeInclusive<u64> = 0..=u64::MAX;

@@ -8,6 +8,8 @@ pub const PAGE_BYTES: u64 = 512;
 pub const MIN_BITS: u8 = 16;
 /// An address has this many bits more than the number of a page.
 const EXTRA_ADDRESS_BITS: u8 = 14;
+/// An entry and its page tell this many bits of a position, in an index of any size.
+pub const KNOWN_POSITION_BITS: u8 = 64 - EXTRA_ADDRESS_BITS;
 
 /// The layout of an index of one size.
 #[derive(Debug, Clone, Copy)]

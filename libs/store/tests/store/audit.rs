@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use reknit_store::{Column, DataDir, Database, Error, Part, RecoverableTables};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-const PART: Part = Part { name: "part", columns: &[Column::Hashed, Column::Ordered], salvage };
+const PART: Part =
+    Part { name: "part", columns: &[Column::Hashed, Column::Ordered], hash_each: None, salvage };
 
 type Model = BTreeMap<(u8, Vec<u8>), Vec<u8>>;
 

@@ -89,7 +89,7 @@ fn describe(ended: &Ended) -> String {
     let resumed = if report.resumed { "Resumed; read" } else { "Read" };
     writeln!(text, "{resumed} {read} nodes, and healed {nodes} nodes and {codes} codes.").ok();
     if report.relied_on_record {
-        text += "This relied on a root recorded as complete. Use --rescan to look for damage done since.\n";
+        text += "This relied on a root recorded as complete, after a check of every stored value against its hash. --rescan walks the state again.\n";
     }
     if !ended.complete {
         text += &ended.list_holes();

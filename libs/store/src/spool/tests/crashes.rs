@@ -17,7 +17,7 @@ use crate::spool::Spooled;
 
 /// The rig's first commits go straight to the database.
 const UNSPOOLED_COMMITS: u64 = 2;
-const PART: Part = Part { name: "part", columns: &COLUMNS, salvage: |_, _| Ok(0) };
+const PART: Part = Part { name: "part", columns: &COLUMNS, hash_each: None, salvage: |_, _| Ok(0) };
 
 struct Site(TempDir);
 
