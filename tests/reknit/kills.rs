@@ -69,6 +69,8 @@ fn a_heal_finishes_after_its_restart() {
         |site| {
             assert_eq!(site.ok(&heal)["complete"], true);
             site.assert_whole(&root);
+            // A kill leaves nothing that the check of the hashes takes for damage.
+            assert_eq!(site.ok(&heal)["relied_on_record"], true);
         },
     );
 }
