@@ -58,8 +58,13 @@ impl fmt::Display for Usage {
     }
 }
 
+/// The binary that `REKNIT_BIN` names, such as a release's, or else the one built with this program.
+pub fn binary() -> Command {
+    Command::new(std::env::var_os("REKNIT_BIN").unwrap_or(env!("CARGO_BIN_EXE_reknit").into()))
+}
+
 pub fn reknit<S: AsRef<OsStr>>(datadir: &Path, arguments: impl IntoIterator<Item = S>) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_reknit"));
+    let mut command = binary();
     command.arg("--json").arg("--datadir").arg(datadir).args(arguments);
     command
 }

@@ -22,7 +22,7 @@ pub const HEAL_MEMORY_MB: f64 = 256.0;
 
 pub fn from_geth(fixtures: &Fixtures, runs: usize, round_trip_ms: u64) -> Result<Vec<Row>> {
     let course = Course::new(fixtures, Duration::from_millis(round_trip_ms))?;
-    let ours = || Command::new(env!("CARGO_BIN_EXE_reknit"));
+    let ours = crate::child::binary;
     let without_ranges = fixtures.path("without-ranges.toml");
     std::fs::write(&without_ranges, "heal.ranges = false")?;
     let by_nodes = || match std::env::var_os("REKNIT_BASELINE") {

@@ -1,5 +1,6 @@
 //! A reader of logs for a client whose errors are known by a few phrases each.
 
+use aho_corasick::AhoCorasick;
 use reknit_supervise::text::{clipped, printable};
 use serde_json::json;
 
@@ -34,20 +35,25 @@ impl ErrorLines {
     /// A reader that has read nothing yet.
     pub fn reader(&'static self) -> Box<dyn LogReader> {
         let symptoms = vec![None; self.causes.len()];
-        Box::new(SignReader { lines: self, lines_read: 0, has_own_line: false, symptoms })
+        let signs = self.causes.iter().flat_map(|cause| cause.signs).copied().flatten();
+        let phrases =
+            AhoCorasick::new(signs.chain(self.own_phrases)).expect("the phrases are few and short");
+        Box::new(SignReader { lines: self, phrases, lines_read: 0, has_own_line: false, symptoms })
     }
 }
 
 struct SignReader {
     lines: &'static ErrorLines,
+    /// Finds any of their phrases in one pass, so that most lines of a log need no other.
+    phrases: AhoCorasick,
     lines_read: u64,
     has_own_line: bool,
     /// For each cause, the number and the text of the first line that shows it.
     symptoms: Vec<Option<(u64, String)>>,
 }
 
-impl LogReader for SignReader {
-    fn read_line(&mut self, line: &str) {
+impl SignReader {
+    fn note_signs(&mut self, line: &str) {
         let shows = |sign: &&[&str]| sign.iter().all(|phrase| line.contains(phrase));
         for (cause, symptom) in self.lines.causes.iter().zip(&mut self.symptoms) {
             if symptom.is_none() && cause.signs.iter().any(shows) {
@@ -55,6 +61,14 @@ impl LogReader for SignReader {
             }
         }
         self.has_own_line |= self.lines.own_phrases.iter().any(|phrase| line.contains(phrase));
+    }
+}
+
+impl LogReader for SignReader {
+    fn read_line(&mut self, line: &str) {
+        if self.phrases.is_match(line) {
+            self.note_signs(line);
+        }
         self.lines_read += u64::from(line.ends_with('\n'));
     }
 

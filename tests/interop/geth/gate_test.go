@@ -157,14 +157,21 @@ func TestGateAfterAnyHarmToAFile(t *testing.T) {
 	})
 }
 
+// keysOf gives the first and the last key of a table of Pebble's.
+func keysOf(table string) (first, last string) {
+	reader := must(sstable.NewMemReader(must(os.ReadFile(table)), sstable.ReaderOptions{}))
+	keys := must(reader.NewIter(sstable.NoTransforms, nil, nil, sstable.AssertNoBlobHandles))
+	defer keys.Close()
+	first = string(keys.First().K.UserKey)
+	return first, string(keys.Last().K.UserKey)
+}
+
 // A service manager runs the gate again and again.
 func TestGateStaysShutAfterARepairThatLeavesHoles(t *testing.T) {
 	p := manyTables.node(t)
 	// The flat state and the trie lose the same accounts, which no other file has.
 	for _, table := range p.files(tableFiles) {
-		reader := must(sstable.NewMemReader(must(os.ReadFile(table)), sstable.ReaderOptions{}))
-		keys := must(reader.NewIter(sstable.NoTransforms, nil, nil, sstable.AssertNoBlobHandles))
-		if first, last := string(keys.First().K.UserKey), string(keys.Last().K.UserKey); first > "A\x04" && last < "A\x0c" || first > "a\x40" && last < "a\xc0" {
+		if first, last := keysOf(table); first > "A\x04" && last < "A\x0c" || first > "a\x40" && last < "a\xc0" {
 			remove(table)
 		}
 	}

@@ -2,7 +2,6 @@ package interop
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,7 +52,7 @@ func TestGatePace(t *testing.T) {
 	p := large(t, "long", func(dir string) {
 		fixture.Write(dir, fixture.PebbleV2, rawdb.PathScheme, fixture.Shape{Accounts: 1_000_000}, fixture.Loss{}, largeCacheMiB)
 		fixture.WriteEmptyBlocks(dir, fixture.PebbleV2, 20_000_000, largeCacheMiB)
-		fixture.Spread(dir, 36<<10, largeCacheMiB)
+		fixture.Spread(dir, 18<<10, largeCacheMiB)
 	})
 	tables := p.files(tableFiles)
 	t.Logf("%d tables", len(tables))
@@ -70,13 +69,16 @@ func TestGatePace(t *testing.T) {
 		})
 	}
 	timeRepair("a cut index of bodies", p.ancient("chain/bodies.cidx"), func(index []byte) []byte { return index[:len(index)-6*1000] })
-	for _, percent := range []int{1, 40, 85, 97} {
-		table := tables[len(tables)*percent/100]
+	for what, key := range map[string]string{"account nodes": "A\x07", "storage nodes": "O\x77", "flat accounts": "a\x77", "blocks' numbers": "H\x77"} {
+		table := tables[slices.IndexFunc(tables, func(table string) bool {
+			first, _ := keysOf(table)
+			return first > key && first[0] == key[0]
+		})]
 		zeroSector := func(contents []byte) []byte {
 			clear(contents[4096:8192])
 			return contents
 		}
-		timeRepair(fmt.Sprintf("a sector, %d%% through the tables", percent), table, zeroSector, "--error", table)
+		timeRepair("a sector of "+what, table, zeroSector, "--error", table)
 	}
 }
 

@@ -36,6 +36,10 @@ impl<F> Recent<F> {
 /// A digest of when each of the client's files last changed. Unlike a time of modification, no
 /// program can set that back. Blocks.
 pub fn change_stamp(session: &Session) -> u64 {
+    // No later check takes the findings of these.
+    if session.setup.quick || session.setup.live {
+        return 0;
+    }
     let folders = session.location.databases().chain(&session.setup.ancient);
     folders.map(|folder| stamp_below(folder, MAX_DEPTH)).fold(0, u64::wrapping_add)
 }

@@ -406,9 +406,9 @@ fn leave_records<F: Findings>(
 ) {
     if !report.is_complete() {
         workspace.forget_record(Record::Proved);
-        workspace.set_findings_aside(&recent);
-        if let Some(suspects) = suspects {
-            workspace.save_record(Record::Suspects, &suspects);
+        match suspects {
+            Some(suspects) => workspace.save_record(Record::Suspects, &suspects),
+            None => workspace.set_findings_aside(&recent),
         }
         return;
     }

@@ -21,7 +21,8 @@ impl<F: Findings> Start<F> {
     /// Empties the workspace of all that does not belong to the checkpoint. Blocks.
     pub fn find(session: &Session, subject: u64, change_stamp: u64) -> Result<Self, Error> {
         let workspace = &session.workspace;
-        if !session.setup.rescan && session.locks != Locks::Live {
+        // A quick check is soon done again, and a live one has another moment.
+        if !session.setup.rescan && !session.setup.quick && session.locks != Locks::Live {
             let stored: Option<Checkpoint<F>> = workspace.load_checkpoint();
             if let Some(checkpoint) = stored.filter(|stored| stored.subject == subject) {
                 return Ok(Self { checkpoint, is_resumed: true, ended_earlier: None });

@@ -53,7 +53,7 @@ pub async fn plan(
     let job = Steps {
         check: check.clone(),
         mends_app: diagnosis.legacy_stores.is_empty(),
-        findings: Arc::new(diagnosis.findings),
+        findings: Arc::new(diagnosis.findings.clone()),
         sources: sources.clone(),
         workspace: session.workspace.clone(),
         to_height,
@@ -64,12 +64,17 @@ pub async fn plan(
     let Staged { files, layers, written, steps, set_back_to, refusal, folder } =
         staged.ok_or(Error::INTERRUPTED)?;
 
-    let (setup, focus) = (session.setup.clone(), check.focus.clone());
-    let earlier = focus.clone();
-    let preview = session.blocking("open preview", move |_| {
-        CosmosCheck::open(files, &setup, Purpose::Preview, earlier)
-    });
-    let (mut left, diagnosis) = session.check(preview.await?).await?;
+    let focus = check.focus.clone();
+    // With no key written, a preview would read the very keys that the check has.
+    let (mut left, diagnosis) = if layers.iter().all(|layer| layer.bytes() == 0) {
+        (summary.found.clone(), diagnosis)
+    } else {
+        let (setup, earlier) = (session.setup.clone(), focus.clone());
+        let preview = session.blocking("open preview", move |_| {
+            CosmosCheck::open(files, &setup, Purpose::Preview, earlier)
+        });
+        session.check(preview.await?).await?
+    };
     left.faults.files = 0;
     if let Some(loss) = summary.found.loss_in(&left) {
         let found = summary.found.clone();

@@ -42,6 +42,8 @@ impl GethCheck {
         let focus = quick::find_focus(&*files, setup, chain.as_ref())?;
         let folder = files.folder();
         match &state {
+            // A live check opens its tree of links several times.
+            _ if setup.live => {}
             Ok(state) => info!(scheme = ?state.scheme, root = %state.root, "checking {folder:?}"),
             Err(reason) => info!("checking {folder:?}, but not its state: {reason}"),
         }

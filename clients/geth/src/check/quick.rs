@@ -73,7 +73,7 @@ pub fn tasks(
 ) -> Result<Vec<Task>, Error> {
     let mut tasks: Vec<Task> = Vec::new();
     if inspection.checks_chain {
-        let plan = ItemPlan { focus, is_start_unsafe: !inspection.start.hazards.is_empty() };
+        let plan = ItemPlan { focus };
         if let Some(chain) = &inspection.chain {
             let blocks = plan.blocks(files, chain, inspection.mended_start.block)?;
             tasks.extend(ranges(&blocks).map(|range| Task::Blocks(range.start, range.end)));
@@ -126,7 +126,6 @@ fn sweeps(files: &dyn Files, state: &State, lost: &KeyRanges) -> Result<Vec<Task
 /// Chooses the blocks and the items of history to read.
 struct ItemPlan<'a> {
     focus: &'a Focus,
-    is_start_unsafe: bool,
 }
 
 impl ItemPlan<'_> {
@@ -170,7 +169,7 @@ impl ItemPlan<'_> {
         has_flaw: bool,
     ) -> Result<Numbers, Error> {
         let mut items = Numbers::default();
-        let mut is_doubted = self.focus.is_repair && (self.is_start_unsafe || has_flaw);
+        let mut is_doubted = self.focus.is_repair && (has_flaw || !table.opens_up_to(all.end)?);
         for name in self.focus.suspects.iter().filter(|name| table.layout().has_file(name)) {
             items.merge(&table.items_in(name, all.clone())?);
             is_doubted = true;

@@ -5,12 +5,19 @@ use std::ops::Range;
 
 use crate::format::Location;
 use crate::numbers::Numbers;
+use crate::opening::Opening;
 use crate::table::Table;
 
 /// Items that are located at once.
 const CHUNK: u64 = 64 << 10;
 
 impl Table {
+    /// Whether geth would keep every item before `end` when it opens this table.
+    pub fn opens_up_to(&self, end: u64) -> io::Result<bool> {
+        let keeps_all = matches!(self.opening(false)?, Opening::Items(items) if items.end >= end);
+        Ok(keeps_all && self.usable()? >= end)
+    }
+
     /// Those of `numbers` that have no place in a data file.
     pub fn misplaced_items(&self, numbers: Range<u64>) -> io::Result<Numbers> {
         self.select(numbers, |location| location.is_none_or(|at| !self.layout.fits(at)))

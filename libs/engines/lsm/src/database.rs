@@ -10,7 +10,7 @@ use reknit_kv::{CancellationToken, KeyRange, Snapshot, StoreError};
 use crate::blob::Reference;
 use crate::cursor::Cursor;
 use crate::damage::{Damage, DamageList};
-use crate::directory::Listing;
+use crate::directory::{self, Listing};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::family::Families;
@@ -320,7 +320,7 @@ impl Database {
     /// A digest of the names, sizes and times of modification of the engine's files as they are
     /// now. It is the same in every process, and 0 if the folder cannot be listed.
     pub fn fingerprint(&self) -> u64 {
-        Listing::read(&self.store.dir).map_or(0, |listing| listing.fingerprint)
+        directory::fingerprint(&self.store.dir).unwrap_or(0)
     }
 }
 

@@ -1,12 +1,12 @@
 //! The engine's files in a folder, by name.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::error::{At, Error, Result};
 
@@ -65,12 +65,56 @@ pub fn is_manifest_pointer(name: &str) -> bool {
 
 /// The names and sizes of the tables, logs, manifests, options and pointers in `dir`.
 pub fn engine_files(dir: &Path) -> Result<BTreeMap<String, u64>, Error> {
-    Ok(Listing::read(dir)?.sizes)
+    let mut sizes: Vec<(String, u64)> = Vec::new();
+    for_each_file(dir, |_| true, |_, text, file| sizes.push((text.to_owned(), file.len())))?;
+    Ok(sizes.into_iter().collect())
 }
 
 /// A digest that changes whenever an engine writes in `dir`.
 pub fn fingerprint(dir: &Path) -> Result<u64, Error> {
-    Ok(Listing::read(dir)?.fingerprint)
+    let mut sum = 0;
+    for_each_file(dir, |_| true, |_, text, file| add_stamp(&mut sum, text, file))?;
+    Ok(sum)
+}
+
+/// A sum, because a folder lists its files in no fixed order.
+fn add_stamp(sum: &mut u64, name: &str, file: &Metadata) {
+    let numbers = [file.len(), file.mtime() as u64, file.mtime_nsec() as u64];
+    let stamp =
+        xxh3_64_with_seed(numbers.map(u64::to_le_bytes).as_flattened(), xxh3_64(name.as_bytes()));
+    *sum = sum.wrapping_add(stamp);
+}
+
+/// Visits the engine's files in `dir` that are wanted. It fails if there is no database.
+fn for_each_file(
+    dir: &Path,
+    is_wanted: impl Fn(Name<'_>) -> bool,
+    mut visit: impl FnMut(Name<'_>, &str, &Metadata),
+) -> Result<()> {
+    let entries = fs::read_dir(dir).map_err(|source| match source.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => Error::NoDatabase(dir.to_owned()),
+        _ => Error::Io { path: dir.to_owned(), source },
+    })?;
+    let mut is_database = false;
+    for entry in entries {
+        let entry = entry.at(dir)?;
+        let Ok(text) = entry.file_name().into_string() else { continue };
+        let Some(name) = Name::parse(&text).filter(|name| is_wanted(*name)) else { continue };
+        // Asking through the open folder is twice as fast as by the path, but follows no link.
+        let metadata = match entry.metadata() {
+            Ok(link) if link.is_symlink() => fs::metadata(entry.path()),
+            other => other,
+        };
+        match metadata {
+            Ok(file) if file.is_file() => {
+                is_database |= name.proves_database();
+                visit(name, &text, &file);
+            }
+            Err(error) if !reknit_disk::is_lost(&error) => return Err(error).at(&entry.path()),
+            _ => {}
+        }
+    }
+    if is_database { Ok(()) } else { Err(Error::NoDatabase(dir.to_owned())) }
 }
 
 pub(crate) fn manifest_name(number: u64) -> String {
@@ -90,8 +134,11 @@ pub(crate) fn manifest_number(name: &str) -> Option<u64> {
 }
 
 fn parse_number(digits: &str) -> Option<u64> {
-    let number = digits.parse().ok().filter(|number| *number < MAX_FILE_NUMBER)?;
-    if digits == format!("{number:06}") { Some(number) } else { None }
+    let is_padded = digits.len() == 6 || digits.len() > 6 && !digits.starts_with('0');
+    if !is_padded || digits.starts_with('+') {
+        return None;
+    }
+    digits.parse().ok().filter(|number| *number < MAX_FILE_NUMBER)
 }
 
 /// Pebble's tables end in `.sst`, as do those of early LevelDB.
@@ -186,31 +233,24 @@ pub(crate) struct Listing {
 
 impl Listing {
     pub fn read(dir: &Path) -> Result<Self> {
-        let entries = fs::read_dir(dir).map_err(|source| match source.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => Error::NoDatabase(dir.to_owned()),
-            _ => Error::Io { path: dir.to_owned(), source },
-        })?;
+        Self::read_only(dir, |_| true)
+    }
+
+    /// Leaves out the tables, of which there may be hundreds of thousands.
+    pub fn read_without_tables(dir: &Path) -> Result<Self> {
+        Self::read_only(dir, |name| !matches!(name, Name::Table(..)))
+    }
+
+    fn read_only(dir: &Path, is_wanted: impl Fn(Name<'_>) -> bool) -> Result<Self> {
         let mut listing = Self { log_folder: dir.to_owned(), ..Self::default() };
-        let mut is_database = false;
-        for entry in entries {
-            let entry = entry.at(dir)?;
-            let Ok(text) = entry.file_name().into_string() else { continue };
-            let Some(name) = Name::parse(&text) else { continue };
-            let path = entry.path();
-            let metadata = match fs::metadata(&path) {
-                Ok(metadata) if metadata.is_file() => metadata,
-                Err(error) if !reknit_disk::is_lost(&error) => return Err(error).at(&path),
-                _ => continue,
-            };
-            is_database |= name.proves_database();
-            listing.add(name, &text, metadata.len());
-            listing.sizes.insert(text.clone(), metadata.len());
-            let (seconds, nanoseconds) = (metadata.mtime(), metadata.mtime_nsec());
-            let stamp = format!("{text} {} {seconds} {nanoseconds}", metadata.len());
-            // A sum, because a folder lists its files in no fixed order.
-            listing.fingerprint = listing.fingerprint.wrapping_add(xxh3_64(stamp.as_bytes()));
-        }
-        if is_database { Ok(listing) } else { Err(Error::NoDatabase(dir.to_owned())) }
+        let mut sizes: Vec<(String, u64)> = Vec::new();
+        for_each_file(dir, is_wanted, |name, text, file| {
+            listing.add(name, text, file.len());
+            sizes.push((text.to_owned(), file.len()));
+            add_stamp(&mut listing.fingerprint, text, file);
+        })?;
+        listing.sizes = sizes.into_iter().collect();
+        Ok(listing)
     }
 
     /// Takes the logs of another folder in place of its own.

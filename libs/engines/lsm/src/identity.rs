@@ -32,7 +32,11 @@ const NEWEST_WRITTEN_VERSION: u32 = 5;
 pub fn is_rocksdb(dir: &Path) -> bool {
     let disk = &Disk::default();
     let judge = || {
-        let listing = &Listing::read(dir)?;
+        // The tables decide only where there is no file of options.
+        let listing = &match Listing::read_without_tables(dir) {
+            Ok(listing) if !listing.options.is_empty() => listing,
+            _ => Listing::read(dir)?,
+        };
         has_rocksdbs_files(disk, dir, listing, &RocksOptions::read(disk, dir, listing)?)
     };
     judge().unwrap_or(false)
