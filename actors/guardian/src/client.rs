@@ -7,8 +7,8 @@ use reknit_net::{PeerAddr, PeerId, Transport};
 
 use crate::call::Receipt;
 use crate::error::Error;
-use crate::keys::Hash;
-use crate::limits::EXCHANGE_TIMEOUT;
+use crate::keys::{Hash, PublicKey};
+use crate::limits::{EXCHANGE_TIMEOUT, LINK_TIMEOUT};
 use crate::payload::{Payload, check_size};
 use crate::private_key::Key;
 use crate::roster::chain::Roster;
@@ -17,6 +17,9 @@ use crate::store::GuardianStore;
 use crate::sync;
 use crate::threshold::scheme::{Scheme, ThresholdKey};
 use crate::threshold::signing::SigningStep;
+use crate::validator::chain::ChainId;
+use crate::validator::import;
+use crate::validator::original::FileSigner;
 use crate::wire::{self, Hello, Reply, Request};
 
 /// A line to one node.
@@ -105,8 +108,65 @@ impl Client {
         coordinator: &Key,
         scheme: Scheme,
     ) -> Result<ThresholdKey, Error> {
+        self.generate(group, coordinator, scheme, None).await
+    }
+
+    /// As [`Client::generate_key`], for [`Guardians::generate_validator_key`].
+    ///
+    /// [`Guardians::generate_validator_key`]: crate::Guardians::generate_validator_key
+    pub async fn generate_validator_key(
+        &self,
+        group: Hash,
+        coordinator: &Key,
+        chain: ChainId,
+    ) -> Result<ThresholdKey, Error> {
+        self.generate(group, coordinator, Scheme::Ed25519, Some(chain)).await
+    }
+
+    /// Deals the key and the mark of `original` to the guardians, through the coordinator's node, which
+    /// sees only sealed pieces. `store` is the coordinator's, and gets the guardians' proof.
+    ///
+    /// It waits for every guardian, so give it a timeout. `waiting_for` is told who is missing. Then
+    /// [`Client::generate_validator_key`] returns once a threshold of them have the proof too.
+    pub async fn import_validator_key(
+        &self,
+        store: &GuardianStore,
+        coordinator: &Key,
+        original: FileSigner,
+        waiting_for: impl FnMut(Vec<PublicKey>),
+    ) -> Result<(), Error> {
+        let roster = on_disk(store, |store| store.roster()).await?;
+        let hello = Hello::new(coordinator, roster.group(), self.transport.local_peer());
+        let call = async |guardian, step| {
+            let request = Request::Relay { hello: hello.clone(), guardian, step: Box::new(step) };
+            let ask = wire::ask(&*self.transport, self.peer, &request);
+            match wire::within(LINK_TIMEOUT, ask).await?.0 {
+                Reply::Key(reply) => Ok(reply),
+                other => Err(other.unwelcome()),
+            }
+        };
+        let dealt = import::deal(roster.clone(), coordinator, &original, call, waiting_for).await?;
+        let publish = move |store: GuardianStore| {
+            original.check_is_stopped()?;
+            if let Some(last) = &original.last {
+                store.folder.overwrite(last)?;
+            }
+            store.merge(&roster.bundle_of_key(dealt))
+        };
+        on_disk(store, publish).await?;
+        self.sync(store).await
+    }
+
+    async fn generate(
+        &self,
+        group: Hash,
+        coordinator: &Key,
+        scheme: Scheme,
+        chain: Option<ChainId>,
+    ) -> Result<ThresholdKey, Error> {
         let hello = Hello::new(coordinator, group, self.transport.local_peer());
-        match wire::ask(&*self.transport, self.peer, &Request::Keygen { hello, scheme }).await?.0 {
+        let request = Request::Keygen { hello, scheme, chain };
+        match wire::ask(&*self.transport, self.peer, &request).await?.0 {
             Reply::Generated(key) => Ok(key),
             other => Err(other.unwelcome()),
         }

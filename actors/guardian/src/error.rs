@@ -76,6 +76,18 @@ pub enum Error {
     Interrupted,
 }
 
+impl Error {
+    /// What a peer is told. Paths on this machine are none of its business.
+    pub(crate) fn for_peer(&self) -> String {
+        match self {
+            Self::Store(_) | Self::Damaged { .. } | Self::DamagedShares(_) => {
+                "my disk failed".into()
+            }
+            other => other.to_string(),
+        }
+    }
+}
+
 /// By hand, since `#[from]` would make the rule a source too, and error chains would repeat it.
 impl From<Rule> for Error {
     fn from(rule: Rule) -> Self {
@@ -190,4 +202,27 @@ pub enum Rule {
          Start them. If they are gone, read `reknit guardian resume-voting --help`"
     )]
     NotCaughtUp,
+    #[error("the key is a validator's, and signs nothing but its chain's votes and proposals")]
+    ValidatorOnly,
+    #[error("the roster's threshold key {0}, and is never replaced: another needs a new roster")]
+    OtherPurpose(String),
+    #[error("the roster has a threshold key, which is never replaced: another needs a new roster")]
+    HasKey,
+    #[error("my mark has not been confirmed since I started")]
+    MarkUnconfirmed,
+    #[error("I have voted to freeze the key, or know it to be frozen")]
+    Withholding,
+    #[error(
+        "{threshold} of {guardians} survives no dishonest guardian: one that lies or forgets its mark \
+         could have the validator slashed. Use 3 of 4, 4 of 5 or 5 of 7, or accept that with \
+         --trust-every-guardian"
+    )]
+    SurvivesNone { threshold: usize, guardians: usize },
+    #[error(
+        "the validator's shares have not moved to version {0} yet, and a threshold of this record could \
+         sign with none of that one's. Let them move first, or change fewer guardians"
+    )]
+    MovesTooFar(u64),
+    #[error("the mark is at {0}, which is higher")]
+    LowersMark(String),
 }

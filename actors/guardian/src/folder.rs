@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,8 @@ use crate::json;
 use crate::keys::Hash;
 
 const DAMAGED: &str = "damaged";
+/// Holds the longest vote with its signature, within one page.
+const IN_PLACE_BYTES: usize = 1024;
 
 /// The contents of one file.
 pub(crate) trait Stored: Serialize + DeserializeOwned {
@@ -72,6 +74,23 @@ impl Folder {
         let body = json::pretty_secret(value);
         let text = Zeroizing::new([header::<T>(&body).as_bytes(), &body].concat());
         Ok(file::replace(&self.path.join(T::FILE), &text)?)
+    }
+
+    /// Writes a small file in place, which spares a rename and the sync of the directory. A crash may
+    /// leave it damaged. Returns it, not yet synced.
+    pub fn overwrite<T: Stored>(&self, value: &T) -> Result<File, Error> {
+        let body = json::pretty(value);
+        // The length stays the same, so no old end is left over.
+        let text = format!("{:<IN_PLACE_BYTES$}", header::<T>(body.as_bytes()) + &body);
+        let path = self.path.join(T::FILE);
+        if !path.metadata().is_ok_and(|found| found.len() == text.len() as u64) {
+            file::replace(&path, text.as_bytes())?;
+        }
+        let write = || {
+            let mut file = File::options().write(true).open(&path)?;
+            file.write_all(text.as_bytes()).map(|()| file)
+        };
+        Ok(write().map_err(reknit_store::Error::io(&path))?)
     }
 
     /// Renames a damaged file, so that a new one does not take its place. Returns the new path.

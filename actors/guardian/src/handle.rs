@@ -8,6 +8,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 use crate::actors::coordinator::{Coordinator, Submit};
 use crate::actors::dkg_coordinator::{DkgCoordinator, Generate, Refresh, Sign};
 use crate::actors::guardian::Guardian;
+use crate::actors::remote_signer::RemoteSigner;
 use crate::actors::roster::{CastFreeze, Merge, RosterActor, Summarise};
 use crate::actors::shared::Describe;
 use crate::actors::shareholder::Shareholder;
@@ -16,8 +17,10 @@ use crate::requests::Receipts;
 use crate::roster::bundle::Bundle;
 use crate::roster::chain::Roster;
 use crate::status::{Event, Status};
+use crate::threshold::reshare_scheduler::KeyKind;
 use crate::threshold::scheme::{Scheme, ThresholdKey};
 use crate::threshold::signing::Signing;
+use crate::validator::chain::ChainId;
 use crate::view::View;
 
 /// A running guardian part. It stops with its scope.
@@ -28,6 +31,7 @@ pub struct Guardians {
     pub(crate) shareholder: Addr<Shareholder>,
     pub(crate) coordinator: Addr<Coordinator>,
     pub(crate) dkg_coordinator: Addr<DkgCoordinator>,
+    pub(crate) remote_signer: Addr<RemoteSigner>,
     pub(crate) view: watch::Receiver<View>,
     pub(crate) events: broadcast::Sender<Event>,
 }
@@ -38,6 +42,7 @@ impl Guardians {
         let status = self.roster_actor.send(Summarise).await.ok()?;
         let status = self.coordinator.send(Describe(status)).await.ok()?;
         let status = self.dkg_coordinator.send(Describe(status)).await.ok()?;
+        let status = self.remote_signer.send(Describe(status)).await.ok()?;
         let status = self.shareholder.send(Describe(status)).await.ok()?;
         self.guardian.send(Describe(status)).await.ok()
     }
@@ -72,8 +77,18 @@ impl Guardians {
     /// it a timeout; [`Status::ceremony`] says who is missing, and who of those has no link to this
     /// node. The log warns of those every 30 s.
     pub async fn generate_key(&self, scheme: Scheme) -> Result<ThresholdKey, Error> {
+        self.generate(KeyKind { scheme, chain: None }).await
+    }
+
+    /// As [`Guardians::generate_key`], for a key that signs the votes and proposals of `chain` and
+    /// nothing else. See [`Record::survives_dishonest`](crate::Record::survives_dishonest) first.
+    pub async fn generate_validator_key(&self, chain: ChainId) -> Result<ThresholdKey, Error> {
+        self.generate(KeyKind { scheme: Scheme::Ed25519, chain: Some(chain) }).await
+    }
+
+    pub(crate) async fn generate(&self, kind: KeyKind) -> Result<ThresholdKey, Error> {
         let (reply, key) = oneshot::channel();
-        self.dkg_coordinator.send(Generate { scheme, reply }).await?;
+        self.dkg_coordinator.send(Generate { kind, reply }).await?;
         key.await.map_err(|_| Error::Interrupted)?
     }
 

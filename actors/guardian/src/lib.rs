@@ -7,6 +7,8 @@
 //!
 //! - [`Guardians`] runs a node, and [`Turn`] is what its guardian does with a turn.
 //! - [`Guardians::generate_key`] has the guardians share a key, and [`Guardians::sign`] uses it.
+//! - [`Guardians::generate_validator_key`] makes one that signs for the CometBFT nodes in
+//!   [`Setup::privval`], and [`Client::import_validator_key`] moves an existing validator in.
 //! - [`GuardianStore`] proposes, signs, refuses, freezes and pins, offline or beside a node. It also
 //!   backs a data directory up, restores it and rebuilds it.
 //! - [`Bundle`] is the file in which records and votes travel, and [`Roster`] their checked form.
@@ -50,6 +52,7 @@ mod tests;
 mod threshold;
 mod timing;
 mod turn;
+mod validator;
 mod view;
 mod whereabouts;
 mod wire;
@@ -82,4 +85,10 @@ pub use threshold::scheme::{Scheme, ThresholdKey, ThresholdSignature};
 pub use threshold::signing::{Signing, SigningStep};
 pub use timing::Timing;
 pub use turn::{CheckIn, Offer, Outcome, Turn, Verdict};
+pub use validator::address::PrivvalAddr;
+pub use validator::chain::ChainId;
+pub use validator::original::FileSigner;
+pub use validator::refusal::Unsigned;
+pub use validator::signable::Place;
+pub use validator::status::{MarkStatus, SignerStatus, ValidatorStatus};
 pub use whereabouts::Sighting;

@@ -60,3 +60,18 @@ pub(crate) const REFRESH_INTERVALS: RangeInclusive<Duration> =
 pub(crate) const ELSEWHERE_ALERT: Duration = Duration::from_secs(86_400);
 /// The first wait before a request is offered again out of turn. It doubles up to the probe interval.
 pub(crate) const FIRST_PROMPT_RETRY: Duration = Duration::from_millis(250);
+
+/// Standbys in a record. Each keeps a stream, and nonces, on every guardian.
+pub(crate) const MAX_STANDBYS: usize = 8;
+/// A vote's extension, as CometBFT's `MaxVoteExtensionSize`.
+pub(crate) const MAX_EXTENSION: usize = 1 << 20;
+/// A node's message on a Unix socket. One with too long an extension is still read, and told so.
+pub(crate) const MAX_PRIVVAL_MESSAGE: usize = 4 * MAX_EXTENSION;
+/// Commitments that a guardian makes ahead for each coordinator. A session takes at most two.
+pub(crate) const STOCK: usize = 4;
+/// The time to sign a vote. A node waits 5 s, and does nothing else meanwhile.
+pub(crate) const SIGN_TIMEOUT: Duration = Duration::from_secs(2);
+/// The time between probes on a stream for votes.
+pub(crate) const LINK_PROBE_INTERVAL: Duration = Duration::from_millis(500);
+/// Such a stream is opened anew after this long without an answer.
+pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(3);

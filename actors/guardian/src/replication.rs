@@ -17,6 +17,7 @@ use crate::roster::unstored::Unstored;
 use crate::status::{Counts, Event, KeyStatus, Status};
 use crate::store_error::StoreError;
 use crate::sync::Witness;
+use crate::validator::status::ValidatorStatus;
 use crate::view::View;
 use crate::whereabouts::{Seen, Sighting, Whereabouts};
 
@@ -269,6 +270,11 @@ impl Replication {
             freeze_voters: roster.freeze_voters(),
             elsewhere: self.sightings(now),
             may_have_voted: self.doubt.covers(roster.head()),
+            validator: roster.validator_chain().map(|chain_id| ValidatorStatus {
+                chain_id,
+                mark: None,
+                signer: None,
+            }),
         }
     }
 

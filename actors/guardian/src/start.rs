@@ -14,6 +14,8 @@ use crate::actors::coordinator::Coordinator;
 use crate::actors::dkg_coordinator::DkgCoordinator;
 use crate::actors::gateway::{Gateway, Service};
 use crate::actors::guardian::Guardian;
+use crate::actors::privval_dialer::PrivvalDialer;
+use crate::actors::remote_signer::RemoteSigner;
 use crate::actors::roster::RosterActor;
 use crate::actors::shared::Shared;
 use crate::actors::shareholder::Shareholder;
@@ -29,6 +31,7 @@ use crate::roster_file::RosterFile;
 use crate::store::{FOLDER, GuardianStore, Passes};
 use crate::threshold::shares::Shares;
 use crate::turn::{CheckIn, Turn};
+use crate::validator::address::PrivvalAddr;
 use crate::view::View;
 use crate::whereabouts::{Seen, Whereabouts};
 use crate::wire::Hello;
@@ -55,6 +58,9 @@ pub struct Setup {
     pub directory: BTreeMap<PublicKey, PeerId>,
     /// Who may submit requests over the network, beside the coordinator's own key.
     pub requesters: Vec<PublicKey>,
+    /// CometBFT nodes to sign for. They are dialled while the threshold key is a validator's, and this
+    /// node is the coordinator or a standby.
+    pub privval: Vec<PrivvalAddr>,
 }
 
 impl Default for Setup {
@@ -67,6 +73,7 @@ impl Default for Setup {
             peers: Vec::new(),
             directory: BTreeMap::new(),
             requesters: Vec::new(),
+            privval: Vec::new(),
         }
     }
 }
@@ -88,7 +95,7 @@ impl Guardians {
         transport: Arc<dyn Transport>,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let Setup { key, roster, turn, floor, peers, directory, requesters } = setup;
+        let Setup { key, roster, turn, floor, peers, directory, requesters, privval } = setup;
         let datadir = datadir.clone();
         let open = scope.blocking("open the guardian folder", move || {
             let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?)?, roster.as_ref())?;
@@ -148,7 +155,7 @@ impl Guardians {
             Guardian::new(shared.clone(), folder.clone(), turn, duty, roster_actor.clone());
         let guardian = scope.supervise(guardian);
         let shareholder = scope.supervise(Shareholder::new(shared.clone(), folder.clone()));
-        let coordinator = scope.supervise(Coordinator::new(shared.clone(), folder, passes));
+        let coordinator = scope.supervise(Coordinator::new(shared.clone(), folder.clone(), passes));
         let dkg_coordinator = DkgCoordinator::new(
             shared.clone(),
             hello.clone(),
@@ -156,7 +163,16 @@ impl Guardians {
             coordinator.clone(),
         );
         let dkg_coordinator = scope.supervise(dkg_coordinator);
+        let (publisher, serves) = watch::channel(false);
+        let signer =
+            RemoteSigner::new(shared.clone(), folder, hello.clone(), privval.len(), publisher);
+        let remote_signer = scope.supervise(signer);
+        for (node, address) in privval.into_iter().enumerate() {
+            let (shared, signer, serves) = (shared.clone(), remote_signer.clone(), serves.clone());
+            scope.supervise(PrivvalDialer { shared, node, address, signer, serves });
+        }
         let node = Self {
+            remote_signer,
             roster_actor,
             guardian,
             shareholder,

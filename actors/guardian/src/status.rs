@@ -13,6 +13,7 @@ use crate::schedule::progress::{Seat, SeatState};
 use crate::threshold::census::{KeyAlert, ShareCount};
 use crate::threshold::scheme::ThresholdKey;
 use crate::timing::Timing;
+use crate::validator::status::ValidatorStatus;
 use crate::whereabouts::Sighting;
 
 /// Something that a host may want to act on.
@@ -165,6 +166,9 @@ pub struct Status {
     /// Whether this node sits out the next vote, because it was restored or rebuilt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_voted: bool,
+    /// If the threshold key is a validator's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validator: Option<ValidatorStatus>,
 }
 
 impl Status {

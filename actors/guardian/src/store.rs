@@ -11,7 +11,7 @@ use crate::error::{Error, Rule};
 use crate::folder::{Folder, Stored};
 use crate::keys::{Hash, PublicKey};
 use crate::private_key::Key;
-use crate::roster::ballot::{Doubt, check_floor, check_timely, leaves_no_spare};
+use crate::roster::ballot::{Doubt, check_floor, check_survival, check_timely, leaves_no_spare};
 use crate::roster::bundle::Bundle;
 use crate::roster::chain::Roster;
 use crate::roster::claim::{Claim, Claimant};
@@ -23,6 +23,10 @@ use crate::threshold::journal;
 use crate::threshold::journal::SignedRequest;
 use crate::threshold::shares::Shares;
 use crate::timing::{LONGEST_TURN, Pace};
+use crate::validator::mark::Mark;
+use crate::validator::mark_keeper::MarkKeeper;
+use crate::validator::message::Signed;
+use crate::validator::signable::Place;
 
 pub(crate) const FOLDER: &str = "guardian";
 
@@ -45,6 +49,7 @@ impl Stored for Passes {
 pub struct GuardianStore {
     pub(crate) folder: Folder,
     allows_no_spare: bool,
+    trusts_every_guardian: bool,
 }
 
 impl GuardianStore {
@@ -66,7 +71,7 @@ impl GuardianStore {
 
     /// `folder` must be locked if there is a bundle to join by.
     pub(crate) fn on(folder: Folder, bundle: Option<&Bundle>) -> Result<Self, Error> {
-        let store = Self { folder, allows_no_spare: false };
+        let store = Self { folder, allows_no_spare: false, trusts_every_guardian: false };
         let folder = &store.folder;
         if folder.has::<RosterFile>()? {
             if let Some(bundle) = bundle {
@@ -93,6 +98,31 @@ impl GuardianStore {
     /// Lets it propose and sign a record that leaves the threshold key with no spare guardian.
     pub fn allowing_no_spare(self) -> Self {
         Self { allows_no_spare: true, ..self }
+    }
+
+    /// Lets it propose and sign a record under which a validator's key survives no dishonest guardian.
+    pub fn trusting_every_guardian(self) -> Self {
+        Self { trusts_every_guardian: true, ..self }
+    }
+
+    /// Makes this guardian of a validator sign nothing at `height` or below, and vouch for that. It is
+    /// for when too few guardians remember their marks. The directory's node must be stopped.
+    ///
+    /// A higher mark gives way only if `may_lower`, **which lets the key sign twice** if it did sign there.
+    pub fn set_mark(datadir: &DataDir, height: i64, may_lower: bool) -> Result<Place, Error> {
+        if Self::open(datadir)?.roster()?.validator_chain().is_none() {
+            return Err(Error::Invalid("the roster has no validator's key, and so no mark".into()));
+        }
+        let folder = Folder::locked(datadir.lock(FOLDER)?)?;
+        let (mut marks, place) = (MarkKeeper::open(folder.clone())?, Place::end_of(height));
+        if marks.mark().place() > place && !may_lower {
+            return Err(Rule::LowersMark(marks.mark().place().to_string()).into());
+        }
+        // A coordinator refuses what is below its last signature.
+        if may_lower && folder.has::<Signed>()? {
+            folder.remove(&folder.path_of(Signed::FILE))?;
+        }
+        marks.replace(Mark::Closed(place)).map(|()| place)
     }
 
     /// Reads every file, and fails on the first that is lost or damaged.
@@ -310,6 +340,9 @@ impl GuardianStore {
         check_timely(roster, record, &self.passes_seen()?)?;
         if leaves_no_spare(roster, record) && !self.allows_no_spare {
             return Err(Rule::NoSpare.into());
+        }
+        if !self.trusts_every_guardian {
+            check_survival(roster, record)?;
         }
         Ok(())
     }

@@ -97,7 +97,7 @@ impl Whereabouts {
     /// Forgets those who have left, and the sightings that a vote has explained.
     pub fn follow(&mut self, now: Instant, roster: &Roster) {
         let has_part = |key: &PublicKey| {
-            roster.is_holder(key) || roster.head().seats(key) || roster.head().coordinator == *key
+            roster.is_holder(key) || roster.head().seats(key) || roster.head().asks_votes(key)
         };
         self.seen.homes.retain(|key, _| roster.involves(key));
         self.elsewhere

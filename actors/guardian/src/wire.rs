@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::{AsyncRead, AsyncWrite};
 use reknit_net::framing::{self, ReadError};
 use reknit_net::{PeerId, Stream, StreamProtocol, Transport};
 use serde::de::DeserializeOwned;
@@ -20,6 +21,7 @@ use crate::threshold::census::ShareCount;
 use crate::threshold::message::{Basis, KeyReply, KeyStep};
 use crate::threshold::scheme::{Scheme, ThresholdKey};
 use crate::threshold::signing::SigningStep;
+use crate::validator::chain::ChainId;
 
 pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/reknit/guardian/1");
 
@@ -53,12 +55,29 @@ pub(crate) enum Request {
     Keygen {
         hello: Hello,
         scheme: Scheme,
+        /// The chain, for a validator's key.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        chain: Option<ChainId>,
     },
     /// Asks the coordinator for new shares, for as long as the stream is open.
     Refresh {
         hello: Hello,
     },
     Key(Box<KeyCall>),
+    /// Has the coordinator's node pass a step of an import on to a guardian.
+    Relay {
+        hello: Hello,
+        guardian: PublicKey,
+        step: Box<KeyStep>,
+    },
+    /// Opens a coordinator's stream to a guardian, for a validator's votes.
+    Cosign {
+        hello: Hello,
+    },
+    /// Opens a stream on which one coordinator or standby passes its nodes' requests to another.
+    Forward {
+        hello: Hello,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -128,13 +147,18 @@ pub(crate) fn body(message: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(message).expect("every map has string keys")
 }
 
-pub(crate) async fn write(stream: &mut Stream, message: &impl Serialize) -> Result<(), Error> {
+pub(crate) async fn write(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> Result<(), Error> {
     let body = body(message);
     let send = async { framing::write(stream, &[&body]).await.map_err(unreachable) };
     within(EXCHANGE_TIMEOUT, send).await
 }
 
-pub(crate) async fn read<T: DeserializeOwned>(stream: &mut Stream) -> Result<T, Error> {
+pub(crate) async fn read<T: DeserializeOwned>(
+    stream: &mut (impl AsyncRead + Unpin),
+) -> Result<T, Error> {
     let body = framing::read(stream, MAX_FRAME).await.map_err(|error| match error {
         ReadError::TooLong { .. } => Error::Invalid(error.to_string()),
         ReadError::Io(cause) => unreachable(cause),

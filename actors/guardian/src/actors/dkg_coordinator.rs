@@ -24,8 +24,8 @@ use crate::threshold::census::ShareCount;
 use crate::threshold::ceremony::check_reply;
 use crate::threshold::certificate::check_can_hold;
 use crate::threshold::message::{KeyReply, KeyStep};
-use crate::threshold::reshare_scheduler::{Action, CallId, ReshareScheduler};
-use crate::threshold::scheme::{Scheme, ThresholdKey};
+use crate::threshold::reshare_scheduler::{Action, CallId, KeyKind, ReshareScheduler};
+use crate::threshold::scheme::ThresholdKey;
 use crate::threshold::signing::{Signing, check_may_sign};
 use crate::view::View;
 use crate::wire::Hello;
@@ -39,7 +39,7 @@ pub(crate) struct DkgCoordinator {
     /// The zero of the scheduler's times.
     origin: Instant,
     timer: Option<SpawnHandle>,
-    /// Callers waiting for a key. The first one's scheme is the one that is generated.
+    /// Callers waiting for a key. The first one's kind is the one that is generated.
     key_requests: Vec<Generate>,
     refresh_requests: Vec<RefreshRequest>,
     alarm: Alarm,
@@ -58,7 +58,7 @@ struct RefreshRequest {
 #[derive(Message)]
 #[rtype("()")]
 pub(crate) struct Generate {
-    pub scheme: Scheme,
+    pub kind: KeyKind,
     pub reply: oneshot::Sender<Result<ThresholdKey, Error>>,
 }
 
@@ -125,7 +125,7 @@ impl DkgCoordinator {
     /// timer for its next deadline.
     fn drive(&mut self, ctx: &mut Ctx<Self>) {
         self.answer_key_requests();
-        self.scheduler.want_key(self.key_requests.first().map(|request| request.scheme));
+        self.scheduler.want_key(self.key_requests.first().map(|request| request.kind));
         let View { roster, refresh_due, .. } = self.shared.view();
         self.answer_refresh_requests(&roster);
         let generation = roster.key_generation();
@@ -170,7 +170,7 @@ impl DkgCoordinator {
 
     fn answer_key_requests(&mut self) {
         for request in std::mem::take(&mut self.key_requests) {
-            match self.key_for(request.scheme).transpose() {
+            match self.key_for(request.kind).transpose() {
                 Some(result) => drop(request.reply.send(result)),
                 None if request.reply.is_closed() => {}
                 None => self.key_requests.push(request),
@@ -191,13 +191,14 @@ impl DkgCoordinator {
         }
     }
 
-    /// The answer to a request for a key of `scheme`, or none while the key is being generated.
-    fn key_for(&self, scheme: Scheme) -> Result<Option<ThresholdKey>, Error> {
+    /// The answer to a request for a key, or none while the key is being generated.
+    fn key_for(&self, KeyKind { scheme, chain }: KeyKind) -> Result<Option<ThresholdKey>, Error> {
         let view = self.shared.view();
         let head = view.roster.head();
         if self.shared.public_key() != Some(head.coordinator) {
             return Err(Rule::NotCoordinator.into());
         }
+        view.roster.check_purpose(chain)?;
         match view.roster.threshold_key() {
             Some(key) if key.scheme() != scheme => Err(Rule::OtherScheme(key.scheme()).into()),
             Some(key) if self.scheduler.is_key_in_place(&view.roster) => Ok(Some(key)),

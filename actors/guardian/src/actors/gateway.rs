@@ -12,9 +12,11 @@ use reknit_supervise::{Ctx, Scope};
 use tokio::sync::oneshot;
 
 use super::guardian::Serve;
+use super::line::Line;
 use super::roster::{Merge, SyncWith};
 use super::shared::Shared;
 use super::shareholder::TakeStep;
+use super::vote_stream::VoteStream;
 use crate::call::{OUT_OF_TURN, SignedCall};
 use crate::error::{Error, Rule};
 use crate::handle::Guardians;
@@ -25,6 +27,7 @@ use crate::limits::{
 use crate::roster::bundle::Bundle;
 use crate::roster::chain::Roster;
 use crate::threshold::message::Basis;
+use crate::threshold::reshare_scheduler::KeyKind;
 use crate::view::View;
 use crate::wire::{self, Hello, KeyCall, PROTOCOL, Reply, Request};
 
@@ -115,11 +118,7 @@ impl Service {
             match error {
                 Error::Unreachable(_) | Error::Interrupted => Err(()),
                 Error::Refused(Rule::NotCoordinator) => Ok(Reply::NotCoordinator),
-                // Paths on this machine are none of a peer's business.
-                Error::Store(_) | Error::Damaged { .. } | Error::DamagedShares(_) => {
-                    Ok(Reply::Refused("my disk failed".into()))
-                }
-                other => Ok(Reply::Refused(other.to_string())),
+                other => Ok(Reply::Refused(other.for_peer())),
             }
         });
         let Ok(reply) = reply else { return };
@@ -167,9 +166,10 @@ impl Service {
                 let steps = self.node.sign(request.0).await?;
                 relay(stream, steps.map(Reply::Signing)).await
             }
-            Request::Keygen { hello, scheme } => {
+            Request::Keygen { hello, scheme, chain } => {
                 self.authorise_coordinator(scope, peer, hello).await?;
-                while_open(stream, self.node.generate_key(scheme)).await.map(Reply::Generated)
+                let generate = self.node.generate(KeyKind { scheme, chain });
+                while_open(stream, generate).await.map(Reply::Generated)
             }
             Request::Refresh { hello } => {
                 self.authorise_coordinator(scope, peer, hello).await?;
@@ -177,6 +177,23 @@ impl Service {
             }
             // It keeps its slot though the stream closes, or steps could pile up without bound.
             Request::Key(call) => self.take_step(scope, peer, *call).await,
+            Request::Relay { hello, guardian, step } => {
+                self.authorise_coordinator(scope, peer, hello).await?;
+                let (shared, roster) = (self.shared.clone(), self.shared.view().roster);
+                if roster.sharing().is_some() {
+                    return Err(Rule::HasKey.into());
+                }
+                let line = Line { shared, scope: scope.clone(), hello: self.hello.clone(), roster };
+                while_open(stream, line.call(guardian, *step)).await.map(Reply::Key)
+            }
+            Request::Cosign { hello } => {
+                let stream = VoteStream::accept(&self.shared, &self.node, peer, hello, stream);
+                match stream.await?.cosign().await? {}
+            }
+            Request::Forward { hello } => {
+                let stream = VoteStream::accept(&self.shared, &self.node, peer, hello, stream);
+                match stream.await?.sign_forwarded().await? {}
+            }
         }
     }
 

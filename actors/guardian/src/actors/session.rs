@@ -7,7 +7,6 @@ use crate::call::Receipt;
 use crate::error::{Error, Rule};
 use crate::keys::{Hash, PublicKey};
 use crate::payload::Payload;
-use crate::roster::chain::Roster;
 use crate::threshold::message::{
     Basis, Commitment, Commitments, KeyReply, KeyStep, SignatureShare,
 };
@@ -37,23 +36,12 @@ pub(super) async fn commit(
     };
     let roster = line.roster.clone();
     let check = move || {
-        is_commitment(&roster, &guardian, request, &commitment)
-            .then_some(Answer::Committed(commitment))
+        commitment.is_sound(&roster, &guardian, request).then_some(Answer::Committed(commitment))
     };
     line.scope.blocking("check a commitment", check).await?.ok_or_else(wrong_reply)
 }
 
 /// The other signers check it too, so a bad one would spoil their session.
-fn is_commitment(
-    roster: &Roster,
-    signer: &PublicKey,
-    request: Hash,
-    commitment: &Commitment,
-) -> bool {
-    roster.sharing().is_some_and(|sharing| sharing.scheme.suite().is_commitment(&commitment.points))
-        && commitment.verify(roster, signer, request).is_ok()
-}
-
 /// Asks each signer for its share, and reports each answer as it comes.
 pub(super) async fn run_session(
     line: &Line,
@@ -92,8 +80,8 @@ async fn ask_for_share(
         guardian.verify(&statement, &part.signature)?;
         let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
         let place = sharing.place(&guardian).ok_or(Rule::NoShare)?;
-        let is_valid = session.is_share(place, &part.share)
-            && is_commitment(&roster, &guardian, request, &part.next);
+        let is_valid =
+            session.is_share(place, &part.share) && part.next.is_sound(&roster, &guardian, request);
         Ok(if is_valid { Answer::Signed(part) } else { Answer::BadShare })
     };
     line.scope.blocking("check a share", check).await?

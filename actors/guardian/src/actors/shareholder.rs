@@ -17,6 +17,9 @@ use crate::store_error::StoreError;
 use crate::threshold::census::ShareCount;
 use crate::threshold::holder::Holder;
 use crate::threshold::message::{Basis, KeyReply, KeyStep};
+use crate::validator::cosigner::Nonces;
+use crate::validator::message::{Answer, Call, Outcome};
+use crate::validator::status::MarkStatus;
 
 pub(crate) struct Shareholder {
     shared: Shared,
@@ -31,6 +34,7 @@ pub(crate) struct Shareholder {
     count: Option<(ShareCount, Basis, Instant)>,
     alarm: Alarm,
     store_error: StoreError,
+    mark: Option<MarkStatus>,
 }
 
 /// A step from `sender`, whose introduction has been checked.
@@ -41,6 +45,16 @@ pub(crate) struct TakeStep {
     pub basis: Basis,
     pub step: KeyStep,
     pub count: Option<ShareCount>,
+}
+
+/// A call about a validator's votes from `sender`, whose introduction has been checked. The nonces of
+/// its stream come back with the answer.
+#[derive(Message)]
+#[rtype("Result<(Answer, Nonces), Error>")]
+pub(crate) struct Cosign {
+    pub sender: PublicKey,
+    pub call: Call,
+    pub nonces: Nonces,
 }
 
 #[derive(Message)]
@@ -59,6 +73,7 @@ impl Shareholder {
             count: None,
             alarm: Alarm::default(),
             store_error: StoreError::default(),
+            mark: None,
         }
     }
 
@@ -195,6 +210,35 @@ impl Handler<TakeStep> for Shareholder {
     }
 }
 
+impl Handler<Cosign> for Shareholder {
+    type Result = ResponseActFuture<Self, Result<(Answer, Nonces), Error>>;
+
+    fn handle(&mut self, cosign: Cosign, ctx: &mut Ctx<Self>) -> Self::Result {
+        let (Cosign { sender, call, mut nonces }, shared) = (cosign, self.shared.clone());
+        let job = self.with_holder("answer a call about votes", ctx, move |holder| {
+            let view = shared.view();
+            if !view.roster.head().asks_votes(&sender) {
+                return Err(Rule::NotFromCoordinator.into());
+            }
+            if call.basis != Basis::of(&view.roster) {
+                return Err(Rule::OtherBasis.into());
+            }
+            let answer = holder.cosign(&view, &mut nonces, call.ask)?;
+            Ok((answer, nonces, holder.mark_status(&view.roster)))
+        });
+        Box::pin(job.into_actor(self).map(|result, this, _| {
+            let has_stored =
+                matches!(&result, Ok((Answer { outcome: Outcome::Shares(_), .. }, ..)));
+            if has_stored || matches!(result, Err(Error::Store(_))) {
+                this.note_disk(&result);
+            }
+            let (answer, nonces, mark) = result?;
+            this.mark = mark;
+            Ok((answer, nonces))
+        }))
+    }
+}
+
 impl Handler<Describe> for Shareholder {
     type Result = MessageResult<Describe>;
 
@@ -202,6 +246,9 @@ impl Handler<Describe> for Shareholder {
         if let Some(key) = &mut status.threshold_key {
             key.has_share = self.has_share;
             key.shares = key.shares.take().or_else(|| self.recent_count());
+        }
+        if let Some(validator) = &mut status.validator {
+            validator.mark = self.mark;
         }
         status.store_error = status.store_error.or(self.store_error.message());
         MessageResult(status)

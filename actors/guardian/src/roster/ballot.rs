@@ -50,9 +50,20 @@ impl Doubt {
 
 /// Whether `record` takes the last spare guardian from a key, or moves it to others with none.
 pub(crate) fn leaves_no_spare(roster: &Roster, record: &Record) -> bool {
-    let head = roster.head();
-    let is_as_before = head.threshold == record.threshold && head.guardians == record.guardians;
+    let is_as_before = has_same_seats(roster.head(), record);
     roster.sharing().is_some() && record.spare_guardians() == 0 && !is_as_before
+}
+
+/// Fails if `record` moves a validator's key to guardians of whom none may be dishonest.
+pub(crate) fn check_survival(roster: &Roster, record: &Record) -> Result<(), Rule> {
+    if roster.validator_chain().is_none() || has_same_seats(roster.head(), record) {
+        return Ok(());
+    }
+    record.check_survives_one()
+}
+
+fn has_same_seats(head: &Record, record: &Record) -> bool {
+    head.threshold == record.threshold && head.guardians == record.guardians
 }
 
 pub(crate) fn check_floor(short_window: Duration, floor: Duration) -> Result<(), Rule> {
@@ -71,6 +82,7 @@ pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> R
     record.validate(Some(head))?;
     if roster.sharing().is_some() {
         check_can_hold(record)?;
+        check_overlap(roster, record)?;
     } else if !record.redeal.is_empty() {
         return Err(Rule::NoThresholdKey.into());
     }
@@ -81,6 +93,15 @@ pub(crate) fn check_timely(roster: &Roster, record: &Record, seen: &[Pace]) -> R
             let shortens = earlier.find_map(|earlier| record.timing.pace().shortens(&earlier));
             shortens.map_or(Ok(()), |how| Err(Rule::ShortensWhileFrozen(how).into()))
         }
+        _ => Ok(()),
+    }
+}
+
+/// Shares may have been dealt, unknown to this node, under any record since those that it knows. They
+/// must not be able to sign a validator's vote with no guardian of a threshold of `record`.
+fn check_overlap(roster: &Roster, record: &Record) -> Result<(), Rule> {
+    match roster.since_the_shares().find(|earlier| !earlier.overlaps(record)) {
+        Some(apart) if roster.validator_chain().is_some() => Err(Rule::MovesTooFar(apart.version)),
         _ => Ok(()),
     }
 }

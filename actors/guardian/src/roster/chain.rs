@@ -178,7 +178,7 @@ impl Roster {
 
     /// Whether `key` has a part in any record since the last unfreezing, or still holds a share.
     pub(crate) fn involves(&self, key: &PublicKey) -> bool {
-        self.this_epoch().any(|record| record.coordinator == *key || record.seats(key))
+        self.this_epoch().any(|record| record.asks_votes(key) || record.seats(key))
             || self.is_holder(key)
     }
 

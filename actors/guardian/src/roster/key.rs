@@ -6,12 +6,13 @@
 use super::bundle::Bundle;
 use super::chain::{Held, Roster};
 use super::record::{Proposal, Record};
-use crate::error::Error;
+use crate::error::{Error, Rule};
 use crate::keys::{Hash, PublicKey};
 use crate::limits::{MAX_BRANCH, MAX_FORMER_SHARINGS};
 use crate::threshold::certificate::Certificate;
 use crate::threshold::scheme::ThresholdKey;
 use crate::threshold::sharing::{Rank, Sharing};
+use crate::validator::chain::ChainId;
 
 impl Roster {
     /// The key that the guardians share, if they have generated one.
@@ -23,6 +24,25 @@ impl Roster {
     /// no script path. Keys from before reknit kept it have none.
     pub fn internal_key(&self) -> Option<[u8; 32]> {
         self.sharing()?.internal_key.map(|key| key.0)
+    }
+
+    /// The chain whose votes and proposals the key signs, if it is a validator's.
+    pub fn validator_chain(&self) -> Option<ChainId> {
+        Some(self.sharing()?.validator?.chain)
+    }
+
+    /// Fails if there is a key that is not for `chain`, or with none, not for requests.
+    pub fn check_purpose(&self, chain: Option<ChainId>) -> Result<(), Rule> {
+        match self.validator_chain() {
+            own if own == chain || self.sharing().is_none() => Ok(()),
+            Some(own) => Err(Rule::OtherPurpose(format!("is a validator's on the chain {own}"))),
+            None => Err(Rule::OtherPurpose("signs requests, and is no validator's".into())),
+        }
+    }
+
+    /// Whether the whole key has been in one place, as a validator's that moved in has.
+    pub fn is_key_imported(&self) -> bool {
+        self.sharing().and_then(|it| it.validator).is_some_and(|it| it.imported.is_some())
     }
 
     /// How often shares of the key have been dealt.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::claim::Redeal;
 use crate::error::{Error, Rule};
 use crate::keys::{Hash, PublicKey, Signature, Statement};
-use crate::limits::{DEFAULT_REFRESH_INTERVAL, MAX_GUARDIANS, REFRESH_INTERVALS};
+use crate::limits::{DEFAULT_REFRESH_INTERVAL, MAX_GUARDIANS, MAX_STANDBYS, REFRESH_INTERVALS};
 use crate::private_key::Key;
 use crate::timing::Timing;
 
@@ -27,6 +27,9 @@ pub struct Record {
     pub epoch: u64,
     /// The key that signs probes and offers.
     pub coordinator: PublicKey,
+    /// Keys that may ask for a validator's votes as the coordinator does, and for nothing else.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<PublicKey>,
     /// The guardians, in roster order.
     pub guardians: Vec<PublicKey>,
     /// How many guardians make a vote pass.
@@ -50,6 +53,7 @@ impl Record {
             parent: None,
             epoch: 0,
             coordinator,
+            standbys: Vec::new(),
             threshold: guardians.len() / 2 + 1,
             guardians,
             timing,
@@ -94,6 +98,21 @@ impl Record {
         self.guardians.len().saturating_sub(self.threshold)
     }
 
+    /// How many guardians may lie or forget their marks before a validator's key can sign twice. Two
+    /// thresholds have one more than that in common.
+    pub fn survives_dishonest(&self) -> usize {
+        (2 * self.threshold).saturating_sub(self.guardians.len() + 1)
+    }
+
+    /// Fails unless a validator's key would survive a dishonest guardian.
+    pub fn check_survives_one(&self) -> Result<(), Rule> {
+        if self.survives_dishonest() == 0 {
+            let (threshold, guardians) = (self.threshold, self.guardians.len());
+            return Err(Rule::SurvivesNone { threshold, guardians });
+        }
+        Ok(())
+    }
+
     /// How old the key's shares may get before they are dealt anew: 30 days, unless it says otherwise.
     pub fn refreshes_every(&self) -> Option<Duration> {
         Some(self.refresh_interval.unwrap_or(DEFAULT_REFRESH_INTERVAL)).filter(|it| !it.is_zero())
@@ -111,8 +130,11 @@ impl Record {
             let least = n / 2 + 1;
             return invalid(format!("with {n} guardians the threshold is {least} to {n}, not {t}"));
         }
+        if self.standbys.len() > MAX_STANDBYS {
+            return invalid(format!("a roster has at most {MAX_STANDBYS} standbys"));
+        }
         let mut seen = BTreeSet::new();
-        for key in self.guardians.iter().chain([&self.coordinator]) {
+        for key in self.guardians.iter().chain([&self.coordinator]).chain(&self.standbys) {
             let is_new = seen.insert(key);
             if !is_new {
                 return invalid(format!("{key} appears twice: every seat needs a key of its own"));
@@ -148,6 +170,21 @@ impl Record {
         self.guardians.contains(key)
     }
 
+    /// The coordinator, and then its standbys.
+    pub(crate) fn coordinators(&self) -> impl Iterator<Item = PublicKey> {
+        [self.coordinator].into_iter().chain(self.standbys.iter().copied())
+    }
+
+    pub(crate) fn asks_votes(&self, key: &PublicKey) -> bool {
+        self.coordinators().any(|named| named == *key)
+    }
+
+    /// Whether each threshold of it has a guardian in common with each of `other`.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let all: BTreeSet<_> = self.guardians.iter().chain(&other.guardians).collect();
+        self.threshold + other.threshold > all.len()
+    }
+
     pub(crate) fn count_in(&self, votes: &Votes) -> usize {
         self.guardians.iter().filter(|key| votes.contains_key(key)).count()
     }
@@ -171,6 +208,9 @@ impl Record {
         if !self.redeal.is_empty() {
             let group = self.group.unwrap_or(Hash([0; 32]));
             statement = self.redeal.append_to(statement.number(3), group);
+        }
+        if !self.standbys.is_empty() {
+            statement = statement.number(4).keys(&self.standbys);
         }
         statement
     }

@@ -68,7 +68,7 @@ impl Roster {
     }
 
     /// The records after that of the shares, newest first.
-    fn since_the_shares(&self) -> impl Iterator<Item = &Record> {
+    pub(super) fn since_the_shares(&self) -> impl Iterator<Item = &Record> {
         let dealt = self.sharing_rank().map_or(u64::MAX, |rank| rank.version);
         self.chain().rev().take_while(move |record| record.version > dealt)
     }

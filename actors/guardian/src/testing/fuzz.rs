@@ -20,10 +20,14 @@ use crate::schedule::timeline::TimelineFile;
 use crate::store::Passes;
 use crate::threshold::ceremony::check_reply;
 use crate::threshold::message::{CeremonyPlan, KeyReply, KeyStep};
-use crate::threshold::scheme::Scheme;
+use crate::threshold::scheme::{Scheme, ThresholdKey};
 use crate::threshold::shares::Shares;
 use crate::timing::Timing;
 use crate::turn::Outcome;
+use crate::validator::message::{self, Answer, SignRequest};
+use crate::validator::privval;
+use crate::validator::refusal::Refusal;
+use crate::validator::signable::Signable;
 use crate::wire::{self, Hello, Reply, Request};
 
 static ROSTER: LazyLock<Roster> = LazyLock::new(|| {
@@ -48,6 +52,9 @@ pub fn fuzz(data: &[u8]) {
             Request::Submit { hello, .. }
             | Request::Sign { hello, .. }
             | Request::Keygen { hello, .. }
+            | Request::Relay { hello, .. }
+            | Request::Cosign { hello }
+            | Request::Forward { hello }
             | Request::Refresh { hello },
         ) => drop(hello.verify(ROSTER.group(), peer(0))),
         Some(Request::Key(call)) => match call.step {
@@ -67,6 +74,7 @@ pub fn fuzz(data: &[u8]) {
         _ => {}
     }
     serde_json::from_slice(data).iter().for_each(check_bundle);
+    check_validator_messages(data);
     for receipt in serde_json::from_slice::<Vec<Receipt>>(data).unwrap_or_default() {
         let _ = receipt.verify(&ROSTER);
     }
@@ -81,9 +89,19 @@ pub fn fuzz(data: &[u8]) {
     ));
 }
 
+fn check_validator_messages(data: &[u8]) {
+    drop((serde_json::from_slice::<message::Call>(data), serde_json::from_slice::<Answer>(data)));
+    drop(Signable::parse(data));
+    let key = ThresholdKey { scheme: Scheme::Ed25519, public_key: key(1).public() };
+    let envelope = prost::Message::decode(data).map_err(Refusal::malformed);
+    let sign = async |request: SignRequest| Err(Refusal::malformed(request.signable.place));
+    let chain = "chain".parse().expect("a valid id");
+    privval::answer(envelope, &key, chain, sign).now_or_never();
+}
+
 fn check_key_reply(reply: &KeyReply) {
     for scheme in [Scheme::Ed25519, Scheme::Bip340] {
-        let plan = CeremonyPlan { nonce: Hash([0; 32]), scheme };
+        let plan = CeremonyPlan { nonce: Hash([0; 32]), scheme, validator: None };
         for step in [KeyStep::Open(plan), KeyStep::Deal { plan, openings: Vec::new() }] {
             let _ = check_reply(&ROSTER, key(1).public(), &step, reply);
         }

@@ -27,7 +27,7 @@ pub(crate) fn samples(
     let group = roster.group();
     let guardian = key(1).public();
     let basis = Basis { record: group, sharing: Some(Hash([1; 32])) };
-    let plan = CeremonyPlan { nonce: Hash([2; 32]), scheme: Scheme::Bip340 };
+    let plan = CeremonyPlan { nonce: Hash([2; 32]), scheme: Scheme::Bip340, validator: None };
     let sign = |statement: &Statement| key(1).sign(statement);
 
     let opened = Opening::statement(group, plan.id(roster), &bytes(3), &bytes(4));
@@ -38,7 +38,7 @@ pub(crate) fn samples(
     let route = Route { group, transcript, dealer: guardian, recipient: key(2).public() };
     let dealt = route.statement(&bytes(5), &bytes(6));
     let pieces = vec![Piece { sealed: bytes(6), signature: sign(&dealt) }];
-    let dealing = Dealing { commitment: bytes(5), pieces };
+    let dealing = Dealing { commitment: bytes(5), pieces, mark: None };
     let parcels = dealing.parcel(0).map(|parcel| (guardian, parcel)).into_iter().collect();
     let sharing = Sharing {
         record: group,
@@ -52,6 +52,7 @@ pub(crate) fn samples(
         verifying_shares: vec![bytes(7); 3],
         frozen: None,
         internal_key: None,
+        validator: None,
     };
     let confirmed = sharing.statement(group);
     let confirmations = (1..=3).map(|n| (key(n).public(), key(n).sign(&confirmed))).collect();
@@ -71,7 +72,7 @@ pub(crate) fn samples(
     let mut requests = vec![
         Request::Sync { hello: None, from: 2, bundle, sharing: basis.sharing },
         Request::Sign { hello: hello.clone(), request: request.clone() },
-        Request::Keygen { hello: hello.clone(), scheme: Scheme::Ed25519 },
+        Request::Keygen { hello: hello.clone(), scheme: Scheme::Ed25519, chain: None },
     ];
     let steps = [
         KeyStep::Check,

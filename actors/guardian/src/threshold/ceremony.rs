@@ -15,6 +15,7 @@ use crate::keys::{PublicKey, Signature};
 use crate::limits::{MAX_FORMER_SHARINGS, MAX_PIECE, ROUND_TIMEOUT};
 use crate::payload::Payload;
 use crate::roster::chain::Roster;
+use crate::validator::testimony::Testimony;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Round {
@@ -60,7 +61,7 @@ impl Ceremony {
         suspects: &BTreeSet<PublicKey>,
     ) -> Self {
         let guardians = &roster.head().guardians;
-        let (dealers, dealings_needed) = match roster.source() {
+        let (dealers, dealings_needed) = match plan.source(&roster) {
             None => (guardians.clone(), guardians.len()),
             Some(old) => {
                 let trusted = old.holders.iter().filter(|holder| !suspects.contains(holder));
@@ -245,9 +246,12 @@ fn check_dealing(
         let route = Route { group: roster.group(), transcript, dealer, recipient };
         route.verify(&dealing.commitment, piece)?;
     }
-    let Some(old) = roster.source() else { return Ok(()) };
+    let Some(old) = plan.source(roster) else { return Ok(()) };
+    if plan.moves_marks(roster) {
+        Testimony::of_dealer(dealing.mark.as_ref(), roster, &dealer, transcript)?;
+    }
     let suite = old.scheme.suite();
-    let is_own = |place| suite.splits(old, place, Size::of(head), &dealing.commitment);
+    let is_own = |place| suite.splits(&old, place, Size::of(head), &dealing.commitment);
     let is_sound = old.place(&dealer).is_some_and(is_own);
     is_sound.then_some(()).ok_or_else(|| Error::Invalid("it dealt what is not its share".into()))
 }

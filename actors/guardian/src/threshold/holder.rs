@@ -20,6 +20,11 @@ use crate::roster::ballot::Doubt;
 use crate::roster::chain::Roster;
 use crate::roster_file::RosterFile;
 use crate::store::GuardianStore;
+use crate::validator::cosigner::{Cosigner, Nonces};
+use crate::validator::mark_keeper::MarkKeeper;
+use crate::validator::message::{Answer, Ask, Signed};
+use crate::validator::status::MarkStatus;
+use crate::validator::testimony::Testimony;
 use crate::view::View;
 
 /// Every method blocks. Shares are read anew each time, so a lost file is noticed at once.
@@ -34,6 +39,10 @@ pub(crate) struct Holder {
     on_disk: Option<(Vec<u8>, bool)>,
     /// The last commitments that continue a request which is in the journal.
     journaled: VecDeque<Hash>,
+    /// For a validator's key. It is read when it is first needed.
+    marks: Option<MarkKeeper>,
+    /// The last signature of a vote that a coordinator has shown.
+    kept: Option<Signed>,
 }
 
 impl Holder {
@@ -46,6 +55,8 @@ impl Holder {
             confirmed: None,
             on_disk: None,
             journaled: VecDeque::new(),
+            marks: None,
+            kept: None,
         }
     }
 
@@ -56,6 +67,33 @@ impl Holder {
             Err(Setback::Culprit(guardian)) => Ok(KeyReply::Accuses(guardian)),
             Err(Setback::Error(error)) => Err(error),
         }
+    }
+
+    /// Answers a call about a validator's votes, whose sender and basis have been checked.
+    pub fn cosign(&mut self, view: &View, nonces: &mut Nonces, ask: Ask) -> Result<Answer, Error> {
+        let roster = &*view.roster;
+        roster.validator_chain().ok_or(Rule::NoThresholdKey)?;
+        if !roster.rivals().is_empty() {
+            return Err(Rule::Forked.into());
+        }
+        let shares = self.shares(roster)?;
+        // One that gives no share still testifies.
+        let share = match self.withholds(view) {
+            Ok(false) => shares.current(roster).ok_or(Rule::NoShare),
+            Ok(true) => Err(Rule::Withholding),
+            Err(Error::Refused(rule)) => Err(rule),
+            Err(error) => return Err(error),
+        };
+        let marks = open_marks(&mut self.marks, &self.folder)?;
+        Cosigner { key: &self.key, roster, share, marks, kept: &mut self.kept, nonces }.answer(ask)
+    }
+
+    pub fn mark_status(&self, roster: &Roster) -> Option<MarkStatus> {
+        self.marks.as_ref().map(|marks| MarkStatus {
+            place: marks.mark().place(),
+            remembered: marks.remembers(),
+            confirmed: marks.challenge(roster).is_none(),
+        })
     }
 
     /// Erases the shares that `roster` replaces, and says whether the current one is here.
@@ -90,6 +128,9 @@ impl Holder {
         }
         // Shares move while the key is frozen, since that is when a thief's seat is taken away.
         let uses_key = matches!(step, KeyStep::Commit(_) | KeyStep::Sign { .. });
+        if uses_key && roster.validator_chain().is_some() {
+            return Err(Rule::ValidatorOnly.into());
+        }
         if uses_key && self.withholds(view)? {
             return Ok(KeyReply::Withheld);
         }
@@ -102,7 +143,13 @@ impl Holder {
             KeyStep::Deal { plan, openings } if roster.sharing().is_some() => {
                 let own = |source| shares.own(roster.group(), source, &key.public());
                 let share = roster.source().and_then(own).ok_or(Rule::NoShare)?;
-                KeyReply::Dealt(participant::deal_share(&key, roster, share, plan, openings)?)
+                let mut dealing = participant::deal_share(&key, roster, share, plan, openings)?;
+                if plan.moves_marks(roster) {
+                    let marks = open_marks(&mut self.marks, &self.folder)?;
+                    dealing.mark =
+                        Some(marks.testify(&key, roster, plan.transcript(roster, openings)));
+                }
+                KeyReply::Dealt(dealing)
             }
             KeyStep::Deal { plan, openings } => {
                 KeyReply::Dealt(self.participant(roster, plan)?.deal(&key, roster, openings)?)
@@ -192,6 +239,9 @@ impl Holder {
             return Ok(reply.clone());
         }
         let (sharing, share) = self.participant(roster, plan)?.finish(roster, openings, parcels)?;
+        if sharing.validator.is_some() {
+            self.take_marks(roster, plan, sharing.transcript, parcels)?;
+        }
         shares.add(roster.group(), &sharing, share)?;
         self.folder.write(&shares)?;
         let signature = self.key.sign(&sharing.statement(roster.group()));
@@ -200,6 +250,27 @@ impl Holder {
         self.participant = None;
         self.confirmed = Some((id, reply.clone()));
         Ok(reply)
+    }
+
+    /// Stores the mark that goes with a new share of a validator's key.
+    fn take_marks(
+        &mut self,
+        roster: &Roster,
+        plan: &CeremonyPlan,
+        transcript: Hash,
+        parcels: &BTreeMap<PublicKey, Parcel>,
+    ) -> Result<(), Error> {
+        let marks = open_marks(&mut self.marks, &self.folder)?;
+        if roster.recovering_from().is_some() {
+            return marks.forget();
+        }
+        let mut dealt = Vec::new();
+        if plan.moves_marks(roster) {
+            for (dealer, parcel) in parcels {
+                dealt.push(Testimony::of_dealer(parcel.mark.as_ref(), roster, dealer, transcript)?);
+            }
+        }
+        marks.raise(dealt)
     }
 
     fn participant(
@@ -242,4 +313,14 @@ impl Holder {
             other => other,
         }
     }
+}
+
+fn open_marks<'a>(
+    slot: &'a mut Option<MarkKeeper>,
+    folder: &Folder,
+) -> Result<&'a mut MarkKeeper, Error> {
+    Ok(match slot {
+        Some(marks) => marks,
+        None => slot.insert(MarkKeeper::open(folder.clone())?),
+    })
 }

@@ -1,5 +1,6 @@
 //! What the coordinator asks of a guardian about the threshold key, and what comes back.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use crate::error::Error;
 use crate::keys::{Hash, PublicKey, Signature, Statement};
 use crate::payload::Payload;
 use crate::roster::chain::Roster;
+use crate::validator::chain::Validator;
+use crate::validator::testimony::Testimony;
 
 /// The record and the sharing that a call assumes. Both sides must know the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +62,12 @@ impl Commitment {
         let statement =
             Basis::of(roster).commitment_statement(roster.group(), request, &self.points);
         signer.verify(&statement, &self.signature)
+    }
+
+    /// Whether the other signers would take it.
+    pub fn is_sound(&self, roster: &Roster, signer: &PublicKey, request: Hash) -> bool {
+        roster.sharing().is_some_and(|sharing| sharing.scheme.suite().is_commitment(&self.points))
+            && self.verify(roster, signer, request).is_ok()
     }
 }
 
@@ -141,12 +150,38 @@ impl KeyReply {
 pub(crate) struct CeremonyPlan {
     pub nonce: Hash,
     pub scheme: Scheme,
+    /// What a new key is for. A key that is dealt again stays what it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validator: Option<Validator>,
 }
 
 impl CeremonyPlan {
+    /// The sharing whose holders deal. None for a key that is generated.
+    pub fn source<'a>(&self, roster: &'a Roster) -> Option<Cow<'a, Sharing>> {
+        roster.source().map(Cow::Borrowed).or_else(|| {
+            Some(Cow::Owned(Sharing::whole(self.validator?.imported?, roster.head().coordinator)))
+        })
+    }
+
+    /// What the key is for once it is dealt.
+    pub fn purpose(&self, roster: &Roster) -> Option<Validator> {
+        roster.sharing().map_or(self.validator, |sharing| sharing.validator)
+    }
+
+    /// Whether the dealers' marks cover all that the key has signed. Those of older shares don't.
+    pub fn moves_marks(&self, roster: &Roster) -> bool {
+        self.purpose(roster).is_some()
+            && self.source(roster).is_some()
+            && roster.recovering_from().is_none()
+    }
+
     pub fn id(&self, roster: &Roster) -> Hash {
         let statement = Basis::of(roster).statement("plan", roster.group());
-        statement.bytes(self.nonce).number(self.scheme as u64).hash()
+        let mut statement = statement.bytes(self.nonce).number(self.scheme as u64);
+        if let Some(validator) = self.validator {
+            statement = validator.append_to(statement);
+        }
+        statement.hash()
     }
 
     /// The hash of all that was opened. Whoever has the same has seen the same first round.
@@ -205,12 +240,15 @@ pub(crate) struct Dealing {
     pub commitment: Payload,
     /// One for each seated guardian, in roster order.
     pub pieces: Vec<Piece>,
+    /// For a validator's key: the dealer's mark, which moves with the shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Testimony>,
 }
 
 impl Dealing {
     pub fn parcel(&self, place: usize) -> Option<Parcel> {
         let piece = self.pieces.get(place)?.clone();
-        Some(Parcel { commitment: self.commitment.clone(), piece })
+        Some(Parcel { commitment: self.commitment.clone(), piece, mark: self.mark.clone() })
     }
 }
 
@@ -228,6 +266,8 @@ pub(crate) struct Piece {
 pub(crate) struct Parcel {
     pub commitment: Payload,
     pub piece: Piece,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Testimony>,
 }
 
 /// Where a piece belongs. Its seal and its signature both cover this.

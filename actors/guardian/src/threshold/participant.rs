@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::certificate::check_can_hold;
 use super::entitlement::{self, Title};
 use super::message::{CeremonyPlan, Dealing, Opening, Parcel, Piece, Route};
+use super::scheme::Scheme;
 use super::seal;
 use super::sharing::Sharing;
 use super::suite::interface::{Dealt, Fault, Generated, Size};
@@ -66,7 +67,10 @@ impl Participant {
         check_can_hold(head)?;
         let place = head.guardians.iter().position(|guardian| *guardian == key.public());
         let place = place.ok_or(Rule::NotMember(key.public()))?;
-        let (first_round, package) = match roster.sharing() {
+        if plan.validator.is_some() && plan.scheme != Scheme::Ed25519 {
+            return Err(Error::Invalid("a validator's key is Ed25519".into()));
+        }
+        let (first_round, package) = match plan.source(roster) {
             None => plan.scheme.suite().begin_key(place, Size::of(head))?,
             Some(_) => Default::default(),
         };
@@ -108,9 +112,9 @@ impl Participant {
     ) -> Result<(Sharing, Secret), Setback> {
         let transcript = self.verify_openings(roster, openings)?;
         let head = roster.head();
-        let generated = match roster.source() {
+        let generated = match self.plan.source(roster) {
             None => self.finish_key(roster, transcript, openings, parcels)?,
-            Some(source) => self.finish_reshare(roster, transcript, source, parcels)?,
+            Some(source) => self.finish_reshare(roster, transcript, &source, parcels)?,
         };
         let generation = roster.key_generation().unwrap_or(0).saturating_add(1);
         let Generated { share, verifying_key, verifying_shares, internal_key } = generated;
@@ -126,6 +130,7 @@ impl Participant {
             verifying_shares,
             frozen: Some(roster.is_frozen()),
             internal_key,
+            validator: self.plan.purpose(roster),
         };
         Ok((sharing, share))
     }
@@ -203,7 +208,7 @@ pub(crate) fn deal_share(
     plan: &CeremonyPlan,
     openings: &[Opening],
 ) -> Result<Dealing, Setback> {
-    let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
+    let sharing = plan.source(roster).ok_or(Rule::NoThresholdKey)?;
     check_can_hold(roster.head())?;
     let transcript = plan.verify_openings(roster, openings)?;
     let plan_id = plan.id(roster);
@@ -222,7 +227,7 @@ fn seal_all(
     commitment: Payload,
     pieces: &[Secret],
 ) -> Result<Dealing, Setback> {
-    let mut dealing = Dealing { commitment, pieces: Vec::new() };
+    let mut dealing = Dealing { commitment, pieces: Vec::new(), mark: None };
     let recipients = roster.head().guardians.iter().zip(openings);
     for ((&recipient, opening), piece) in recipients.zip(pieces) {
         let route = Route { group: roster.group(), transcript, dealer: key.public(), recipient };

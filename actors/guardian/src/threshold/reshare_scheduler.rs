@@ -21,6 +21,15 @@ use crate::keys::{Hash, PublicKey};
 use crate::limits::LONGEST_CEREMONY_PAUSE;
 use crate::roster::chain::Roster;
 use crate::status::{CeremonyStatus, Event};
+use crate::validator::chain::{ChainId, Validator};
+
+/// What a caller asks of a new key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct KeyKind {
+    pub scheme: Scheme,
+    /// The chain, if it is to be a validator's.
+    pub chain: Option<ChainId>,
+}
 
 #[derive(Debug)]
 pub(crate) enum Action {
@@ -84,8 +93,8 @@ struct Pacing {
 pub(crate) struct ReshareScheduler {
     key: Option<PublicKey>,
     nonces: StdRng,
-    /// The scheme of the new key that a caller is waiting for.
-    wanted: Option<Scheme>,
+    /// The new key that a caller is waiting for.
+    wanted: Option<KeyKind>,
     /// Whether a caller is waiting for new shares, or a refresh is due.
     wants_refresh: bool,
     term: Option<Term>,
@@ -110,12 +119,12 @@ impl ReshareScheduler {
         self.actions.pop_front()
     }
 
-    /// Sets the scheme of the key to generate if the roster has none. `None` withdraws the request.
-    pub fn want_key(&mut self, scheme: Option<Scheme>) {
-        if scheme.is_some() && self.wanted.is_none() {
+    /// Sets the key to generate if the roster has none. `None` withdraws the request.
+    pub fn want_key(&mut self, kind: Option<KeyKind>) {
+        if kind.is_some() && self.wanted.is_none() {
             self.pacing = Pacing::default();
         }
-        self.wanted = scheme;
+        self.wanted = kind;
     }
 
     pub fn want_refresh(&mut self, is_wanted: bool) {
@@ -151,7 +160,7 @@ impl ReshareScheduler {
     /// The ceremony that is needed, if one is. `directory` has the guardians that can be called.
     pub fn status(&self, directory: &BTreeMap<PublicKey, PeerId>) -> Option<CeremonyStatus> {
         let term = self.term.as_ref()?;
-        self.needed_scheme(term)?;
+        self.needed_kind(term)?;
         let waiting_for = match &term.work {
             Work::Running(ceremony) => ceremony.awaited(),
             _ => Vec::new(),
@@ -230,19 +239,20 @@ impl ReshareScheduler {
     /// Starts, continues or publishes the ceremony, and returns its next deadline.
     fn advance_ceremony(&mut self, now: Duration, term: &mut Term) -> Option<Duration> {
         let interval = term.roster.sync_interval();
-        let needed = self.needed_scheme(term);
+        let needed = self.needed_kind(term);
         // A ceremony that is no longer needed is dropped, unless it is past its first round.
         if needed.is_none() && term.work.is_in_round(Round::Open) {
             term.work = Work::Idle;
         }
         match &mut term.work {
             Work::Idle => {
-                let scheme = needed?;
+                let KeyKind { scheme, chain } = needed?;
                 let start = self.pacing.next_start(interval);
                 if now < start {
                     return Some(start);
                 }
-                let plan = CeremonyPlan { nonce: Hash(self.nonces.random()), scheme };
+                let validator = chain.map(|chain| Validator { chain, imported: None });
+                let plan = CeremonyPlan { nonce: Hash(self.nonces.random()), scheme, validator };
                 let ceremony = Ceremony::new(now, term.roster.clone(), plan, &term.suspects);
                 term.work = Work::Running(ceremony.into());
                 self.advance_ceremony(now, term)
@@ -271,13 +281,13 @@ impl ReshareScheduler {
         }
     }
 
-    /// The scheme of the ceremony that is needed, if any. A lost share needs none until a vote
+    /// The key for which a ceremony is needed, if any. A lost share needs none until a vote
     /// grants its claim.
-    fn needed_scheme(&self, term: &Term) -> Option<Scheme> {
+    fn needed_kind(&self, term: &Term) -> Option<KeyKind> {
         let roster = &term.roster;
         let Some(sharing) = roster.sharing() else { return self.wanted };
         if self.wants_refresh || roster.is_key_moving() || roster.awaits_redeal() {
-            return Some(sharing.scheme);
+            return Some(KeyKind { scheme: sharing.scheme, chain: None });
         }
         None
     }

@@ -7,6 +7,7 @@ use crate::error::Error;
 use crate::keys::{Hash, PublicKey, Statement};
 use crate::limits::{HOLDERS, MAX_PIECE};
 use crate::payload::Payload;
+use crate::validator::chain::Validator;
 
 /// The public result of one ceremony. Shares of different sharings do not combine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub(crate) struct Sharing {
     /// For BIP-340: the x-only key that was tweaked into `verifying_key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub internal_key: Option<PublicKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validator: Option<Validator>,
 }
 
 /// Puts all sharings in one order, on which every node agrees.
@@ -43,6 +46,24 @@ pub(crate) struct Rank {
 }
 
 impl Sharing {
+    /// An Ed25519 key as a sharing in which `holder` has all of it.
+    pub fn whole(key: PublicKey, holder: PublicKey) -> Self {
+        Self {
+            record: Hash([0; 32]),
+            version: 0,
+            generation: 0,
+            transcript: Hash([0; 32]),
+            scheme: Scheme::Ed25519,
+            verifying_key: Payload(key.0.into()),
+            threshold: 1,
+            holders: vec![holder],
+            verifying_shares: vec![Payload(key.0.into())],
+            frozen: None,
+            internal_key: None,
+            validator: None,
+        }
+    }
+
     pub fn statement(&self, group: Hash) -> Statement {
         let statement = Statement::new("sharing", Some(group))
             .bytes(self.record)
@@ -60,6 +81,9 @@ impl Sharing {
         }
         if let Some(key) = self.internal_key {
             statement = statement.bytes(key);
+        }
+        if let Some(validator) = self.validator {
+            statement = validator.append_to(statement);
         }
         statement
     }

@@ -87,11 +87,8 @@ impl Signer {
         share: &Secret,
         request: Hash,
     ) -> Result<Commitment, Error> {
-        let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
-        let (secret, points) = sharing.scheme.suite().commit(share)?;
+        let (commitment, secret) = commit(key, roster, share, request)?;
         let basis = Basis::of(roster);
-        let signature = key.sign(&basis.commitment_statement(roster.group(), request, &points));
-        let commitment = Commitment { points, signature };
         if self.nonces.len() >= MAX_NONCES {
             self.nonces.pop_front();
         }
@@ -100,8 +97,25 @@ impl Signer {
     }
 }
 
+/// Draws nonces for the request with this hash, and signs the commitment to them.
+pub(crate) fn commit(
+    key: &Key,
+    roster: &Roster,
+    share: &Secret,
+    request: Hash,
+) -> Result<(Commitment, Secret), Error> {
+    let sharing = roster.sharing().ok_or(Rule::NoThresholdKey)?;
+    let (secret, points) = sharing.scheme.suite().commit(share)?;
+    let statement = Basis::of(roster).commitment_statement(roster.group(), request, &points);
+    Ok((Commitment { signature: key.sign(&statement), points }, secret))
+}
+
 /// An unseated guardian is refused at once, though its share fits until the next sharing.
-fn check_signers(roster: &Roster, sharing: &Sharing, signers: &Commitments) -> Result<(), Error> {
+pub(crate) fn check_signers(
+    roster: &Roster,
+    sharing: &Sharing,
+    signers: &Commitments,
+) -> Result<(), Error> {
     let head = roster.head();
     if let Some(stranger) = signers.keys().find(|signer| !head.seats(signer)) {
         return Err(Rule::NotMember(*stranger).into());

@@ -125,6 +125,9 @@ pub(crate) fn check_may_sign(view: &View, key: Option<PublicKey>, epoch: u64) ->
     if view.roster.sharing().is_none() {
         return Err(Rule::NoThresholdKey);
     }
+    if view.roster.validator_chain().is_some() {
+        return Err(Rule::ValidatorOnly);
+    }
     if view.frozen || head.epoch != epoch {
         return Err(Rule::Frozen);
     }

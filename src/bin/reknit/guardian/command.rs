@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reknit::guardian::{Claim, Hash, PublicKey, Record, Scheme};
+use reknit::guardian::{ChainId, Claim, Hash, PublicKey, Record, Scheme};
 use reknit::net::PeerAddr;
 
 use reknit::supervise::duration;
@@ -32,6 +32,9 @@ pub enum Command {
         /// A guardian's public key; repeat, in roster order
         #[arg(long = "guardian", value_name = "KEY", required = true)]
         guardians: Vec<PublicKey>,
+        /// A key that may sign for a validator's nodes beside the coordinator; repeat for more
+        #[arg(long = "standby", value_name = "KEY")]
+        standbys: Vec<PublicKey>,
         #[command(flatten)]
         values: Values,
         /// The file to write [default: roster.json, and an earlier one is renamed]
@@ -51,15 +54,8 @@ pub enum Command {
     },
     /// Write a proposal to change the roster
     Propose {
-        /// A guardian to seat, last in order; repeat for more
-        #[arg(long, value_name = "KEY")]
-        add: Vec<PublicKey>,
-        /// A guardian to unseat; repeat for more
-        #[arg(long, value_name = "KEY")]
-        remove: Vec<PublicKey>,
-        /// A new coordinator
-        #[arg(long, value_name = "KEY")]
-        coordinator: Option<PublicKey>,
+        #[command(flatten)]
+        members: Members,
         #[command(flatten)]
         spare: Spare,
         #[command(flatten)]
@@ -151,6 +147,21 @@ pub enum Command {
     },
     /// On the coordinator: have the running guardians generate the roster's threshold key
     Keygen(Keygen),
+    /// On the coordinator: deal the key of a stopped CometBFT validator to the running guardians
+    Import(Import),
+    /// Set a validator's mark by hand, when too few guardians remember theirs; stop the node first
+    ///
+    /// A guardian whose mark is missing or restored gets it from the others by itself. This is for when
+    /// most were restored at once. Too low a height lets the key sign twice, so stop the validator's
+    /// nodes, and take the chain's present height from a node that is in sync, plus one.
+    SetMark {
+        /// The guardian signs nothing at this height or below
+        #[arg(value_parser = clap::value_parser!(i64).range(0..))]
+        height: i64,
+        /// Also lower a mark that is above any height of the chain. Stop every node of the roster first
+        #[arg(long)]
+        lower: bool,
+    },
     /// On the coordinator: have new shares dealt, so that copies of the old ones no longer fit
     Refresh(Wait),
     /// Ask for this guardian's share, after it was lost or the node has moved
@@ -235,6 +246,22 @@ pub enum Command {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct Members {
+    /// A guardian to seat, last in order; repeat for more
+    #[arg(long, value_name = "KEY")]
+    pub add: Vec<PublicKey>,
+    /// A guardian or a standby to remove; repeat for more
+    #[arg(long, value_name = "KEY")]
+    pub remove: Vec<PublicKey>,
+    /// A new coordinator
+    #[arg(long, value_name = "KEY")]
+    pub coordinator: Option<PublicKey>,
+    /// A standby to add, which may sign for a validator's nodes; repeat for more
+    #[arg(long = "standby", value_name = "KEY")]
+    pub standbys: Vec<PublicKey>,
+}
+
+#[derive(Debug, clap::Args)]
 pub struct Vote {
     /// The proposal
     pub file: PathBuf,
@@ -262,6 +289,24 @@ pub struct Keygen {
     /// The kind of signature: ed25519 or bip340
     #[arg(long, default_value = "ed25519")]
     pub scheme: Scheme,
+    /// Make a CometBFT validator's key, which signs this chain's votes and proposals and nothing else
+    #[arg(long, value_name = "CHAIN_ID")]
+    pub validator: Option<ChainId>,
+    #[command(flatten)]
+    pub spare: Spare,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Import {
+    /// The validator's priv_validator_key.json
+    pub key_file: PathBuf,
+    /// Its priv_validator_state.json, as the stopped node left it
+    pub state_file: PathBuf,
+    /// The chain that it signs for
+    #[arg(long, value_name = "CHAIN_ID")]
+    pub validator: ChainId,
     #[command(flatten)]
     pub spare: Spare,
     #[command(flatten)]
@@ -273,6 +318,9 @@ pub struct Spare {
     /// Accept that every guardian is needed, so that one lost share loses the key
     #[arg(long)]
     pub no_spare: bool,
+    /// Accept that one guardian who lies, or forgets its mark, could make a validator sign twice
+    #[arg(long)]
+    pub trust_every_guardian: bool,
 }
 
 #[derive(Debug, clap::Args)]

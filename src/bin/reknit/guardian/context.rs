@@ -35,7 +35,10 @@ impl Context<'_> {
     }
 
     pub fn store_with(&self, spare: &Spare) -> Result<GuardianStore> {
-        let store = self.store()?;
+        let mut store = self.store()?;
+        if spare.trust_every_guardian {
+            store = store.trusting_every_guardian();
+        }
         Ok(if spare.no_spare { store.allowing_no_spare() } else { store })
     }
 

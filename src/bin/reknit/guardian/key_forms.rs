@@ -98,6 +98,11 @@ pub fn text(key: &ThresholdKey, roster: &Roster) -> String {
 /// Its scheme, and every form that it has.
 pub fn json(key: &ThresholdKey, roster: &Roster) -> Value {
     let mut json = json!(key);
+    if let Some(chain) = roster.validator_chain() {
+        json["chain_id"] = json!(chain);
+        json["imported"] = roster.is_key_imported().into();
+        json["survives_dishonest"] = roster.head().survives_dishonest().into();
+    }
     for form in Form::value_variants().iter().filter(|form| **form != Form::Hex) {
         if let Ok(text) = form.write(key, roster) {
             json[form.name()] = text.into();

@@ -3,18 +3,22 @@
 use std::path::Path;
 
 use anyhow::{Context as _, ensure};
-use reknit::guardian::{Bundle, Client, Error, Key, Roster, Rule, Scheme, Status};
+use reknit::guardian::{Bundle, Client, Error, Key, Record, Roster, Rule, Scheme, Status};
 use serde_json::json;
 
-use super::command::{Keygen, Wait};
+use super::command::{Keygen, Spare, Wait};
 use super::command_result::CommandResult;
 use super::context::Context;
 use super::key_forms::{self, Form};
 use super::online::{Group, RETRY};
-use super::{danger, words};
+use super::{danger, validator, words};
 use crate::signals;
 
 pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<CommandResult> {
+    ensure!(
+        asked.validator.is_none() || asked.scheme == Scheme::Ed25519,
+        "a validator's key is ed25519: leave out --scheme"
+    );
     let key = context.key()?;
     let group = Group::new(context, &asked.wait.peers).await?;
     let coordinator = coordinator(&group, &key).await?;
@@ -23,11 +27,15 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Comman
     if let Some(other) = existing.filter(|key| key.scheme() != asked.scheme) {
         return Err(Error::from(Rule::OtherScheme(other.scheme())).into());
     }
-    if existing.is_none() && roster.head().spare_guardians() == 0 && !asked.spare.no_spare {
-        return Err(Error::from(Rule::NoSpare).into());
+    roster.check_purpose(asked.validator).map_err(Error::from)?;
+    if existing.is_none() {
+        check_seats(roster.head(), &asked.spare, asked.validator.is_some())?;
     }
 
-    let generate = async || coordinator.generate_key(roster.group(), &key, asked.scheme).await;
+    let generate = async || match asked.validator {
+        Some(chain) => coordinator.generate_validator_key(roster.group(), &key, chain).await,
+        None => coordinator.generate_key(roster.group(), &key, asked.scheme).await,
+    };
     let generated = match await_ceremony(&group, coordinator, &asked.wait, generate).await? {
         Ok(generated) => generated,
         Err(unfinished) => return Ok(unfinished),
@@ -37,8 +45,9 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Comman
     ensure!(roster.threshold_key() == Some(generated), "the guardians did not confirm {generated}");
     let head = roster.head();
     let verb = if existing.is_some() { "already hold" } else { "now hold" };
+    let purpose = validator::purpose(&roster).map(|text| text + "\n").unwrap_or_default();
     let text = format!(
-        "The guardians {verb} this {} key, and any {} of the {} can sign with it:\n{}\n\
+        "The guardians {verb} this {} key, and any {} of the {} can sign with it:\n{}\n{purpose}\
          Before you rely on it, compare it with `reknit guardian public-key` on each guardian.",
         generated.scheme(),
         head.threshold,
@@ -49,6 +58,17 @@ pub async fn run(context: &Context<'_>, asked: &Keygen) -> anyhow::Result<Comman
     json["created"] = existing.is_none().into();
     json["complete"] = true.into();
     Ok(CommandResult::new(text, json))
+}
+
+/// Fails on a weakness of the first holders that no flag has accepted.
+pub fn check_seats(head: &Record, accepted: &Spare, is_validator: bool) -> Result<(), Error> {
+    if head.spare_guardians() == 0 && !accepted.no_spare {
+        return Err(Rule::NoSpare.into());
+    }
+    if is_validator && !accepted.trust_every_guardian {
+        head.check_survives_one()?;
+    }
+    Ok(())
 }
 
 pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<CommandResult> {
@@ -71,7 +91,7 @@ pub async fn refresh(context: &Context<'_>, wait: &Wait) -> anyhow::Result<Comma
     Ok(CommandResult::new(text, json!({"generation": generation, "complete": true})))
 }
 
-async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Client> {
+pub async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Client> {
     let coordinator = group.coordinator().await;
     ensure!(
         key.public() == group.store.roster()?.head().coordinator,
@@ -81,7 +101,7 @@ async fn coordinator<'a>(group: &'a Group, key: &Key) -> anyhow::Result<&'a Clie
 }
 
 /// Waits for a ceremony. If it does not end in time, the inner error is the result to print.
-async fn await_ceremony<T>(
+pub async fn await_ceremony<T>(
     group: &Group,
     coordinator: &Client,
     wait: &Wait,

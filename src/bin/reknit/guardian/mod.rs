@@ -6,6 +6,7 @@ mod command_result;
 mod context;
 mod danger;
 mod draw;
+mod import;
 mod key_forms;
 mod keygen;
 mod log;
@@ -21,6 +22,7 @@ mod request;
 pub mod setup;
 mod signature;
 mod taproot;
+mod validator;
 mod words;
 
 use anyhow::Result;
@@ -36,13 +38,13 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
     let context = &Context { app, settings };
     let result = match &command {
         Command::Key => offline::key(context),
-        Command::Create { coordinator, guardians, values, out } => {
-            offline::create(*coordinator, guardians.clone(), values, out.as_deref())
+        Command::Create { coordinator, guardians, standbys, values, out } => {
+            offline::create(*coordinator, guardians.clone(), standbys, values, out.as_deref())
         }
         Command::Join { files, group, floor } => offline::join(context, files, *group, floor.floor),
-        Command::Propose { add, remove, coordinator, spare, values, out } => {
+        Command::Propose { members, spare, values, out } => {
             let store = context.store_with(spare)?;
-            offline::propose(&store, (add, remove), *coordinator, values, out.as_deref())
+            offline::propose(&store, members, values, out.as_deref())
         }
         Command::Show { files } => offline::show(context, files),
         Command::Sign { vote, spare, floor } => offline::sign(context, vote, spare, floor.floor),
@@ -81,6 +83,8 @@ pub async fn run(app: &App, Args { key, command }: Args) -> Result<Output> {
         Command::Log { last } => log::run(context, *last),
         Command::Refresh(wait) => keygen::refresh(context, wait).await,
         Command::Keygen(asked) => keygen::run(context, asked).await,
+        Command::Import(asked) => import::run(context, asked).await,
+        Command::SetMark { height, lower } => recovery::set_mark(context, *height, *lower),
         Command::PublicKey { format, roster } => {
             keygen::public_key(context, *format, roster.as_deref())
         }

@@ -5,8 +5,8 @@ use reknit::guardian::{
 };
 use serde_json::{Value, json};
 
-use super::danger;
 use super::words::{ceremony, time};
+use super::{danger, validator};
 use crate::metrics::Metrics;
 
 const MISSING: [(&str, SeatState); 3] = [
@@ -43,6 +43,7 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
     };
     let role = match status.key {
         Some(key) if key == head.coordinator => format!("coordinator {key:.10}"),
+        Some(key) if head.standbys.contains(&key) => format!("standby {key:.10}"),
         Some(key) if head.guardians.contains(&key) => format!("guardian {key:.10}"),
         _ => "a follower with no seat".into(),
     };
@@ -56,6 +57,7 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
     ];
     lines.extend(status.threshold_key.iter().map(|key| ("threshold key", key_line(status, key))));
     lines.extend(danger::share_count(status).map(|count| ("shares", count.to_string())));
+    lines.extend(validator::facts(status));
     lines.extend(danger::alerts(status).into_iter().map(|alert| ("ALERT", alert)));
     if status.may_have_voted && status.key != Some(head.coordinator) {
         lines.push(("votes", "restored or rebuilt, so it sits out the next vote".into()));
@@ -134,6 +136,7 @@ fn pass_lines(pass: &PassStatus) -> Vec<(&'static str, String)> {
 }
 
 pub fn metrics(status: &Status, metrics: &mut Metrics) {
+    validator::metrics(status, metrics);
     let counts = status.counts;
     let votes = status.freeze_votes as f64;
     let in_touch = status.in_touch.map_or(f64::INFINITY, |age| age.as_secs_f64());

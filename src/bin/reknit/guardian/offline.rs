@@ -10,7 +10,7 @@ use reknit::guardian::{
 };
 use serde_json::json;
 
-use super::command::{Spare, Values, Vote};
+use super::command::{Members, Spare, Values, Vote};
 use super::command_result::CommandResult;
 use super::context::Context;
 use super::output::{OutFile, expect_new};
@@ -40,10 +40,12 @@ pub fn key(context: &Context<'_>) -> anyhow::Result<CommandResult> {
 pub fn create(
     coordinator: PublicKey,
     guardians: Vec<PublicKey>,
+    standbys: &[PublicKey],
     values: &Values,
     out: Option<&Path>,
 ) -> anyhow::Result<CommandResult> {
     let mut record = Record::first(coordinator, guardians, Timing::default());
+    record.standbys.extend(standbys);
     values.apply(&mut record);
     write_proposal(&Bundle::founding(record)?, OutFile::new(out, "roster.json")?)
 }
@@ -75,18 +77,21 @@ pub fn join(
 
 pub fn propose(
     store: &GuardianStore,
-    (add, remove): (&[PublicKey], &[PublicKey]),
-    coordinator: Option<PublicKey>,
+    Members { add, remove, coordinator, standbys }: &Members,
     values: &Values,
     out: Option<&Path>,
 ) -> anyhow::Result<CommandResult> {
     let mut record = store.roster()?.head().child();
     for key in remove {
-        ensure!(record.guardians.contains(key), "{key} has no seat to remove");
+        let is_named = record.guardians.contains(key) || record.standbys.contains(key);
+        ensure!(is_named, "{key} has no seat to remove");
+        record.standbys.retain(|standby| standby != key);
         record.guardians.retain(|seated| seated != key);
     }
     record.guardians.extend(add);
     record.coordinator = coordinator.unwrap_or(record.coordinator);
+    record.standbys.retain(|standby| Some(*standby) != *coordinator);
+    record.standbys.extend(standbys);
     values.apply(&mut record);
     write_proposal(&store.propose(record)?, OutFile::new(out, "proposal.json")?)
 }

@@ -30,6 +30,7 @@ pub async fn replace_coordinator(
         );
         let mut record = roster.head().child();
         record.coordinator = heir;
+        record.standbys.retain(|standby| *standby != heir);
         Ok(record)
     };
     let done = format!(

@@ -16,7 +16,7 @@ use super::command_result::CommandResult;
 use super::context::Context;
 use super::output::expect_new;
 use super::own_key::load_key;
-use super::{danger, observe, words};
+use super::{danger, observe, validator, words};
 
 pub const NO_PEER: &str = "name a node with --peer, or with guardian.peers in the config";
 
@@ -179,6 +179,9 @@ pub async fn freeze(
     if roster.threshold_key().is_some() && !roster.is_frozen() {
         result.text += "\nThis guardian now signs nothing. To freeze the key, more guardians must run \
                         this command. Until they have, --withdraw takes the vote back.";
+        if roster.validator_chain().is_some() {
+            result.text += &format!(" Once they have, {}.", validator::JAIL);
+        }
     }
     out.map(|out| roster.bundle().save(out)).transpose()?;
     Ok(result)
@@ -302,7 +305,7 @@ pub async fn check(
     let age = statuses.iter().filter_map(|status| status.in_touch).min();
     let stale = age.is_none_or(|age| age > max_age);
     let informed = danger::best_informed(&statuses);
-    let unable = informed.and_then(danger::why_unable);
+    let unable = informed.and_then(danger::why_unable).or_else(|| validator::why_unable(&statuses));
     let count = informed.and_then(danger::share_count);
     let mut text = match age.map(words::time) {
         _ if frozen => "frozen: the key must not be used".into(),

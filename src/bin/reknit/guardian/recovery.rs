@@ -106,3 +106,12 @@ pub fn resume_voting(context: &Context<'_>) -> Result<CommandResult> {
     context.store()?.resume_voting()?;
     Ok(CommandResult::new("This guardian votes again.".into(), json!({"may_have_voted": false})))
 }
+
+pub fn set_mark(context: &Context<'_>, height: i64, lower: bool) -> anyhow::Result<CommandResult> {
+    let place = GuardianStore::set_mark(&context.app.datadir()?, height, lower)?;
+    let text = format!(
+        "The mark is at {place}. Start this node. It signs once a threshold of guardians have marks \
+         that they remember, as `reknit guardian status` shows."
+    );
+    Ok(CommandResult::new(text, json!({"mark": place})))
+}

@@ -57,6 +57,7 @@ pub async fn run(context: &Context<'_>, asked: &Request) -> anyhow::Result<Comma
     let coordinator = group.coordinator().await?;
     let roster = group.store.roster()?;
     let threshold_key = roster.threshold_key();
+    ensure!(roster.validator_chain().is_none(), Error::from(Rule::ValidatorOnly));
     let signs = threshold_key.is_some();
     ensure!(signs || asked.signature_out.is_none(), Error::from(Rule::NoThresholdKey));
     ensure!(!signs || !request.is_empty(), "an empty request is never signed: give some bytes");

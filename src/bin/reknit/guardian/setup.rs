@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reknit::Builder;
-use reknit::guardian::{Bundle, Error, GuardianStore, Setup};
+use reknit::guardian::{Bundle, Error, GuardianStore, PrivvalAddr, Setup};
 use reknit::net::PeerAddr;
 use reknit::supervise::duration;
 
 use super::own_key::load_key;
 use super::program::Program;
+use super::validator;
 use crate::app::App;
 use crate::settings::guardian::Settings;
 
@@ -28,6 +29,10 @@ pub struct RunFlags {
     /// Sign nothing whose short window is below this, such as 45s
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     pub guardian_floor: Option<Duration>,
+    /// On the coordinator or a standby: a CometBFT node to sign for, as tcp://HOST:PORT or unix://PATH;
+    /// repeat for more
+    #[arg(long, value_name = "ADDR")]
+    pub privval: Vec<PrivvalAddr>,
 }
 
 impl RunFlags {
@@ -39,6 +44,9 @@ impl RunFlags {
         settings.floor = self.guardian_floor.or(settings.floor);
         if !self.guardian_peer.is_empty() {
             settings.peers = self.guardian_peer;
+        }
+        if !self.privval.is_empty() {
+            settings.privval = self.privval;
         }
     }
 }
@@ -74,6 +82,10 @@ pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
     setup.floor = settings.floor;
     setup.peers = settings.peers.clone();
     setup.requesters = settings.requesters.clone();
+    setup.privval = settings.privval.clone();
+    if !setup.privval.is_empty() {
+        validator::check_can_serve(&datadir, &setup)?;
+    }
     // `--peer` may name anyone who serves state, so it does not link guardians.
     Ok(builder.separate_guardian_peers().guardian(setup))
 }

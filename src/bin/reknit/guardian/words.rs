@@ -9,6 +9,7 @@ use reknit::supervise::text::printable;
 use serde_json::json;
 
 use super::command_result::CommandResult;
+use super::validator;
 
 pub const LAPSE_CAVEAT: &str =
     "Turns that start and then lapse are outside that bound: each costs up to one turn limit.";
@@ -65,6 +66,7 @@ fn terms(record: &Record) -> Vec<String> {
     let seats = record.guardians.len();
     let blocking = record.blocking_count();
     let mut lines = vec![format!("  coordinator     {}", record.coordinator)];
+    lines.extend(record.standbys.iter().map(|key| format!("  standby         {key}")));
     lines
         .extend(record.guardians.iter().zip(1..).map(|(key, n)| format!("  guardian {n:<7}{key}")));
     lines.push(format!(
@@ -101,6 +103,12 @@ fn changes(old: &Record, new: &Record, has_key: bool) -> Vec<String> {
     }
     if new.coordinator != old.coordinator {
         changes.push(format!("makes {} the coordinator", new.coordinator));
+    }
+    for key in new.standbys.iter().filter(|key| !old.standbys.contains(key)) {
+        changes.push(format!("lets {key} ask for a validator's votes, as a standby"));
+    }
+    for key in old.standbys.iter().filter(|key| !new.standbys.contains(key)) {
+        changes.push(format!("removes the standby {key}"));
     }
     let verb = |lower: bool| if lower { "lowers" } else { "raises" };
     let was = old.threshold;
@@ -161,11 +169,12 @@ fn votes(proposal: &Proposal, parent: Option<&Record>) -> String {
 pub fn proposal(bundle: &Bundle) -> anyhow::Result<CommandResult> {
     let (proposal, parent) = bundle.subject()?;
     let record = &proposal.record;
-    let mut has_key = false;
+    let (mut has_key, mut is_validator) = (false, false);
     if let Some(parent) = parent {
         // What it changes is only as true as the chain that leads to its parent.
         let roster = Roster::from_bundle(bundle)?;
         has_key = roster.threshold_key().is_some();
+        is_validator = roster.validator_chain().is_some();
         let mut certified = roster.chain().chain(roster.rivals().iter().map(|rival| &rival.record));
         anyhow::ensure!(
             certified.any(|record| record == parent),
@@ -185,6 +194,9 @@ pub fn proposal(bundle: &Bundle) -> anyhow::Result<CommandResult> {
         lines.push("The roster is then:".into());
     }
     lines.extend(terms(record));
+    if is_validator {
+        lines.push(validator::survival(record));
+    }
     lines.push(format!("Votes: {}.", votes(&proposal, parent)));
     for (verb, voters) in [("signed", &proposal.signatures), ("refused", &proposal.refusals)] {
         lines.extend(voters.keys().map(|key| format!("  {verb:<16}{key}")));
@@ -216,6 +228,10 @@ pub fn tally(roster: &Roster) -> CommandResult {
     let threshold_key = roster.threshold_key();
     lines
         .extend(threshold_key.map(|key| format!("The roster has the {} key {key}.", key.scheme())));
+    lines.extend(validator::purpose(roster));
+    if roster.is_frozen() && roster.validator_chain().is_some() {
+        lines.push(format!("While the key is frozen, {}.", validator::JAIL));
+    }
     if roster.is_key_moving() {
         lines.push(
             "Its shares have not moved to this roster yet. That takes every guardian running: follow \

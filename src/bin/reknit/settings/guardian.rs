@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reknit::guardian::PublicKey;
+use reknit::guardian::{PrivvalAddr, PublicKey};
 use reknit::net::PeerAddr;
 use reknit::supervise::duration;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -20,6 +20,7 @@ pub struct Settings {
     pub floor: Option<Duration>,
     pub program: Vec<String>,
     pub requesters: Vec<PublicKey>,
+    pub privval: Vec<PrivvalAddr>,
 }
 
 fn some_duration<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D::Error> {
@@ -31,6 +32,11 @@ impl Settings {
     pub fn resolve_paths(&mut self, folder: &Path) -> anyhow::Result<()> {
         for path in [&mut self.key, &mut self.roster].into_iter().flatten() {
             *path = resolve(path, folder)?;
+        }
+        for address in &mut self.privval {
+            if let PrivvalAddr::Unix(path) = address {
+                *path = resolve(path, folder)?;
+            }
         }
         if let Some(program) = self.program.first_mut().filter(|name| name.contains('/')) {
             *program = resolve(Path::new(program), folder)?.to_string_lossy().into();

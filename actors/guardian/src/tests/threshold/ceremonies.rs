@@ -179,7 +179,7 @@ fn a_spoilt_opening_names_its_sender() {
 #[test]
 fn guardians_who_were_shown_different_openings_confirm_nothing() {
     let mut table = Table::new(Scheme::Ed25519);
-    let plan = CeremonyPlan { nonce: Hash([1; 32]), scheme: Scheme::Ed25519 };
+    let plan = CeremonyPlan { nonce: Hash([1; 32]), scheme: Scheme::Ed25519, validator: None };
     let open = |table: &mut Table, node| match table.ask(node, &KeyStep::Open(plan)) {
         Ok(KeyReply::Opened(opening)) => opening,
         other => panic!("{other:?}"),

@@ -14,7 +14,8 @@ use crate::threshold::message::{CeremonyPlan, KeyReply, KeyStep};
 use crate::threshold::shares::Shares;
 use crate::*;
 
-const PLAN: CeremonyPlan = CeremonyPlan { nonce: Hash([7; 32]), scheme: Scheme::Ed25519 };
+const PLAN: CeremonyPlan =
+    CeremonyPlan { nonce: Hash([7; 32]), scheme: Scheme::Ed25519, validator: None };
 
 fn datadir(table: &Table, node: usize) -> PathBuf {
     table.stores[&node].folder.datadir().into()

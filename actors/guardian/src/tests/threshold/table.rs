@@ -101,7 +101,8 @@ impl Table {
         mut meddle: impl FnMut(usize, &KeyStep, &mut KeyReply),
     ) -> Ending {
         let roster = Arc::new(self.roster());
-        let plan = CeremonyPlan { nonce: Hash(rand::random()), scheme: self.scheme };
+        let plan =
+            CeremonyPlan { nonce: Hash(rand::random()), scheme: self.scheme, validator: None };
         let suspects: BTreeSet<_> = suspects.iter().map(|node| key(*node).public()).collect();
         let mut ceremony = Ceremony::new(Duration::ZERO, roster.clone(), plan, &suspects);
         loop {
