@@ -106,6 +106,37 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A guardian sent a bad signature share. The coordinator's log names it."
+  - name: reknit-validator
+    rules:
+      - alert: ReknitSignaturesMissed
+        expr: increase(reknit_validator_missed_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Too few guardians signed a vote in time. `reknit guardian status` says who is missing."
+      - alert: ReknitSignaturesRefused
+        expr: increase(reknit_validator_refused_total{reason!~"regression|conflict"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A node's requests are refused ({{ $labels.reason }}). A validator that does not sign is jailed."
+      # The slower of two nodes is refused in the ordinary course, so this asks whether any is served.
+      - alert: ReknitValidatorNotSigning
+        expr: sum by (job) (reknit_validator_nodes) > 0 and sum by (job) (increase(reknit_validator_signed_total[2m])) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing is signed: the nodes are down, behind the mark or out of the active set."
+      - alert: ReknitNoSpareSigner
+        expr: reknit_validator_nodes > 0 and reknit_validator_guardians_spare < 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "If one more guardian stops, the validator misses blocks."
+      - alert: ReknitMarkUnconfirmed
+        expr: reknit_validator_mark_unconfirmed == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "This guardian signs nothing until the others confirm its mark. Start them."
   # From `reknit check --metrics-file`, through the node exporter.
   - name: reknit-checks
     rules:

@@ -87,6 +87,32 @@ impl Round {
         self.refusals.values().next().cloned().map(Err)
     }
 
+    /// Whether so many are bound to different times that none can have a quorum.
+    pub fn is_split(&self, queue: &SkipQueue) -> bool {
+        let can_have_quorum = |time: &Signable| {
+            let willing = queue.signers().filter(|signer| !self.refusals.contains_key(signer));
+            willing.filter(|signer| self.can_sign(signer, time)).count() >= queue.quorum()
+        };
+        !self.bound.is_empty() && !self.times().any(can_have_quorum)
+    }
+
+    /// Whether a session may yet finish in time. A spoilt one is heard out too, since its answers say
+    /// which time can still be signed.
+    pub fn is_under_way(&self, now: Duration, queue: &SkipQueue) -> bool {
+        let mut asked = self.sessions.values().flat_map(|session| &session.signers);
+        asked.any(|signer| queue.is_signing_in_time(now, signer))
+    }
+
+    /// The request at each time that may be signed.
+    fn times(&self) -> impl Iterator<Item = &Signable> {
+        let others = if self.signature.is_none() { self.bound.len() } else { 0 };
+        [&self.signable].into_iter().chain(self.bound.values().take(others))
+    }
+
+    fn can_sign(&self, guardian: &PublicKey, time: &Signable) -> bool {
+        self.bound.get(guardian).is_none_or(|bound| bound == time)
+    }
+
     /// Why each of those who answered gave no share.
     pub fn objections(&self) -> impl Iterator<Item = (PublicKey, String)> {
         let refusals = self.refusals.iter().map(|(guardian, it)| (*guardian, it.to_string()));
@@ -96,11 +122,9 @@ impl Round {
         refusals.chain(split).chain(liars)
     }
 
-    /// Begins the session `id`, unless one may yet finish in time or too few can sign.
+    /// Begins the session `id`, unless one is under way or too few can sign.
     pub fn advance(&mut self, now: Duration, queue: &mut SkipQueue, id: u64) {
-        // Also a spoilt session is heard out, since its answers say which time can still be signed.
-        let mut asked = self.sessions.values().flat_map(|session| &session.signers);
-        if asked.any(|signer| queue.is_signing_in_time(now, signer)) {
+        if self.is_under_way(now, queue) {
             return;
         }
         let extension = self.extension.as_ref().filter(|_| self.extension_signature.is_none());
@@ -133,16 +157,13 @@ impl Round {
     ) -> Option<(Signable, Vec<PublicKey>)> {
         available.retain(|it| !self.refusals.contains_key(it) && !self.liars.contains(it));
         available.sort_by_key(|guardian| self.shares_owed.get(guardian).copied().unwrap_or(0));
-        let mut candidates = vec![&self.signable];
-        if self.signature.is_none() {
-            candidates.extend(self.bound.values());
-        }
+        let mut candidates: Vec<_> = self.times().collect();
         // Each unbound guardian can be spent on one time only, so the best supported goes first.
         let support = |time: &Signable| self.bound.values().filter(|bound| *bound == time).count();
         candidates.sort_by_key(|time| std::cmp::Reverse(support(time)));
         candidates.into_iter().find_map(|time| {
-            let can_sign = |it: &&PublicKey| self.bound.get(it).is_none_or(|bound| bound == time);
-            let signers: Vec<_> = available.iter().filter(can_sign).take(quorum).copied().collect();
+            let able = available.iter().filter(|guardian| self.can_sign(guardian, time));
+            let signers: Vec<_> = able.take(quorum).copied().collect();
             if signers.len() == quorum { Some((time.clone(), signers)) } else { None }
         })
     }

@@ -129,17 +129,22 @@ impl Signer {
         if let Some(result) = round.result(&self.queue) {
             return Some(result);
         }
-        if *deadline <= now {
-            let mut text =
-                format!("no signature in time: it takes {} guardians", self.queue.quorum());
-            for (guardian, cause) in self.queue.absent(now).into_iter().chain(round.objections()) {
-                text += &format!("; {guardian:.10}: {cause}");
+        if now < *deadline && !round.is_split(&self.queue) {
+            self.next_session += 1;
+            round.advance(now, &mut self.queue, self.next_session);
+            // One that needs a guardian who is away must not hold up a later one that does not.
+            let is_stuck =
+                round.objections().next().is_some() && !round.is_under_way(now, &self.queue);
+            let is_later = |other: &Waiting| other.request.signable.place > request.signable.place;
+            if !(is_stuck && self.waiting.iter().any(is_later)) {
+                return None;
             }
-            return Some(Err(Refusal::new(Unsigned::Missed, text)));
         }
-        self.next_session += 1;
-        round.advance(now, &mut self.queue, self.next_session);
-        None
+        let mut text = format!("no signature in time: it takes {} guardians", self.queue.quorum());
+        for (guardian, cause) in self.queue.absent(now).into_iter().chain(round.objections()) {
+            text += &format!("; {guardian:.10}: {cause}");
+        }
+        Some(Err(Refusal::new(Unsigned::Missed, text)))
     }
 
     fn begin(&self, request: &SignRequest) -> Result<Round, Refusal> {

@@ -15,6 +15,7 @@ import (
 var (
 	firstSeed = flag.Int("seed", 1, "the seed of the first sequence, and of the network's faults")
 	sequences = flag.Int("sequences", 100_000, "how many sequences of requests to compare")
+	seats     = flag.Int("guardians", 4, "how many guardians sign those; 2 take the least time")
 )
 
 // sequence gives 2 to 6 requests at two heights of the seed's own, most of them near the one before.
@@ -43,19 +44,22 @@ func sequence(seed int) (requests []request) {
 	return requests
 }
 
-// Each request goes to one of two coordinators that have no link, so that neither knows all that was
-// signed, and the guardians' marks decide.
+// Somewhere in each sequence a standby takes over. It has no link to the coordinator and knows nothing of
+// the sequence so far, so the guardians' marks decide.
 func TestRefusesWhatTheFileSignerRefuses(t *testing.T) {
-	r := found(t, 4, 2)
+	r := found(t, *seats, 2)
 	r.coordinators[1].isUnknown = true
 	signers := []types.PrivValidator{r.serve(r.coordinators[0], "tcp"), r.serve(r.coordinators[1], "unix")}
-	key := r.keygen()
+	key := r.keygen("--no-spare")
 	oracle := comet.GenFilePV("", filepath.Join(r.dir, "state.json"))
 	signed, refused := 0, 0
 	for seed := *firstSeed; seed < *firstSeed+*sequences; seed++ {
-		random := rand.New(rand.NewPCG(uint64(seed), 1))
-		for index, request := range sequence(seed) {
-			want, got := request.ask(oracle), request.ask(signers[random.IntN(2)])
+		requests, signer := sequence(seed), signers[0]
+		for index, request := range requests {
+			if index == 1+seed%(len(requests)-1) {
+				signer = signers[1]
+			}
+			want, got := request.ask(oracle), request.ask(signer)
 			switch {
 			case want.err != nil && got.err != nil:
 				refused++

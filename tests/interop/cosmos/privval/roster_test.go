@@ -63,6 +63,7 @@ type roster struct {
 	t                       testing.TB
 	dir                     string
 	guardians, coordinators []*member
+	ever                    []*member
 	made                    int
 	// With relays, members can be cut off, and what they send takes the delay to arrive.
 	relayed bool
@@ -72,7 +73,11 @@ type roster struct {
 func found(t testing.TB, guardians, coordinators int) *roster {
 	// The path of a Unix socket must be short.
 	r := &roster{t: t, dir: must(os.MkdirTemp("", "reknit-privval-"))}
+	// This runs last, since a node cannot stop while it waits for its signer.
 	t.Cleanup(func() {
+		for _, m := range r.ever {
+			m.kill()
+		}
 		if t.Failed() {
 			t.Logf("the logs are in %s", r.dir)
 		} else {
@@ -80,7 +85,7 @@ func found(t testing.TB, guardians, coordinators int) *roster {
 		}
 	})
 	file := filepath.Join(r.dir, "roster.json")
-	create := []string{"create", "--out", file}
+	create := []string{"create", "--out", file, "--probe-interval", "1s"}
 	for range guardians {
 		m := r.newMember(false)
 		r.guardians, create = append(r.guardians, m), append(create, "--guardian", m.key)
@@ -106,7 +111,7 @@ func (r *roster) newMember(isCoordinator bool) *member {
 	m := &member{t: r.t, dir: filepath.Join(r.dir, fmt.Sprint(r.made)), isCoordinator: isCoordinator}
 	m.listen = freeAddress()
 	m.key = strings.TrimSpace(m.ok("key"))
-	r.t.Cleanup(m.kill)
+	r.ever = append(r.ever, m)
 	return m
 }
 

@@ -115,10 +115,15 @@ func TestBadRequestsGetAnErrorAndMoveNoMark(t *testing.T) {
 	coordinator.expect(1, "nothing but its chain's votes", "request", "anything")
 	expectSigned(t, node, key, prevote(1, 1))
 
+	length := 1 << 20
+	if testing.Short() {
+		// A build without optimisation is too slow for the longest.
+		length = 1 << 15
+	}
 	var longest wire.Message
-	check(longest.Unmarshal(exchange(withExtension(2, 1<<20))))
+	check(longest.Unmarshal(exchange(withExtension(2, length))))
 	if response := longest.GetSignedVoteResponse(); len(response.Vote.ExtensionSignature) != 64 {
-		t.Errorf("an extension of 1 MiB is not signed: %v", response.Error)
+		t.Errorf("an extension of %d bytes is not signed: %v", length, response.Error)
 	}
 	if reply := exchange([]byte{0xff, 0xff, 0xff, 0xff, 0x7f}); !bytes.Contains(reply, []byte("too long")) {
 		t.Errorf("a frame of 32 GiB gets %q", reply)

@@ -14,6 +14,9 @@ use crate::threshold::ceremony::{Ceremony, Ending, check_reply};
 use crate::threshold::certificate::Certificate;
 use crate::threshold::holder::Holder;
 use crate::threshold::message::{CeremonyPlan, Commitments, KeyReply, KeyStep};
+use crate::validator::chain::Validator;
+use crate::validator::cosigner::Nonces;
+use crate::validator::message::{Answer, Ask};
 use crate::view::View;
 use crate::*;
 
@@ -22,6 +25,7 @@ pub struct Table {
     pub stores: BTreeMap<usize, GuardianStore>,
     holders: BTreeMap<usize, Holder>,
     scheme: Scheme,
+    pub validator: Option<Validator>,
     _dir: TempDir,
 }
 
@@ -46,7 +50,8 @@ impl Table {
             (node, GuardianStore::join(&datadir, &founded(5, Timing::default())).unwrap())
         };
         let stores = (1..=7).map(join).collect();
-        let mut table = Self { stores, holders: BTreeMap::new(), scheme, _dir: dir };
+        let mut table =
+            Self { stores, holders: BTreeMap::new(), scheme, validator: None, _dir: dir };
         (1..=7).for_each(|node| table.restart(node));
         table
     }
@@ -82,6 +87,11 @@ impl Table {
         self.holders.get_mut(&node).unwrap().serve(view, step)
     }
 
+    pub fn cosign(&mut self, node: usize, nonces: &mut Nonces, ask: Ask) -> Result<Answer, Error> {
+        let view = self.view(node);
+        self.holders.get_mut(&node).unwrap().cosign(&view, nonces, ask)
+    }
+
     /// Returns whether the node then has the current share.
     pub fn tell(&mut self, node: usize, bundle: &Bundle) -> bool {
         let roster = self.stores[&node].merge(bundle).unwrap();
@@ -101,8 +111,11 @@ impl Table {
         mut meddle: impl FnMut(usize, &KeyStep, &mut KeyReply),
     ) -> Ending {
         let roster = Arc::new(self.roster());
-        let plan =
-            CeremonyPlan { nonce: Hash(rand::random()), scheme: self.scheme, validator: None };
+        let plan = CeremonyPlan {
+            nonce: Hash(rand::random()),
+            scheme: self.scheme,
+            validator: self.validator,
+        };
         let suspects: BTreeSet<_> = suspects.iter().map(|node| key(*node).public()).collect();
         let mut ceremony = Ceremony::new(Duration::ZERO, roster.clone(), plan, &suspects);
         loop {
