@@ -1,5 +1,5 @@
 //! Runs reknit and each reference on the same state, interleaved, and prints how they compare.
-//! docs/performance.md describes the method.
+//! docs/dev/performance.md describes the method.
 
 mod besu;
 mod chain;
@@ -53,9 +53,6 @@ struct Flags {
     /// Run nothing, and report the results kept in --dir
     #[arg(long)]
     stored: bool,
-    /// Draw every result kept in --dir as an SVG chart
-    #[arg(long)]
-    chart: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -76,11 +73,6 @@ fn main() -> Result<()> {
             std::fs::write(stored(group), serde_json::to_vec(&group.run(&fixtures, flags.runs)?)?)?;
         }
         report::load(&stored(group))?.iter().for_each(|row| row.print(flags.json));
-    }
-    if let Some(path) = flags.chart {
-        let rows: Result<Vec<_>> =
-            Group::value_variants().iter().map(|group| report::load(&stored(group))).collect();
-        std::fs::write(path, report::chart(&rows?.concat()))?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Rows of results, as text, JSON and a chart.
+//! Rows of results, as text and JSON.
 
 use std::path::Path;
 
@@ -103,34 +103,4 @@ impl Row {
 /// No rows if that group never ran.
 pub fn load(path: &Path) -> Result<Vec<Row>> {
     if path.exists() { Ok(serde_json::from_slice(&std::fs::read(path)?)?) } else { Ok(Vec::new()) }
-}
-
-/// A bar for each row: its ratio as a multiple of its target, cut off at three.
-pub fn chart(rows: &[Row]) -> String {
-    const LEFT: f64 = 470.0;
-    const TARGET_WIDTH: f64 = 100.0;
-    let (height, line) = (50 + rows.len() * 24, LEFT + TARGET_WIDTH);
-    let mut svg = format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="980" height="{height}" font-family="sans-serif" font-size="13">
-<rect width="100%" height="100%" fill="white"/>
-<text x="{line}" y="20" text-anchor="middle">target</text>
-"#
-    );
-    for (index, row) in rows.iter().enumerate() {
-        let (y, width) = (32 + index * 24, (row.ratio / row.target).min(3.0) * TARGET_WIDTH);
-        let (baseline, label) = (y + 13, line.max(LEFT + width) + 6.0);
-        let colour = if row.ratio >= row.target { "#2b7bba" } else { "#d9822b" };
-        let Row { work, against, ratio, target, .. } = row;
-        svg += &format!(
-            r#"<text x="{}" y="{baseline}" text-anchor="end">{work}, against {against}</text>
-<rect x="{LEFT}" y="{y}" width="{width:.0}" height="17" fill="{colour}"/>
-<text x="{label:.0}" y="{baseline}">{ratio:.2}× (target {target:.2}×)</text>
-"#,
-            LEFT - 8.0
-        );
-    }
-    svg + &format!(
-        "<path d=\"M{line} 26V{}\" stroke=\"black\" stroke-dasharray=\"3\"/>\n</svg>\n",
-        height - 14
-    )
 }

@@ -62,5 +62,5 @@ fn the_docs_give_the_version_of_actix_that_reknit_uses() {
     let manifest: toml::Table = include_str!("../../Cargo.toml").parse().unwrap();
     let version = manifest["workspace"]["dependencies"]["actix"].as_str().unwrap();
     let (series, _patch) = version.rsplit_once('.').unwrap();
-    assert!(include_str!("../../docs/hosting.md").contains(&format!("\nactix = \"{series}\"\n")));
+    assert!(include_str!("../../docs/embedding.md").contains(&format!("\nactix = \"{series}\"\n")));
 }

@@ -1,4 +1,4 @@
-//! Every fixed bound, with what it protects. docs/guardians.md lists them for operators.
+//! Every fixed bound, with what it protects. docs/dev/guardians.md lists them.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

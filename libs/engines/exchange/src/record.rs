@@ -1,6 +1,6 @@
 //! The record of an exchange, which lies in the first database's staging directory.
 //!
-//! Its file's name is the phase. docs/stored-format.md describes the fields.
+//! Its file's name is the phase. docs/dev/stored-format.md describes the fields.
 
 use std::path::Path;
 use std::{fs, io};

@@ -1,6 +1,6 @@
 //! Cuts the power after every file-system call of an exchange, and checks what is left on disk.
 //!
-//! docs/reliability.md describes the method. `--nocapture` prints the counts.
+//! docs/dev/testing.md describes the method. `--nocapture` prints the counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{Hash, Hasher};
