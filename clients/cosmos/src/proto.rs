@@ -3,36 +3,15 @@
 //! A `required` field is one that Go always writes, so that these encode to the same bytes.
 
 use prost::Message;
+pub use reknit_cometbft::{
+    BlockId, CanonicalVote, CanonicalVoteExtension, PartSetHeader, Timestamp,
+};
 use reknit_driver::Error;
 use reknit_lsm::Database;
 
 /// The message under `key`, unless it is absent or malformed.
 pub fn load<T: Message + Default>(database: &Database, key: &[u8]) -> Result<Option<T>, Error> {
     Ok(database.get(key)?.and_then(|bytes| T::decode(&*bytes).ok()))
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Timestamp {
-    #[prost(int64, tag = "1")]
-    pub seconds: i64,
-    #[prost(int32, tag = "2")]
-    pub nanos: i32,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct PartSetHeader {
-    #[prost(uint32, tag = "1")]
-    pub total: u32,
-    #[prost(bytes, tag = "2")]
-    pub hash: Vec<u8>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct BlockId {
-    #[prost(bytes, tag = "1")]
-    pub hash: Vec<u8>,
-    #[prost(message, required, tag = "2")]
-    pub parts: PartSetHeader,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -169,34 +148,6 @@ pub struct Commit {
     pub block_id: BlockId,
     #[prost(message, repeated, tag = "4")]
     pub signatures: Vec<CommitSig>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct CanonicalVote {
-    #[prost(int32, tag = "1")]
-    pub kind: i32,
-    #[prost(sfixed64, tag = "2")]
-    pub height: i64,
-    #[prost(sfixed64, tag = "3")]
-    pub round: i64,
-    #[prost(message, optional, tag = "4")]
-    pub block_id: Option<BlockId>,
-    #[prost(message, required, tag = "5")]
-    pub timestamp: Timestamp,
-    #[prost(string, tag = "6")]
-    pub chain_id: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct CanonicalVoteExtension {
-    #[prost(bytes, tag = "1")]
-    pub extension: Vec<u8>,
-    #[prost(sfixed64, tag = "2")]
-    pub height: i64,
-    #[prost(sfixed64, tag = "3")]
-    pub round: i64,
-    #[prost(string, tag = "4")]
-    pub chain_id: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -2,6 +2,9 @@
 //! in v0.38 to v0.40 and in v1, and each version skips the fields of the other.
 
 use prost::{Message, Oneof};
+pub(crate) use reknit_cometbft::{
+    BlockId, CanonicalProposal, CanonicalVote, CanonicalVoteExtension, Timestamp,
+};
 
 pub(crate) const PREVOTE: i32 = 1;
 pub(crate) const PRECOMMIT: i32 = 2;
@@ -145,75 +148,4 @@ pub(crate) struct Proposal {
     pub timestamp: Option<Timestamp>,
     #[prost(bytes, tag = "7")]
     pub signature: Vec<u8>,
-}
-
-/// Its canonical form has the same fields.
-#[derive(Clone, PartialEq, Eq, Message)]
-pub(crate) struct BlockId {
-    #[prost(bytes, tag = "1")]
-    pub hash: Vec<u8>,
-    #[prost(message, required, tag = "2")]
-    pub part_set_header: PartSetHeader,
-}
-
-#[derive(Clone, PartialEq, Eq, Message)]
-pub(crate) struct PartSetHeader {
-    #[prost(uint32, tag = "1")]
-    pub total: u32,
-    #[prost(bytes, tag = "2")]
-    pub hash: Vec<u8>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub(crate) struct Timestamp {
-    #[prost(int64, tag = "1")]
-    pub seconds: i64,
-    #[prost(int32, tag = "2")]
-    pub nanos: i32,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct CanonicalVote {
-    #[prost(int32, tag = "1")]
-    pub kind: i32,
-    #[prost(sfixed64, tag = "2")]
-    pub height: i64,
-    #[prost(sfixed64, tag = "3")]
-    pub round: i64,
-    #[prost(message, optional, tag = "4")]
-    pub block_id: Option<BlockId>,
-    #[prost(message, required, tag = "5")]
-    pub timestamp: Timestamp,
-    #[prost(string, tag = "6")]
-    pub chain_id: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct CanonicalProposal {
-    #[prost(int32, tag = "1")]
-    pub kind: i32,
-    #[prost(sfixed64, tag = "2")]
-    pub height: i64,
-    #[prost(sfixed64, tag = "3")]
-    pub round: i64,
-    #[prost(int64, tag = "4")]
-    pub pol_round: i64,
-    #[prost(message, optional, tag = "5")]
-    pub block_id: Option<BlockId>,
-    #[prost(message, required, tag = "6")]
-    pub timestamp: Timestamp,
-    #[prost(string, tag = "7")]
-    pub chain_id: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct CanonicalVoteExtension {
-    #[prost(bytes, tag = "1")]
-    pub extension: Vec<u8>,
-    #[prost(sfixed64, tag = "2")]
-    pub height: i64,
-    #[prost(sfixed64, tag = "3")]
-    pub round: i64,
-    #[prost(string, tag = "4")]
-    pub chain_id: String,
 }

@@ -129,7 +129,7 @@ impl Signable {
         }
         let block = block.filter(|block| *block != BlockId::default());
         let is_hash = |hash: &[u8]| hash.is_empty() || hash.len() == HASH_BYTES;
-        if !block.iter().all(|block| is_hash(&block.hash) && is_hash(&block.part_set_header.hash)) {
+        if !block.iter().all(|block| is_hash(&block.hash) && is_hash(&block.parts.hash)) {
             return Err(Refusal::malformed(format!("a hash in it is not {HASH_BYTES} bytes long")));
         }
         Ok(Self { chain, place, timestamp, block, pol_round })
