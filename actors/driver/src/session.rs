@@ -76,7 +76,7 @@ impl Session {
 
     /// The same session, which nothing interrupts. Once new files are in place, an interruption
     /// must not hide their verdict.
-    pub fn uncancellable(&self) -> Self {
+    pub(crate) fn uncancellable(&self) -> Self {
         Self { scope: self.scope.uncancellable(), ..self.clone() }
     }
 

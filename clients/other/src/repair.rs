@@ -88,7 +88,6 @@ impl ReadBack for FullCheck {
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
             if exchange.is_some() {
-                let session = &session.uncancellable();
                 let (report, ()) = session.check(open_check(session).await?).await?;
                 summary.left = report.faults;
                 // With this, damage that is left does not pass for new damage of a failing disk.

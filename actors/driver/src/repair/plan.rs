@@ -69,7 +69,7 @@ impl Plan {
             summary.kept_beside = finished.staging_dirs();
             exchange = Some(finished);
         }
-        let verdict = read_back.run(&session, exchange, &mut summary).await;
+        let verdict = read_back.run(&session.uncancellable(), exchange, &mut summary).await;
         summary.unmendable = summary.left;
         summary.left_list = session.close().await?;
         if verdict.is_ok() {

@@ -32,7 +32,7 @@ pub struct Proposal {
 /// The last part of a repair. A verdict comes from the new files, never from what was written.
 pub trait ReadBack {
     /// Reads the files that `exchange` has put in place, and corrects `summary` by them.
-    /// `exchange` is None if there was nothing to write.
+    /// `exchange` is None if there was nothing to write. Nothing interrupts `session`.
     fn run<'a>(
         self: Box<Self>,
         session: &'a Session,

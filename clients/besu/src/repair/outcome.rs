@@ -113,11 +113,7 @@ impl ReadBack for BesuReadBack {
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
             if let Some(exchange) = exchange {
-                leave(
-                    summary,
-                    self.check(&session.uncancellable(), exchange).await?,
-                    &self.options,
-                );
+                leave(summary, self.check(session, exchange).await?, &self.options);
             }
             Ok(())
         })

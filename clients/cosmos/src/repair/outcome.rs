@@ -60,7 +60,6 @@ impl ReadBack for CosmosReadBack {
         exchange: Option<Exchange>,
         summary: &'a mut Summary,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
-        let session = session.uncancellable();
         Box::pin(async move {
             if exchange.is_some() {
                 let focus = self.focus.take();

@@ -49,20 +49,17 @@ impl ReadBack for GethReadBack {
         exchange: Option<Exchange>,
         summary: &'a mut Summary,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
-        // The files are in place, and an interruption must not hide their verdict.
-        let mut session = session.clone();
-        session.scope = session.scope.uncancellable();
         Box::pin(async move {
             let is_written = exchange.is_some();
             if let Some(exchange) = exchange {
                 let journal_cache = self.files.surroundings().journal_cache.clone();
-                self.files = reopen(&session, exchange).await?;
+                self.files = reopen(session, exchange).await?;
                 // A journal that the repair has not replaced is not scanned again.
                 self.files.surroundings_mut().journal_cache = journal_cache;
-                self.judge_new_files(&session).await?;
+                self.judge_new_files(session).await?;
             }
             if summary.saves_blocks {
-                self.save_blocks(&session, summary).await?;
+                self.save_blocks(session, summary).await?;
             }
             if is_written || summary.saves_blocks {
                 summary::fill(summary, &self.verdict, self.tried);
