@@ -1,11 +1,9 @@
 //! A geth database loses a sector, and is mended with no peer.
 
-use std::ffi::OsStr;
-use std::fs;
+use anyhow::Result;
+use serde_json::Value;
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
-
+use super::client_files::ClientFiles;
 use super::stage::Stage;
 
 const TABLE: &str = "000006.sst";
@@ -18,34 +16,19 @@ const FILES: [(&str, &[u8]); 5] = [
     ("marker.manifest.000002.MANIFEST-000007", &[]),
 ];
 /// The table begins with the account trie's root.
-const LOST_BYTES: usize = 4096;
+const LOST_SECTOR: std::ops::Range<usize> = 0..4096;
 
 pub async fn play(stage: &Stage) -> Result<Value> {
-    let database = stage.path("geth/chaindata");
-    fs::create_dir_all(&database)?;
-    for (name, contents) in FILES {
-        fs::write(database.join(name), contents)?;
-    }
-    let run = async |words: &[&str]| {
-        let words = words.iter().map(OsStr::new);
-        stage.run("operator", words.chain([database.as_os_str()])).await
-    };
-    let sound = run(&["check"]).await?;
-    stage.say(format!("A stopped geth has {} trie nodes in its files.", sound["nodes_read"]));
+    let files = ClientFiles::new(stage, "geth/chaindata", &FILES).await?;
+    stage.say(format!("A stopped geth has {} trie nodes in its files.", files.sound["nodes_read"]));
 
-    let mut table = fs::read(database.join(TABLE))?;
-    table[..LOST_BYTES].fill(0);
-    fs::write(database.join(TABLE), table)?;
+    files.lose(TABLE, LOST_SECTOR)?;
     stage.say("Its disk loses a sector, and with it the root of the state.");
 
-    let repair = run(&["repair", "--yes"]).await?;
-    let check = run(&["check"]).await?;
-    let is_as_before =
-        ["complete", "root", "nodes_read"].iter().all(|field| check[field] == sound[field]);
-    ensure!(repair["complete"] == true && is_as_before, "it was not mended: {repair}");
+    let results = files.repair().await?;
     stage.say(format!(
         "`repair` replaces the file and rebuilds {} nodes, with no peer. `check` finds it whole.",
-        repair["written"]["nodes"]
+        results["repair"]["written"]["nodes"]
     ));
-    Ok(json!({"repair": repair, "check": check}))
+    Ok(results)
 }

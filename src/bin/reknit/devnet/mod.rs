@@ -1,5 +1,6 @@
 //! `devnet`: each part's story, played by real processes on loopback.
 
+mod client_files;
 mod cosmos;
 mod evidence;
 mod geth;
