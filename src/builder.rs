@@ -100,15 +100,15 @@ impl Builder {
         Self { transport: Some(transport), ..self }
     }
 
-    /// Adds peers to the address book, as sources for healing, and as nodes for the guardian part
-    /// to link with. The evidence part asks only the peers that its host names as active.
+    /// Adds peers to the address book, and as sources for healing. The guardian part links with those
+    /// that follow its roster. The evidence part asks only the peers that its host names as active.
     pub fn peers(mut self, peers: impl IntoIterator<Item = PeerAddr>) -> Self {
         self.peers.extend(peers);
         self
     }
 
     /// Keeps [`Self::peers`] from the guardian part, which then dials only the peers in its own
-    /// setup. Use it if some peers are strangers: a guardian sends its roster to every node it dials.
+    /// setup.
     pub fn separate_guardian_peers(self) -> Self {
         Self { separates_guardian_peers: true, ..self }
     }
@@ -148,7 +148,7 @@ impl Builder {
         if let Some(guardian) = &mut self.guardian
             && !self.separates_guardian_peers
         {
-            guardian.peers.extend_from_slice(&self.peers);
+            guardian.candidates.extend_from_slice(&self.peers);
         }
         let mut damaged = Skipped::new(self.skips_damaged_parts);
         let Self {

@@ -54,6 +54,9 @@ pub struct Setup {
     pub floor: Option<Duration>,
     /// Nodes to dial. Each says which key it speaks for, so of any two, one need list the other.
     pub peers: Vec<PeerAddr>,
+    /// Further nodes to dial, which may be strangers. One is told nothing until it has shown that it
+    /// knows the group id.
+    pub candidates: Vec<PeerAddr>,
     /// Peers that are known to speak for keys. Any other that does raises an alert.
     pub directory: BTreeMap<PublicKey, PeerId>,
     /// Who may submit requests over the network, beside the coordinator's own key.
@@ -71,6 +74,7 @@ impl Default for Setup {
             turn: Arc::new(CheckIn),
             floor: None,
             peers: Vec::new(),
+            candidates: Vec::new(),
             directory: BTreeMap::new(),
             requesters: Vec::new(),
             privval: Vec::new(),
@@ -95,7 +99,8 @@ impl Guardians {
         transport: Arc<dyn Transport>,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let Setup { key, roster, turn, floor, peers, directory, requesters, privval } = setup;
+        let Setup { key, roster, turn, floor, peers, candidates, directory, requesters, privval } =
+            setup;
         let datadir = datadir.clone();
         let open = scope.blocking("open the guardian folder", move || {
             let store = GuardianStore::on(Folder::locked(datadir.lock(FOLDER)?)?, roster.as_ref())?;
@@ -121,7 +126,8 @@ impl Guardians {
         }
         let configured: BTreeSet<_> =
             peers.iter().map(PeerAddr::id).chain(directory.values().copied()).collect();
-        for peer in peers {
+        let candidate_ids: BTreeSet<_> = candidates.iter().map(PeerAddr::id).collect();
+        for peer in peers.into_iter().chain(candidates) {
             transport.add_peer(peer);
         }
         seen.homes.extend(&directory);
@@ -147,7 +153,8 @@ impl Guardians {
             store,
             publisher,
             hello.clone(),
-            configured.clone(),
+            &configured,
+            candidate_ids,
             whereabouts,
         );
         let roster_actor = scope.supervise(roster_actor);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use reknit_net::{PeerId, Transport};
 
 use crate::error::Error;
+use crate::keys::Hash;
 use crate::limits::{EXCHANGE_TIMEOUT, PAGE};
 use crate::roster::bundle::Bundle;
 use crate::roster::chain::Roster;
@@ -16,6 +17,21 @@ pub(crate) enum Witness {
     Current,
     /// It was restored, and has not caught up.
     CatchingUp,
+}
+
+/// Fails unless `peer` knows the group id. A sync would tell a stranger that id, and with it anyone can
+/// read the roster and see who is down.
+pub(crate) async fn expect_insider(
+    transport: &dyn Transport,
+    peer: PeerId,
+    group: Hash,
+) -> Result<(), Error> {
+    let (reply, _) =
+        wire::within(EXCHANGE_TIMEOUT, wire::ask(transport, peer, &Request::Token)).await?;
+    if reply != Reply::Token(wire::token(group, peer, transport.local_peer())) {
+        return Err(Error::Unreachable("it is no node of this roster".into()));
+    }
+    Ok(())
 }
 
 /// Swaps records and votes with `peer`. `merge` stores what it sends, and returns the new roster.

@@ -41,6 +41,8 @@ pub(crate) enum Request {
     Status {
         group: Hash,
     },
+    /// Asks a peer to show that it knows the group id, and does not give that away.
+    Token,
     /// Asks the coordinator for turns. The request is dropped when the stream closes.
     Submit {
         hello: Hello,
@@ -96,6 +98,7 @@ pub(crate) enum Reply {
         is_catching_up: bool,
     },
     Status(Box<Status>),
+    Token(Hash),
     /// The request is queued. Receipts or steps of signing follow, then `Finished`.
     Accepted,
     Receipt(Box<Receipt>),
@@ -140,6 +143,11 @@ impl Hello {
     pub fn statement(group: Hash, peer: PeerId) -> Statement {
         Statement::new("hello", Some(group)).bytes(peer.to_bytes())
     }
+}
+
+/// What shows `asker` that `peer` knows the group id. It is of no use between any other two.
+pub(crate) fn token(group: Hash, peer: PeerId, asker: PeerId) -> Hash {
+    Statement::new("token", Some(group)).bytes(peer.to_bytes()).bytes(asker.to_bytes()).hash()
 }
 
 /// The body of a message's frame.

@@ -156,6 +156,10 @@ impl Service {
                 status.store_error = status.store_error.map(|_| "its disk failed".into());
                 Ok(Reply::Status(status.into()))
             }
+            Request::Token => {
+                let group = self.shared.view().roster.group();
+                Ok(Reply::Token(wire::token(group, self.shared.transport.local_peer(), peer)))
+            }
             Request::Submit { hello, request } => {
                 self.authorise(scope, peer, hello).await?;
                 let receipts = self.node.submit(request.0).await?;

@@ -29,6 +29,8 @@ pub(crate) struct RosterActor {
     store: GuardianStore,
     view: watch::Sender<View>,
     hello: Option<Hello>,
+    /// Peers to sync with that may be strangers.
+    candidates: BTreeSet<PeerId>,
 }
 
 /// Takes records and votes, and the introduction of the peer that sent them.
@@ -67,18 +69,19 @@ impl RosterActor {
         store: GuardianStore,
         view: watch::Sender<View>,
         hello: Option<Hello>,
-        configured: BTreeSet<PeerId>,
+        configured: &BTreeSet<PeerId>,
+        candidates: BTreeSet<PeerId>,
         whereabouts: Whereabouts,
     ) -> Self {
         let local_peer = shared.transport.local_peer();
         let state = Replication::new(
             shared.public_key(),
             local_peer,
-            configured,
+            configured | &candidates,
             shared.view(),
             whereabouts,
         );
-        Self { state, shared, store, view, hello }
+        Self { state, shared, store, view, hello, candidates: &candidates - configured }
     }
 
     fn carry_out(&mut self, ctx: &mut Ctx<Self>) {
@@ -122,7 +125,11 @@ impl RosterActor {
         let hello = self.hello.clone();
         let roster = self.state.roster();
         let actor = ctx.address();
+        let may_be_stranger = self.candidates.contains(&peer);
         let exchange = async move {
+            if may_be_stranger {
+                sync::expect_insider(&*transport, peer, roster.group()).await?;
+            }
             let merge = async |hello: Option<Hello>, bundle| {
                 let from = hello.map(|hello| (peer, hello));
                 actor.send(Merge { bundle, from }).await?

@@ -64,7 +64,7 @@ pub fn fuzz(data: &[u8]) {
             KeyStep::Commit(receipt) => drop(receipt.verify(&ROSTER)),
             _ => {}
         },
-        Some(Request::Status { .. }) | None => {}
+        Some(Request::Status { .. } | Request::Token) | None => {}
     }
     match serde_json::from_slice(data) {
         Ok(Reply::Response(response)) => drop(call(true).verify_response(&response)),

@@ -7,6 +7,7 @@ mod formats;
 mod properties;
 mod replication;
 mod roster;
+mod strangers;
 mod threshold;
 mod timelines;
 

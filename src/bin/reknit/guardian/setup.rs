@@ -86,6 +86,6 @@ pub fn add_to(app: &App, builder: Builder) -> Result<Builder> {
     if !setup.privval.is_empty() {
         validator::check_can_serve(&datadir, &setup)?;
     }
-    // `--peer` may name anyone who serves state, so it does not link guardians.
+    // A `--peer` is not contacted until something has to be fetched from it.
     Ok(builder.separate_guardian_peers().guardian(setup))
 }
