@@ -15,8 +15,9 @@ import (
 
 var blocks = flag.Int64("blocks", 10_000, "how many blocks the network makes under faults")
 
+// quickBlocks waits only while a validator is missing, so that a node that has fallen behind catches up.
 func quickBlocks(c *config.ConsensusConfig) {
-	c.SkipTimeoutCommit, c.TimeoutCommit, c.TimeoutPropose = true, 100*time.Millisecond, 400*time.Millisecond
+	c.SkipTimeoutCommit, c.TimeoutCommit, c.TimeoutPropose = true, 400*time.Millisecond, time.Second
 	c.TimeoutPrevote, c.TimeoutPrecommit = 100*time.Millisecond, 100*time.Millisecond
 }
 
