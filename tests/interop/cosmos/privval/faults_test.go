@@ -141,6 +141,8 @@ func TestWhatEachFaultCosts(t *testing.T) {
 	r.coordinators[0].resume()
 	r.awaitReady()
 	n.expectCost("a coordinator that is killed", 3, r.coordinators[0].kill)
+	// A node cannot stop while it waits for its signer.
+	r.start(r.coordinators[0])
 }
 
 func TestAStandbyTakesOverASingleNode(t *testing.T) {
