@@ -67,8 +67,10 @@ pub(crate) const MAX_STANDBYS: usize = 8;
 pub(crate) const MAX_EXTENSION: usize = 1 << 20;
 /// A node's message on a Unix socket. One with too long an extension is still read, and told so.
 pub(crate) const MAX_PRIVVAL_MESSAGE: usize = 4 * MAX_EXTENSION;
-/// Commitments that a guardian makes ahead for each coordinator. A session takes at most two.
-pub(crate) const STOCK: usize = 4;
+/// The most commitments that one session takes: a vote's, and its extension's.
+pub(crate) const SESSION_PARTS: usize = 2;
+/// Commitments that a guardian makes ahead for each coordinator.
+pub(crate) const STOCK: usize = 3 * SESSION_PARTS;
 /// The time to sign a vote. A node waits 5 s, and does nothing else meanwhile.
 pub(crate) const SIGN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The time between probes on a stream for votes.

@@ -6,7 +6,7 @@ use super::mark_keeper::MarkKeeper;
 use super::message::{ANY_VOTE, Answer, Ask, Order, Outcome, Readiness, Signed};
 use crate::error::{Error, Rule};
 use crate::keys::{Hash, PublicKey};
-use crate::limits::{MAX_EXTENSION, STOCK};
+use crate::limits::{MAX_EXTENSION, SESSION_PARTS, STOCK};
 use crate::private_key::Key;
 use crate::roster::chain::Roster;
 use crate::secret::Secret;
@@ -50,6 +50,9 @@ pub(crate) struct Cosigner<'a> {
 impl Cosigner<'_> {
     /// Answers a call whose sender and basis have been checked.
     pub fn answer(&mut self, ask: Ask) -> Result<Answer, Error> {
+        // Drawing and checking commitments is a quarter of the work, so shares do not wait for more than
+        // the next session needs. The coordinator probes for the rest once it has its signature.
+        let stock = if matches!(ask, Ask::Sign(_)) { SESSION_PARTS } else { STOCK };
         let outcome = match ask {
             Ask::Probe => Outcome::Done,
             Ask::Testify(challenge) => {
@@ -69,7 +72,7 @@ impl Cosigner<'_> {
                 Err(error) => Outcome::Failed(error.for_peer()),
             },
         };
-        Ok(Answer { outcome, readiness: self.readiness()? })
+        Ok(Answer { outcome, readiness: self.readiness(stock)? })
     }
 
     fn sign(&mut self, order: &Order) -> Result<Outcome, Error> {
@@ -136,8 +139,8 @@ impl Cosigner<'_> {
         Outcome::Marked { signature: kept.map(|kept| kept.signature), mark }
     }
 
-    /// Also draws nonces in the place of those that are gone.
-    fn readiness(&mut self) -> Result<Readiness, Error> {
+    /// Also draws nonces, until it has `stock` of them.
+    fn readiness(&mut self, stock: usize) -> Result<Readiness, Error> {
         self.nonces.drop_void(self.roster, self.marks);
         let share = match (self.marks.challenge(self.roster), &self.share) {
             (None, Ok(share)) => share,
@@ -152,7 +155,7 @@ impl Cosigner<'_> {
         };
         let all = self.nonces.unused.is_empty();
         let mut commitments = Vec::new();
-        while self.nonces.unused.len() < STOCK {
+        while self.nonces.unused.len() < stock {
             let (commitment, secret) = commit(self.key, self.roster, share, ANY_VOTE)?;
             self.nonces.unused.push((commitment.clone(), secret));
             commitments.push(commitment);

@@ -56,6 +56,8 @@ struct Link {
     stock: VecDeque<Commitment>,
     round_trip: Option<Duration>,
     last_probe: Option<Duration>,
+    /// Whether its last answer was to a session, and so did not replace the commitments that were spent.
+    needs_stock: bool,
     /// When it was last late with a share, and how long that took.
     skip: Option<(Duration, Duration)>,
     rests_until: Duration,
@@ -88,6 +90,9 @@ impl Link {
     fn next_probe(&self, is_urgent: bool) -> Option<Duration> {
         if !self.unanswered.is_empty() {
             return None;
+        }
+        if self.needs_stock && !is_urgent {
+            return Some(Duration::ZERO);
         }
         let is_holding_up = is_urgent && matches!(self.state, State::Unable(_));
         let interval = if is_holding_up { RETRY } else { LINK_PROBE_INTERVAL };
@@ -151,6 +156,7 @@ impl SkipQueue {
             stock: VecDeque::new(),
             round_trip: None,
             last_probe: None,
+            needs_stock: false,
             skip: None,
             rests_until: Duration::ZERO,
         };
@@ -215,6 +221,7 @@ impl SkipQueue {
             self.unlink(&guardian);
             return None;
         };
+        link.needs_stock = matches!(sent.purpose, Purpose::Session(_));
         if sent.basis != self.basis {
             return None;
         }
