@@ -309,7 +309,11 @@ impl Handler<News> for RemoteSigner {
                 self.others.open.insert(key, stream);
                 self.router.link(key);
             }
-            News::Other(key, LinkNews::Answered(answer)) => self.router.answered(key, *answer),
+            News::Other(other, LinkNews::Answered(answer)) => {
+                if let Some(key) = self.shared.view().roster.threshold_key() {
+                    self.router.answered(other, *answer, &key);
+                }
+            }
             News::Other(key, LinkNews::Closed) => self.router.unlink(&key),
         }
         self.drive(ctx);

@@ -1,8 +1,8 @@
 //! A guardian's mark on disk, and whether it can be trusted.
 //!
 //! No file can show that it is the newest, so every start leaves the mark unconfirmed. A copy can
-//! mostly be told, though: no tool sets a file's change time, so that of a copy is later than the time
-//! which is written in it. Copies then don't vouch for each other. A snapshot of a whole disk keeps
+//! be told, though. It is another inode than the one that it names, or else it was written over that, and
+//! has a later change time than it states: no tool can set either. Copies then don't vouch for each other. A snapshot of a whole disk keeps
 //! the change time, and is caught only by the other guardians' testimony.
 
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::mark::Mark;
-use super::testimony::{self, Testimonies, Testimony};
+use super::testimony::{Testimonies, Testimony};
 use crate::error::{Error, Rule};
 use crate::folder::{Folder, Stored};
 use crate::keys::{Hash, PublicKey};
@@ -26,6 +26,7 @@ struct MarkFile {
     mark: Mark,
     #[serde(with = "humantime_serde")]
     written: SystemTime,
+    inode: u64,
 }
 
 impl Stored for MarkFile {
@@ -38,7 +39,7 @@ impl MarkFile {
         let found = path.metadata().map_err(reknit_store::Error::io(&path))?;
         let changed = Duration::new(found.ctime() as u64, found.ctime_nsec() as u32);
         let written = self.written.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Ok(changed <= written + WRITE_SLACK)
+        Ok(found.ino() == self.inode && changed <= written + WRITE_SLACK)
     }
 }
 
@@ -106,8 +107,8 @@ impl MarkKeeper {
             testimony.verify(roster, witness, challenge)?;
         }
         let others = testimonies.values().filter(|testimony| testimony.remembers).count();
-        if testimony::suffices(sharing, testimonies.len() + 1, others + usize::from(self.remembers))
-        {
+        // Fewer would not do, even if all the rest were heard: the only signer among them might lie.
+        if others + usize::from(self.remembers) >= sharing.threshold {
             self.raise(testimonies.values().map(|testimony| &testimony.mark))?;
             self.confirmed_by = roster.sharing_hash();
         }
@@ -121,11 +122,12 @@ impl MarkKeeper {
 
     /// Stores `mark`, though it be lower.
     pub fn replace(&mut self, mark: Mark) -> Result<(), Error> {
-        // A write that was held up would look like a copy after the next start.
-        for _ in 0..3 {
-            let file = MarkFile { mark: mark.clone(), written: SystemTime::now() };
+        let path = self.folder.path_of(MarkFile::FILE);
+        // A write that made the file, or was held up, would look like a copy after the next start.
+        for _ in 0..4 {
+            let inode = path.metadata().map_or(0, |found| found.ino());
+            let file = MarkFile { mark: mark.clone(), written: SystemTime::now(), inode };
             let opened = self.folder.overwrite(&file)?;
-            let path = self.folder.path_of(MarkFile::FILE);
             opened.sync_data().map_err(reknit_store::Error::io(&path))?;
             if file.is_untouched(&self.folder)? {
                 break;

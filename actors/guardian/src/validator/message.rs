@@ -53,6 +53,22 @@ pub(crate) struct Signatures {
     pub extension: Option<ThresholdSignature>,
 }
 
+impl Signatures {
+    /// Whether these are just what `request` asks of `key`. A node panics at some others.
+    pub fn answer(&self, request: &SignRequest, key: &ThresholdKey) -> bool {
+        let has_right_extension = match (&request.extension, &self.extension) {
+            (Some(extension), Some(signature)) => {
+                key.verify(&request.signable.extension_bytes(&extension.0), signature).is_ok()
+            }
+            (None, None) => true,
+            _ => false,
+        };
+        has_right_extension
+            && self.signed.signable.is_same_but_for_time(&request.signable)
+            && self.signed.is_by(key)
+    }
+}
+
 pub(crate) type SignResult = Result<Signatures, Refusal>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! The two files of CometBFT's own signer, from which a validator moves in. Neither is ever changed.
 
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -81,9 +80,9 @@ impl FileSigner {
 
     /// A node that still signs would leave the guardians with an old mark.
     pub(crate) fn check_is_stopped(&self) -> Result<(), Error> {
-        let lock = File::open(self.state_path.with_file_name("blockstore.db").join("LOCK"));
-        let is_held = |lock: File| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
-        if lock.is_ok_and(is_held) || load_state(&self.state_path)? != self.state {
+        let lock = self.state_path.with_file_name("blockstore.db").join("LOCK");
+        let is_held = reknit_disk::is_locked(&lock).map_err(reknit_store::Error::io(&lock))?;
+        if is_held || load_state(&self.state_path)? != self.state {
             return Err(Error::Invalid(format!(
                 "the node of {:?} is running, and would sign beside the guardians: stop it first",
                 self.state_path

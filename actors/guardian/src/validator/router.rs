@@ -11,6 +11,7 @@ use super::message::{Forward, Forwarded, SignRequest, SignResult};
 use crate::keys::PublicKey;
 use crate::limits::{LINK_PROBE_INTERVAL, LINK_TIMEOUT};
 use crate::roster::record::Record;
+use crate::threshold::scheme::ThresholdKey;
 
 /// How long another gets to answer before this node signs for itself. A vote has a second by default.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -95,14 +96,17 @@ impl Router {
         }
     }
 
-    pub fn answered(&mut self, other: PublicKey, answer: Forwarded) {
+    pub fn answered(&mut self, other: PublicKey, answer: Forwarded, key: &ThresholdKey) {
         let Some(link) = self.links.get_mut(&other) else { return };
         let Some(sent) = link.unanswered.pop_front() else { return self.unlink(&other) };
         link.reaches_quorum = answer.reaches_quorum;
         if let Some((id, request)) = sent.request {
             self.actions.push_back(match answer.result {
-                Some(result) => Action::Reply(id, result),
-                None => Action::SignHere(id, request),
+                Some(Ok(signatures)) if signatures.answer(&request, key) => {
+                    Action::Reply(id, Ok(signatures))
+                }
+                Some(Err(refusal)) => Action::Reply(id, Err(refusal)),
+                Some(Ok(_)) | None => Action::SignHere(id, request),
             });
         }
     }

@@ -1,4 +1,4 @@
-//! A guardian's signed word on its mark, and how many such words settle another's.
+//! A guardian's signed word on its mark.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,6 @@ use crate::error::Error;
 use crate::keys::{Hash, PublicKey, Signature, Statement};
 use crate::private_key::Key;
 use crate::roster::chain::Roster;
-use crate::threshold::sharing::Sharing;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -61,14 +60,4 @@ fn statement(roster: &Roster, challenge: Hash, mark: &Mark, remembers: bool) -> 
         .bytes(challenge)
         .number(remembers.into());
     mark.append_to(statement)
-}
-
-/// Whether the highest mark of `heard` holders, of whom `remembering` remember, covers every signature.
-///
-/// Where too many have forgotten for a threshold to remember, it takes all holders, and one from every
-/// set that can have signed.
-pub(crate) fn suffices(sharing: &Sharing, heard: usize, remembering: usize) -> bool {
-    let holders = sharing.holders.len();
-    remembering >= sharing.threshold
-        || heard == holders && remembering > holders - sharing.threshold
 }

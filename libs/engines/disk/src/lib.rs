@@ -4,6 +4,7 @@
 //! can take seconds over each attempt, and gets worse with each, so a [`Disk`] remembers the sectors
 //! that have failed and never asks for them again.
 
+mod lock;
 mod read_limit;
 mod scratch;
 
@@ -20,6 +21,7 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
 
+pub use self::lock::{Lock, is_locked};
 use self::read_limit::ReadLimit;
 pub use self::scratch::{ScratchFolder, free_bytes};
 

@@ -152,13 +152,14 @@ pub enum Command {
     /// Set a validator's mark by hand, when too few guardians remember theirs; stop the node first
     ///
     /// A guardian whose mark is missing or restored gets it from the others by itself. This is for when
-    /// most were restored at once. Too low a height lets the key sign twice, so stop the validator's
+    /// fewer than a threshold are left that remember. Too low a height lets the key sign twice, so stop the validator's
     /// nodes, and take the chain's present height from a node that is in sync, plus one.
     SetMark {
         /// The guardian signs nothing at this height or below
         #[arg(value_parser = clap::value_parser!(i64).range(0..))]
         height: i64,
-        /// Also lower a mark that is above any height of the chain. Stop every node of the roster first
+        /// Also lower a mark that is above any height of the chain. Stop every node of the roster first.
+        /// If a vote was signed at such a height, the key signs twice when the chain gets there
         #[arg(long)]
         lower: bool,
     },

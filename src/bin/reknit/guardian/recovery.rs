@@ -109,9 +109,12 @@ pub fn resume_voting(context: &Context<'_>) -> Result<CommandResult> {
 
 pub fn set_mark(context: &Context<'_>, height: i64, lower: bool) -> anyhow::Result<CommandResult> {
     let place = GuardianStore::set_mark(&context.app.datadir()?, height, lower)?;
-    let text = format!(
-        "The mark is at {place}. Start this node. It signs once a threshold of guardians have marks \
-         that they remember, as `reknit guardian status` shows."
-    );
+    let mut text = format!("The mark is at {place}. ");
+    if lower {
+        text += "If any vote was signed above that, retire this key before the chain reaches the \
+                 vote's height, or it signs twice. ";
+    }
+    text += "Start this node. It signs once a threshold of guardians have marks that they remember, \
+             as `reknit guardian status` shows.";
     Ok(CommandResult::new(text, json!({"mark": place})))
 }

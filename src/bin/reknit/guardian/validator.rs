@@ -123,8 +123,8 @@ fn mark_line(mark: MarkStatus) -> String {
     } else if mark.remembered {
         format!("{}; NOT SIGNING until a threshold of guardians confirm it", mark.place)
     } else {
-        "missing or restored; NOT SIGNING until the other guardians confirm it. If most of them say \
-         this, see `reknit guardian set-mark --help`"
+        "missing or restored; NOT SIGNING until the other guardians confirm it. If this \
+         lasts while they all run, see `reknit guardian set-mark --help`"
             .into()
     }
 }

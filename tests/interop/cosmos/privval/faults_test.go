@@ -2,6 +2,7 @@ package privval
 
 import (
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -82,7 +83,16 @@ func TestNoFaultMakesItSignTwice(t *testing.T) {
 		cause func()
 	}{
 		{"kill a guardian", func() { kill(guardians(1)) }},
-		{"restore two guardians and the coordinators", func() { restore(append(guardians(2), r.coordinators...)) }},
+		{"restore two guardians and the coordinators", func() {
+			members := append(guardians(2), r.coordinators...)
+			outage(members, func(m *member) { m.restoreState("recent") }, func(m *member) {
+				// The other two are no threshold, so one needs its owner's word.
+				if m == members[0] {
+					m.ok("set-mark", fmt.Sprint(n.height()+1))
+				}
+				r.start(m)
+			})
+		}},
 		{"cut off a coordinator", func() { cut(coordinator()) }},
 		{"replace a guardian that was restored to its first copy", func() {
 			index := random.IntN(4)

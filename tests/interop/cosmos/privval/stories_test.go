@@ -41,6 +41,10 @@ func TestAValidatorMovesInWithItsMark(t *testing.T) {
 	check(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	coordinator.expect(1, "stop it first", move...)
 	check(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
+	// Pebble takes another kind of lock than LevelDB.
+	check(syscall.FcntlFlock(lock.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}))
+	coordinator.expect(1, "stop it first", move...)
+	check(lock.Close())
 	r.guardians[3].kill()
 	coordinator.expect(3, r.guardians[3].key[:10], append(move, "--timeout", "1s")...)
 	r.start(r.guardians[3])
@@ -189,12 +193,17 @@ func TestRestoredMarksSignNothingTwice(t *testing.T) {
 	}
 	expectError(t, prevote(5, 2).ask(node).err, "its mark is not confirmed")
 	coordinator.expect(3, "its mark is not confirmed", "check")
+	// The two that remember are no threshold, so it takes an owner's word.
 	r.start(c)
+	expectError(t, prevote(5, 2).ask(node).err, "its mark is not confirmed")
+	a.kill()
+	a.ok("set-mark", "5")
+	r.start(a)
 	r.awaitReady()
-	expectError(t, prevote(5, 2).ask(node).err, "conflicting data")
+	expectError(t, prevote(5, 2).ask(node).err, "regression")
 	expectSigned(t, node, key, prevote(6, 1))
 
-	// Nobody remembers, so it takes an owner's word.
+	// Now nobody remembers.
 	for _, m := range r.guardians {
 		m.restoreState("old")
 	}
@@ -203,7 +212,7 @@ func TestRestoredMarksSignNothingTwice(t *testing.T) {
 	}
 	expectError(t, prevote(7, 1).ask(node).err, "its mark is not confirmed")
 	a.expect(0, "set-mark", "status")
-	for _, m := range []*member{a, b} {
+	for _, m := range []*member{a, b, c} {
 		m.kill()
 		m.ok("set-mark", "7")
 		m.expect(1, "which is higher", "set-mark", "6")

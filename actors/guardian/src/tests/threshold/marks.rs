@@ -176,6 +176,29 @@ fn a_restart_needs_a_threshold_and_a_copy_does_not_count_towards_it() {
 }
 
 #[test]
+fn a_copy_that_is_moved_into_place_does_not_count_however_soon_it_was_made() {
+    let mut bench = Bench::new();
+    let (mark, copy) = (bench.mark_file(1), bench.mark_file(1).with_extension("copy"));
+    bench.roll_back(1);
+    std::fs::copy(&mark, &copy).unwrap();
+    std::fs::rename(&copy, &mark).unwrap();
+    bench.restart(1);
+    assert!(!bench.confirm(1, &[3, 4]) && bench.confirm(1, &[2, 3, 4]));
+}
+
+#[test]
+fn two_that_have_forgotten_do_not_take_the_word_of_the_one_other_signer() {
+    let mut bench = Bench::new();
+    assert!(bench.signs(prevote(5, 1), &[1, 2, 3]));
+    for node in [1, 2] {
+        std::fs::remove_file(bench.mark_file(node)).unwrap();
+        bench.restart(node);
+    }
+    bench.roll_back(3);
+    assert!([1, 2, 3].iter().all(|node| !bench.confirm(*node, &[1, 2, 3, 4])));
+}
+
+#[test]
 fn testimony_to_an_earlier_start_confirms_nothing() {
     let mut bench = Bench::new();
     bench.restart(1);
@@ -254,8 +277,8 @@ fn while_shares_are_due_the_next_record_must_overlap() {
     propose(&[1, 2, 3, 6]).unwrap();
 }
 
-/// Shares are asked for in any order, and held back for any time, while guardians restart, lose their
-/// marks or, one at a time, are rolled back.
+/// Shares are asked for in any order, and held back for any time, while guardians restart or, one at a
+/// time, lose their marks or are rolled back.
 #[test]
 fn no_order_of_calls_and_losses_gives_two_signatures() {
     let mut places_signed = 0;
@@ -273,10 +296,8 @@ fn no_order_of_calls_and_losses_gives_two_signatures() {
                     bench.roll_back(nodes[0])
                 }
                 2 if nodes.iter().all(|node| is_ready(&mut bench, *node)) => {
-                    for node in &nodes[..2] {
-                        std::fs::remove_file(bench.mark_file(*node)).unwrap();
-                        bench.restart(*node);
-                    }
+                    std::fs::remove_file(bench.mark_file(nodes[0])).unwrap();
+                    bench.restart(nodes[0]);
                 }
                 3..=5 => {
                     for node in nodes {

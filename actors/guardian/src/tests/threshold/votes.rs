@@ -13,7 +13,8 @@ use super::rig;
 use crate::actors::remote_signer::SignForNode;
 use crate::testing::cluster::{Cluster, founded, key, signed};
 use crate::tests::{paused, secs};
-use crate::validator::message::{SignRequest, SignResult};
+use crate::validator::message::{Forwarded, SignRequest, SignResult, Signatures};
+use crate::validator::router::{Action, Router};
 use crate::validator::signable::Signable;
 use crate::*;
 
@@ -79,6 +80,34 @@ fn two_coordinators_give_one_answer_and_a_standby_gives_it_again() {
             Unsigned::Conflict
         );
         ask(&cluster, STANDBY, prevote(3, 1)).await.unwrap();
+    });
+}
+
+#[test]
+fn a_standby_signs_for_itself_if_the_coordinator_answers_with_anything_else() {
+    paused(async |scope, _, dir| {
+        let cluster = start(&scope, dir).await;
+        let threshold_key = cluster.handle(0).roster().threshold_key().unwrap();
+        let right = ask(&cluster, 0, prevote(1, 1)).await.unwrap();
+        let of_another_vote = ask(&cluster, 0, prevote(2, 1)).await.unwrap();
+        let extended = Signatures { extension: Some(right.signed.signature), ..right.clone() };
+        let mut forged = right.clone();
+        forged.signed.signable = later(forged.signed.signable);
+
+        for answer in [right.clone(), of_another_vote, extended, forged] {
+            let (mut router, coordinator) = (Router::default(), key(0).public());
+            router.link(coordinator);
+            let request = SignRequest { signable: later(prevote(1, 1)), extension: None };
+            router.request(Duration::ZERO, Some(coordinator), 1, request);
+            assert!(matches!(router.next_action(), Some(Action::Send(..))));
+            let forwarded = Forwarded { result: Some(Ok(answer.clone())), reaches_quorum: true };
+            router.answered(coordinator, forwarded, &threshold_key);
+            match router.next_action().unwrap() {
+                Action::Reply(_, result) => assert_eq!(result.unwrap(), right),
+                Action::SignHere(..) => assert_ne!(answer, right),
+                other => panic!("{other:?}"),
+            }
+        }
     });
 }
 

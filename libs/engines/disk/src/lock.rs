@@ -1,4 +1,4 @@
-//! The lock files of geth and its engines. geth and LevelDB use `flock`, and Pebble `fcntl`.
+//! The lock files of clients and their engines. geth and LevelDB use `flock`, Pebble and RocksDB `fcntl`.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -8,7 +8,7 @@ use rustix::fs::{FlockOperation, fcntl_lock, flock};
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
-/// Keeps geth and its engine from taking a lock file, until it is dropped or the process dies.
+/// Keeps a client and its engine from taking a lock file, until it is dropped or the process dies.
 #[derive(Debug)]
 pub struct Lock {
     _file: File,
