@@ -295,7 +295,8 @@ fn a_second_check_takes_checksums_for_proof_only_while_no_file_has_changed() {
     assert_eq!((&first["root"], &first["nodes_read"]), (&second["root"], &second["nodes_read"]));
     assert_eq!(node.expect(0, &["check", "--rescan"]).json["by_checksums"], false);
 
-    node.put(DATABASES[0], &node_key("bank", 14, 2), b"a wrong node with a right checksum");
+    let nodes = node.entries(DATABASES[0], "s/k:bank/s");
+    node.put(DATABASES[0], nodes.keys().next().unwrap(), b"a wrong node with a right checksum");
     node.expect(3, &["check"]);
 }
 

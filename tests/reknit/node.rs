@@ -107,10 +107,7 @@ fn it_raises_a_low_limit_on_open_files() {
 #[test]
 fn the_systemd_units_command_is_valid() {
     let unit = include_str!("../../ops/reknit.service");
-    let command = unit
-        .lines()
-        .find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/reknit run "))
-        .unwrap();
+    let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=reknit run ")).unwrap();
     let site = Site::new();
     let config =
         site.write("reknit.toml", site.command(&["config", "default"]).output().unwrap().stdout);

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use reknit_devp2p::Bootnode;
+use reknit_kv::CancellationToken;
 
 use crate::check::run::Checkable;
 use crate::error::Error;
 use crate::explain::LogReader;
-use crate::live::MovingParts;
 use crate::location::Location;
+use crate::moving_parts::MovingParts;
 use crate::repair::proposal::{NamedCopy, Proposal};
 use crate::repair::sources::Sources;
+use crate::report::Report;
 use crate::session::Session;
 use crate::setup::Setup;
 
@@ -61,5 +63,17 @@ pub trait Client: Send + Sync {
     /// A reader that knows its error lines, if any are known.
     fn log_reader(&self) -> Option<Box<dyn LogReader>> {
         None
+    }
+}
+
+impl Session {
+    /// Opens the files as `client` does for a check, and runs that.
+    pub(crate) async fn open_and_check(
+        &self,
+        client: &'static dyn Client,
+    ) -> Result<Report, Error> {
+        let (location, setup) = (self.location.clone(), self.setup.clone());
+        let open = move |_: &CancellationToken| client.open_check(&location, &setup);
+        self.blocking("open database", open).await?.run_to_report(self).await
     }
 }

@@ -18,7 +18,6 @@ use super::recent::{self, Recent};
 use super::stage::{Check, Findings, Stage, Task, TaskOutput, Walk, WalkContext};
 use super::start::Start;
 use super::unchanged::{self, Proved};
-use crate::client::Client;
 use crate::counts::FaultCounts;
 use crate::details::Details;
 use crate::error::{Error, Widening};
@@ -48,16 +47,6 @@ impl<C: Check> Checkable for C {
 }
 
 impl Session {
-    /// Opens the files as `client` does for a check, and runs that.
-    pub(crate) async fn open_and_check(
-        &self,
-        client: &'static dyn Client,
-    ) -> Result<Report, Error> {
-        let (location, setup) = (self.location.clone(), self.setup.clone());
-        let open = move |_: &CancellationToken| client.open_check(&location, &setup);
-        self.blocking("open database", open).await?.run_to_report(self).await
-    }
-
     /// Runs `check` to its verdict, from where an interrupted check of the same files stopped. A
     /// repair takes the findings of one that has just ended. The lists of faults and the scratch
     /// files stay in the workspace.

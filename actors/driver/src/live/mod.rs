@@ -6,7 +6,6 @@
 
 mod held_files;
 mod moment;
-mod moving_parts;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use std::time::Duration;
 use tracing::debug;
 
 use self::moment::Moment;
-pub use self::moving_parts::{MovingParts, Treatment};
 use crate::client::Client;
 use crate::error::Error;
 use crate::report::{Report, Term};

@@ -13,9 +13,9 @@ use reknit_kv::CancellationToken;
 use reknit_lsm::FileRole;
 
 use super::held_files::{HeldFiles, Original};
-use super::moving_parts::{MovingParts, Treatment};
 use crate::error::Error;
 use crate::location::Location;
+use crate::moving_parts::{MovingParts, Treatment};
 use crate::session::{Locks, Session};
 use crate::workspace::unless_absent;
 
