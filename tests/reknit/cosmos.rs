@@ -160,6 +160,13 @@ fn a_set_back_that_the_node_could_not_follow_is_refused() {
 }
 
 #[test]
+fn a_set_back_that_was_not_carried_out_is_not_exit_0() {
+    let node = Node::new();
+    let declined = node.expect(3, &["repair", "--to-height", "12"]).json;
+    assert_eq!(declined["next_step"]["action"], "confirm");
+}
+
+#[test]
 fn a_lost_record_of_the_height_does_not_hide_an_upgrade_from_a_set_back() {
     let node = Node::new();
     node.0.write("home/data/upgrade-info.json", r#"{"name": "v2", "height": 10}"#);
@@ -295,8 +302,7 @@ fn a_second_check_takes_checksums_for_proof_only_while_no_file_has_changed() {
     assert_eq!((&first["root"], &first["nodes_read"]), (&second["root"], &second["nodes_read"]));
     assert_eq!(node.expect(0, &["check", "--rescan"]).json["by_checksums"], false);
 
-    let nodes = node.entries(DATABASES[0], "s/k:bank/s");
-    node.put(DATABASES[0], nodes.keys().next().unwrap(), b"a wrong node with a right checksum");
+    node.put(DATABASES[0], &node_key("bank", 13, 6), b"a wrong node with a right checksum");
     node.expect(3, &["check"]);
 }
 

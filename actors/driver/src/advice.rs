@@ -45,14 +45,14 @@ impl Report {
         let client = self.client_name;
         if !self.is_complete() {
             let text = format!(
-                "Stop {client} in the usual way, and run `reknit repair` on the same folder. It \
+                "If {client} runs, stop it in the usual way. Run `reknit repair` on the same folder: it \
                  shows what it can mend, and asks before it writes."
             );
             return NextStep::new(Action::Repair, text);
         }
         let is_whole = !(self.is_quick || self.is_partial || self.is_engine_only);
         let verdict = if is_whole { "Nothing is damaged" } else { "All that was read is sound" };
-        NextStep::new(Action::Start, format!("{verdict}. Leave {client} running."))
+        NextStep::new(Action::Start, format!("{verdict}. There is no need to stop {client}."))
     }
 }
 
@@ -61,7 +61,14 @@ impl Summary {
     pub fn next_step(&self) -> NextStep {
         let client = self.found.client_name;
         if self.has_writes() && !self.is_applied() {
-            let text = "Nothing was written. To carry this out, run it again with --yes.";
+            let mut text =
+                "Nothing was written. To carry this out, run it again with --yes.".to_owned();
+            if let Some(remedy) = &self.remedy
+                && remedy.action == Action::AddSource
+                && !self.unmendable.is_zero()
+            {
+                text += &format!(" For what that leaves: {remedy}");
+            }
             return NextStep::new(Action::Confirm, text);
         }
         if self.is_complete() {

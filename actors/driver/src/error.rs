@@ -86,7 +86,7 @@ pub enum Error {
     )]
     RepairUnconfirmed,
     /// No repair is recorded, or all have been undone.
-    #[error("there is no repair of {0:?} to undo, and its files are as they were")]
+    #[error("there is no repair of {0:?} to undo, so nothing was changed")]
     NothingToUndo(PathBuf),
     /// The old files no longer fit the rest.
     #[error(

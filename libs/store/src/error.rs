@@ -10,7 +10,7 @@ use crate::version::FORMAT_VERSION;
 #[non_exhaustive]
 pub enum Error {
     /// Another process, or another handle in this one, has the part open.
-    #[error("{0:?} is locked: another reknit process is using it")]
+    #[error("{0:?} is locked: another reknit process is using it, so stop that first")]
     Locked(PathBuf),
     /// A later release wrote the directory.
     #[error(

@@ -40,6 +40,7 @@ impl Plan {
     pub async fn discard(self) -> Result<Summary, Error> {
         let mut summary = self.proposal.summary;
         if summary.has_writes() {
+            summary.is_declined = true;
             summary.left = summary.found.faults;
             summary.start = summary.found.start.clone();
         }

@@ -60,6 +60,8 @@ pub struct Summary {
     pub after_start: Option<String>,
     /// What only this client has, such as `geth::RepairDetails`.
     pub details: Details,
+    /// Whether a plan with writes was discarded. It may have been asked for where nothing is damaged.
+    pub(crate) is_declined: bool,
 }
 
 impl Summary {
@@ -88,6 +90,7 @@ impl Summary {
             before_start: None,
             after_start: None,
             details: Details::default(),
+            is_declined: false,
             found,
         }
     }
@@ -118,8 +121,9 @@ impl Summary {
         self.kept.is_some()
     }
 
-    /// Whether the client will start and keep what it has, with no fault left.
+    /// Whether the client will start and keep what it has, with no fault left and nothing undone that
+    /// was asked for.
     pub fn is_complete(&self) -> bool {
-        self.left.is_zero()
+        self.left.is_zero() && !self.is_declined
     }
 }

@@ -8,6 +8,7 @@ use reknit_ethereum::{FlatState, Patch};
 use reknit_kv::{KeyRange, Snapshot};
 use reknit_lsm::{Damage, DamageKind, Database};
 use reknit_sweep::Scheme;
+use reknit_trie::B256;
 
 use crate::check::diagnosis::CheckedContents;
 use crate::files::{Files, GethFiles};
@@ -108,6 +109,21 @@ pub fn restore_immutable(
         }
     }
     Ok(restored)
+}
+
+/// Whether geth has built a flat state. In the hash scheme a few nodes lie among its keys.
+pub fn has_flat_accounts(files: &GethFiles) -> Result<bool, Error> {
+    const KEYS_TO_TRY: usize = 64;
+    let accounts = KeyRange::under(&[state_keys::FLAT_ACCOUNT]);
+    let mut cursor = files.database.cursor(&accounts.from, &accounts.to);
+    for _ in 0..KEYS_TO_TRY {
+        match cursor.next()? {
+            Some((key, _)) if key.len() == 1 + B256::len_bytes() => return Ok(true),
+            Some(_) => {}
+            None => break,
+        }
+    }
+    Ok(false)
 }
 
 /// Whether keys with these prefixes may be lost, or back after their deletion.

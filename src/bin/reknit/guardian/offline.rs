@@ -71,6 +71,8 @@ pub fn join(
     if floor > roster.head().timing.short_window {
         result.text += " That is above the short window, so as a guardian you would answer no probe: \
                         to accept the window, join again with --floor.";
+    } else {
+        result.text += " Start the node with `reknit run`.";
     }
     Ok(result)
 }
@@ -156,7 +158,8 @@ fn cast(
     let mut result = words::proposal(&voted)?;
     let next = if voted.subject()?.1.is_some() { "submit" } else { "join" };
     result.text += &format!(
-        "\n{verb} as {:.10}, in {out:?}. It takes effect through `reknit guardian {next}`.",
+        "\n{verb} as {:.10}, in {out:?}. Once it has enough votes, it takes effect through \
+         `reknit guardian {next}`.",
         key.public()
     );
     Ok(result)

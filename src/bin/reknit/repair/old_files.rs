@@ -18,7 +18,8 @@ pub async fn undo(app: &App, flags: &Flags) -> Result<Output> {
     };
     let text = if is_undone {
         database.undo()?;
-        "The files are as they were before the repair, with the damage that they had."
+        "The files are as they were before the repair, with any damage that they had. Run \
+         `reknit check` before you start the client."
     } else {
         "Nothing was changed. To undo the last repair, add --yes."
     };
