@@ -84,6 +84,14 @@ fn the_peers_in_the_config_are_asked_for_what_is_left() {
     assert_eq!(ran.json["peer_trouble"].as_array().unwrap().len(), 1, "{ran:?}");
 }
 
+#[test]
+fn the_plan_says_that_geth_will_rebuild_a_flat_state_whose_marker_is_lost() {
+    let (site, backup) = (Site::new(), Site::new());
+    let repaired =
+        site.ok(&["repair", &damaged(&site, 36_864), "--yes", "--from", &damaged(&backup, 0)]);
+    assert_eq!(repaired["reset"], serde_json::json!(["flat_state"]));
+}
+
 /// Whether the repair took the findings of an earlier run.
 fn has_reused(ran: &Ran) -> bool {
     ran.stderr.contains("its findings stand")
