@@ -116,7 +116,7 @@ impl Exchange {
         if self.is_confirmed() {
             return Ok(());
         }
-        Owner::of(&self.database)?.write_file(&self.folder.join(CONFIRMED), &[])
+        Owner::of(&self.database)?.for_file().write_file(&self.folder.join(CONFIRMED), &[])
     }
 
     /// Whether [`Self::confirm`] was called.
