@@ -102,7 +102,7 @@ func TestLiveCheckFindsDamageAndLeavesNothingWhenKilled(t *testing.T) {
 	check(bodies.Close())
 	run := scrubber.run(p.command("check", "--live")...).exits(3)
 	equal(t, "the damaged blocks", run.verdict().Faults.Blocks > 0, true)
-	contains(t, run.verdict().NextStep.Text, "Stop geth")
+	contains(t, run.verdict().NextStep.Text, "If geth runs, stop it")
 	equal(t, "a path of the tree showing", strings.Contains(run.stdout.String(), "/moment/"), false)
 	equal(t, "geth running", p.height(), headHeight)
 }
