@@ -107,6 +107,8 @@ func TestLiveCheckFindsDamageAndLeavesNothingWhenKilled(t *testing.T) {
 	equal(t, "geth running", p.height(), headHeight)
 }
 
+var paceLimit = flag.String("pace-limit", "50MB", "the --read-limit of the scrub whose cost is timed")
+
 // It reports, and judges nothing: the times depend on the machine.
 func TestLivePace(t *testing.T) {
 	if *paceWindows == 0 {
@@ -119,7 +121,7 @@ func TestLivePace(t *testing.T) {
 		// Without, with, with, without: so a drift of geth's own pace cancels.
 		side, start, end := (window+1)/2%2, g.height(), time.Now().Add(10*time.Second)
 		for side == 1 && time.Now().Before(end) {
-			scrub := scrubber.run(g.command("check", "--live", "--rescan", "--read-limit", "50MB")...)
+			scrub := scrubber.run(g.command("check", "--live", "--rescan", "--read-limit", *paceLimit)...)
 			select {
 			case <-scrub.ended:
 				scrub.exits(0)
