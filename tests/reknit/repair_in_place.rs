@@ -85,11 +85,22 @@ fn the_peers_in_the_config_are_asked_for_what_is_left() {
 }
 
 #[test]
-fn the_plan_says_that_geth_will_rebuild_a_flat_state_whose_marker_is_lost() {
+fn a_new_node_that_has_lost_its_whole_trie_stays_in_the_path_scheme() {
     let (site, backup) = (Site::new(), Site::new());
-    let repaired =
-        site.ok(&["repair", &damaged(&site, 36_864), "--yes", "--from", &damaged(&backup, 0)]);
-    assert_eq!(repaired["reset"], serde_json::json!(["flat_state"]));
+    let database = damaged(&site, 36_864);
+    site.ok(&["repair", &database, "--yes", "--from", &damaged(&backup, 0)]);
+    assert_eq!(site.ok(&["check", &database])["scheme"], "path");
+}
+
+#[test]
+fn the_plan_says_that_geth_will_rebuild_a_flat_state_whose_marker_is_lost() {
+    // The first loss leaves some flat accounts, and the second only slots.
+    for lost in [24_576, 36_864] {
+        let (site, backup) = (Site::new(), Site::new());
+        let repaired =
+            site.ok(&["repair", &damaged(&site, lost), "--yes", "--from", &damaged(&backup, 0)]);
+        assert_eq!(repaired["reset"], serde_json::json!(["flat_state"]), "{lost}");
+    }
 }
 
 /// Whether the repair took the findings of an earlier run.

@@ -72,12 +72,14 @@ pub fn inspect(files: &dyn Files, only: Option<Only>) -> Result<Contents, Error>
     let chain = find_chain(files, may_have_stale_pointers(files)?)?;
     if let Some(chain) = &chain {
         let genesis = Blocks::anywhere(files, &chain.tables).canonical_header(0)?;
-        // With no node written yet, geth takes its default scheme.
+        // With no node to tell by, geth takes its default scheme.
         if path.is_none()
-            && genesis.is_some_and(|header| header.root == EMPTY_ROOT_HASH)
+            && let Some(genesis) = genesis
+            && (genesis.root == EMPTY_ROOT_HASH
+                || chain.head.number == 0 && !by_hash::has_any_node(files)?)
             && !has_nodes(files, chain)?
         {
-            path = Some(PathScheme::with_root(files, &TrieJournal::read(files)?, EMPTY_ROOT_HASH)?);
+            path = Some(PathScheme::with_root(files, &TrieJournal::read(files)?, genesis.root)?);
         }
         if path.is_none() && is_pruning(files)? {
             return nothing(NoState::Pruning);

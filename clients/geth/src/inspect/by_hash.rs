@@ -3,9 +3,11 @@
 //! That is the head's, after a clean stop. After any other, the newest states were only in memory,
 //! and it is the one that geth goes back to.
 
+use alloy_primitives::keccak256;
 use reknit_chain::{Blocks, Chain, Header};
 use reknit_driver::Error;
-use reknit_kv::CancellationToken;
+use reknit_kv::{CancellationToken, KeyRange};
+use reknit_trie::B256;
 
 use super::flat_journal;
 use super::records::Records;
@@ -47,4 +49,20 @@ fn was_written(files: &dyn Files, head: Header) -> Result<bool, Error> {
     let Some(flat_root) = records.flat_root()? else { return Ok(false) };
     let journal = records.flat_journal()?.unwrap_or_default();
     Ok(flat_root == head.root || flat_journal::changes(&journal, flat_root, head.root).is_some())
+}
+
+/// Whether any value is stored under its own hash. Those lie all over the keys, so a few tell.
+pub fn has_any_node(files: &dyn Files) -> Result<bool, Error> {
+    const KEYS_TO_TRY: usize = 10_000;
+    // No key but a hash starts beyond ASCII, but a state of a few nodes may have none there.
+    for from in [vec![0x80], vec![]] {
+        let mut cursor = files.cursor(&KeyRange { from, to: vec![] });
+        for _ in 0..KEYS_TO_TRY {
+            let Some((key, value)) = cursor.next()? else { break };
+            if key.len() == B256::len_bytes() && keccak256(value) == *key {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

@@ -112,15 +112,16 @@ pub fn restore_immutable(
 }
 
 /// Whether geth has built a flat state. In the hash scheme a few nodes lie among its keys.
-pub fn has_flat_accounts(files: &GethFiles) -> Result<bool, Error> {
+pub fn has_flat_values(files: &GethFiles) -> Result<bool, Error> {
     const KEYS_TO_TRY: usize = 64;
-    let accounts = KeyRange::under(&[state_keys::FLAT_ACCOUNT]);
-    let mut cursor = files.database.cursor(&accounts.from, &accounts.to);
-    for _ in 0..KEYS_TO_TRY {
-        match cursor.next()? {
-            Some((key, _)) if key.len() == 1 + B256::len_bytes() => return Ok(true),
-            Some(_) => {}
-            None => break,
+    for (prefix, hashes) in [(state_keys::FLAT_ACCOUNT, 1), (state_keys::FLAT_SLOT, 2)] {
+        let column = KeyRange::under(&[prefix]);
+        let mut cursor = files.database.cursor(&column.from, &column.to);
+        for _ in 0..KEYS_TO_TRY {
+            let Some((key, _)) = cursor.next()? else { break };
+            if key.len() == 1 + hashes * B256::len_bytes() {
+                return Ok(true);
+            }
         }
     }
     Ok(false)

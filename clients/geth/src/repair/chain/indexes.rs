@@ -61,7 +61,7 @@ pub async fn reset_indexes(
         let (marker, value) = index.reset();
         if files.get(marker)?.is_some() {
             draft.put(marker, value)?;
-        } else if !(index == Index::FlatState && losses::has_flat_accounts(&files)?) {
+        } else if !(index == Index::FlatState && losses::has_flat_values(&files)?) {
             // A flat state that has lost its marker is built again too, and the plan must say so.
             reset.remove(&index);
         }
