@@ -70,7 +70,7 @@ spec:
           containers:
             - name: reknit-scrub
               image: reknit:0.2.0
-              args: [check, /data, --live, --read-limit, 50MB, --datadir, /data-of-reknit]
+              args: [check, /data, --live, --read-limit, 20MB, --datadir, /data-of-reknit]
               resources:
                 requests: {cpu: 100m, memory: 512Mi}
                 limits: {memory: 2Gi}

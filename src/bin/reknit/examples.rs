@@ -20,7 +20,7 @@ const EXAMPLES: [(&str, &str); 12] = [
   reknit check ~/.ethereum --ancient /mnt/cold/ancient
 Learn in seconds whether a start is safe, or check all of a running geth.
   reknit check ~/.ethereum --quick
-  reknit check ~/.ethereum --live --read-limit 50MB",
+  reknit check ~/.ethereum --live --read-limit 20MB",
     ),
     (
         "repair",

@@ -107,7 +107,7 @@ func TestLiveCheckFindsDamageAndLeavesNothingWhenKilled(t *testing.T) {
 	equal(t, "geth running", p.height(), headHeight)
 }
 
-var paceLimit = flag.String("pace-limit", "50MB", "the --read-limit of the scrub whose cost is timed")
+var paceLimit = flag.String("pace-limit", "20MB", "the --read-limit of the scrub whose cost is timed")
 
 // It reports, and judges nothing: the times depend on the machine.
 func TestLivePace(t *testing.T) {

@@ -41,7 +41,7 @@ pub struct Flags {
     /// Check a client that is running, as its files are at one moment, at the lowest priority
     #[arg(long)]
     live: bool,
-    /// Read no more than this in a second, such as 50MB
+    /// Read no more than this in a second, such as 20MB
     #[arg(long, value_name = "RATE", value_parser = parse_rate)]
     read_limit: Option<NonZero<u64>>,
     /// Prove everything afresh, and take nothing from an earlier check
